@@ -1,0 +1,1 @@
+"""Language models: one file a route, and above them parsing, retries and limits."""

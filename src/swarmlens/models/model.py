@@ -1,0 +1,75 @@
+"""A language model as a study states it: a route, where it is served, and how it is sampled."""
+
+import re
+from functools import cached_property
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+
+from swarmlens.errors import InputError
+
+# Everything else about a model (endpoint, key, timeout) changes no answer, so it is no part of a call's key.
+SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort", "send_schema", "send_seed", "extra")
+
+_RESERVED = ("model", "messages", "response_format", "stream", "n", "seed", "max_completion_tokens", *SAMPLING)
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str
+    route: str
+    base_url: str | None = None
+    key_env: str | None = None
+    timeout: float = Field(default=600, gt=0)
+    cap_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+
+    temperature: float | None = Field(default=None, ge=0)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    max_tokens: int | None = Field(default=None, ge=1)
+    reasoning_effort: str | None = None
+    send_schema: bool = True
+    send_seed: bool = False
+    extra: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str | None) -> str | None:
+        return url if url is None else plain_url(url)
+
+    @field_validator("key_env")
+    @classmethod
+    def _names_a_variable(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+            raise InputError("key_env is the name of an environment variable, such as MY_API_KEY, never the key itself")
+        return name
+
+    @field_validator("extra")
+    @classmethod
+    def _adds_only(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in extra:
+            if name in _RESERVED:
+                raise InputError(f"extra cannot set {name!r}, which SwarmLens manages; see docs/models.md")
+            if re.search(r"api.?key|authorization", name, re.IGNORECASE):
+                raise InputError(f"extra is stored with the results, so it cannot hold {name!r}; use key_env")
+        return extra
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """All that can change an answer. Defaults are left out, so that adding an option repeats no stored call."""
+        return self.model_dump(include={"name", "route", *SAMPLING}, exclude_defaults=True)
+
+
+def plain_url(url: str) -> str:
+    """Check an endpoint. Endpoints are stored and printed, so one that could hold a key is refused unquoted."""
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError("the base URL must start with http:// or https://, as in http://localhost:8000/v1")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise InputError("the base URL cannot hold a password or a query; name the key's variable with key_env")
+    return parts.geturl().rstrip("/")

@@ -1,0 +1,45 @@
+"""95% intervals in which one trial is one observation."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+Z = 1.959963984540054
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+def _wilson(share: float, n: int) -> Estimate:
+    centre = (share + Z**2 / (2 * n)) / (1 + Z**2 / n)
+    half = Z * math.sqrt(share * (1 - share) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
+    return Estimate(share, 0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half)
+
+
+def mean(observations: ArrayLike, lowest: float, highest: float) -> Estimate:
+    """The mean of values that can range from `lowest` to `highest`, with an interval that never has zero width.
+
+    Shares that are all 0 or 1 get Wilson's interval. Other values get Student's t, clipped to the range, and widened
+    where needed to allow for trials beyond any that were seen: t alone is far too narrow when a rare outcome, such as
+    a collapse, happens to be missing from the sample.
+    """
+    values = np.asarray(observations, dtype=float)
+    n, centre = len(values), float(values.mean())
+    if (lowest, highest) == (0, 1) and ((values == 0) | (values == 1)).all():
+        return _wilson(centre, n)
+    if n < 2:
+        return Estimate(centre, float(lowest), float(highest))
+    half = float(stdtrit(n - 1, 0.975) * values.std(ddof=1)) / math.sqrt(n)
+    unseen = Z**2 / (n + Z**2)  # Wilson's bound on the share of an outcome seen 0 times in n.
+    low = min(centre - half, centre - unseen * (float(values.min()) - lowest))
+    high = max(centre + half, centre + unseen * (highest - float(values.max())))
+    return Estimate(centre, max(low, float(lowest)), min(high, float(highest)))

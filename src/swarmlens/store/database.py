@@ -1,0 +1,112 @@
+"""The SQLite file of a study folder: its schema, its format version and its one writer."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from hashlib import blake2b
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from swarmlens.errors import InputError, Stopped
+from swarmlens.text import quote
+
+FORMAT = 1
+FILE_NAME = "swarmlens.db"
+_APPLICATION_ID = int.from_bytes(b"SwLn")
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE study (game TEXT NOT NULL, name TEXT NOT NULL, description TEXT NOT NULL);
+CREATE TABLE blobs (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE conditions (id TEXT PRIMARY KEY, design TEXT NOT NULL);
+CREATE TABLE trials (
+    number INTEGER PRIMARY KEY, condition TEXT NOT NULL, seed INTEGER NOT NULL,
+    status TEXT NOT NULL DEFAULT 'not started', counted INTEGER NOT NULL DEFAULT 0, measures TEXT,
+    UNIQUE (condition, seed)
+);
+CREATE TABLE records (trial INTEGER PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE calls (
+    number INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, time REAL NOT NULL,
+    seed INTEGER NOT NULL, draw INTEGER NOT NULL, agent INTEGER NOT NULL, kind TEXT NOT NULL, step INTEGER NOT NULL,
+    attempt INTEGER NOT NULL, model TEXT NOT NULL, endpoint TEXT NOT NULL, parameters TEXT NOT NULL,
+    system TEXT NOT NULL, user TEXT NOT NULL, pictures TEXT NOT NULL, schema TEXT NOT NULL,
+    text TEXT NOT NULL, ending TEXT NOT NULL, response TEXT NOT NULL
+);
+CREATE TABLE uses (trial INTEGER NOT NULL, call INTEGER NOT NULL, PRIMARY KEY (trial, call)) WITHOUT ROWID;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Database:
+    def __init__(self, connection: sqlite3.Connection, writable: bool) -> None:
+        self.sql = connection
+        self.writable = writable
+        self._stored: set[str] = set()
+
+    def put(self, data: bytes, name: str | None = None) -> str:
+        """Store bytes once, under their hash or the given one."""
+        name = name or blake2b(data, digest_size=16).hexdigest()
+        if name not in self._stored:
+            self.sql.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (name, data))
+            self._stored.add(name)
+        return name
+
+    def get(self, name: str) -> bytes:
+        return bytes(self.sql.execute("SELECT data FROM blobs WHERE hash = ?", (name,)).fetchone()[0])
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[Database]:
+    """One consistent view of a study, even while it is being written."""
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise InputError(f"{quote(folder)} is not a study folder: it has no {FILE_NAME}")
+    try:
+        # Not `mode=ro`: a reader must be able to finish the recovery that a killed writer left undone.
+        with closing(sqlite3.connect(path, timeout=30)) as connection:
+            connection.execute("BEGIN")
+            _check_format(connection, path)
+            yield Database(connection, writable=False)
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"cannot read {quote(path)}: {error}") from None
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[Database]:
+    """Create or open a study as its only writer. What was written is committed however the block ends."""
+    path = folder / FILE_NAME
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # The operating system drops this lock when its process dies, so a kill leaves nothing to clean up.
+            stack.enter_context(FileLock(folder / ".lock", timeout=0))
+            connection = stack.enter_context(closing(sqlite3.connect(path, timeout=30)))
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                connection.executescript(_SCHEMA)
+            _check_format(connection, path)
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        except Timeout:
+            raise InputError(f"another run is writing to {quote(folder)}; wait for it, or use another --out") from None
+        except (OSError, sqlite3.DatabaseError) as error:
+            raise InputError(f"cannot write a study to {quote(folder)}: {error}") from None
+        try:
+            try:
+                yield Database(connection, writable=True)
+            finally:
+                connection.commit()
+        except sqlite3.OperationalError as error:
+            raise Stopped(f"cannot write to {quote(path)}: {error}") from None
+        finally:
+            # One plain file can be copied, and read from a read-only disk. An open reader prevents it, harmlessly.
+            with suppress(sqlite3.OperationalError):
+                connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
+
+
+def _check_format(connection: sqlite3.Connection, path: Path) -> None:
+    if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise InputError(f"{quote(path)} is not a SwarmLens store")
+    if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+        raise InputError(f"{quote(path)} has format {found} and this SwarmLens reads {FORMAT}; upgrade SwarmLens")

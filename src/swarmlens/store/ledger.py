@@ -1,0 +1,94 @@
+"""The ledger of a study's conditions and trials."""
+
+import json
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from swarmlens.errors import InputError
+from swarmlens.store.database import Database
+
+COMPLETE = "complete"
+
+
+class Heading(NamedTuple):
+    """The folder's game, and the study that was last run into it."""
+
+    game: str
+    name: str
+    description: str
+
+
+class StoredTrial(NamedTuple):
+    number: int
+    condition: str
+    seed: int
+    status: str
+    counted: bool
+    measures: dict[str, Any]
+
+    @property
+    def id(self) -> str:
+        return f"{self.condition}-{self.seed}"
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._sql = database.sql
+        self._committed = time.monotonic()
+
+    def heading(self) -> Heading:
+        if (row := self._sql.execute("SELECT * FROM study").fetchone()) is None:
+            raise InputError("the folder holds no study yet")
+        return Heading(*row)
+
+    def plan(self, heading: Heading, designs: Mapping[str, object], seeds: Sequence[int]) -> None:
+        """Enter every trial of a run, so that results can say what is missing however the run ends."""
+        for (game,) in self._sql.execute("SELECT game FROM study WHERE game != ?", (heading.game,)):
+            raise InputError(f"the folder holds the game {game}, not {heading.game}; choose another --out")
+        self._sql.execute("DELETE FROM study")
+        self._sql.execute("INSERT INTO study VALUES (?, ?, ?)", heading)
+        for condition, design in designs.items():
+            self._sql.execute("INSERT OR IGNORE INTO conditions VALUES (?, ?)", (condition, json.dumps(design)))
+            pairs = ((condition, seed) for seed in seeds)
+            self._sql.executemany("INSERT OR IGNORE INTO trials (condition, seed) VALUES (?, ?)", pairs)
+        self._sql.commit()
+
+    def start(self, trial: int) -> None:
+        self._sql.execute("UPDATE trials SET status = 'unfinished' WHERE number = ?", (trial,))
+
+    def finish(self, trial: int, measures: Mapping[str, object], record: bytes) -> None:
+        update = "UPDATE trials SET status = ?, measures = ? WHERE number = ?"
+        self._sql.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", (trial, zlib.compress(record, 1)))
+        self._sql.execute(update, (COMPLETE, json.dumps(measures), trial))
+        # A trial lost to a kill is played again from the journal at no cost, so commits can be rare.
+        if time.monotonic() - self._committed > 0.5:
+            self._sql.commit()
+            self._committed = time.monotonic()
+
+    def count(self, trials: Iterable[int]) -> None:
+        """Admit complete trials to the summary."""
+        self._sql.executemany("UPDATE trials SET counted = 1 WHERE number = ?", ((trial,) for trial in trials))
+
+    def forget_unplayed(self, conditions: Iterable[str]) -> None:
+        """Remove those of the conditions that have neither a result nor a call, as after a mistyped model name."""
+        played = "SELECT 1 FROM trials WHERE condition = ? AND (status = ? OR number IN (SELECT trial FROM uses))"
+        for condition in conditions:
+            if not self._sql.execute(played, (condition, COMPLETE)).fetchone():
+                self._sql.execute("DELETE FROM trials WHERE condition = ?", (condition,))
+                self._sql.execute("DELETE FROM conditions WHERE id = ?", (condition,))
+
+    def designs(self) -> dict[str, dict[str, Any]]:
+        rows = self._sql.execute("SELECT id, design FROM conditions ORDER BY rowid")
+        return {condition: json.loads(design) for condition, design in rows}
+
+    def trials(self, condition: str, seed: int | None = None) -> Iterator[StoredTrial]:
+        """A condition's trials in order of seed, or just one of them."""
+        query = "SELECT * FROM trials WHERE condition = ? AND seed BETWEEN ? AND ? ORDER BY seed"
+        span = (0, 2**63 - 1) if seed is None else (seed, seed)
+        for number, _, found, status, counted, measures in self._sql.execute(query, (condition, *span)):
+            yield StoredTrial(number, condition, found, status, bool(counted), json.loads(measures or "{}"))
+
+    def record(self, trial: int) -> bytes:
+        return zlib.decompress(self._sql.execute("SELECT data FROM records WHERE trial = ?", (trial,)).fetchone()[0])

@@ -1,0 +1,80 @@
+"""Matching, quoting and hashing the text that users and models write."""
+
+import difflib
+import hashlib
+import json
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from swarmlens.errors import InputError
+
+# Accents, invisible formatting, spaces, hyphens and underscores.
+_IGNORED = {"Mn", "Cf", "Zs", "Cc", "Pd", "Pc"}
+_LISTED_CHOICES = 10
+
+
+def fold(name: str) -> str:
+    """Drop the differences of case, accent and spacing, and no others."""
+    letters = unicodedata.normalize("NFKD", name.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+    return "".join(letter for letter in letters if unicodedata.category(letter) not in _IGNORED)
+
+
+def pick(what: str, given: object, choices: Iterable[str]) -> str:
+    """Return the choice that `given` spells. Anything else is an error that names the nearest one."""
+    choices = list(choices)
+    if given in choices:
+        return str(given)
+    folded = {fold(choice): choice for choice in choices}
+    if (match := folded.get(fold(str(given)))) is None:
+        raise unknown(what, given, choices)
+    return match
+
+
+def unknown(what: str, given: object, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among the choices."""
+    folded = {fold(choice): choice for choice in choices}
+    message = f"unknown {what} {quote(given)}"
+    for nearest in difflib.get_close_matches(fold(str(given))[:100], folded, n=1, cutoff=0):
+        message += f"; the nearest is {quote(folded[nearest])}"
+    if 1 < len(folded) <= _LISTED_CHOICES:
+        message += f" (choices: {', '.join(folded.values())})"
+    return InputError(message)
+
+
+def quote(value: object) -> str:
+    """A value as it should appear inside a one-line message."""
+    shown = repr(str(value))
+    return shown if len(shown) <= 200 else f"{shown[:200]}...'"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text cannot act on the terminal that shows it."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def digest(value: object) -> bytes:
+    """A 16-byte hash of a JSON value. Stored keys depend on it, so it never changes."""
+    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.blake2b(canonical.encode(), digest_size=16).digest()
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Read a user's file, unless it is larger than `limit` bytes."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {quote(path)}: {error.strerror}") from None
+    if len(data) > limit:
+        raise InputError(f"{quote(path)} is larger than the limit of {limit / 1e6:g} MB")
+    return data
+
+
+def read_text(path: Path, limit: int) -> str:
+    """Read a user's UTF-8 file, with one kind of line ending whatever system saved it."""
+    try:
+        text = read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{quote(path)} is not UTF-8 text; save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,1 @@
+"""What a game is, and what a trial hands it."""

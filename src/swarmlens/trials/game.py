@@ -1,0 +1,87 @@
+"""The game interface. A game is one async function, `play`; the rest says how to read what it returns."""
+
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+
+from pydantic import BaseModel
+
+from swarmlens.trials.prompts import View
+from swarmlens.trials.settings import Settings, Value
+from swarmlens.trials.trial import Agent, Place, Trial
+
+if TYPE_CHECKING:
+    from swarmlens.plotting import Plot
+
+S = TypeVar("S", bound=Settings)
+R = TypeVar("R", bound=BaseModel)
+Row = dict[str, Any]
+
+
+class Measure(NamedTuple):
+    """A number that each trial yields, and that is averaged over trials with an interval."""
+
+    name: str
+    lowest: float = 0
+    highest: float | str = 1
+    """The largest possible value, or the name of the setting that holds it."""
+    headline: bool = False
+    """Whether the printed table shows it. CSV and JSON hold every measure."""
+
+
+class Line(NamedTuple):
+    """One line of a transcript. A line that answers a question has its number, its place and the asker's view."""
+
+    text: str
+    number: int | None = None
+    place: Place | None = None
+    view: Callable[[], View] | None = None
+
+
+class Simulated(Protocol):
+    """A kind of simulated agent."""
+
+    def identity(self) -> Mapping[str, Value]:
+        """All that determines its behaviour. Trials of agents that differ in this are never pooled."""
+
+    def seat(self, settings: Any, seed: int) -> Agent: ...
+
+
+@dataclass(frozen=True)
+class Sample(Generic[S, R]):
+    """The counted trials of one condition, for a game's tables and figures."""
+
+    settings: S
+    swept: dict[str, Value]
+    """The settings that tell this condition from the others."""
+    summary: Row
+    records: Callable[[], Iterator[tuple[int, R]]]
+    """Yields each seed with its record."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Game(Generic[S, R]):
+    name: str
+    version: int
+    """Raised when the rules or a default change, so that old and new trials are never pooled."""
+    settings: type[S]
+    record: type[R]
+    play: Callable[[S, Trial], Coroutine[Any, Any, R]]
+
+    team: Mapping[str, str]
+    """Each role's default: a model, or another role to follow. A bare `--model` fills the first."""
+    roles: Callable[[S], Sequence[str]]
+    """The roles that have a seat under the given settings."""
+    simulated: Mapping[str, Simulated]
+    token_cap: int
+    most_questions: Callable[[S], int]
+    """How many times one trial can call `ask`."""
+    sample_views: Callable[[S], Iterable[View]]
+    """One view of each sort that the settings produce, to try the templates on before any call."""
+
+    measures: Sequence[Measure]
+    measure: Callable[[S, R], dict[str, Value]]
+    """Every declared measure of a record, and any labels that belong in a trial's row."""
+    transcript: Callable[[S, Trial, R], Iterable[Line]]
+    tables: Mapping[str, Callable[[Sample[S, R]], Iterable[Row]]]
+    figures: Callable[[Sequence[Sample[S, R]]], Iterable["Plot"]]

@@ -1,0 +1,69 @@
+"""Prompt templates: reading a user's edits, and turning a view into a request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from swarmlens.errors import InputError
+from swarmlens.models.request import Picture, Request
+from swarmlens.text import pick, quote, read_text
+
+MAX_TEMPLATE_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class View:
+    """All that an agent may know when it is asked. A game's subclass adds the fields that its templates use."""
+
+    template: str
+    pictures: tuple[Picture, ...]
+
+
+def read_templates(defaults: Path, edits: Path | None) -> dict[str, bytes]:
+    """A game's templates, with those found in the folder `edits` in place of its own."""
+    paths = {path.name: path for path in sorted(defaults.glob("*.txt"))}
+    if edits is not None:
+        found = [path for path in edits.glob("[!.]*") if path.suffix.lower() == ".txt"]
+        if not found:
+            raise InputError(
+                f"prompts {quote(edits)} is neither 'default' nor a folder of .txt templates; "
+                "`swarmlens prompts GAME --out DIR` writes one"
+            )
+        edited = {pick(f"template in {quote(edits)}:", path.name, paths): path for path in found}
+        if len(edited) < len(found):
+            raise InputError(f"two templates in {quote(edits)} differ only in how their names are spelled")
+        paths |= edited
+    return {name: (read_text(path, MAX_TEMPLATE_BYTES).strip() + "\n").encode() for name, path in paths.items()}
+
+
+class Prompts:
+    """A set of templates, run in a sandbox because they are shared between researchers."""
+
+    def __init__(self, templates: Mapping[str, bytes]) -> None:
+        self._environment = ImmutableSandboxedEnvironment(
+            loader=DictLoader({name: text.decode() for name, text in templates.items()}),
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            auto_reload=False,
+        )
+
+    def request(self, view: View, schema: str, problem: str | None = None) -> Request:
+        """The request for a view. A corrective retry passes the `problem` with the last reply, never its text."""
+        user = self._render(view.template, vars(view))
+        if problem is not None:
+            user += "\n\n" + self._render("retry.txt", {**vars(view), "problem": problem})
+        return Request(self._render("system.txt", vars(view)), user, view.pictures, schema)
+
+    def _render(self, template: str, variables: Mapping[str, object]) -> str:
+        try:
+            return self._environment.get_template(template).render(variables).strip()
+        except TemplateSyntaxError as error:
+            raise InputError(f"prompt template {error.name}, line {error.lineno}: {error.message}") from None
+        except Exception as error:  # A template is the user's program, and can fail in any way.
+            known = ", ".join(name for name in variables if name != "template")
+            raise InputError(f"prompt template {template}, or one it includes: {error} (variables: {known})") from None

@@ -1,0 +1,87 @@
+"""Typed settings, including those that name a user's files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, ClassVar, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from swarmlens.errors import InputError
+from swarmlens.text import digest, fold, pick, quote
+from swarmlens.trials.prompts import read_templates
+
+Value = str | int | float | bool | None
+
+
+@dataclass(frozen=True)
+class Source:
+    """A setting that is a built-in name or a path, with the contents of the files that it named.
+
+    The contents are read once and stored with the results, so later edits to the files change neither.
+    """
+
+    name: str
+    files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
+    hash: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        contents = {name: blake2b(data).hexdigest() for name, data in self.files.items()}
+        object.__setattr__(self, "hash", digest(contents).hex()[:16])
+
+
+class Settings(BaseModel):
+    """The base of every game's settings. Any field can be swept."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    prompt_folder: ClassVar[Path]
+
+    prompts: Source = Field(default="default", validate_default=True)
+    draw: int = Field(default=0, ge=0, le=10**6)
+
+    @classmethod
+    def read(cls, setting: str, name: str, root: Path) -> Source:
+        """Resolve a `Source` setting, with paths relative to `root`. A game extends this for its own."""
+        folder = None if fold(name) == "default" else root / Path(name).expanduser()
+        return Source(name if folder else "default", read_templates(cls.prompt_folder, folder))
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: object, info: ValidationInfo) -> object:
+        """Accept a value as people type it."""
+        setting = str(info.field_name)
+        kind = cls.model_fields[setting].annotation
+        if isinstance(value, bool) and kind is not bool:
+            raise InputError(f"setting {setting} cannot be {str(value).lower()}")
+        if kind is Source and not isinstance(value, Source):
+            if not isinstance(value, str | Path) or not value:
+                raise InputError(f"setting {setting} must be a name or a path, not {quote(value)}")
+            return (info.context or _read_here)(cls, setting, str(value))
+        if get_origin(kind) is Literal:
+            return pick(setting, value, get_args(kind))
+        if type(None) in get_args(kind) and isinstance(value, str) and fold(value) in ("", "unset", "none", "null"):
+            return None
+        return value
+
+    def sources(self) -> dict[str, Source]:
+        return {name: value for name, value in self if isinstance(value, Source)}
+
+    def columns(self) -> dict[str, Value]:
+        """The settings as they appear in results, the game's own first. Files add a column `SETTING_hash`."""
+        columns: dict[str, Any] = {}
+        for name, value in sorted(self, key=lambda item: item[0] in Settings.model_fields):
+            columns[name] = value.name if isinstance(value, Source) else value
+            if isinstance(value, Source) and value.files:
+                columns[f"{name}_hash"] = value.hash
+        return columns
+
+    def identity(self) -> dict[str, Value]:
+        """What identifies these settings. Defaults are left out, so that adding a setting repeats no stored trial."""
+        fields = type(self).model_fields
+        return {k: v for k, v in self.columns().items() if k not in fields or v != fields[k].default}
+
+
+def _read_here(settings: type[Settings], setting: str, name: str) -> Source:
+    return settings.read(setting, name, Path())

@@ -1,0 +1,56 @@
+"""What a game is handed: named random streams, and the verb `ask`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from swarmlens.models.parsing import Answer
+from swarmlens.trials.prompts import View
+from swarmlens.trials.streams import Stream
+
+A = TypeVar("A", bound=Answer)
+
+
+class Place(NamedTuple):
+    """Where in a trial a question is asked. No two questions of one trial share a place."""
+
+    agent: int
+    kind: str
+    step: int
+
+
+def position(agent: Any, step: Any) -> Any:
+    """Where a place's number lies in the stream for its kind, for integers or arrays of int64."""
+    return step * 2**24 + agent
+
+
+class Agent(ABC):
+    """Whatever sits in a role for one trial: a language model or a simulated agent."""
+
+    @abstractmethod
+    async def answer(self, trial: "Trial", place: Place, view: View, form: type[A]) -> A | None: ...
+
+
+@dataclass(frozen=True)
+class Trial:
+    seed: int
+    draw: int
+    team: Mapping[str, Agent]
+    may_compile: bool = True
+
+    def stream(self, name: str) -> Stream:
+        """Randomness of the world, shared by every condition and draw of this seed."""
+        return Stream(self.seed, name)
+
+    def noise(self, name: str) -> Stream:
+        """Randomness of the answers, fresh for each draw."""
+        return Stream(self.seed, f"noise/{name}", self.draw)
+
+    def luck(self, place: Place) -> float:
+        """The number in [0, 1) with which the answer at a place is drawn."""
+        return self.noise(place.kind).uniform(position(place.agent, place.step))
+
+    async def ask(self, role: str, place: Place, view: View, form: type[A]) -> A | None:
+        """The answer of the agent in `role`. A refusal, a cut-off or a reply that stays unreadable gives None."""
+        return await self.team[role].answer(self, place, view, form)
