@@ -1,0 +1,1 @@
+"""Protocols build circuits, and two engines evaluate them."""

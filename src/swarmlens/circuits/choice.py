@@ -1,0 +1,31 @@
+"""The choice model: a conditional logit over labels. Both engines draw a simulated answer with `choose`."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Rule(NamedTuple):
+    """How one agent with one piece of private evidence chooses.
+
+    score(c) = private(c) + count * (times c was heard) + presence * [c was heard] + unanimity * [only c was heard]
+
+    The last term needs a full memory. The answer is drawn from the softmax of the scores.
+    """
+
+    odds: Floats
+    """exp(private), for each label. Zero rules a label out."""
+    social: Floats
+    """The weights of count, presence and unanimity."""
+
+
+class Rules(NamedTuple):
+    """The rules of a whole team, for the compiled engine."""
+
+    distinct: list[Rule]
+    of_agent: NDArray[np.int64]
+    full: int
+    """How many entries make a full memory."""

@@ -1,0 +1,45 @@
+"""The live engine: each node is asked as soon as all that it reads has been said."""
+
+import asyncio
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+
+import numpy as np
+
+from swarmlens.circuits.circuit import PROBE, Answers, Circuit
+from swarmlens.circuits.stopping import Horizon
+
+
+async def run_live(circuit: Circuit, window: int, ask: Callable[[int], Awaitable[int]]) -> Answers:
+    """Ask exactly the nodes that a plain loop would ask, as many at once as their inputs allow."""
+    horizon = Horizon(circuit, window)
+    poll_ends: list[int] = circuit.poll_ends.tolist()
+    answers: dict[int, int] = {}
+    waiting: defaultdict[int, list[int]] = defaultdict(list)
+    released = 0
+
+    def offer(nodes: list[int]) -> None:
+        # Nothing waits on a probe's words, so messages go first when calls must queue.
+        for node in sorted(nodes, key=lambda node: circuit.kind[node] == PROBE):
+            missing = [read for read in circuit.remembered(node) + circuit.reported(node) if read not in answers]
+            if missing:
+                waiting[missing[-1]].append(node)
+            else:
+                tasks.create_task(answer(node))
+
+    def release() -> list[int]:
+        nonlocal released
+        start, released = released, horizon.nodes
+        return list(range(start, released))
+
+    async def answer(node: int) -> None:
+        answers[node] = await ask(node)
+        poll = bisect_right(poll_ends, node)
+        if node >= poll_ends[poll] - circuit.poll_size:
+            horizon.observe(poll, [answers[node]])
+        offer(waiting.pop(node, []) + release())
+
+    async with asyncio.TaskGroup() as tasks:
+        offer(release())
+    return np.array([answers[node] for node in range(released)], np.int16)

@@ -1,0 +1,90 @@
+"""Simulated agents: the choice model with preset weights. They are never evidence about a language model."""
+
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+
+from swarmlens.circuits.choice import Floats, Rule
+from swarmlens.games.flag.pool import Crop, Pool, pool_of
+from swarmlens.games.flag.settings import FlagSettings
+from swarmlens.games.flag.views import FlagView
+from swarmlens.trials.prompts import View
+from swarmlens.trials.settings import Value
+from swarmlens.trials.streams import Stream
+from swarmlens.trials.trial import A, Agent, Place, Trial
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    penalty: float | None
+    """Taken from the score of a country that the crop rules out. None uses the crop's exact likelihood instead."""
+    spread: float
+    """The standard deviation of the tastes."""
+    count: float
+    presence: float
+    unanimity: float
+
+    def identity(self) -> dict[str, Value]:
+        return asdict(self)
+
+    def seat(self, settings: FlagSettings, seed: int) -> "Chooser":
+        return Chooser(self, pool_of(settings.pool), settings.memory, seed)
+
+
+# bounded and reasoner are the output of benchmarks/fit_presets.py; docs/simulated-agents.md gives the method.
+PRESETS = {
+    preset.name: preset
+    for preset in (
+        Preset("bounded", penalty=19.30, spread=6, count=1.71, presence=13.72, unanimity=-1.16),
+        Preset("reasoner", penalty=3.72, spread=0, count=0.23, presence=1.26, unanimity=1.15),
+        Preset("bayes", penalty=None, spread=0, count=1, presence=0, unanimity=0),
+        Preset("sycophant", penalty=8, spread=1, count=2, presence=1, unanimity=0),
+    )
+}
+
+
+@dataclass
+class Chooser(Agent):
+    preset: Preset
+    pool: Pool
+    full: int
+    seed: int
+    _odds: dict[str | None, Floats] = field(default_factory=dict, init=False)
+
+    def rule(self, kind: str | None, uptake: float | None) -> Rule:
+        """The rule for a kind of crop, or for none."""
+        if kind not in self._odds:
+            self._odds[kind] = self._private_odds(kind)
+        social = np.array([self.preset.count, self.preset.presence, self.preset.unanimity], float)
+        return Rule(self._odds[kind], social if uptake is None else 2 * uptake * social)
+
+    def _private_odds(self, kind: str | None) -> Floats:
+        if kind is None:
+            return np.ones(len(self.pool.countries))
+        likelihood = self.pool.likelihood(kind)
+        if self.preset.penalty is None:
+            return likelihood
+        tastes = Stream(self.seed, f"taste/{self.preset.name}/{kind}").normals(np.arange(len(likelihood)))
+        private = self.preset.spread * tastes - self.preset.penalty * (likelihood == 0)
+        return np.asarray(np.exp(private - private.max()))
+
+    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A:
+        from swarmlens.circuits.compiled import choose  # A study of real models never loads Numba.
+
+        assert isinstance(view, FlagView)
+        countries = self.pool.countries
+        heard = np.zeros(len(countries), np.int64)
+        for message in view.memory + view.reports:
+            heard[countries.index(message.country)] += 1
+        odds, social = self.rule(view.crop.kind if view.crop else None, view.uptake)
+        label = choose(odds, social, heard, self.full, trial.luck(place), np.empty(len(countries)))
+        notes = {view.note_field: scripted_note(view.crop, view.note_field)} if view.note_field else {}
+        return form.model_validate({"country": countries[label], **notes})
+
+
+def scripted_note(crop: Crop | None, note_field: str) -> str:
+    """What a simulated agent writes. It depends on the crop alone, so a record need not store it."""
+    if crop is None:
+        return "the reports" if note_field == "clue" else "I weighed the reports."
+    return crop.kind if note_field == "clue" else f"My crop shows {crop.kind}."

@@ -1,0 +1,41 @@
+"""The Flag Game, assembled."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from swarmlens.games.flag import measures, rules, tables
+from swarmlens.games.flag.agents import PRESETS
+from swarmlens.games.flag.record import FlagRecord
+from swarmlens.games.flag.settings import FlagSettings
+from swarmlens.games.flag.transcript import transcript
+from swarmlens.trials.game import Game
+
+if TYPE_CHECKING:
+    from swarmlens.plotting import Plot
+
+
+def _figures(samples: Sequence[tables.FlagSample]) -> Iterable["Plot"]:
+    from swarmlens.games.flag.figures import figures  # Only a report needs Matplotlib.
+
+    return figures(samples)
+
+
+GAME = Game(
+    name="flag",
+    version=1,
+    settings=FlagSettings,
+    record=FlagRecord,
+    play=rules.play,
+    team={"a": "sim:bounded", "b": "sim:reasoner", "manager": "a"},
+    roles=FlagSettings.roles,
+    simulated=PRESETS,
+    # An answer takes under 100 tokens, but a reasoning model's thinking counts against the cap too.
+    token_cap=4_000,
+    most_questions=FlagSettings.most_questions,
+    sample_views=rules.sample_views,
+    measures=measures.MEASURES,
+    measure=measures.measure,
+    transcript=transcript,
+    tables={"trajectory": tables.trajectory, "thresholds": tables.thresholds},
+    figures=_figures,
+)

@@ -1,0 +1,122 @@
+"""A pool of flags, the crops that can be cut from them, and which countries each crop is compatible with."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.games.flag import flags, images
+from swarmlens.games.flag.flags import CELL, COLOURS, HEIGHT, PALETTE, WIDTH, Pixels
+from swarmlens.models.request import Picture
+from swarmlens.text import fold
+from swarmlens.trials.settings import Source
+
+CROP_WIDTH, CROP_HEIGHT = 6 * CELL, 4 * CELL
+_ACROSS = (WIDTH - CROP_WIDTH) // CELL + 1
+POSITIONS = _ACROSS * ((HEIGHT - CROP_HEIGHT) // CELL + 1)
+
+
+def corner(position: int) -> tuple[int, int]:
+    """A crop's left and top, in pixels. Positions run along the rows."""
+    return position % _ACROSS * CELL, position // _ACROSS * CELL
+
+
+def _cut(flag: Pixels, position: int) -> Pixels:
+    left, top = corner(position)
+    return flag[top : top + CROP_HEIGHT, left : left + CROP_WIDTH]
+
+
+def _run(line: Pixels) -> list[tuple[str, int]]:
+    return [(COLOURS[colour], len(list(stretch))) for colour, stretch in groupby(line.tolist())]
+
+
+def _stripes(crop: Pixels) -> tuple[str, Pixels] | None:
+    """The direction of a crop's stripes and a line across them, if it is striped."""
+    if (crop == crop[:, :1]).all():
+        return "from top to bottom", crop[:, 0]
+    return ("from left to right", crop[0]) if (crop == crop[:1]).all() else None
+
+
+def _kind(crop: Pixels) -> str:
+    """A crop's run of colours and its direction, in words."""
+
+    def names(line: Pixels) -> str:
+        return ", ".join(colour for colour, _ in _run(line))
+
+    present = np.flatnonzero(np.bincount(crop.ravel())).astype(np.uint8)
+    if len(present) == 1:
+        return f"plain {names(present)}"
+    if striped := _stripes(crop):
+        return f"{names(striped[1])} {striped[0]}"
+    return f"a shape in {names(present)} (left edge {names(crop[:, 0])}; right edge {names(crop[:, -1])})"
+
+
+@dataclass(frozen=True, eq=False)
+class Crop:
+    """What one agent sees. It does not know where on the flag it lies."""
+
+    kind: str
+    picture: Picture
+    colours: Pixels
+
+    @cached_property
+    def text(self) -> str:
+        """The crop for a model without vision: stripes with their widths, and anything else cell by cell."""
+        if striped := _stripes(self.colours):
+            direction, line = striped
+            parts = [f"{colour} ({size / len(line):.0%})" for colour, size in _run(line)]
+            return self.kind if len(parts) == 1 else f"{', '.join(parts)} {direction}"
+        cells = self.colours[CELL // 2 :: CELL, CELL // 2 :: CELL]
+        return " / ".join(", ".join(COLOURS[colour] for colour in row) for row in cells) + " (four rows of six cells)"
+
+
+class Pool:
+    def __init__(self, source: Source) -> None:
+        self.countries = tuple(sorted(source.files or flags.POOLS[source.name], key=fold))
+        self._images = {label: images.decode(label, data) for label, data in source.files.items()}
+        self._crops: dict[tuple[int, int], Crop] = {}
+        self._colours = [images.snap(self._images[c]) if self._images else flags.draw(c) for c in self.countries]
+        self._likelihoods: dict[str, NDArray[np.float64]] = {}
+        self.names = {fold(country): country for country in self.countries}
+        """Each accepted spelling, folded, and the country that it means."""
+        for alias, country in flags.ALIASES.items():
+            if fold(country) in self.names:
+                self.names.setdefault(fold(alias), self.names[fold(country)])
+
+    def image(self, country: int) -> Pixels:
+        return self._images[self.countries[country]] if self._images else PALETTE[self._colours[country]]
+
+    def crop(self, country: int, position: int) -> Crop:
+        if (country, position) not in self._crops:
+            colours = _cut(self._colours[country], position)
+            pixels = _cut(self.image(country), position) if self._images else PALETTE[colours]
+            self._crops[country, position] = Crop(self.kinds[country][position], Picture(pixels), colours)
+        return self._crops[country, position]
+
+    @cached_property
+    def kinds(self) -> list[list[str]]:
+        """The kind of the crop at each position of each flag."""
+        known: dict[bytes, str] = {}
+
+        def kind(crop: Pixels) -> str:
+            pixels = crop.tobytes()
+            if pixels not in known:
+                known[pixels] = _kind(crop)
+            return known[pixels]
+
+        # A user's image is one colour a cell, so one pixel a cell tells all.
+        step = CELL if self._images else 1
+        return [[kind(_cut(flag, at)[::step, ::step]) for at in range(POSITIONS)] for flag in self._colours]
+
+    def likelihood(self, kind: str) -> NDArray[np.float64]:
+        """For each country, the share of its crops that are of this kind. Zero means incompatible."""
+        if kind not in self._likelihoods:
+            self._likelihoods[kind] = np.array([kinds.count(kind) for kinds in self.kinds]) / POSITIONS
+        return self._likelihoods[kind]
+
+
+@lru_cache(maxsize=8)
+def pool_of(source: Source) -> Pool:
+    return Pool(source)

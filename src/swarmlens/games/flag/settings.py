@@ -1,0 +1,91 @@
+"""The Flag Game's settings, and the combinations that cannot be played."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from swarmlens.circuits.graphs import GRAPHS, MAX_EDGE_LIST_BYTES, clean_edge_list, listed_edges
+from swarmlens.errors import InputError
+from swarmlens.games.flag import images
+from swarmlens.games.flag.flags import POOLS
+from swarmlens.games.flag.pool import pool_of
+from swarmlens.text import fold, pick, read_text
+from swarmlens.trials.settings import Settings, Source
+
+MAX_QUESTIONS = 10_000_000
+
+
+class FlagSettings(Settings):
+    prompt_folder = Path(__file__).with_name("prompts")
+
+    protocol: Literal["pairwise", "broadcast", "manager"] = "pairwise"
+    agents: int = Field(default=8, ge=1, le=100_000)
+    b_agents: int = Field(default=0, ge=0)
+    rounds: int = Field(default=10, ge=1, le=10_000)
+    memory: int = Field(default=8, ge=0, le=1_000)
+    bandwidth: int = Field(default=1, ge=1, le=3)
+    uptake: float | None = Field(default=None, ge=0, le=1)
+    early_stop: int = Field(default=5, ge=0, le=1_000)
+    probe_every: int | None = Field(default=None, ge=1, le=MAX_QUESTIONS)
+    graph: Source = Field(default="complete", validate_default=True)
+    degree: int = Field(default=4, ge=2, le=100, multiple_of=2)
+    rewire: float = Field(default=0.1, ge=0, le=1)
+    pool: Source = Field(default="standard", validate_default=True)
+    country: str | None = None
+    crops: Literal["image", "text"] = "image"
+    shuffle: bool = False
+
+    @classmethod
+    def read(cls, setting: str, name: str, root: Path) -> Source:
+        if setting not in ("pool", "graph"):
+            return super().read(setting, name, root)
+        built_in = POOLS if setting == "pool" else GRAPHS
+        path = root / Path(name).expanduser()
+        if name not in built_in and setting == "pool" and path.is_dir():
+            return Source(name, images.read_folder(path))
+        if name not in built_in and setting == "graph" and path.is_file():
+            return Source(name, {"edges": clean_edge_list(read_text(path, MAX_EDGE_LIST_BYTES), name)})
+        return Source(pick(f"{setting} or path", name, built_in))
+
+    @field_validator("country")
+    @classmethod
+    def _in_the_pool(cls, country: str | None, info: ValidationInfo) -> str | None:
+        if country is None or "pool" not in info.data:
+            return country
+        pool = pool_of(info.data["pool"])
+        return pool.names.get(fold(country)) or pick(
+            f"country in pool {info.data['pool'].name}:", country, pool.countries
+        )
+
+    @model_validator(mode="after")
+    def _playable(self) -> Self:
+        pairwise, graph = self.protocol == "pairwise", self.graph.name
+        if self.b_agents > self.agents:
+            raise InputError(f"b_agents={self.b_agents} is more than agents={self.agents}; the most is {self.agents}")
+        if pairwise and self.agents < 2:
+            raise InputError("a pairwise game needs a speaker and a listener; the fewest agents is 2")
+        if not pairwise and (graph != "complete" or self.probe_every):
+            raise InputError(f"graph and probe_every apply to protocol=pairwise only, not to {self.protocol}")
+        if graph in ("small_world", "scale_free") and self.degree >= self.agents:
+            raise InputError(f"graph={graph} with degree={self.degree} needs at least {self.degree + 1} agents")
+        if self.most_questions() > MAX_QUESTIONS:
+            raise InputError(
+                f"one trial would ask {self.most_questions():,} questions and the limit is {MAX_QUESTIONS:,}; "
+                "lower agents or rounds, or raise probe_every"
+            )
+        # Bad files are found now, before any call.
+        pool_of(self.pool)
+        if self.graph.files:
+            listed_edges(self.graph, self.agents)
+        return self
+
+    def most_questions(self) -> int:
+        steps = self.agents * self.rounds
+        if self.protocol == "pairwise":
+            return steps + self.agents * (len(range(0, steps, self.probe_every or self.agents)) + 1)
+        return steps + (steps if self.protocol == "broadcast" else self.rounds)
+
+    def roles(self) -> list[str]:
+        seats = {"a": self.agents - self.b_agents, "b": self.b_agents, "manager": self.protocol == "manager"}
+        return [role for role, count in seats.items() if count]

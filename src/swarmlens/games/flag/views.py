@@ -1,0 +1,65 @@
+"""What an agent of the Flag Game is shown, and the form of its answer."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, WithJsonSchema, create_model
+
+from swarmlens.games.flag.pool import Crop, Pool
+from swarmlens.models.parsing import Answer
+from swarmlens.text import fold
+from swarmlens.trials.prompts import View
+
+NOTE_FIELDS = {1: None, 2: "clue", 3: "reason"}
+MAX_NOTE = 1_000
+
+
+class Guess(Answer):
+    country: str
+
+
+@dataclass(frozen=True)
+class Message:
+    """A guess as others read it. It names neither the agent nor the model that made it."""
+
+    country: str
+    note: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.country}: {json.dumps(self.note, ensure_ascii=False)}" if self.note else self.country
+
+
+@dataclass(frozen=True)
+class FlagView(View):
+    protocol: str
+    question: str
+    """probe, message, report or decision."""
+    countries: tuple[str, ...]
+    crop: Crop | None
+    memory: tuple[Message, ...]
+    reports: tuple[Message, ...]
+    uptake: float | None
+    note_field: str | None
+    """What is asked for beside the country: clue, reason or nothing."""
+
+
+@lru_cache(maxsize=32)
+def form_of(pool: Pool, note_field: str | None) -> type[Guess]:
+    def known(name: str) -> str:
+        if (country := pool.names.get(fold(name))) is None:
+            raise ValueError("not in the pool")
+        return country
+
+    def one_line(note: str) -> str:
+        # Whoever reads the note pays for it, and a line break in it could pose as another agent's message.
+        if len(note) > MAX_NOTE or len(note) != len(note.encode(errors="ignore").decode()):
+            raise ValueError("too long, or not text")
+        return " ".join(note.split())
+
+    choices = WithJsonSchema({"type": "string", "enum": list(pool.countries)})
+    fields: dict[str, Any] = {"country": (Annotated[str, AfterValidator(known), choices], ...)}
+    if note_field:
+        fields[note_field] = (Annotated[str, AfterValidator(one_line)], ...)
+    return create_model("Guess", __base__=Guess, **fields)
