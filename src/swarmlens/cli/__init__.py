@@ -1,0 +1,29 @@
+"""The command line. Each command is one call of the Python API, imported only when it runs."""
+
+import signal
+import sys
+
+import typer
+
+from swarmlens.cli.commands import app
+from swarmlens.errors import InputError, Stopped, SwarmLensError
+from swarmlens.text import printable
+
+
+def main() -> None:
+    # A scheduler's polite kill should save the replies in flight, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="swarmlens")
+    except SwarmLensError as error:
+        _fail(error)
+    except OSError as error:
+        _fail(InputError(str(error)))
+
+
+def _fail(error: SwarmLensError) -> None:
+    message = printable(" ".join(str(error).split()))
+    if isinstance(error, Stopped):
+        message = f"stopped: {message}. Every reply so far is saved; run the same command to continue."
+    typer.echo(message if isinstance(error, Stopped) else f"error: {message}", err=True)
+    sys.exit(error.exit_status)

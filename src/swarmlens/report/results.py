@@ -1,0 +1,130 @@
+"""What the Python API returns: a folder's results, and comparisons between its conditions."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from swarmlens.errors import InputError
+from swarmlens.report import formats
+from swarmlens.report.tables import Table, tabulate
+from swarmlens.store.ledger import COMPLETE
+from swarmlens.studies.compare import compare_rows
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.text import pick
+from swarmlens.trials.game import Row
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+    from swarmlens.plotting import Plot
+
+Format = Literal["table", "csv", "json"]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Rows, and how to print them for people."""
+
+    rows: list[Row]
+    table: Callable[[], Table]
+
+    def frame(self) -> "pl.DataFrame":
+        return formats.to_frame(self.rows)
+
+    def text(self, format: str) -> str:
+        match pick("format", format, ("table", "csv", "json")):
+            case "csv":
+                return formats.to_csv(self.rows)
+            case "json":
+                return formats.to_json(self.rows)
+        return self.table().text(shutil.get_terminal_size((200, 0)).columns)
+
+
+class Results:
+    """The results in a study folder. Printing them shows the summary."""
+
+    def __init__(self, study: StoredStudy) -> None:
+        self._study = study
+
+    @property
+    def folder(self) -> Path:
+        return self._study.folder
+
+    @property
+    def summary(self) -> "pl.DataFrame":
+        """One row for each condition: its settings, `trials`, and each measure X with X_low and X_high."""
+        return listing(self._study, "summary").frame()
+
+    @property
+    def trials(self) -> "pl.DataFrame":
+        """One row for each trial: `trial`, `seed`, `status`, its settings and its measures."""
+        return listing(self._study, "trials").frame()
+
+    def table(self, name: str) -> "pl.DataFrame":
+        """One of the game's own tables. The Flag Game has `trajectory` and `thresholds`."""
+        return listing(self._study, name).frame()
+
+    def text(self, table: str = "summary", format: Format = "table") -> str:
+        """`summary`, `trials` or one of the game's tables, as the command line prints it."""
+        return listing(self._study, table).text(format)
+
+    def compare(self, by: str, baseline: object) -> "pl.DataFrame":
+        """Differences from the conditions in which setting `by` equals `baseline`, paired by seed."""
+        return comparison([self._study], by, baseline).frame()
+
+    def record(self, trial: str) -> Any:
+        """A trial's record, from which any measure of your own can be computed with no call."""
+        _, found = self._study.find(trial)
+        if found.status != COMPLETE:
+            raise InputError(f"trial {found.id} is {found.status}; run the study again to complete it")
+        return next(self._study.records([found]))[1]
+
+    def figures(self) -> "dict[str, Figure]":
+        """The report's figures by name, as Matplotlib figures."""
+        return {plot.name: plot.figure for plot in plots(self._study)}
+
+    def __repr__(self) -> str:
+        return self.text().rstrip()
+
+
+def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:
+    name = pick("table", name, ("summary", "trials", *study.game.tables))
+    measures = [measure.name for measure in study.game.measures if measure.headline or every_measure]
+    notes = ["Brackets hold 95% intervals over trials."]
+    if name == "summary":
+        rows, shown = study.summary_rows, ["trials", *measures]
+        if missing := sum(not trial.counted for trials in study.trials.values() for trial in trials):
+            notes.append(f"{missing:,} trials are left out, since a run was stopped; run it again to finish them.")
+    elif name == "trials":
+        rows, notes = list(study.trial_rows()), []
+        # Labels such as `outcome` say in one column what the yes-or-no measures say in several.
+        measured = [item for trials in study.trials.values() for trial in trials for item in trial.measures.items()]
+        shown = ["seed", "status", *(k for k, v in measured if type(v) is str or (type(v) is float and k in measures))]
+    else:
+        rows = list(study.table_rows(name))
+        own = list(rows[0])[list(rows[0]).index("trials") :] if rows else []
+        shown = [column for column in own if not column.endswith(("_low", "_high"))]
+    return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes))
+
+
+def comparison(studies: Sequence[StoredStudy], by: str, baseline: object) -> Listing:
+    rows = compare_rows(studies, by, baseline)
+    measures = [measure.name for measure in studies[0].game.measures if measure.headline]
+    shown = ["pairs", "dropped", *(["also_differs"] if any(row["also_differs"] for row in rows) else []), *measures]
+    note = f"Each value is the difference from {rows[0]['by']}={baseline}, with a 95% interval over paired seeds."
+    designs = [design for study in studies for design in study.designs]
+    return Listing(rows, lambda: tabulate(rows, designs, shown, [note]))
+
+
+def plots(study: StoredStudy) -> "list[Plot]":
+    from swarmlens.plotting import mark_simulated  # Only figures need Matplotlib.
+
+    samples = study.samples()
+    drawn = list(study.game.figures(samples)) if samples else []
+    if any(sample.summary["simulated"] for sample in samples):
+        for plot in drawn:
+            mark_simulated(plot.figure, partly=not all(sample.summary["simulated"] for sample in samples))
+    return drawn

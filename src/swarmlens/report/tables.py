@@ -1,0 +1,88 @@
+"""Rows as tables for people: the settings that vary, then the measures with their intervals."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+from swarmlens.studies import differences
+from swarmlens.studies.condition import Design
+from swarmlens.text import printable
+from swarmlens.trials.game import Row
+from swarmlens.trials.model_agent import TALLIES
+
+SIMULATED = "SIMULATED: these results come from simulated agents and are not evidence about any language model."
+_PARTLY_SIMULATED = "Rows marked SIMULATED have simulated agents and are not evidence about any language model."
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of text. The keys are repeated when the values must be split to fit a width."""
+
+    keys: dict[str, list[str]]
+    values: dict[str, list[str]]
+    notes: list[str]
+
+    def text(self, width: int) -> str:
+        def size(columns: Mapping[str, list[str]]) -> dict[str, int]:
+            return {name: max(map(cell_len, [name, *cells])) + 2 for name, cells in columns.items()}
+
+        sizes = size(self.keys | self.values)
+        blocks = [list(self.keys)]
+        for name in self.values:
+            if len(blocks[-1]) > len(self.keys) and sum(sizes[column] for column in [*blocks[-1], name]) > width + 2:
+                blocks.append(list(self.keys))
+            blocks[-1].append(name)
+        lines = []
+        for block in blocks if sizes else []:
+            columns = [[name, "-" * (sizes[name] - 2), *(self.keys | self.values)[name]] for name in block]
+            for cells in zip(*columns, strict=True):
+                padded = (cell + " " * (sizes[name] - cell_len(cell)) for name, cell in zip(block, cells, strict=True))
+                lines.append("".join(padded).rstrip())
+            lines.append("")
+        return "\n".join([*lines, *self.notes]) + "\n"
+
+
+def tabulate(rows: Sequence[Row], designs: Sequence[Design], shown: Iterable[str], notes: Iterable[str] = ()) -> Table:
+    """A table of the columns in `shown`. Those that have an interval are printed with it."""
+    if not rows:
+        return Table({}, {}, ["No results yet.", *notes])
+    swept = differences.swept(designs)
+    settings = list(dict.fromkeys(name for row in rows for name in swept[row["condition"]]))
+    keys = {"trial": [row["trial"] for row in rows]} if "trial" in rows[0] else {}
+    keys |= {name: [cell(swept[row["condition"]].get(name, "")) for row in rows] for name in settings}
+    lead = [SIMULATED] if all(row["simulated"] for row in rows) else []
+    if not lead and any(row["simulated"] for row in rows):
+        keys["agents are"] = ["SIMULATED" if row["simulated"] else "real" for row in rows]
+        lead = [_PARTLY_SIMULATED]
+    lead += _team(designs)
+    # Failed replies stand beside the results whenever there are any.
+    failures = [name for name in (*TALLIES[1:], "left_out") if any(row.get(name) for row in rows)]
+    columns = [name for name in dict.fromkeys([*shown, *failures]) if name not in keys]
+    return Table(keys, {name: [_estimate(row, name) for row in rows] for name in columns}, [*lead, *notes])
+
+
+def _team(designs: Sequence[Design]) -> list[str]:
+    """A note that names the models which no column names."""
+    names: dict[str, set[str]] = {}
+    for design in designs:
+        for role, model in design.team.items():
+            names.setdefault(role, set()).add(model["name"])
+    fixed = [f"{name} (role {role})" for role, found in names.items() if len(found) == 1 for name in found]
+    return [printable(f"Played by {', '.join(fixed)}.")] if fixed else []
+
+
+def cell(value: object) -> str:
+    return "unset" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(str(value))
+
+
+def _estimate(row: Row, name: str) -> str:
+    if row.get(name) is None:
+        return ""
+    if f"{name}_low" not in row:
+        return cell(row[name])
+    mean, low, high = row[name], row[f"{name}_low"], row[f"{name}_high"]
+    # Rounding must hide neither the width of a narrow interval nor a rare event.
+    rare = low >= 0 and mean > 0
+    digits = next((n for n in range(2, 6) if high - low >= 2 * 10**-n and (round(mean, n) or not rare)), 6)
+    return f"{mean:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"

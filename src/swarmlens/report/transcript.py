@@ -1,0 +1,78 @@
+"""One trial as text, down to the exact prompt of any call."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from swarmlens.errors import InputError
+from swarmlens.models.caller import Caller
+from swarmlens.report.tables import SIMULATED, cell
+from swarmlens.store.database import reading
+from swarmlens.store.journal import Call, Journal
+from swarmlens.store.ledger import COMPLETE, Ledger
+from swarmlens.studies.playing import seat
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.text import printable
+from swarmlens.trials.game import Line, Row
+from swarmlens.trials.prompts import Prompts
+from swarmlens.trials.trial import Place
+
+
+def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: bool, images: Path | None) -> str:
+    design, trial = study.find(trial_id)
+    with reading(study.folder) as database:
+        journal, condition = Journal(database), design.restore(database)
+        calls: defaultdict[Place, list[Call]] = defaultdict(list)
+        for made in journal.calls(trial.number):
+            calls[Place(made.address.agent, made.address.kind, made.address.step)].append(made)
+        if trial.status == COMPLETE:
+            record = study.game.record.model_validate_json(Ledger(database).record(trial.number))
+            seated, _ = seat(condition, trial.seed, trial.number, Caller(journal, concurrency=1), may_compile=True)
+            lines = list(study.game.transcript(condition.settings, seated, record))
+        else:
+            lines = [Line(f"step {p.step}, {p.kind}, agent {p.agent}", n, p) for n, p in enumerate(calls)]
+
+    out = [f"Trial {trial.id}: {trial.status}", *([SIMULATED] if design.columns["simulated"] else [])]
+    if call is None:
+        out += [f"Settings: {_listed(design.columns)}", f"Measures: {_listed(trial.measures)}", ""]
+    elif not (lines := [line for line in lines if line.number == call]):
+        raise InputError(f"trial {trial.id} has no entry #{call}; without --call, each entry is shown with its number")
+    for line in lines:
+        out.append(line.text if line.number is None else f"#{line.number} {line.text}")
+        if line.place and (prompts or call is not None):
+            for made in calls[line.place]:
+                out += _call(made)
+            if not calls[line.place]:
+                out += _unsent(line, condition.prompts)
+    if images:
+        images.mkdir(parents=True, exist_ok=True)
+        shown = (made for line in lines if line.place for made in calls[line.place])
+        for name, png in {name: png for made in shown for name, png in made.pictures.items()}.items():
+            (images / f"{Path(name).name}.png").write_bytes(png)
+    return printable("\n".join(out)) + "\n"
+
+
+def _listed(row: Row) -> str:
+    return ", ".join(f"{name}={cell(value)}" for name, value in row.items() if value is not None)
+
+
+def _call(call: Call) -> Iterator[str]:
+    yield f"--- attempt {call.address.attempt + 1}: {call.model} at {call.endpoint}"
+    yield f"--- parameters\n{call.parameters}"
+    yield f"--- schema\n{call.schema or '(not sent)'}"
+    yield from _prompt(call.system, list(call.pictures), call.user)
+    yield f"--- reply ({call.reply.ending})\n{call.reply.text}"
+    yield f"--- whole response\n{call.reply.response}\n"
+
+
+def _unsent(line: Line, prompts: Prompts) -> Iterator[str]:
+    if line.view:
+        request = prompts.request(line.view(), schema="")
+        yield "--- A simulated agent answered, so nothing was sent. A model in its seat would have got this."
+        yield from _prompt(request.system, [picture.hash for picture in request.pictures], request.user + "\n")
+
+
+def _prompt(system: str, pictures: list[str], user: str) -> Iterator[str]:
+    yield f"--- system\n{system}\n--- user"
+    yield from (f"[image {name}.png]" for name in pictures)
+    yield user

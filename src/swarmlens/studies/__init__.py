@@ -1,0 +1,1 @@
+"""Study files, sweeps, the runner and results. Nothing here knows a game by name."""

@@ -1,0 +1,96 @@
+"""Differences between conditions, paired by seed."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from swarmlens import stats
+from swarmlens.errors import InputError
+from swarmlens.store.ledger import StoredTrial
+from swarmlens.studies import differences
+from swarmlens.studies.condition import Design
+from swarmlens.studies.stored import StoredStudy, span
+from swarmlens.text import fold, pick, unknown
+from swarmlens.trials.game import Row
+
+BySeed = dict[int, StoredTrial]
+
+
+def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> list[Row]:
+    """One row for each condition against the baseline condition most like it, or against each of several such."""
+    if len({study.game.name for study in studies}) != 1:
+        raise InputError("give one or more folders that hold the same game")
+    designs = list({design.id: design for study in studies for design in study.designs}.values())
+    trials = {design.id: _merged(studies, design) for design in designs}
+    by = pick("setting", by, dict.fromkeys(column for design in designs for column in design.columns))
+    baselines = [design for design in designs if _is(design.columns.get(by), baseline)]
+    if not baselines:
+        raise unknown(f"value of {by}:", baseline, (_spelled(design.columns.get(by)) for design in designs))
+    if len(baselines) == len(designs):
+        raise InputError(f"every condition has {by}={_spelled(baseline)}, so there is nothing to compare it with")
+
+    rows = []
+    for design in designs:
+        if not _is(design.columns.get(by), baseline):
+            others = {base.id: _also_differs(design, base, by) for base in baselines}
+            fewest = min(map(len, others.values()))
+            for base in (base for base in baselines if len(others[base.id]) == fewest):
+                row = {**design.columns, "by": by, "baseline": base.columns.get(by), "baseline_condition": base.id}
+                row["simulated"] |= base.columns["simulated"]
+                row["also_differs"] = "; ".join(others[base.id])
+                rows.append(row | _paired(design, base, trials[design.id], trials[base.id]))
+    return rows
+
+
+def _merged(studies: Sequence[StoredStudy], design: Design) -> BySeed:
+    trials: BySeed = {}
+    for study in studies:
+        for trial in study.trials.get(design.id, []):
+            known = trials.get(trial.seed)
+            if known is None or not known.counted:
+                trials[trial.seed] = trial
+            elif trial.counted and trial.measures != known.measures:
+                raise InputError(f"two folders hold different results for trial {trial.id}; compare them one at a time")
+    return trials
+
+
+def _paired(design: Design, base: Design, trials: BySeed, base_trials: BySeed) -> Row:
+    seeds = [
+        seed for seed, trial in trials.items() if trial.counted and seed in base_trials and base_trials[seed].counted
+    ]
+    row: Row = {"pairs": len(seeds), "dropped": len(trials.keys() | base_trials.keys()) - len(seeds)}
+    for measure in design.game.measures:
+        name = measure.name
+        gaps = [trials[seed].measures[name] - base_trials[seed].measures[name] for seed in sorted(seeds)]
+        (low, high), (base_low, base_high) = span(measure, design), span(measure, base)
+        missing = dict.fromkeys((name, f"{name}_low", f"{name}_high"))
+        row |= stats.mean(gaps, low - base_high, high - base_low).columns(name) if gaps else missing
+    return row
+
+
+def _also_differs(design: Design, base: Design, by: str) -> list[str]:
+    """Each other setting that differs, with the baseline's value. What follows from a named difference is left out."""
+    differing = differences.between(design, base)
+    described = []
+    for name, role in differing:
+        parent = (name.removesuffix("_hash"), "") if not role else ("model", role)
+        follows = parent != (name, role) and parent in differing and (not role or name in ("weights", "route"))
+        column = f"{name}_{role}" if role else name
+        if not follows and by not in (name, column):
+            described.append(f"{column} (baseline {_spelled(base.facets[name, role])})")
+    return described
+
+
+def _spelled(value: object) -> str:
+    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _is(value: Any, given: object) -> bool:
+    """Whether a setting's value is the one that the user typed."""
+    typed = _spelled(given)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        try:
+            return float(typed) == value
+        except ValueError:
+            return False
+    return fold(os.path.normpath(_spelled(value))) == fold(os.path.normpath(typed))

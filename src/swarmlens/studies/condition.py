@@ -1,0 +1,120 @@
+"""A condition: one point of a sweep, with the team that plays it."""
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from swarmlens.models.model import SAMPLING, Model
+from swarmlens.store.database import Database
+from swarmlens.text import digest, pick
+from swarmlens.trials.game import Game, Row, Simulated
+from swarmlens.trials.prompts import Prompts
+from swarmlens.trials.settings import Settings, Source
+
+AnyGame = Game[Any, Any]
+SIMULATED = "sim:"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A condition that can be played. Its team holds only the roles that have a seat."""
+
+    game: AnyGame
+    settings: Settings
+    team: Mapping[str, Model | str]
+    """For each role, a language model or the name of a simulated agent."""
+
+    def simulated(self, name: str) -> Simulated:
+        return self.game.simulated[pick("simulated agent", name.removeprefix(SIMULATED), self.game.simulated)]
+
+    @property
+    def models(self) -> list[Model]:
+        return [model for model in self.team.values() if isinstance(model, Model)]
+
+    @property
+    def prompts(self) -> Prompts:
+        return _prompts(self.settings.prompts)
+
+    @cached_property
+    def _team(self) -> dict[str, dict[str, Any]]:
+        return {
+            role: model.identity if isinstance(model, Model) else {**self.simulated(model).identity(), "name": model}
+            for role, model in self.team.items()
+        }
+
+    @cached_property
+    def id(self) -> str:
+        """A hash of all that can change a trial. Trials are pooled only under one id."""
+        identity = [self.game.name, self.game.version, self.settings.identity(), self._team]
+        return base64.b32encode(digest(identity))[:10].decode().lower()
+
+    def store(self, database: Database) -> dict[str, Any]:
+        """Store the files that the settings named, and return the design that refers to them."""
+        sources = self.settings.sources()
+        files = {name: {file: database.put(data) for file, data in s.files.items()} for name, s in sources.items()}
+        return {"version": self.game.version, "settings": self.settings.columns(), "files": files, "team": self._team}
+
+
+@dataclass(frozen=True)
+class Design:
+    """A condition as it was stored. Describing it needs nothing from the disk and no validation."""
+
+    id: str
+    game: AnyGame
+    stored: Mapping[str, Any]
+
+    @property
+    def team(self) -> dict[str, dict[str, Any]]:
+        return dict(self.stored["team"])
+
+    @cached_property
+    def columns(self) -> Row:
+        """The condition's part of a result row. A sampling column without a role's suffix is the first model's."""
+        names = {role: model["name"] for role, model in self.team.items()}
+        columns: Row = {
+            "condition": self.id,
+            "model": " + ".join(dict.fromkeys(names.values())),
+            "simulated": any(name.startswith(SIMULATED) for name in names.values()),
+            **self.stored["settings"],
+            **{f"model_{role}": names.get(role) for role in self.game.team},
+            "game_version": self.stored["version"],
+        }
+        described: list[dict[str, Any]] = []
+        for role, model in self.team.items():
+            if "route" in model and model not in described:
+                suffix = f"_{role}" if described else ""
+                columns |= {option + suffix: value for option, value in _options(model).items()}
+                described.append(model)
+        return columns
+
+    @cached_property
+    def facets(self) -> dict[tuple[str, str], Any]:
+        """All in which two conditions can differ, by setting and role. A role with no seat has no facets."""
+        settings = {**self.stored["settings"], "game_version": self.stored["version"]}
+        facets = {(name, ""): value for name, value in settings.items()}
+        for role, model in self.team.items():
+            facets["model", role] = model["name"]
+            stated = _options(model) if "route" in model else {"weights": digest(model).hex()[:8]}
+            facets |= {(option, role): value for option, value in stated.items()}
+        return facets
+
+    def restore(self, database: Database) -> Condition:
+        """The condition again, with the files as they were when it was first run."""
+        values = {k: v for k, v in self.stored["settings"].items() if k in self.game.settings.model_fields}
+        for name, files in self.stored["files"].items():
+            values[name] = Source(values[name], {file: database.get(blob) for file, blob in files.items()})
+        team = {role: Model(**model) if "route" in model else model["name"] for role, model in self.team.items()}
+        return Condition(self.game, self.game.settings.model_validate(values), team)
+
+
+def _options(identity: Mapping[str, Any]) -> Row:
+    options = {option: identity.get(option, Model.model_fields[option].default) for option in ("route", *SAMPLING)}
+    return options | {"extra": json.dumps(identity["extra"], sort_keys=True) if "extra" in identity else None}
+
+
+@lru_cache(maxsize=64)
+def _prompts(source: Source) -> Prompts:
+    return Prompts(source.files)

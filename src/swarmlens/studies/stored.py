@@ -1,0 +1,99 @@
+"""A study as its folder holds it: rows of trials, the summary, and the way to each record."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from swarmlens import stats
+from swarmlens.errors import InputError
+from swarmlens.store.database import reading
+from swarmlens.store.ledger import Ledger, StoredTrial
+from swarmlens.studies import differences
+from swarmlens.studies.condition import AnyGame, Design
+from swarmlens.text import pick, quote
+from swarmlens.trials.game import Measure, Row, Sample
+from swarmlens.trials.model_agent import TALLIES
+
+
+class StoredStudy:
+    def __init__(self, folder: Path, game_named: Callable[[str], AnyGame]) -> None:
+        self.folder = folder
+        with reading(folder) as database:
+            ledger = Ledger(database)
+            self.heading = ledger.heading()
+            self.game = game_named(self.heading.game)
+            self.designs = [Design(id, self.game, stored) for id, stored in ledger.designs().items()]
+
+    @cached_property
+    def trials(self) -> dict[str, list[StoredTrial]]:
+        """Each condition's trials, in order of seed."""
+        with reading(self.folder) as database:
+            ledger = Ledger(database)
+            return {design.id: list(ledger.trials(design.id)) for design in self.designs}
+
+    def counted(self, design: Design) -> list[StoredTrial]:
+        return [trial for trial in self.trials[design.id] if trial.counted]
+
+    @cached_property
+    def swept(self) -> dict[str, Row]:
+        return differences.swept(self.designs)
+
+    def trial_rows(self) -> Iterator[Row]:
+        for design in self.designs:
+            for trial in self.trials[design.id]:
+                state = {"status": trial.status, "counted": trial.counted}
+                yield {"trial": trial.id, "seed": trial.seed, **state, **design.columns, **trial.measures}
+
+    @cached_property
+    def summary_rows(self) -> list[Row]:
+        """One row for each condition that has counted trials."""
+        rows = []
+        for design in self.designs:
+            if trials := self.counted(design):
+                row = {**design.columns, "trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials)}
+                for measure in self.game.measures:
+                    values = [trial.measures[measure.name] for trial in trials]
+                    row |= stats.mean(values, *span(measure, design)).columns(measure.name)
+                rows.append(row | {name: sum(trial.measures[name] for trial in trials) for name in TALLIES})
+        return rows
+
+    def samples(self) -> list[Sample[Any, Any]]:
+        designs = {design.id: design for design in self.designs}
+        with reading(self.folder) as database:
+            return [
+                Sample(d.restore(database).settings, self.swept[d.id], row, partial(self.records, self.counted(d)))
+                for row in self.summary_rows
+                for d in [designs[row["condition"]]]
+            ]
+
+    def records(self, trials: Sequence[StoredTrial]) -> Iterator[tuple[int, Any]]:
+        with reading(self.folder) as database:
+            ledger = Ledger(database)
+            for trial in trials:
+                yield trial.seed, self.game.record.model_validate_json(ledger.record(trial.number))
+
+    def table_rows(self, name: str) -> Iterator[Row]:
+        table = self.game.tables[pick("table", name, self.game.tables)]
+        columns = {design.id: design.columns for design in self.designs}
+        for sample in self.samples():
+            for row in table(sample):
+                yield {**columns[sample.summary["condition"]], "trials": sample.summary["trials"], **row}
+
+    def find(self, trial_id: str) -> tuple[Design, StoredTrial]:
+        """A trial by its id, CONDITION-SEED. Any start of the condition that is unique will do."""
+        start, _, seed = trial_id.strip().lower().rpartition("-")
+        designs = [design for design in self.designs if design.id.startswith(start)]
+        if len(designs) == 1 and seed.isdecimal() and len(seed) <= 15:
+            with reading(self.folder) as database:
+                for trial in Ledger(database).trials(designs[0].id, int(seed)):
+                    return designs[0], trial
+        example = "".join(f", such as {self.trials[design.id][0].id}" for design in (designs or self.designs)[:1])
+        raise InputError(
+            f"no single trial is {quote(trial_id)}; `swarmlens results DIR --trials` lists their ids{example}"
+        )
+
+
+def span(measure: Measure, design: Design) -> tuple[float, float]:
+    """The least and greatest values that a measure can take in a condition."""
+    return measure.lowest, design.columns[measure.highest] if isinstance(measure.highest, str) else measure.highest

@@ -1,0 +1,102 @@
+"""From a study and a user's changes to the list of conditions. Every mistake is found here, before any call."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain, product
+from pathlib import Path
+
+from swarmlens.errors import InputError
+from swarmlens.models.model import SAMPLING, Model
+from swarmlens.studies import teams
+from swarmlens.studies.condition import SIMULATED, AnyGame, Condition
+from swarmlens.studies.study import Study, Sweep
+from swarmlens.studies.validation import validate
+from swarmlens.text import fold, pick, quote
+from swarmlens.trials.settings import Settings, Source
+
+MAX_CONDITIONS = 10_000
+_OPTIONS = [option for option in Model.model_fields if option not in ("name", "route")]
+
+
+def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Sweep) -> list[Condition]:
+    """Every distinct condition. `team` and `changes` come from the command line, and override the study."""
+    changes = _spelled(game, changes)
+    cases = [_changed(_spelled(game, case), changes) for case in study.cases]
+    in_study, given = teams.by_role(game, study.team), teams.by_role(game, team)
+    stated = in_study | given
+    size = math.prod(map(len, stated.values())) * sum(math.prod(map(len, case.values())) for case in cases)
+    if size > MAX_CONDITIONS:
+        raise InputError(f"the sweep has {size:,} conditions and the limit is {MAX_CONDITIONS:,}")
+
+    @cache
+    def read(settings: type[Settings], setting: str, name: str) -> Source:
+        return settings.read(setting, name, Path() if setting in changes else study.root)
+
+    # A study that is all simulated is a keyless demonstration, so its models count as defaults, not as choices.
+    demonstration = all(name.startswith(SIMULATED) or name in game.team for name in chain(*in_study.values()))
+    chosen = set(given if given and demonstration else stated)
+    conditions: dict[str, Condition] = {}
+    playing: set[str] = set()
+    for lineup, case in product(teams.lineups(game, stated), cases):
+        for point in product(*case.values()):
+            values = dict(zip(case, point, strict=True))
+            options = {key: values.pop(key) for key in case if key not in game.settings.model_fields}
+            settings = validate(game.settings, values, read)
+            condition = Condition(game, settings, teams.seated(game, lineup, game.roles(settings), options, chosen))
+            conditions.setdefault(condition.id, condition)
+            playing |= {teams.owner(lineup, role) for role in condition.team}
+    for role in given.keys() - playing:
+        raise InputError(
+            f"{given[role][0]} would never play, since role {role} has no seat with these settings; "
+            f"`swarmlens studies {game.name}` lists them"
+        )
+    found = list(conditions.values())
+    _check_options_apply(game, found, changes)
+    _try_prompts(found)
+    return found
+
+
+def _spelled(game: AnyGame, sweep: Sweep) -> Sweep:
+    """The sweep with every key checked and in its own spelling."""
+    spelled: Sweep = {}
+    for key, values in sweep.items():
+        if fold(key) in ("model", "seeds", "seed", "game"):
+            raise InputError(f"{key} is not a setting; use --model or --seeds, or put it above [settings] in the file")
+        if (model := teams.model_of(key)) == "":
+            raise InputError(f"setting {quote(key)} must have the form models.NAME.OPTION")
+        prefix = f"models.{model}." if model else ""
+        name = key.removeprefix(prefix)
+        if not name.startswith("extra."):
+            name = pick("setting", name, [*_OPTIONS, "route"] if model else [*game.settings.model_fields, *_OPTIONS])
+        if name in _OPTIONS and name not in SAMPLING and len(values) > 1:
+            raise InputError(f"{name} cannot be swept; give each deployment its own name under [models.NAME]")
+        if prefix + name in spelled:
+            raise InputError(f"setting {prefix + name} is given twice")
+        spelled[prefix + name] = values
+    return spelled
+
+
+def _changed(case: Sweep, changes: Sweep) -> Sweep:
+    """Apply changes. An option given for all models replaces what the study said of it for each."""
+    models = {key: teams.model_of(key) for key in case}
+    several = len({*models.values()} - {None}) > 1
+    if several and "base_url" in changes and any(key.endswith(".base_url") for key in case):
+        raise InputError("the study's models have their own endpoints; change one with --set models.NAME.base_url=URL")
+    return {k: v for k, v in case.items() if k.removeprefix(f"models.{models[k]}.") not in changes} | changes
+
+
+def _check_options_apply(game: AnyGame, conditions: list[Condition], changes: Sweep) -> None:
+    names = sorted({model.name for condition in conditions for model in condition.models})
+    for key in changes.keys() - game.settings.model_fields.keys():
+        if not names:
+            raise InputError(f"{key} applies to real models, and every seat is simulated; add --model openai:NAME")
+        if teams.model_of(key) not in (None, *names):
+            raise InputError(f"{key} names a model that does not play; the models are {', '.join(names)}")
+
+
+def _try_prompts(conditions: list[Condition]) -> None:
+    for condition in conditions:
+        if condition.models or condition.settings.prompts.name != "default":
+            for view in condition.game.sample_views(condition.settings):
+                condition.prompts.request(view, schema="", problem="it was a rehearsal")

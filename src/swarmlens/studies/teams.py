@@ -1,0 +1,109 @@
+"""From model names, roles and options to the teams that play."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import product
+from typing import Any
+
+from swarmlens.errors import InputError
+from swarmlens.models.model import Model
+from swarmlens.models.routes import ROUTES
+from swarmlens.studies.condition import SIMULATED, AnyGame
+from swarmlens.studies.validation import validate
+from swarmlens.text import fold, pick, quote, unknown
+
+
+def by_role(game: AnyGame, entries: Sequence[str]) -> dict[str, list[str]]:
+    """Sort entries of the form [ROLE=]MODEL. Several for one role sweep it."""
+    models: dict[str, list[str]] = {}
+    for entry in entries:
+        role, assigned, name = entry.partition("=")
+        if not assigned or ":" in role:
+            role, name = next(iter(game.team)), entry
+        models.setdefault(pick("role", role.strip(), game.team), []).append(name.strip())
+    return models
+
+
+def lineups(game: AnyGame, stated: Mapping[str, list[str]]) -> Iterator[dict[str, str]]:
+    """Every assignment of one name to each role. A name that is a role means that role's model."""
+    choices = {role: stated.get(role, [default]) for role, default in game.team.items()}
+    for names in product(*choices.values()):
+        yield dict(zip(choices, names, strict=True))
+
+
+def owner(lineup: Mapping[str, str], role: str) -> str:
+    """The role whose entry names the model that `role` gets."""
+    for _ in lineup:
+        if lineup[role] not in lineup:
+            return role
+        role = lineup[role]
+    raise InputError(f"role {role} is set to follow itself; give it a model")
+
+
+def seated(
+    game: AnyGame, lineup: Mapping[str, str], roles: Sequence[str], options: Mapping[str, Any], chosen: set[str]
+) -> dict[str, Model | str]:
+    """The model of each of `roles`. Real and simulated agents mix only in roles that the user has `chosen`."""
+    declared = {name for name in map(model_of, options) if name}
+    for name in declared & lineup.keys():
+        raise InputError(f"{quote(name)} is a role, so it cannot also name a model; choose another name under [models]")
+    models = {role: _resolve(game, lineup[owner(lineup, role)], options, declared) for role in lineup}
+    real = [model for model in models.values() if isinstance(model, Model)]
+    for role in (owner(lineup, role) for role in roles):
+        if real and isinstance(models[role], str) and role not in chosen:
+            raise InputError(
+                f"{real[0].name} is a real model, but role {role} is left at its simulated default; add "
+                f"--model {role}=MODEL, or --model {role}={models[role]} to mix the two on purpose"
+            )
+    return {role: models[role] for role in roles}
+
+
+def _resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set[str]) -> Model | str:
+    """A language model with its options, or the name of a simulated agent. `options` has dotted keys."""
+    own = {key.removeprefix(f"models.{name}."): v for key, v in options.items() if model_of(key) == name}
+    route = str(own.pop("route", name))
+    prefix, _, served = route.partition(":")
+    simulated = [SIMULATED + preset for preset in game.simulated]
+    if fold(prefix) == "sim" and served and name not in declared:
+        return pick("model", route, simulated)
+    if fold(prefix) == "sim" or name.startswith(SIMULATED):
+        raise InputError(f"model {quote(name)}: write a simulated agent as {simulated[0]}, with no [models] entry")
+    if fold(prefix) not in ROUTES or not served.strip():
+        if name in declared and route == name:
+            raise InputError(f'model {quote(name)} needs a route, such as route = "openai:{name}"')
+        routed = [f"{known}:{served.strip() or (prefix if fold(prefix) not in ROUTES else 'NAME')}" for known in ROUTES]
+        raise unknown("model", route, [*routed, *simulated, *sorted(declared - {name})])
+    spelled = f"{fold(prefix)}:{served.strip()}"
+    stated: dict[str, Any] = {"max_tokens": game.token_cap, "extra": {}}
+    for key, value in [*((k, v) for k, v in options.items() if not model_of(k)), *own.items()]:
+        _apply(stated, key, value)
+    return validate(Model, {**stated, "name": spelled if route == name else name, "route": spelled})
+
+
+def _apply(stated: dict[str, Any], key: str, value: Any) -> None:
+    # "none" is a real level of reasoning effort, so only "unset" unsets that.
+    words = ("", "unset") if key == "reasoning_effort" or key.startswith("extra.") else ("", "unset", "none", "null")
+    unset = value is None or (isinstance(value, str) and value.lower() in words)
+    if key.startswith("extra") and isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if key.startswith("extra."):
+        value = stated.get("extra", {}) | {key.removeprefix("extra."): value}
+        if unset:
+            del value[key.removeprefix("extra.")]
+        stated["extra"] = value
+    elif unset:
+        stated.pop(key, None)
+    elif key == "extra" and not isinstance(value, dict):
+        raise InputError("extra must be a table of request fields; on the command line, write --set extra.FIELD=VALUE")
+    else:
+        stated[key] = value
+
+
+def model_of(key: str) -> str | None:
+    """The NAME of a key `models.NAME.OPTION`. A name can itself hold dots."""
+    if not key.startswith("models."):
+        return None
+    name, extra, _ = key.removeprefix("models.").partition(".extra.")
+    return name if extra else name.rpartition(".")[0]
