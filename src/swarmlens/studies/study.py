@@ -5,6 +5,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -90,8 +91,13 @@ def _study(document: dict[str, Any], path: Path) -> Study:
     )
 
 
-def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+def as_list(value: Any, most: int = MAX_TRIALS) -> list[Any]:
+    """One value or several, as a list. A huge range is cut just past `most`, enough for a limit to refuse it."""
+    return (
+        list(islice(value, most + 1))
+        if isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        else [value]
+    )
 
 
 def as_sweep(settings: Mapping[str, Any]) -> Sweep:

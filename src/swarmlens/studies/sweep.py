@@ -27,7 +27,7 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
     stated = in_study | given
     size = math.prod(map(len, stated.values())) * sum(math.prod(map(len, case.values())) for case in cases)
     if size > MAX_CONDITIONS:
-        raise InputError(f"the sweep has {size:,} conditions and the limit is {MAX_CONDITIONS:,}")
+        raise InputError(f"the sweep has too many conditions; the limit is {MAX_CONDITIONS:,}")
 
     @cache
     def read(settings: type[Settings], setting: str, name: str) -> Source:
@@ -52,7 +52,10 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
             f"`swarmlens studies {game.name}` lists them"
         )
     found = list(conditions.values())
-    _check_options_apply(game, found, changes)
+    real = sorted({model.name for condition in found for model in condition.models})
+    _check_changes_apply(changes.keys() - game.settings.model_fields.keys(), real)
+    if not given:
+        _check_declared_models({key for case in cases for key in case}, real, bool(in_study))
     _try_prompts(found)
     return found
 
@@ -86,13 +89,21 @@ def _changed(case: Sweep, changes: Sweep) -> Sweep:
     return {k: v for k, v in case.items() if k.removeprefix(f"models.{models[k]}.") not in changes} | changes
 
 
-def _check_options_apply(game: AnyGame, conditions: list[Condition], changes: Sweep) -> None:
-    names = sorted({model.name for condition in conditions for model in condition.models})
-    for key in changes.keys() - game.settings.model_fields.keys():
-        if not names:
+def _check_changes_apply(options: set[str], playing: list[str]) -> None:
+    for key in sorted(options):
+        if not playing:
             raise InputError(f"{key} applies to real models, and every seat is simulated; add --model openai:NAME")
-        if teams.model_of(key) not in (None, *names):
-            raise InputError(f"{key} names a model that does not play; the models are {', '.join(names)}")
+        if teams.model_of(key) not in (None, *playing):
+            raise InputError(f"{key} names a model that does not play; the models are {', '.join(playing)}")
+
+
+def _check_declared_models(keys: set[str], playing: list[str], has_team: bool) -> None:
+    """A study can keep spare models. But one with no route is a mistyped name, and a team left out is an oversight."""
+    for name in sorted({name for name in map(teams.model_of, keys) if name} - set(playing)):
+        if not has_team or f"models.{name}.route" not in keys:
+            raise InputError(
+                f'[models] has {quote(name)}, which does not play; add model = "{name}", or correct its name'
+            )
 
 
 def _try_prompts(conditions: list[Condition]) -> None:

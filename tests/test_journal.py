@@ -1,0 +1,288 @@
+"""Resuming, reusing and replaying: pitfalls 1, 13, 14, 15 and 23."""
+
+import asyncio
+import itertools
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from conftest import COMMAND
+from standin import StandIn, answer, by_request, failure, fields_of, text_of
+
+import swarmlens
+
+
+def counter():
+    """A model that ignores its request and never repeats itself."""
+    count = itertools.count()
+    return lambda body: answer(body, fields_of(body)["country"]["enum"][(n := next(count)) % 28], f"reply {n}")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def hold_after(server, count):
+    """Answer `count` requests and hold the rest until the returned event is set."""
+    release, arrivals = threading.Event(), itertools.count()
+
+    async def reply(body):
+        if next(arrivals) >= count:
+            while not release.is_set():
+                await asyncio.sleep(0.005)
+        return by_request(body)
+
+    server.reply = reply
+    return release
+
+
+def command(server, *more):
+    """A study of 100 calls."""
+    settings = ["--set", "agents=4", "--set", "rounds=2", "--set", "bandwidth=3", "--seeds", "0-4", "--no-report"]
+    return ["run", "flag", "--model", "openai:stand-in", "--base-url", server.url, *settings, "--out", "study", *more]
+
+
+def start(arguments):
+    return subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def test_pitfall_1_eight_agents_with_one_prompt_get_eight_answers_and_keep_them(ask, server):
+    Path("same").mkdir()
+    Path("same/agent.txt").write_text("Name a colour")
+    server.reply = counter()
+    options = {"prompts": "same", "crops": "text", "protocol": "broadcast", "agents": 8, "rounds": 1, "out": "study"}
+    ask(**options)
+    assert len(server.requests) == 16
+    assert all(body == server.requests[0] for body in server.requests)
+    results = ask(**options, early_stop=4)
+    first, again = (results.record(trial).first.tolist() for trial in results.trials["trial"])
+    assert len(set(first)) == 8
+    assert (again, len(server.requests)) == (first, 16)
+
+
+def test_conditions_that_ask_the_same_call_at_once_share_one_request(ask, server):
+    server.reply, server.latency = counter(), lambda body: 0.02
+    results = ask(early_stop=[4, 5, 6])
+    assert (len(server.requests), results.trials["calls"].to_list()) == (20, [20, 20, 20])
+
+
+def test_pitfall_13_replay_needs_no_model_and_notices_a_changed_journal(ask, server, cli):
+    server.reply = counter()
+    ask(seeds="0-2", bandwidth=3, b_agents=[0, 2], model=["a=openai:m", "b=sim:bayes"], out="study")
+    made = len(server.requests)
+    assert cli("replay", "study").stdout.startswith("6 trials replayed")
+    with closing(sqlite3.connect("study/swarmlens.db")) as database, database:
+        database.execute("UPDATE calls SET text = replace(text, 'reply', 'forged') WHERE number = 1")
+    assert cli("replay", "study", status=1).stderr.startswith("error: trial ")
+    assert len(server.requests) == made
+
+
+def test_pitfall_14_a_hard_kill_loses_only_the_calls_in_flight(ask, server, cli):
+    expected = ask(seeds="0-4", bandwidth=3).trials
+    server.requests.clear()
+    release = hold_after(server, 37)
+    with start(command(server, "--concurrency", "4")) as child:
+        wait_until(lambda: len(server.requests) == 41)
+        assert "another run is writing" in cli(*command(server), status=2).stderr
+        assert "unfinished" in cli("results", "study", "--trials").stdout
+        child.kill()
+    release.set()
+    unfinished = swarmlens.load("study").trials.filter(status="unfinished")["trial"][0]
+    assert "--- user" in swarmlens.show("study", unfinished, call=0)
+
+    cli(*command(server))
+    assert len(server.requests) == 100 + 4
+    assert swarmlens.load("study").trials.equals(expected)
+    assert "5 already stored, 0 to play" in cli(*command(server)).stderr
+    assert len(server.requests) == 100 + 4
+
+
+def test_repeated_kills_at_any_moment_end_in_the_same_results(ask, server, cli):
+    expected = ask(seeds="0-4", bandwidth=3).trials
+    server.requests.clear()
+    server.latency = lambda body: 0.01
+    kills = (1, 9, 30, 55, 80)
+    for calls in kills:
+        with start(command(server, "--concurrency", "2")) as child:
+            wait_until(lambda calls=calls: len(server.requests) >= calls)
+            child.kill()
+    cli(*command(server))
+    assert 100 <= len(server.requests) <= 100 + 2 * len(kills)
+    assert swarmlens.load("study").trials.equals(expected)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_polite_stop_saves_the_replies_in_flight(server, cli, stop):
+    release = hold_after(server, 37)
+    with start(command(server, "--concurrency", "4")) as child:
+        wait_until(lambda: len(server.requests) == 41)
+        child.send_signal(stop)
+        assert any("Waiting for 4 replies" in line for line in child.stderr)
+        release.set()
+        assert "run the same command to continue" in child.stderr.read()
+    assert (child.returncode, len(server.requests)) == (3, 41)
+    cli(*command(server))
+    assert len(server.requests) == 100
+
+
+def test_a_second_interrupt_abandons_the_replies_in_flight(server):
+    hold_after(server, 0)
+    with start(command(server, "--concurrency", "4")) as child:
+        wait_until(lambda: len(server.requests) == 4)
+        child.send_signal(signal.SIGINT)
+        assert any("Waiting for 4 replies" in line for line in child.stderr)
+        child.send_signal(signal.SIGINT)
+        assert "Traceback" not in child.stderr.read()
+    assert child.returncode == 3
+
+
+def test_a_failure_in_one_call_saves_the_others_in_flight(ask, server):
+    arrivals = itertools.count()
+
+    async def fails_once(body):
+        if next(arrivals) == 3:
+            return failure(429, "Pay up.", type="insufficient_quota")
+        await asyncio.sleep(0.2)
+        return by_request(body)
+
+    server.reply = fails_once
+    with pytest.raises(swarmlens.Stopped):
+        ask(out="study")
+    server.reply = by_request
+    ask(out="study")
+    assert len(server.requests) == 20 + 1
+
+
+def test_a_stopped_study_summarises_only_its_leading_complete_seeds(ask, server):
+    ask(seeds="0-1", agents=[4, 5], out="study")
+    ask(seeds="3", agents=4, early_stop=4, out="study")
+    server.reply = lambda body: failure(429, "Pay up.", type="insufficient_quota")
+    server.latency = lambda body: 0.5
+    with pytest.raises(swarmlens.Stopped):
+        ask(seeds="0-3", agents=[4, 5], out="study")
+    results = swarmlens.load("study")
+    assert results.trials.filter(seed=3, agents=4, early_stop=5).select("status", "counted").row(0) == (
+        "complete",
+        False,
+    )
+    assert results.summary.filter(early_stop=5).select("trials", "left_out").rows() == [(2, 2), (2, 2)]
+    assert "4 trials are left out" in results.text()
+    server.reply, server.latency = by_request, lambda body: 0
+    assert ask(seeds="0-3", agents=[4, 5], out="study").summary.filter(early_stop=5)["trials"].to_list() == [4, 4]
+
+
+def test_pitfall_15_only_what_a_model_sees_makes_a_new_call(ask, server):
+    def new_calls(**options):
+        server.requests.clear()
+        ask(out="study", **{"seeds": "0-19", **options})
+        return len(server.requests)
+
+    assert new_calls() == 20 * 20
+    assert new_calls(concurrency=3, timeout=5) == 0
+    assert new_calls(seeds="0-29") == 10 * 20
+    assert new_calls(rounds=3) == 20 * 8
+    assert new_calls(temperature=0.2) == 20 * 20
+    swarmlens.write_prompts("flag", "mine")
+    assert new_calls(prompts="mine") == 0
+    server.reply = lambda body: answer(body, "Peru")
+    assert new_calls(seeds="40") == 20
+    Path("mine/agent.txt").write_text(Path("mine/agent.txt").read_text().replace("Tell another", "Inform another"))
+    assert new_calls(seeds="40", prompts="mine") == 8
+    assert all("Inform another" in text_of(body) for body in server.requests)
+
+
+def test_pitfall_15_a_new_measure_needs_no_call(ask, server):
+    server.reply = lambda body: answer(body, "Peru")
+    results = ask(seeds="0-2")
+    records = [results.record(trial) for trial in results.trials["trial"]]
+    assert [len(set(record.final)) for record in records] == [1, 1, 1]
+    assert len(server.requests) == 60
+
+
+def test_pitfall_15_keys_and_ids_are_frozen(ask, simulate):
+    """A change here makes every user pay for their stored calls again."""
+    results = ask(agents=2, rounds=1, bandwidth=3, temperature=0.2, concurrency=1, out="study")
+    with closing(sqlite3.connect("study/swarmlens.db")) as database:
+        (key,) = database.execute("SELECT hex(key) FROM calls WHERE agent = 0 AND step = 0").fetchone()
+    assert (key, results.trials["trial"][0]) == ("F3A84DE16C2BB445DDB887F617645EE0", "q7n22cvkna-0")
+    results = simulate(graph=["small_world", "scale_free"], rounds=2)
+    assert results.trials["trial"].to_list() == ["7kwswangxc-0", "j5ssosf5vj-0"]
+    assert [results.record(trial).answers[-16:].tolist() for trial in results.trials["trial"]] == [
+        [11, 3, 17, 17, 17, 17, 17, 17, 2, 17, 17, 3, 17, 22, 17, 17],
+        [25, 22, 17, 23, 17, 22, 2, 22, 2, 22, 17, 17, 25, 22, 23, 25],
+    ]
+
+
+def test_a_known_name_at_a_new_endpoint_needs_the_users_word(ask, server):
+    ask(out="study")
+    with StandIn() as other:
+        assert ask(base_url=other.url, out="study").trials.height == 1
+        with pytest.raises(swarmlens.InputError, match="--moved"):
+            ask(base_url=other.url, seeds="0-1", out="study")
+        options = {"base_url": other.url, "seeds": "0-1", "out": "study", "report": False}
+        swarmlens.run("flag", model="openai:stand-in", settings={"agents": 4, "rounds": 2}, moved=True, **options)
+        assert len(other.requests) == 20
+        renamed = ask(model="second", base_url=other.url, out="study", **{"models.second.route": "openai:stand-in"})
+        assert (len(other.requests), renamed.summary["model"].to_list()) == (40, ["openai:stand-in", "second"])
+
+
+def test_a_newer_format_and_a_foreign_file_are_refused_untouched(simulate):
+    simulate(out="study")
+    with closing(sqlite3.connect("study/swarmlens.db")) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        database.execute("PRAGMA user_version = 2")
+    Path("other").mkdir()
+    Path("other/swarmlens.db").write_text("Someone's notes. " * 50)
+    for folder, message in (("study", "has format 2"), ("other", "not a database")):
+        before = Path(folder, "swarmlens.db").read_bytes()
+        for action in (swarmlens.load, lambda out: simulate(out=out)):
+            with pytest.raises(swarmlens.InputError, match=message):
+                action(folder)
+        assert Path(folder, "swarmlens.db").read_bytes() == before
+
+
+def test_pitfall_23_every_blocking_function_works_inside_a_running_loop(ask):
+    async def cell():
+        results = ask(agents=[3, 4], out="study")
+        assert swarmlens.load("study").trials.equals(results.trials)
+        assert swarmlens.compare("study", by="agents", baseline=3)["pairs"].to_list() == [1]
+        assert json.loads(swarmlens.compare_text("study", by="agents", baseline=3, format="json"))[0]["pairs"] == 1
+        assert "The flag is" in swarmlens.show("study", results.trials["trial"][0])
+        assert swarmlens.replay("study") == 2
+        assert swarmlens.write_report("study").is_file()
+        assert swarmlens.write_prompts("flag", "mine")[0].is_file()
+        assert (await swarmlens.run_async("flag", report=False)).summary["trials"][0] == 10
+
+    asyncio.run(cell())
+
+
+def test_pitfall_23_an_interrupted_cell_resumes(ask, server):
+    release = hold_after(server, 7)
+
+    def press_stop():
+        wait_until(lambda: len(server.requests) == 9)
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.5)
+        release.set()
+
+    async def cell():
+        threading.Thread(target=press_stop).start()
+        with pytest.raises(KeyboardInterrupt):
+            ask(concurrency=2, out="study")
+        assert len(server.requests) == 9
+        return ask(out="study")
+
+    # Like a notebook, and unlike asyncio.run, this loop leaves Python's own interrupt handler in place.
+    with closing(asyncio.new_event_loop()) as loop:
+        assert loop.run_until_complete(cell()).trials["status"].to_list() == ["complete"]
+    assert len(server.requests) == 20

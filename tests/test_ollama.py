@@ -1,0 +1,92 @@
+"""The `openai:` route against a real Ollama server with SmolLM2. It cannot name flags, so this tests plumbing."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+
+import pytest
+
+import swarmlens
+
+MODELFILE = '''FROM {weights}
+TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
+{{{{ .Content }}}}<|im_end|>
+{{{{ end }}}}<|im_start|>assistant
+"""
+PARAMETER stop <|im_end|>
+'''
+
+
+@pytest.fixture(scope="module")
+def ollama(tmp_path_factory):
+    if not (program := os.environ.get("SWARMLENS_TEST_OLLAMA")):
+        pytest.skip("set SWARMLENS_TEST_OLLAMA to the path of an ollama program")
+    from huggingface_hub import snapshot_download
+
+    home = tmp_path_factory.mktemp("ollama")
+    cached = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"])
+    # Ollama refuses the cache's symbolic links.
+    (home / "Modelfile").write_text(MODELFILE.format(weights=shutil.copytree(cached, home / "weights")))
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{free.getsockname()[1]}"
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
+    quiet = {"env": environment, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([program, "serve"], **quiet) as server:
+        try:
+            for _ in range(100):
+                if subprocess.run([program, "list"], **quiet).returncode == 0:
+                    break
+                time.sleep(0.2)
+            subprocess.run([program, "create", "smol", "-f", home / "Modelfile"], check=True, timeout=300, **quiet)
+            yield f"http://{host}/v1"
+        finally:
+            server.terminate()
+    shutil.rmtree(home)
+
+
+def test_a_real_model_plays_every_protocol_and_its_games_replay(ollama, cli):
+    settings = [
+        "crops=text",
+        "agents=3",
+        "rounds=1",
+        "protocol=pairwise,broadcast,manager",
+        "temperature=0.2",
+        "max_tokens=60",
+    ]
+    command = [
+        "run",
+        "flag",
+        "--model",
+        "openai:smol",
+        "--base-url",
+        ollama,
+        "--seeds",
+        0,
+        "--out",
+        "study",
+        "--format",
+        "json",
+    ]
+    command += [word for setting in settings for word in ("--set", setting)]
+    rows = json.loads(cli(*command).stdout)
+    assert [(row["trials"], row["simulated"]) for row in rows] == [(1, False)] * 3
+    assert all(row["invalid_rate"] < 0.5 and row["unreadable_replies"] == 0 for row in rows)
+    assert "0 to play" in cli(*command).stderr
+    assert swarmlens.replay("study") == 3
+    assert '"model":"smol"' in swarmlens.show("study", f"{rows[0]['condition']}-0", call=0)
+
+
+def test_the_token_cap_reaches_the_server(ollama, simulate):
+    row = simulate(model="openai:smol", base_url=ollama, crops="text", agents=2, rounds=1, max_tokens=2).summary.row(
+        0, named=True
+    )
+    assert (row["cut_off_replies"], row["invalid_rate"]) == (6, 1)
+
+
+def test_a_mistyped_model_is_named_with_the_nearest(ollama, simulate):
+    with pytest.raises(swarmlens.InputError, match="the nearest is 'smol:latest'"):
+        simulate(model="openai:smoll", base_url=ollama, crops="text")

@@ -1,0 +1,186 @@
+"""Studies, their tables, comparisons and the report."""
+
+import csv
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from PIL import Image
+
+import swarmlens
+
+
+@pytest.mark.parametrize(
+    ("study", "conditions", "seeds"),
+    [
+        ("flag", 1, 10),
+        ("flag-population", 6, 40),
+        ("flag-france", 3, 20),
+        ("flag-uptake", 10, 30),
+        ("flag-diversity", 9, 30),
+        ("flag-protocols", 12, 60),
+    ],
+)
+def test_each_built_in_study_runs_and_its_toml_is_the_same_study(study, conditions, seeds):
+    results = swarmlens.run(study, report=False)
+    assert results.summary["trials"].to_list() == [seeds] * conditions
+    assert results.summary["simulated"].all()
+    Path("copy.toml").write_text(swarmlens.study_text(study))
+    assert swarmlens.run("copy.toml", report=False).trials.equals(results.trials)
+
+
+def test_the_games_toml_states_its_true_defaults(simulate):
+    Path("bare.toml").write_text('game = "flag"')
+    assert simulate("bare.toml").trials.equals(simulate("flag").trials)
+
+
+def test_a_built_in_study_of_two_models_takes_real_ones(ask, server):
+    summary = ask("flag-protocols", model=["a=openai:x", "b=openai:y"], agents=8, rounds=1).summary
+    assert not summary["simulated"].any()
+    assert summary["model_manager"].drop_nulls().to_list() == ["openai:x"] * 3 + ["openai:y"] * 3
+    assert {body["model"] for body in server.requests} == {"x", "y"}
+
+
+def test_a_manager_is_the_first_model_unless_told_otherwise(ask):
+    assert ask(protocol="manager").summary["model_manager"].to_list() == ["openai:stand-in"]
+
+
+def test_every_format_holds_the_same_numbers(cli):
+    run = cli(
+        "run", "flag", "--set", "agents=4, 8", "--seeds", "0-4,9", "--out", "study", "--no-report", "--format", "json"
+    )
+    summary = json.loads(run.stdout)
+    assert "12/12" in run.stderr
+    assert summary == swarmlens.load("study").summary.to_dicts()
+    assert [(row["agents"], row["trials"], row["model"]) for row in summary] == [
+        (4, 6, "sim:bounded"),
+        (8, 6, "sim:bounded"),
+    ]
+
+    trials = json.loads(cli("results", "study", "--trials", "--format", "json").stdout)
+    as_csv = list(csv.DictReader(io.StringIO(cli("results", "study", "--trials", "--format", "csv").stdout)))
+    assert [(row["trial"], row["uplift"]) for row in trials] == [(row["trial"], float(row["uplift"])) for row in as_csv]
+    assert {row["status"] for row in trials} == {"complete"}
+    assert all(not isinstance(value, dict | list) for row in trials + summary for value in row.values())
+    assert summary[1]["accuracy"] == pytest.approx(sum(row["accuracy"] for row in trials[6:]) / 6)
+
+    table = cli("results", "study").stdout
+    assert "{accuracy:.2f} [{accuracy_low:.2f}, {accuracy_high:.2f}]".format(**summary[0]) in table
+    assert "SIMULATED" in table
+    assert "SIMULATED" in cli("show", "study", "--trial", trials[0]["trial"]).stdout
+    assert "truth_share" in cli("results", "study", "--table", "trajectory").stdout
+
+
+def test_a_narrow_terminal_gets_every_column_in_blocks(simulate, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    lines = [line for line in simulate(agents=[4, 8]).text().splitlines() if line.startswith(("agents", "4"))]
+    assert max(map(len, lines)) <= 60
+    assert sum(line.count("[") for line in lines) == 8
+
+
+def test_another_model_adds_rows_and_only_simulated_rows_are_marked(simulate, ask):
+    simulate(agents=4, rounds=2, out="study")
+    results = ask(out="study")
+    assert results.summary.select("model", "simulated").rows() == [("sim:bounded", True), ("openai:stand-in", False)]
+    rows = results.text().splitlines()[2:4]
+    assert ["SIMULATED" in row for row in rows] == [True, False]
+    assert "SIMULATED" in results.figures()["accuracy"].get_suptitle()
+    assert "SIMULATED" not in ask().text() + ask().figures()["accuracy"].get_suptitle()
+
+
+def test_compare_pairs_by_seed_and_counts_what_it_drops(simulate, cli):
+    low = simulate(uptake=0, seeds="0-9", out="low").trials
+    high = simulate(uptake=1, seeds="4-11", out="high").trials
+    (row,) = json.loads(cli("compare", "low", "high", "--by", "uptake", "--baseline", "0", "--format", "json").stdout)
+    paired = high.join(low, on="seed")
+    assert (row["uptake"], row["pairs"], row["dropped"], row["also_differs"]) == (1, 6, 6, "")
+    assert row["accuracy"] == pytest.approx((paired["accuracy"] - paired["accuracy_right"]).mean())
+    assert row["accuracy_low"] < row["accuracy"] < row["accuracy_high"]
+    assert row["initial_accuracy"] == 0
+
+
+def test_compare_matches_like_with_like_and_names_what_else_differs(simulate):
+    results = simulate("flag-uptake", uptake=[None, 1], seeds="0-2")
+    rows = results.compare("uptake", "unset")
+    assert rows.select("protocol", "also_differs").rows() == [("broadcast", ""), ("pairwise", "")]
+    assert results.compare("protocol", "Pairwise")["also_differs"].to_list() == ["agents (baseline 16)"] * 2
+    teams = simulate("flag-diversity", seeds="0-2").compare("b_agents", 0)
+    assert teams.select("b_agents", "also_differs").rows() == [(seats, "") for seats in range(1, 9)]
+    models = simulate(model=["sim:bounded", "sim:bayes"], agents=[4, 8], protocol="manager").compare(
+        "model", "sim:bayes"
+    )
+    assert models.select("agents", "also_differs").rows() == [(4, ""), (8, "")]
+
+
+def test_compare_without_shared_seeds_gives_no_number(simulate):
+    simulate(agents=4, seeds="0-1", out="study")
+    row = simulate(agents=8, seeds="2-3", out="study").compare("agents", 4).row(0, named=True)
+    assert (row["pairs"], row["dropped"], row["accuracy"], row["accuracy_low"]) == (0, 4, None, None)
+
+
+@pytest.mark.parametrize(
+    ("by", "baseline", "message"),
+    [("agnets", 4, "nearest is 'agents'"), ("agents", 44, "nearest is '4'"), ("rounds", 10, "nothing to compare")],
+)
+def test_a_mistaken_comparison(simulate, by, baseline, message):
+    with pytest.raises(swarmlens.InputError, match=message):
+        simulate(agents=[4, 8]).compare(by, baseline)
+
+
+def test_show_prints_the_exact_prompt_and_saves_the_image(ask, server, cli):
+    ask(protocol="broadcast", concurrency=1, out="study")
+    shown = cli("show", "study", "--trial", "0", "--call", "0", "--images", "sent").stdout
+    system, user = server.requests[0]["messages"]
+    (image,) = Path("sent").iterdir()
+    assert f"--- system\n{system['content']}\n--- user\n[image {image.name}]\n{user['content'][1]['text']}\n" in shown
+    assert Image.open(image).size == (150, 100)
+    assert "no entry #999" in cli("show", "study", "--trial", "0", "--call", "999", status=2).stderr
+    assert "no single trial" in cli("show", "study", "--trial", "nope-3", status=2).stderr
+
+
+def test_help_and_studies_import_no_numeric_library():
+    code = "import sys, swarmlens.cli; swarmlens.list_studies(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numpy", "pydantic", "aiohttp"} & set(loaded)
+
+
+@pytest.fixture
+def hostile_study(simulate):
+    Path("flags").mkdir()
+    for label, colour in (("=1+1", "red"), ("<img src=x onerror=alert(1)> $x^$", "blue")):
+        Image.new("RGB", (6, 4), colour).save(f"flags/{label}.png")
+    Path("odd.toml").write_text('game = "flag"\ndescription = "<script>document.title = \'ran\'</script>"')
+    return simulate("odd.toml", pool="flags", country=["=1+1", "<img src=x onerror=alert(1)> $x^$"])
+
+
+def test_names_stay_text_in_spreadsheets(hostile_study):
+    assert pl.read_csv(io.StringIO(hostile_study.text("trials", "csv")))["truth"][0] == "'=1+1"
+    assert hostile_study.trials["truth"][0] == "=1+1"
+
+
+def test_the_report_opens_in_a_browser_with_its_figures_and_keeps_text_as_text(hostile_study, tmp_path):
+    page = swarmlens.write_report(hostile_study.folder).resolve()
+    links = re.findall(r'<(?:img src|a href)="([^"]+)"', page.read_text())
+    assert len(set(links)) == 5 + 4
+    assert all((page.parent / link).stat().st_size for link in links)
+    if not (browser := shutil.which("chromium")):
+        pytest.fail("CI needs chromium") if os.environ.get("CI") else pytest.skip("chromium is not installed")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [
+        browser,
+        *flags.split(),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
+    dom = subprocess.run([*command, page.as_uri()], capture_output=True, text=True, timeout=90, check=True).stdout
+    assert "<title>odd · SwarmLens</title>" in dom
+    assert (dom.count("<img "), dom.count("<script"), dom.count('class="banner"')) == (5, 0, 1)
+    assert "&lt;img src=x" in dom
