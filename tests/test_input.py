@@ -149,7 +149,9 @@ def test_an_edge_list_is_the_same_graph_however_it_is_saved(simulate, text):
         ("0,1\n1,2\n", "gives agent 3 no edge"),
         (RING + "2,2\n", "line 5: agent 2 cannot talk to itself"),
         ("O,2\n" + RING, "line 1"),
-        ("0,1,0.5\n", "line 1: expected two agent numbers"),
+        ("from,to\nabout 0,2\n" + RING, "line 2"),
+        (RING + "#REF!,2\n", "line 5"),
+        ("0,1,0.5\n1,2,0.5\n", "line 1: expected just two agent numbers"),
         ("alice,bob\nbob,carol\n", "has no edges"),
     ],
 )

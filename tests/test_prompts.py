@@ -63,6 +63,13 @@ def test_a_broken_template_is_found_before_any_call(ask, server, name, old, new,
     assert not server.requests
 
 
+def test_an_emptied_template_is_refused(ask):
+    swarmlens.write_prompts("flag", "mine")
+    Path("mine/agent.txt").write_text("")
+    with pytest.raises(swarmlens.InputError, match="yields no text"):
+        ask(prompts="mine")
+
+
 def test_a_misnamed_template_is_not_ignored(ask):
     swarmlens.write_prompts("flag", "mine")
     Path("mine/agent.txt").rename("mine/agents.txt")

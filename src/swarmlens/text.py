@@ -50,7 +50,7 @@ def quote(value: object) -> str:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that text cannot act on the terminal that shows it."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+    return text.translate({ord(c): ascii(c)[1:-1] for c in set(text) if not c.isprintable() and c not in "\n\t"})
 
 
 def digest(value: object) -> bytes:

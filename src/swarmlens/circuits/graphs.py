@@ -19,6 +19,7 @@ from swarmlens.trials.streams import Stream
 GRAPHS = ("complete", "ring", "lattice", "small_world", "scale_free", "star")
 MAX_EDGE_LIST_BYTES = 20_000_000
 _FIELD = re.compile(r"""[^\s,;|"']+""")
+_COMMENT = re.compile(r"#(?![A-Z]+[!?/]).*")  # But not a spreadsheet's #REF! or #N/A.
 _NUMBER = re.compile(r"(-?[0-9]{1,9})(?:\.0*)?")
 
 
@@ -54,23 +55,30 @@ def edges_of(graph: Source, agents: int, degree: int, rewire: float, stream: Str
 
 def clean_edge_list(text: str, name: str) -> bytes:
     """An edge list in one spelling, so that the same graph has the same hash however it was saved."""
+    lines = [_FIELD.findall(_COMMENT.sub("", line).replace("{}", "")) for line in text.split("\n")]
     edges: set[tuple[int, int]] = set()
-    for number, line in enumerate(text.split("\n"), 1):
-        fields = _FIELD.findall(line.partition("#")[0].replace("{}", ""))
-        agents = [int(match[1]) for match in map(_NUMBER.fullmatch, fields) if match]
-        # A title or a header may stand above the edges, unless it could be a mistyped edge.
-        heading = not edges and (not agents or (len(fields) > 2 and not _NUMBER.fullmatch(fields[0])))
-        if not fields or heading:
+    for number, (fields, following) in enumerate(zip(lines, [*lines[1:], []], strict=True), 1):
+        agents = _agents(fields)
+        # Above the edges may stand a header, and a title. One with a number in it must stand apart from the edges,
+        # or it could be a mistyped edge.
+        title = len(agents) < len(fields) > 2 and not _agents(following)
+        if not fields or (not edges and (not agents or title)):
             continue
         where = f"graph {quote(name)}, line {number}"
         if len(fields) != 2 or len(agents) != 2 or min(agents) < 0:
-            raise InputError(f"{where}: expected two agent numbers (or # before a note), not {quote(line)}")
+            raise InputError(
+                f"{where}: expected just two agent numbers, not {quote(' '.join(fields))}; # starts a note"
+            )
         if agents[0] == agents[1]:
             raise InputError(f"{where}: agent {agents[0]} cannot talk to itself")
         edges.add((min(agents), max(agents)))
     if not edges:
         raise InputError(f"graph {quote(name)} has no edges; write two agent numbers on each line, such as 0,1")
     return "".join(f"{a} {b}\n" for a, b in sorted(edges)).encode()
+
+
+def _agents(fields: list[str]) -> list[int]:
+    return [int(match[1]) for match in map(_NUMBER.fullmatch, fields) if match]
 
 
 @lru_cache(maxsize=16)

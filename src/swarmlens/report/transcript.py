@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 from swarmlens.errors import InputError
@@ -28,26 +29,26 @@ def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: boo
         if trial.status == COMPLETE:
             record = study.game.record.model_validate_json(Ledger(database).record(trial.number))
             seated, _ = seat(condition, trial.seed, trial.number, Caller(journal, concurrency=1), may_compile=True)
-            lines = list(study.game.transcript(condition.settings, seated, record))
+            lines = study.game.transcript(condition.settings, seated, record)
         else:
             lines = [Line(f"step {p.step}, {p.kind}, agent {p.agent}", n, p) for n, p in enumerate(calls)]
 
     out = [f"Trial {trial.id}: {trial.status}", *([SIMULATED] if design.columns["simulated"] else [])]
     if call is None:
         out += [f"Settings: {_listed(design.columns)}", f"Measures: {_listed(trial.measures)}", ""]
-    elif not (lines := [line for line in lines if line.number == call]):
+    elif not (lines := list(islice((line for line in lines if line.number == call), 1))):
         raise InputError(f"trial {trial.id} has no entry #{call}; without --call, each entry is shown with its number")
+    pictures: dict[str, bytes] = {}
     for line in lines:
         out.append(line.text if line.number is None else f"#{line.number} {line.text}")
-        if line.place and (prompts or call is not None):
-            for made in calls[line.place]:
-                out += _call(made)
-            if not calls[line.place]:
-                out += _unsent(line, condition.prompts)
+        attempts = calls.get(line.place, []) if line.place else []
+        for made in attempts:
+            pictures |= made.pictures
+        if prompts or call is not None:
+            out += chain(*map(_call, attempts)) if attempts else _unsent(line, condition.prompts)
     if images:
         images.mkdir(parents=True, exist_ok=True)
-        shown = (made for line in lines if line.place for made in calls[line.place])
-        for name, png in {name: png for made in shown for name, png in made.pictures.items()}.items():
+        for name, png in pictures.items():
             (images / f"{Path(name).name}.png").write_bytes(png)
     return printable("\n".join(out)) + "\n"
 

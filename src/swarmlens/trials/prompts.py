@@ -55,6 +55,8 @@ class Prompts:
     def request(self, view: View, schema: str, problem: str | None = None) -> Request:
         """The request for a view. A corrective retry passes the `problem` with the last reply, never its text."""
         user = self._render(view.template, vars(view))
+        if not user:
+            raise InputError(f"prompt template {view.template} yields no text")
         if problem is not None:
             user += "\n\n" + self._render("retry.txt", {**vars(view), "problem": problem})
         return Request(self._render("system.txt", vars(view)), user, view.pictures, schema)

@@ -44,8 +44,8 @@ class Stream:
 
     def normals(self, positions: NDArray[np.integer]) -> NDArray[np.float64]:
         """Standard normal numbers, by Box and Muller's method."""
-        radius = np.sqrt(-2 * np.log1p(-self.uniforms(2 * positions)))
-        return np.asarray(radius * np.cos(2 * np.pi * self.uniforms(2 * positions + 1)))
+        distance, angle = self.uniforms(np.array([2 * positions, 2 * positions + 1]))
+        return np.asarray(np.sqrt(-2 * np.log1p(-distance)) * np.cos(2 * np.pi * angle))
 
     def permutation(self, size: int) -> NDArray[np.intp]:
         return np.argsort(self.uniforms(np.arange(size)), kind="stable")

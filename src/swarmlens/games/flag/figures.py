@@ -90,7 +90,8 @@ def _beliefs(samples: Sequence[FlagSample]) -> Plot:
     axes[len(shown)].set_ylabel("share of the group")
     caption = (
         "The first seed of the first, middle and last conditions. Above, each mark is an agent at the centre of its "
-        "crop, coloured by its final belief. Below, the shares of the truth and the main rival in that game."
+        "crop, coloured by its final belief. Below, the shares of the truth and the main rival in that game. "
+        "Under a manager, the marks are the last reports and the lines follow the manager."
     )
     return Plot("beliefs", "Who believes what", caption, figure)
 

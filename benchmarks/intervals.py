@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the true mean, beside plain Student's t.
 
-    python benchmarks/coverage.py
+    python benchmarks/intervals.py
 
 A simulated run of many seeds stands for the truth, and small studies are drawn from it.
 """
@@ -39,9 +39,7 @@ def main() -> None:
                 )
                 half = t.ppf(0.975, seeds - 1) * samples.std(axis=1, ddof=1) / np.sqrt(seeds)
                 plain.append(np.mean(abs(samples.mean(axis=1) - truth) <= half))
-            print(
-                f"{seeds} seeds, {name}: {min(ours):.1%} to {max(ours):.1%}; plain t {min(plain):.1%} to {max(plain):.1%}"
-            )
+            print(f"{seeds} seeds, {name}: {min(ours):.1%} to {max(ours):.1%}; t {min(plain):.1%} to {max(plain):.1%}")
 
 
 if __name__ == "__main__":
