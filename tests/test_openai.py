@@ -266,7 +266,7 @@ def test_pitfall_22_a_key_in_the_wrong_place_is_refused_and_not_repeated(ask, op
 
 def test_the_usual_key_goes_only_to_the_usual_endpoint_or_this_machine(ask, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setattr("swarmlens.models.openai.is_loopback", lambda endpoint: False)
+    monkeypatch.setattr("swarmlens.models.routes.http.is_loopback", lambda endpoint: False)
     ask()
     assert "Authorization" not in server.headers[-1]
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
@@ -275,7 +275,7 @@ def test_the_usual_key_goes_only_to_the_usual_endpoint_or_this_machine(ask, serv
 
 
 def test_openai_itself_needs_a_key_and_gets_the_newer_name_for_the_cap(ask, server, monkeypatch):
-    monkeypatch.setattr("swarmlens.models.openai._OFFICIAL", server.url)
+    monkeypatch.setattr("swarmlens.models.routes.openai.OpenAI.home", server.url)
     with pytest.raises(swarmlens.InputError, match="OPENAI_API_KEY is not set"):
         ask(base_url=None)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)

@@ -48,6 +48,11 @@ def quote(value: object) -> str:
     return shown if len(shown) <= 200 else f"{shown[:200]}...'"
 
 
+def brief(said: object) -> str:
+    """What a service said, on one short line. Services echo whole requests, images included, in their errors."""
+    return printable(" ".join(str(said)[:300].split()))
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that text cannot act on the terminal that shows it."""
     return text.translate({ord(c): ascii(c)[1:-1] for c in set(text) if not c.isprintable() and c not in "\n\t"})

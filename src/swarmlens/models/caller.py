@@ -8,7 +8,7 @@ from swarmlens.errors import CheckFailed, InputError, Stopped
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient, retrying
-from swarmlens.models.routes import Route, connect
+from swarmlens.models.routes import Route, route_of
 from swarmlens.store.journal import Address, Call, Journal, Reply
 from swarmlens.text import digest
 
@@ -39,11 +39,12 @@ class Caller:
     def in_flight(self) -> int:
         return len(self._in_flight)
 
-    def connect(self, model: Model, moved: bool) -> None:
+    async def connect(self, model: Model, moved: bool) -> None:
         """Allow calls to a model. A name stands for one deployment, so a new endpoint needs the user's word."""
         if digest(model.identity) in self._routes:
             return
-        route = self._routes[digest(model.identity)] = connect(model)
+        route = self._routes[digest(model.identity)] = route_of(model)
+        await route.open()
         known = self._journal.last_endpoint(model.name)
         if known not in (None, route.endpoint) and not moved:
             raise InputError(

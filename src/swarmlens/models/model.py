@@ -1,18 +1,20 @@
 """A language model as a study states it: a route, where it is served, and how it is sampled."""
 
+import json
 import re
 from functools import cached_property
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeFloat, field_validator
 
 from swarmlens.errors import InputError
 
 # Everything else about a model (endpoint, key, timeout) changes no answer, so it is no part of a call's key.
-SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort", "send_schema", "send_seed", "extra")
+SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort", "send_schema", "send_seed", "host", "extra")
 
-_RESERVED = ("model", "messages", "response_format", "stream", "n", "seed", "max_completion_tokens", *SAMPLING)
+# These would change the shape of the reply, or raise its cost past the token cap.
+_RESERVED = {"stream", "n", "best_of", "candidateCount", "candidate_count", "max_completion_tokens", "max_tokens"}
 
 
 class Model(BaseModel):
@@ -24,6 +26,10 @@ class Model(BaseModel):
     key_env: str | None = None
     timeout: float = Field(default=600, gt=0)
     cap_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    context: int | None = Field(default=None, ge=1)
+    batch_calls: int | None = Field(default=None, ge=1)
+    price: tuple[NonNegativeFloat, ...] | None = Field(default=None, min_length=2, max_length=4)
+    """Dollars per million tokens: input, output, and optionally cache reads and cache writes."""
 
     temperature: float | None = Field(default=None, ge=0)
     top_p: float | None = Field(default=None, gt=0, le=1)
@@ -31,6 +37,7 @@ class Model(BaseModel):
     reasoning_effort: str | None = None
     send_schema: bool = True
     send_seed: bool = False
+    host: str | None = None
     extra: dict[str, JsonValue] = Field(default_factory=dict)
 
     @field_validator("base_url")
@@ -48,11 +55,11 @@ class Model(BaseModel):
     @field_validator("extra")
     @classmethod
     def _adds_only(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        for name in extra:
-            if name in _RESERVED:
-                raise InputError(f"extra cannot set {name!r}, which SwarmLens manages; see docs/models.md")
-            if re.search(r"api.?key|authorization", name, re.IGNORECASE):
-                raise InputError(f"extra is stored with the results, so it cannot hold {name!r}; use key_env")
+        config = extra.get("generationConfig")
+        for name in _RESERVED & {*extra, *(config if isinstance(config, dict) else ())}:
+            raise InputError(f"extra cannot set {name!r}, which SwarmLens manages")
+        if found := re.search(r'"([\w-]*(?:api.?key|authorization)[\w-]*)":', json.dumps(extra), re.IGNORECASE):
+            raise InputError(f"extra is stored with the results, so it cannot hold {found[1]!r}; use key_env")
         return extra
 
     @cached_property

@@ -12,10 +12,16 @@ _backoff = wait_random_exponential(multiplier=0.5, max=30)
 class Transient(Exception):
     """A failure that waiting may cure. It is retried and never becomes an outcome."""
 
-    def __init__(self, message: str, wait: float = 0, *, reached: bool = True) -> None:
+    def __init__(
+        self, message: str, wait: float = 0, *, reached: bool = True, throttled: bool = False, billable: bool = False
+    ) -> None:
         super().__init__(message)
         self.wait = wait
         self.reached = reached
+        self.throttled = throttled
+        """Whether the service wants fewer requests."""
+        self.billable = billable
+        """Whether the model may have run, so that the attempt may be charged for."""
 
 
 def retrying(has_answered: bool) -> AsyncRetrying:

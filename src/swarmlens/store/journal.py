@@ -20,11 +20,29 @@ class Address(NamedTuple):
     attempt: int
 
 
+class Usage(NamedTuple):
+    """Tokens, in buckets that do not overlap. Output includes reasoning."""
+
+    input: float
+    cache_read: float
+    cache_write: float
+    output: float
+
+    @property
+    def prompt(self) -> float:
+        return self.input + self.cache_read + self.cache_write
+
+
 class Reply(NamedTuple):
     text: str
     ending: Ending
     response: str
-    """The service's whole response, with its usage and the name of the model that answered."""
+    """The service's whole response. The fields below are read from it when it arrives, and go into its bill."""
+    served_by: str = ""
+    usage: Usage | None = None
+    """None when the service reports none, which means unknown and not zero."""
+    charged: float | None = None
+    """Dollars, if the service says."""
 
 
 class Call(NamedTuple):

@@ -69,7 +69,7 @@ class _Run:
 
     async def complete(self, heading: Heading) -> None:
         try:
-            self._connect()
+            await self._connect()
             self._ledger.plan(heading, {c.id: c.store(self._database) for c in self._conditions}, self._seeds)
             await self._play_all(self._jobs())
         finally:
@@ -82,13 +82,13 @@ class _Run:
                 if not self._caller.sent:
                     self._ledger.forget_unplayed(condition.id for condition in self._conditions)
 
-    def _connect(self) -> None:
+    async def _connect(self) -> None:
         """Check the key and endpoint of each model that has work left. A finished study needs neither."""
         for condition in self._conditions:
             if condition.models:
                 done = {trial.seed for trial in self._ledger.trials(condition.id) if trial.status == COMPLETE}
                 for model in condition.models if not done.issuperset(self._seeds) else ():
-                    self._caller.connect(model, self._manner.moved)
+                    await self._caller.connect(model, self._manner.moved)
 
     def _jobs(self) -> list[_Job]:
         jobs = []

@@ -8,7 +8,7 @@ from typing import Any
 
 from swarmlens.errors import InputError
 from swarmlens.models.model import Model
-from swarmlens.models.routes import ROUTES
+from swarmlens.models.routes import ROUTES, route_class
 from swarmlens.studies.condition import SIMULATED, AnyGame
 from swarmlens.studies.validation import validate
 from swarmlens.text import fold, pick, quote, unknown
@@ -72,10 +72,10 @@ def _resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set
     if fold(prefix) not in ROUTES or not served.strip():
         if name in declared and route == name:
             raise InputError(f'model {quote(name)} needs a route, such as route = "openai:{name}"')
-        routed = [f"{known}:{served.strip() or (prefix if fold(prefix) not in ROUTES else 'NAME')}" for known in ROUTES]
+        routed = [f"{known}:{served.strip() or 'NAME'}" for known in ROUTES] if ":" in route else [f"openai:{route}"]
         raise unknown("model", route, [*routed, *simulated, *sorted(declared - {name})])
     spelled = f"{fold(prefix)}:{served.strip()}"
-    stated: dict[str, Any] = {"max_tokens": game.token_cap, "extra": {}}
+    stated: dict[str, Any] = route_class(spelled).defaults(spelled, game.token_cap)
     for key, value in [*((k, v) for k, v in options.items() if not model_of(k)), *own.items()]:
         _apply(stated, key, value)
     return validate(Model, {**stated, "name": spelled if route == name else name, "route": spelled})

@@ -1,0 +1,28 @@
+"""The routes, one file each. They are imported on use, so a simulated study loads no HTTP library."""
+
+from importlib import import_module
+
+from swarmlens.models.model import Model
+from swarmlens.models.routes.base import Route
+
+__all__ = ["ROUTES", "Route", "route_class", "route_of"]
+
+ROUTES = {
+    "openai": "OpenAI",
+    "anthropic": "Anthropic",
+    "gemini": "Gemini",
+    "openrouter": "OpenRouter",
+    "ollama": "Ollama",
+    "command": "Command",
+    "hf": "HuggingFace",
+}
+
+
+def route_class(route: str) -> type[Route]:
+    prefix = route.partition(":")[0]
+    found: type[Route] = getattr(import_module(f"{__name__}.{prefix}"), ROUTES[prefix])
+    return found
+
+
+def route_of(model: Model) -> Route:
+    return route_class(model.route)(model)

@@ -1,0 +1,47 @@
+"""`openrouter:` OpenRouter, held to one host, since hosts differ in quantisation and in what they honour."""
+
+from typing import Any
+
+from swarmlens.models.routes.base import Json
+from swarmlens.models.routes.http import HTTP_OPTIONS
+from swarmlens.models.routes.openai import OpenAI
+from swarmlens.store.journal import Reply
+from swarmlens.text import brief
+
+_AT = " at "
+
+
+class OpenRouter(OpenAI):
+    options = (*HTTP_OPTIONS, "send_seed", "host")
+    home = "https://openrouter.ai/api/v1"
+    provider = "openrouter"
+    key_variable = "OPENROUTER_API_KEY"
+    url_variable = ""
+
+    _first_host: str | None = None
+    """Unless the study names a host, the first to answer keeps the model. Empty if the service names none."""
+
+    def stated(self, seed: int) -> Json:
+        host = self.model.host or self._first_host
+        return super().stated(seed) | {
+            "reasoning_effort": None,
+            "reasoning": {"effort": self.model.reasoning_effort},
+            "provider": {"order": [host] if host else None, "allow_fallbacks": False, "require_parameters": True},
+            "plugins": [{"id": "context-compression", "enabled": False}],
+        }
+
+    def reply(self, body: Any, response: str) -> Reply:
+        reply = super().reply(body, response)
+        host = _AT + brief(body["provider"]) if body.get("provider") else ""
+        charged = body["usage"].get("cost") if reply.usage else None
+        # With the user's own key for the host, the cost is only OpenRouter's fee.
+        known = type(charged) in (int, float) and 0 <= charged < 1e6 and not body["usage"].get("is_byok")  # type: ignore[operator]
+        return reply._replace(served_by=reply.served_by + host, charged=charged if known else None)
+
+    def answered_by(self, server: str) -> None:
+        if self._first_host is None:
+            self._first_host = server.partition(_AT)[2]
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return not self.model.host and self._first_host is None
