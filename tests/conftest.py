@@ -1,12 +1,16 @@
 import itertools
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 
 import pytest
 from hypothesis import settings as hypothesis_settings
+from services import Services
 from standin import StandIn
 
 import swarmlens
+from swarmlens.api import RunOptions
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -14,12 +18,32 @@ hypothesis_settings.load_profile("seeded")
 COMMAND = [sys.executable, "-m", "swarmlens"]
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@contextmanager
+def start(arguments):
+    """Run the command in the background. It is killed if a test fails while it runs."""
+    with subprocess.Popen(
+        [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as child:
+        try:
+            yield child
+            child.wait(60)
+        finally:
+            child.kill()
+
+
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     """Each test works in its own folder, and cannot use the developer's key or endpoint."""
     monkeypatch.chdir(tmp_path)
-    for variable in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
-        monkeypatch.delenv(variable, raising=False)
+    for maker, setting in itertools.product(("OPENAI", "ANTHROPIC", "GEMINI", "OPENROUTER"), ("API_KEY", "BASE_URL")):
+        monkeypatch.delenv(f"{maker}_{setting}", raising=False)
 
 
 @pytest.fixture
@@ -33,10 +57,10 @@ def simulate():
     """Run the Flag Game into a new folder. Keywords that are not options of `run` are settings."""
     folders = itertools.count()
 
-    def run(study="flag", *, seeds="0", out=None, model=(), base_url=None, concurrency=32, engine="auto", **settings):
-        options = {"model": model, "base_url": base_url, "concurrency": concurrency, "engine": engine}
-        out = out or f"run{next(folders)}"
-        return swarmlens.run(study, settings=settings, seeds=seeds, out=out, report=False, progress=False, **options)
+    def run(study="flag", **settings):
+        options = {name: settings.pop(name) for name in RunOptions.__annotations__ if name in settings}
+        defaults = {"seeds": "0", "out": f"run{next(folders)}", "report": False, "progress": False}
+        return swarmlens.run(study, settings=settings, **defaults | options)
 
     return run
 
@@ -54,9 +78,39 @@ def ask(simulate, server):
 
 
 @pytest.fixture
+def services():
+    with Services() as server:
+        yield server
+
+
+@pytest.fixture
+def via(simulate, services):
+    """Like `ask`, on any route. One seed is 20 calls."""
+
+    def run(route, **options):
+        return simulate(
+            **{"model": f"{route}:m", "base_url": services.base(route), "agents": 4, "rounds": 2, **options}
+        )
+
+    return run
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("swarmlens.models.retries._backoff", lambda state: 0)
+
+
+@pytest.fixture
 def cli():
     def run(*arguments, status=0, **options):
-        done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **options,
+        )
         assert done.returncode == status, done.stderr
         return done
 

@@ -77,10 +77,13 @@ class StandIn:
         self._thread.join()
         self._loop.close()
 
-    async def _start(self):
+    def application(self):
         app = web.Application(client_max_size=2**24)
         app.add_routes([web.post("/v1/chat/completions", self._complete), web.get("/v1/models", self._models)])
-        self._runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
+        return app
+
+    async def _start(self):
+        self._runner = web.AppRunner(self.application(), shutdown_timeout=0.1, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"

@@ -68,7 +68,10 @@ def test_the_command_line_answers_a_mistake_with_one_line_and_status_2(cli, argu
         ({"uptake": "nan"}, "finite"),
         ({"temperature": -1}, "greater than or equal to 0"),
         ({"extra": {"n": 2}}, "extra cannot set 'n'"),
-        ({"protocol": "manager", "graph": "ring"}, "pairwise only"),
+        ({"protocol": "manager", "graph": "ring"}, "applies only to protocol=pairwise"),
+        ({"graph": "ring", "degree": [2, 6]}, "degree would have no effect"),
+        ({"prompts": "~nobody-by-this-name/x"}, "neither"),
+        ({"models.stand-in.temperature": 1}, "does not play"),
         ({"graph": "small_world"}, "needs at least 5 agents"),
         ({"prompts": "nowhere"}, "neither 'default' nor a folder"),
         ({"seeds": "9-3"}, "cannot read the seeds"),
@@ -100,6 +103,10 @@ def test_a_mistake_is_found_before_any_call(ask, server, options, message):
         ('game = "flag"\nmodel = "fsat"\n[models.fast]\nroute = "openai:m"', "the nearest is 'fast'"),
         ('game = "flag"\n[models.fast]\nroute = "openai:m"', 'model = "fast"'),
         ('game = "flag"\nmodel = "openai:m"\n[models."openai:n"]\ntemperature = 1', "openai:n"),
+        (
+            'game = "flag"\nmodel = "openai:m"\n[[cases]]\nbase_url = "http://127.0.0.1:1"\n[[cases]]\nbase_url = "http://127.0.0.1:2"',
+            "reached in two ways",
+        ),
         ("", "no game is named"),
         pytest.param("a = " + "[" * 50_000, "nested too deeply", id="deep"),
         pytest.param("#" * 1_000_001, "limit of 1 MB", id="large"),
@@ -109,6 +116,26 @@ def test_a_broken_study_file(simulate, text, message):
     Path("study.toml").write_text(text)
     with pytest.raises(swarmlens.InputError, match=re.escape(message)):
         simulate("study.toml")
+
+
+def test_a_mistyped_table_of_options_is_not_ignored_when_the_model_is_given(ask):
+    Path("study.toml").write_text('game = "flag"\n[models.stand-in]\ntemperature = 0.2')
+    with pytest.raises(swarmlens.InputError, match="'stand-in', which does not play"):
+        ask("study.toml")
+
+
+def test_a_setting_is_swept_only_where_it_has_an_effect(simulate):
+    summary = simulate(protocol=["pairwise", "manager"], graph=["ring", "scale_free"], degree=[2, 6]).summary
+    assert summary.select("protocol", "graph", "degree").rows() == [
+        ("pairwise", "ring", 4),
+        ("pairwise", "scale_free", 2),
+        ("pairwise", "scale_free", 6),
+        ("manager", "complete", 4),
+    ]
+
+
+def test_float_noise_in_a_setting_is_dropped(simulate):
+    assert simulate(uptake=np.linspace(0, 1, 6)).summary["uptake"].to_list() == [0, 0.2, 0.4, 0.6, 0.8, 1]
 
 
 def test_a_study_file_saved_on_windows_in_capitals_is_the_same_study(simulate):

@@ -6,14 +6,13 @@ import json
 import os
 import signal
 import sqlite3
-import subprocess
 import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from conftest import COMMAND
+from conftest import start, wait_until
 from standin import StandIn, answer, by_request, failure, fields_of, text_of
 
 import swarmlens
@@ -23,13 +22,6 @@ def counter():
     """A model that ignores its request and never repeats itself."""
     count = itertools.count()
     return lambda body: answer(body, fields_of(body)["country"]["enum"][(n := next(count)) % 28], f"reply {n}")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def hold_after(server, count):
@@ -50,10 +42,6 @@ def command(server, *more):
     """A study of 100 calls."""
     settings = ["--set", "agents=4", "--set", "rounds=2", "--set", "bandwidth=3", "--seeds", "0-4", "--no-report"]
     return ["run", "flag", "--model", "openai:stand-in", "--base-url", server.url, *settings, "--out", "study", *more]
-
-
-def start(arguments):
-    return subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def test_pitfall_1_eight_agents_with_one_prompt_get_eight_answers_and_keep_them(ask, server):
@@ -129,10 +117,22 @@ def test_a_polite_stop_saves_the_replies_in_flight(server, cli, stop):
         child.send_signal(stop)
         assert any("Waiting for 4 replies" in line for line in child.stderr)
         release.set()
-        assert "run the same command to continue" in child.stderr.read()
+        assert "running it again continues" in child.stderr.read()
     assert (child.returncode, len(server.requests)) == (3, 41)
+    assert sum(swarmlens.show("study", str(seed), prompts=True).count("--- reply") for seed in range(5)) == 41
     cli(*command(server))
     assert len(server.requests) == 100
+
+
+def test_replies_in_flight_are_saved_although_nobody_reads_the_progress(server, cli):
+    release = hold_after(server, 0)
+    with start(command(server, "--concurrency", "4")) as child:
+        wait_until(lambda: len(server.requests) == 4)
+        child.stderr.close()
+        child.send_signal(signal.SIGINT)
+        time.sleep(0.5)
+        release.set()
+    assert swarmlens.load("study").table("spending")["replies"][0] == len(server.requests)
 
 
 def test_a_second_interrupt_abandons_the_replies_in_flight(server):
@@ -201,11 +201,11 @@ def test_pitfall_15_only_what_a_model_sees_makes_a_new_call(ask, server):
     assert all("Inform another" in text_of(body) for body in server.requests)
 
 
-def test_pitfall_15_a_new_measure_needs_no_call(ask, server):
-    server.reply = lambda body: answer(body, "Peru")
-    results = ask(seeds="0-2")
-    records = [results.record(trial) for trial in results.trials["trial"]]
-    assert [len(set(record.final)) for record in records] == [1, 1, 1]
+def test_pitfall_15_a_measure_that_is_newer_than_the_trials_needs_no_call(ask, server):
+    expected = ask(seeds="0-2", out="study").summary
+    with closing(sqlite3.connect("study/swarmlens.db")) as database, database:
+        database.execute("UPDATE trials SET measures = json_remove(measures, '$.rival_share')")
+    assert ask(seeds="0-2", out="study").summary.equals(expected)
     assert len(server.requests) == 60
 
 
@@ -226,9 +226,9 @@ def test_pitfall_15_keys_and_ids_are_frozen(ask, simulate):
 def test_a_known_name_at_a_new_endpoint_needs_the_users_word(ask, server):
     ask(out="study")
     with StandIn() as other:
-        assert ask(base_url=other.url, out="study").trials.height == 1
-        with pytest.raises(swarmlens.InputError, match="--moved"):
-            ask(base_url=other.url, seeds="0-1", out="study")
+        for seeds in ("0", "0-1"):
+            with pytest.raises(swarmlens.InputError, match="--moved"):
+                ask(base_url=other.url, seeds=seeds, out="study")
         options = {"base_url": other.url, "seeds": "0-1", "out": "study", "report": False}
         swarmlens.run("flag", model="openai:stand-in", settings={"agents": 4, "rounds": 2}, moved=True, **options)
         assert len(other.requests) == 20

@@ -74,7 +74,7 @@ def test_a_real_model_plays_every_protocol_and_its_games_replay(ollama, cli):
     command += [word for setting in settings for word in ("--set", setting)]
     rows = json.loads(cli(*command).stdout)
     assert [(row["trials"], row["simulated"]) for row in rows] == [(1, False)] * 3
-    assert all(row["invalid_rate"] < 0.5 and row["unreadable_replies"] == 0 for row in rows)
+    assert all(row["invalid_rate"] < 0.5 and row["invalid_replies"] == 0 for row in rows)
     assert "0 to play" in cli(*command).stderr
     assert swarmlens.replay("study") == 3
     assert '"model":"smol"' in swarmlens.show("study", f"{rows[0]['condition']}-0", call=0)

@@ -21,11 +21,6 @@ from swarmlens.trials.settings import Source
 KEY = "FAKE-KEY-123"
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr("swarmlens.models.retries._backoff", lambda state: 0)
-
-
 def test_each_agent_is_sent_its_own_crop_as_a_png(ask, server):
     results = ask(protocol="manager", agents=6, rounds=1, concurrency=1, country="Sudan")
     pool = pool_of(Source("standard"))
@@ -118,6 +113,12 @@ def test_options_can_be_swept_and_unset(cli, server):
     sent = {(body.get("temperature", "absent"), body.get("max_tokens"), body["top_k"]) for body in server.requests}
     assert sent == {(0, None, 5), ("absent", None, 5)}
     assert swarmlens.load("runs/flag").summary["temperature"].to_list() == [0, None]
+
+
+def test_a_field_of_extra_adds_to_a_models_own_table(ask, server):
+    Path("study.toml").write_text('game = "flag"\n[models."openai:stand-in"]\nextra = { min_p = 0.1, top_k = 1 }')
+    ask("study.toml", **{"extra.top_k": [5, 50]})
+    assert {(body["min_p"], body["top_k"]) for body in server.requests} == {(0.1, 5), (0.1, 50)}
 
 
 def test_pitfall_12_seeds_are_distinct_and_a_sent_seed_differs_for_each_call(ask, server):
@@ -279,7 +280,7 @@ def test_openai_itself_needs_a_key_and_gets_the_newer_name_for_the_cap(ask, serv
     with pytest.raises(swarmlens.InputError, match="OPENAI_API_KEY is not set"):
         ask(base_url=None)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    ask(base_url=None)
+    ask(base_url=None, yes=True)
     assert {(body["max_completion_tokens"], body.get("max_tokens")) for body in server.requests} == {(4000, None)}
 
 

@@ -50,6 +50,7 @@ def test_saving_a_template_on_windows_is_not_an_edit(ask, server):
         ("agent.txt", "{% endfor %}", "", "agent.txt, line"),
         ("agent.txt", "{{ message }}", "{{ message.author }}", "no attribute 'author'"),
         ("retry.txt", "{{ problem }}", "{{ problme }}", "'problme' is undefined"),
+        ("system.txt", "You are", "{{ countries | random }}", "No filter named 'random'"),
         ("system.txt", "You are", "{{ truth }}", "'truth' is undefined"),
         ("system.txt", "You are", "{{ countries.__class__.__mro__ }}", "unsafe"),
         ("system.txt", "You are", "{% include 'system.txt' %}", "recursion"),

@@ -6,7 +6,7 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from standin import answer, by_request, completion, number_of, text_of
+from standin import answer, by_request, completion, failure, number_of, text_of
 
 import swarmlens
 from swarmlens.games.flag.pool import pool_of
@@ -76,7 +76,7 @@ def test_no_part_of_a_reply_is_an_answer(data):
 def test_an_unreadable_reply_is_corrected(ask, server):
     server.reply = lambda body: answer(body, "France") if "could not be used" in text_of(body) else '{"country":"Gaul"}'
     row = ask(country="France").trials.row(0, named=True)
-    assert (row["accuracy"], row["invalid_rate"], row["unreadable_replies"], row["calls"]) == (1, 0, 20, 40)
+    assert (row["accuracy"], row["invalid_rate"], row["invalid_replies"], row["calls"]) == (1, 0, 20, 40)
 
 
 def test_pitfall_2_unreadable_answers_are_counted_for_each_condition_and_keep_their_text(ask, server):
@@ -91,7 +91,7 @@ def test_pitfall_2_unreadable_answers_are_counted_for_each_condition_and_keep_th
     assert bad["accuracy"] == pytest.approx(1 - bad["final_invalid_rate"])
     assert (bad["wrong_consensus"], good["invalid_rate"], good["accuracy"]) == (0, 0, 1)
     assert "invalid_rate" in results.text()
-    assert "unreadable_replies" in results.text()
+    assert "invalid_replies" in results.text()
     worst = results.trials.sort("invalid_rate")["trial"][-1]
     assert "--- reply (finished)\nVerdikt: France" in swarmlens.show(results.folder, worst, prompts=True)
 
@@ -101,7 +101,7 @@ def test_pitfall_2_unreadable_answers_are_counted_for_each_condition_and_keep_th
     [
         (completion(None, "length"), "cut_off_replies"),
         (completion('{"country":"France"}', "length"), "cut_off_replies"),
-        (completion('{"country":"France"}', "some_new_ending"), "cut_off_replies"),
+        (completion('{"country":"France"}', "MAX_TOKENS"), "cut_off_replies"),
         (completion('{"country":"France"}', "content_filter"), "refused_replies"),
         (completion(None, refusal="I cannot help."), "refused_replies"),
     ],
@@ -132,6 +132,18 @@ def test_pitfall_5_only_the_public_fields_reach_another_agent(ask, server, proto
     sent = json.dumps(server.requests)
     assert "CANARY" not in sent
     assert ("PUBLIC" in sent) == delivered
+
+
+def test_a_whole_valid_answer_stands_whatever_a_server_calls_its_ending(ask, server):
+    server.reply = lambda body: completion('{"country":"France"}', "END_OF_TURN")
+    assert ask(country="France").summary["accuracy"][0] == 1
+
+
+def test_a_prompt_that_a_filter_rejects_is_a_refusal_and_blocks_nothing(ask, server):
+    server.reply = lambda body: (
+        failure(400, "No.", code="content_filter") if "Tell another" in text_of(body) else by_request(body)
+    )
+    assert ask().summary.select("refused_replies", "answered_replies").row(0) == (8, 12)
 
 
 def test_a_reason_that_was_not_asked_for_is_not_delivered(ask, server):

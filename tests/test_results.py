@@ -13,6 +13,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from PIL import Image
+from standin import StandIn
 
 import swarmlens
 
@@ -91,7 +92,10 @@ def test_another_model_adds_rows_and_only_simulated_rows_are_marked(simulate, as
     assert results.summary.select("model", "simulated").rows() == [("sim:bounded", True), ("openai:stand-in", False)]
     rows = results.text().splitlines()[2:4]
     assert ["SIMULATED" in row for row in rows] == [True, False]
-    assert "SIMULATED" in results.figures()["accuracy"].get_suptitle()
+    figure = results.figures()["accuracy"]
+    assert "SIMULATED AGENTS where shaded" in figure.get_suptitle()
+    assert [band.get_x() for band in figure.axes[0].patches] == [-0.5]
+    assert figure._repr_png_().startswith(b"\x89PNG")
     assert "SIMULATED" not in ask().text() + ask().figures()["accuracy"].get_suptitle()
 
 
@@ -117,6 +121,36 @@ def test_compare_matches_like_with_like_and_names_what_else_differs(simulate):
         "model", "sim:bayes"
     )
     assert models.select("agents", "also_differs").rows() == [(4, ""), (8, "")]
+
+
+def test_compare_says_which_of_several_baselines_a_row_is_against(simulate):
+    rows = simulate("flag-protocols", b_agents=4, seeds="0-2").compare("protocol", "manager")
+    assert rows["baseline_has"].to_list() == ["model_manager=sim:bounded", "model_manager=sim:reasoner"] * 2
+
+
+def test_compare_by_one_models_option_holds_the_others_fixed(ask):
+    sweep = {"models.openai:x.temperature": [0, 1], "models.openai:y.temperature": [0, 1]}
+    rows = ask(model=["a=openai:x", "b=openai:y"], b_agents=2, protocol="manager", **sweep).compare("temperature", 0)
+    assert rows.select("temperature_b", "also_differs", "baseline_has").rows() == [(0, "", ""), (1, "", "")]
+
+
+def test_compare_never_takes_two_deployments_for_one(ask):
+    ask(out="here")
+    with StandIn() as other:
+        ask(base_url=other.url, memory=2, out="there")
+        assert (
+            "endpoint of openai:stand-in"
+            in swarmlens.compare("here", "there", by="memory", baseline=8)["also_differs"][0]
+        )
+        ask(base_url=other.url, seeds="1", out="there")
+    with pytest.raises(swarmlens.InputError, match="cannot be pooled"):
+        swarmlens.compare("here", "there", by="memory", baseline=8)
+
+
+def test_results_do_not_change_when_their_folder_grows(simulate):
+    before = simulate(seeds="0-4", out="study")
+    simulate(seeds="0-9", out="study")
+    assert before.summary["trials"][0] == 5
 
 
 def test_compare_without_shared_seeds_gives_no_number(simulate):

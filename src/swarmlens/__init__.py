@@ -4,13 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from swarmlens.catalog import list_studies, study_text
-from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError
+from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError, Unconfirmed
 
 if TYPE_CHECKING:
     from swarmlens.api import (
+        Estimate,
         Results,
         compare,
         compare_text,
+        estimate,
         load,
         replay,
         run,
@@ -22,12 +24,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CheckFailed",
+    "Estimate",
     "InputError",
     "Results",
     "Stopped",
     "SwarmLensError",
+    "Unconfirmed",
     "compare",
     "compare_text",
+    "estimate",
     "list_studies",
     "load",
     "replay",

@@ -1,6 +1,7 @@
 """The Python API. It resolves the names of games, studies and models, and passes objects down."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -8,19 +9,24 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from swarmlens.blocking import block_on
 from swarmlens.catalog import GAMES, STUDIES
-from swarmlens.errors import InputError
+from swarmlens.errors import InputError, Stopped, Unconfirmed
+from swarmlens.report.estimate import Estimate as Estimate
+from swarmlens.report.listing import Format
 from swarmlens.report.page import write_page
-from swarmlens.report.results import Format, comparison
 from swarmlens.report.results import Results as Results
+from swarmlens.report.results import comparison
 from swarmlens.report.transcript import show_trial
 from swarmlens.store.ledger import Heading
 from swarmlens.studies.condition import AnyGame
+from swarmlens.studies.forecast import Forecast, forecast_of
+from swarmlens.studies.plan import Plan
+from swarmlens.studies.progress import Progress
 from swarmlens.studies.replay import replay_study
 from swarmlens.studies.runner import Manner, run_study
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.studies.study import Seeds, as_list, as_sweep, parse_seeds, read_study
 from swarmlens.studies.sweep import conditions_of
-from swarmlens.text import pick, quote
+from swarmlens.text import path_of, pick, quote, unknown
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,67 +34,145 @@ if TYPE_CHECKING:
 PathArg = str | PathLike[str]
 
 
-async def run_async(
-    study: PathArg,
-    *,
-    model: str | Iterable[str] = (),
-    base_url: str | None = None,
-    settings: Mapping[str, Any] | None = None,
-    seeds: Seeds | None = None,
-    out: PathArg | None = None,
-    concurrency: int = 32,
-    engine: Literal["auto", "live"] = "auto",
-    moved: bool = False,
-    report: bool = True,
-    progress: bool = True,
-) -> Results:
-    """Play whatever the folder `out` lacks of a study, and return all of the folder's results.
-
-    study: a game, a built-in study or a TOML file.
-    model: `[ROLE=]MODEL`, or several to sweep.
-    settings: values that replace the study's. A list sweeps a setting.
-    seeds: a range, a list, or text such as "0-39".
-    out: by default, `runs/` and the study's name.
-    concurrency: the most calls in flight at once.
-    engine: "live" plays simulated agents one question at a time, as real ones are played. Results are the same.
-    moved: confirms that a model at a new endpoint is the one that this folder has already called.
-
-    Bad input raises `InputError` before any call. `Stopped` means that running again will continue.
-    """
-    path = Path(study).expanduser()
-    is_file = str(study) not in STUDIES and (path.suffix.lower() == ".toml" or path.is_file())
-    stated = read_study(path if is_file else STUDIES[pick("study", study, STUDIES)])
-    game = _game(stated.game)
-    changes = as_sweep({**(settings or {}), **({} if base_url is None else {"base_url": base_url})})
-    played = stated.seeds if seeds is None else parse_seeds(seeds)
-    conditions = conditions_of(game, stated, as_list(model), changes)
-    manner = Manner(concurrency, pick("engine", engine, ("auto", "live")) == "auto", moved, progress)
-    folder = Path("runs", stated.name) if out is None else Path(out).expanduser()
-    await run_study(folder, Heading(game.name, stated.name, stated.description), conditions, played, manner)
-    if report:
-        manner.say(f"Report: {write_report(folder)}")
-    return load(folder)
+MAX_CONCURRENCY = 4_096
 
 
-class _Options(TypedDict, total=False):
+class StudyOptions(TypedDict, total=False):
+    """What is played, and at what price. These are the keywords of both `run` and `estimate`."""
+
     model: str | Iterable[str]
     base_url: str | None
     settings: Mapping[str, Any] | None
     seeds: Seeds | None
     out: PathArg | None
+    price: str | Sequence[float] | None
+    max_cost: float | None
+    batch: bool
+
+
+class RunOptions(StudyOptions, total=False):
+    pilot: int | None
+    yes: bool
     concurrency: int
     engine: Literal["auto", "live"]
     moved: bool
+    keep_going: bool
+    resubmit: bool
     report: bool
     progress: bool
 
 
-def run(study: PathArg, **options: Unpack[_Options]) -> Results:
-    """`run_async` as a blocking call, with the same options. It also works inside a running event loop.
+def run(study: PathArg, **options: Unpack[RunOptions]) -> Results:
+    """Play whatever a study's folder lacks, and return all of the folder's results. Works inside a running event loop.
 
-    An interrupt waits for the replies in flight and then raises `KeyboardInterrupt`. A second one abandons them.
+    study: a game, a built-in study or a TOML file.
+    model: `[ROLE=]MODEL`, or several to sweep.
+    base_url: the models' endpoint.
+    settings: values that replace the study's. A list sweeps a setting.
+    seeds: a range, a list, or text such as "0-39".
+    out: the folder; by default, `runs/` and the study's name.
+    price: dollars per million tokens, in and out.
+    max_cost: the most dollars that the folder may ever have spent.
+    batch: use the half-price batch services.
+    pilot: play only this many leading seeds.
+    yes: allow a paid study to start with no cap.
+    concurrency: the most calls in flight at once; 32 by default.
+    engine: "live" plays simulated agents one question at a time, as real ones are played. Results are the same.
+    moved: confirms that a model at a new endpoint is the one that this folder has already called.
+    keep_going: do not stop when most questions go unanswered.
+    resubmit: give up as lost the batches that earlier runs left open.
+    report, progress: both on by default.
+
+    Bad input raises `InputError` before any call. `Stopped` means that running again will continue. An interrupt waits
+    for the replies in flight and then raises `KeyboardInterrupt`; a second one abandons them.
     """
     return block_on(run_async(study, **options))
+
+
+async def run_async(study: PathArg, **options: Unpack[RunOptions]) -> Results:
+    """`run`, for async programs."""
+    _check_keywords(options, RunOptions)
+    manner, plan = _manner(options), _plan(study, options)
+    pilot = options.get("pilot")
+    if pilot is not None and pilot < 1:
+        raise InputError(f"--pilot takes a number of seeds from 1, not {pilot}")
+    plan.seeds = plan.seeds[:pilot]
+    forecast = None
+    if any(service.paid for service in plan.services.values()):
+        forecast = await forecast_of(plan)
+        _confirm(forecast, manner, options.get("yes", False))
+    try:
+        await run_study(plan, forecast, manner)
+    except Stopped as stop:
+        with suppress(InputError):  # What stopped the run may be a disk that can no longer be read.
+            stop.results = _conclude(plan, manner, options.get("report", True))
+        raise
+    return _conclude(plan, manner, options.get("report", True))
+
+
+def estimate(study: PathArg, **options: Unpack[StudyOptions]) -> Estimate:
+    """A dry run: the calls and dollars that `run` would need, less what is stored. Sends and writes nothing."""
+    _check_keywords(options, StudyOptions)
+    return Estimate(block_on(forecast_of(_plan(study, options))))
+
+
+def _check_keywords(options: Mapping[str, object], known: type) -> None:
+    for keyword in options.keys() - known.__annotations__.keys():
+        raise InputError(
+            f"{unknown('keyword', keyword, known.__annotations__)}; a game's settings go in settings={{...}}"
+        )
+
+
+def _plan(study: PathArg, options: StudyOptions) -> Plan:
+    path = path_of(study)
+    is_file = str(study) not in STUDIES and (path.suffix.lower() == ".toml" or path.is_file())
+    stated = read_study(path if is_file else STUDIES[pick("study", study, STUDIES)])
+    game, seeds, out = _game(stated.game), options.get("seeds"), options.get("out")
+    shortcuts = {name: options.get(name) for name in ("base_url", "price") if options.get(name) is not None}
+    changes = as_sweep({**(options.get("settings") or {}), **shortcuts})
+    return Plan(
+        folder=Path("runs", stated.name) if out is None else path_of(out),
+        heading=Heading(game.name, stated.name, stated.description),
+        seeds=stated.seeds if seeds is None else parse_seeds(seeds),
+        conditions=conditions_of(game, stated, as_list(options.get("model") or ()), changes),
+        batch=options.get("batch", False),
+        cap=options.get("max_cost"),
+    )
+
+
+def _manner(options: RunOptions) -> Manner:
+    concurrency, progress = options.get("concurrency", 32), Progress(options.get("progress", True))
+    if not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise InputError(f"concurrency must be from 1 to {MAX_CONCURRENCY}, not {concurrency}")
+    return Manner(
+        concurrency=concurrency,
+        moved=options.get("moved", False),
+        keep_going=options.get("keep_going", False),
+        resubmit=options.get("resubmit", False),
+        say=progress.say,
+        may_compile=pick("engine", options.get("engine", "auto"), ("auto", "live")) == "auto",
+        bar=progress.bar,
+    )
+
+
+def _confirm(forecast: Forecast, manner: Manner, yes: bool) -> None:
+    if any(cost.service.paid and cost.demand.calls for seed in forecast.demands for cost in forecast.costs(seed)):
+        expected = Estimate(forecast)
+        manner.say(expected.text(example=False))
+        if forecast.plan.cap is None and not yes:
+            raise Unconfirmed(
+                f"this study needs {expected.headline()}. To start it, give --max-cost USD, or --yes for no cap "
+                "(in Python, max_cost= or yes=True)"
+            )
+
+
+def _conclude(plan: Plan, manner: Manner, report: bool) -> Results:
+    stored = _stored(plan.folder)
+    for caution in stored.cautions():
+        manner.say(caution)
+    if report and stored.summary_rows:
+        manner.say(f"Report: {write_page(stored)}")
+    return Results(stored)
 
 
 def load(folder: PathArg) -> Results:
@@ -131,7 +215,7 @@ def write_report(folder: PathArg) -> Path:
 
 def write_prompts(game: str, out: PathArg) -> list[Path]:
     """Write a game's prompt templates into a folder, to edit. Files with edits are never overwritten."""
-    folder = Path(out).expanduser()
+    folder = path_of(out)
     templates = {folder / name: text for name, text in _game(game).settings().prompts.files.items()}
     for path, text in templates.items():
         if path.exists() and path.read_bytes() != text:
@@ -148,4 +232,4 @@ def _game(name: str) -> AnyGame:
 
 
 def _stored(folder: PathArg) -> StoredStudy:
-    return StoredStudy(Path(folder).expanduser(), _game)
+    return StoredStudy(path_of(folder), _game)

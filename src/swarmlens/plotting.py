@@ -1,5 +1,6 @@
 """The one figure style. Figures are built without pyplot, so they touch no window and no global state."""
 
+import io
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,16 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#8C8C8C"
+_SHADE = "#FDF0E6"
 MAX_PANELS = 12
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """Lets a notebook show the figure although pyplot was never loaded."""
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
 
 
 class Plot(NamedTuple):
@@ -25,7 +35,7 @@ class Plot(NamedTuple):
 def panels(count: int, columns: int = 3, height: float = 2.8, share: bool = True) -> tuple[Figure, list[Axes]]:
     columns = min(count, columns)
     rows = -(-count // columns)
-    figure = Figure(figsize=(max(3.3 * columns, 7.5), height * rows + 0.8), layout="constrained")
+    figure = _Figure(figsize=(max(3.3 * columns, 7.5), height * rows + 0.8), layout="constrained")
     axes = list(figure.subplots(rows, columns, sharey=share, squeeze=False).flat)
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
@@ -67,6 +77,17 @@ class Summarised(Protocol):
     def summary(self) -> Mapping[str, Any]: ...
 
 
+def shade(
+    panel: Axes, sample: Summarised, among: Sequence[Summarised], span: tuple[float, float] | None = None
+) -> None:
+    """Mark a simulated condition, or its span of a panel, when it is drawn among real ones."""
+    if sample.summary["simulated"] and not all(other.summary["simulated"] for other in among):
+        if span:
+            panel.axvspan(*span, color=_SHADE, linewidth=0, zorder=0)
+        else:
+            panel.set_facecolor(_SHADE)
+
+
 def sweep(
     name: str, title: str, caption: str, samples: Sequence[Summarised], curves: Mapping[str, tuple[str, str]]
 ) -> Plot:
@@ -88,6 +109,9 @@ def sweep(
     figure, axes = titled_panels([dict(group) for group in groups], height=3.2)
     gap = min((right - left for left, right in pairwise(at)), default=1)
     for panel, group in zip(axes, groups.values(), strict=False):
+        for sample in group:
+            centre = place[sample.swept.get(across, "")]
+            shade(panel, sample, samples, (centre - gap / 2, centre + gap / 2))
         for number, (measure, (label, colour)) in enumerate(curves.items()):
             # Curves are nudged apart so that their bars do not hide each other.
             x = [
@@ -117,5 +141,5 @@ def _spacing(levels: Sequence[float]) -> list[float]:
 
 
 def mark_simulated(figure: Figure, partly: bool) -> None:
-    which = "SIMULATED where a model's name starts with sim" if partly else "SIMULATED AGENTS"
+    which = "SIMULATED AGENTS where shaded" if partly else "SIMULATED AGENTS"
     figure.suptitle(f"{which}: not evidence about any language model", x=0.01, ha="left", size=9, color=VERMILION)

@@ -3,6 +3,8 @@
 import difflib
 import hashlib
 import json
+import math
+import os
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -53,6 +55,14 @@ def brief(said: object) -> str:
     return printable(" ".join(str(said)[:300].split()))
 
 
+def dollars(amount: float | None) -> str:
+    """Money to the cent, or with three significant digits where cents would hide it."""
+    if amount is None:
+        return "unknown"
+    small = 1e-9 < amount < 1 and round(amount, 2) != amount
+    return f"${amount:z,.{2 - math.floor(math.log10(amount)) if small else 2}f}"
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that text cannot act on the terminal that shows it."""
     return text.translate({ord(c): ascii(c)[1:-1] for c in set(text) if not c.isprintable() and c not in "\n\t"})
@@ -62,6 +72,10 @@ def digest(value: object) -> bytes:
     """A 16-byte hash of a JSON value. Stored keys depend on it, so it never changes."""
     canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.blake2b(canonical.encode(), digest_size=16).digest()
+
+
+def path_of(name: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import suppress
 
 import typer
 
@@ -24,6 +25,7 @@ def main() -> None:
 def _fail(error: SwarmLensError) -> None:
     message = printable(" ".join(str(error).split()))
     if isinstance(error, Stopped):
-        message = f"stopped: {message}. Every reply so far is saved; run the same command to continue."
-    typer.echo(message if isinstance(error, Stopped) else f"error: {message}", err=True)
+        message = f"stopped: {message}. Every reply so far is saved; running it again continues."
+    with suppress(OSError):
+        typer.echo(message if isinstance(error, Stopped) else f"error: {message}", err=True)
     sys.exit(error.exit_status)

@@ -1,5 +1,8 @@
 """The commands and their options. Results go to standard output, and all else to standard error."""
 
+import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import swarmlens
-from swarmlens.errors import InputError, Stopped
+from swarmlens.errors import InputError, Stopped, Unconfirmed
 from swarmlens.text import pick, quote
 
 app = typer.Typer(
@@ -27,38 +30,58 @@ Format = Annotated[str, Option("--format", metavar="table|csv|json", help="CSV a
 def run(
     study: Annotated[str, Argument(metavar="STUDY", help="A game, a built-in study or a TOML file.")],
     model: Annotated[
-        list[str] | None, Option(metavar="[ROLE=]MODEL", help="sim:NAME or openai:NAME. Repeat it to sweep.")
+        list[str] | None, Option(metavar="[ROLE=]MODEL", help="sim:NAME or ROUTE:NAME. Repeat it to sweep.")
     ] = None,
-    base_url: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server.")] = None,
+    base_url: Annotated[str | None, Option(metavar="URL", help="The models' endpoint.")] = None,
     set_: Annotated[
         list[str] | None, Option("--set", metavar="KEY=V[,V...]", help="Change a setting. Several values sweep it.")
     ] = None,
     seeds: Annotated[str | None, Option("--seeds", metavar="0-39", help="Seeds, as ranges or a list.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The study folder.  [default: runs/STUDY]")] = None,
     concurrency: Annotated[int, Option(metavar="K", help="The most calls in flight at once.")] = 32,
-    engine: Annotated[str, Option(metavar="auto|live", help="live never compiles simulated agents.")] = "auto",
+    max_cost: Annotated[float | None, Option(metavar="USD", help="A cap on the folder's whole spending.")] = None,
+    price: Annotated[str | None, Option(metavar="IN,OUT", help="Dollars per million tokens.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Send nothing; estimate the calls and dollars.")] = False,
+    pilot: Annotated[int | None, Option(metavar="K", help="Play K seeds, and estimate the rest from them.")] = None,
+    batch: Annotated[bool, Option("--batch", help="Use the half-price batch services.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Start a paid study with no cap and no question.")] = False,
+    keep_going: Annotated[bool, Option("--keep-going", help="Go on although most replies fail.")] = False,
     moved: Annotated[bool, Option("--moved", help="A model at a new endpoint is the same model.")] = False,
+    resubmit: Annotated[bool, Option("--resubmit", help="Give up open batches as lost, and pay again.")] = False,
+    engine: Annotated[str, Option(metavar="auto|live", help="live never compiles simulated agents.")] = "auto",
     no_report: Annotated[bool, Option("--no-report", help="Do not write the HTML report.")] = False,
     format: Format = "table",
 ) -> None:
     """Run a study, or continue or extend the one in its folder."""
     chosen = _format(format)
+    what: dict[str, Any] = {"model": model, "base_url": base_url, "settings": _settings(set_ or []), "seeds": seeds}
+    what |= {"out": out, "price": price, "max_cost": max_cost, "batch": batch}
+    how: dict[str, Any] = {"pilot": pilot, "concurrency": concurrency, "engine": engine, "report": not no_report}
+    how |= {"moved": moved, "keep_going": keep_going, "resubmit": resubmit}
     try:
-        results = swarmlens.run(
-            study,
-            model=model or (),
-            base_url=base_url,
-            settings=_settings(set_ or []),
-            seeds=seeds,
-            out=out,
-            concurrency=concurrency,
-            engine=engine,  # type: ignore[arg-type]
-            moved=moved,
-            report=not no_report,
-        )
+        if not dry_run:
+            played = _confirmed(partial(swarmlens.run, study, **what, **how), yes)
+            if not pilot or chosen == "table":
+                typer.echo(played.text(format=chosen), nl=bool(pilot))
+        if dry_run or pilot:
+            typer.echo(swarmlens.estimate(study, **what).text(chosen, example=dry_run), nl=False)
+    except Stopped as stop:
+        if stop.results:
+            typer.echo(stop.results.text(format=chosen), nl=False)
+        raise
     except KeyboardInterrupt:
         raise Stopped("interrupted") from None
-    typer.echo(results.text(format=chosen), nl=False)
+
+
+def _confirmed(start: Callable[..., "swarmlens.Results"], yes: bool) -> "swarmlens.Results":
+    try:
+        return start(yes=yes)
+    except Unconfirmed:
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise
+    if not typer.confirm("Start it, with no cap on spending?", err=True):
+        raise InputError("not confirmed, so nothing was sent")
+    return start(yes=True)
 
 
 @app.command()
@@ -82,7 +105,7 @@ def prompts(game: Annotated[str, Argument(metavar="GAME")], out: Annotated[Path,
 def results(
     folder: Folder,
     trials: Annotated[bool, Option("--trials", help="One row for each trial.")] = False,
-    table: Annotated[str, Option(metavar="NAME", help="For the Flag Game, also trajectory or thresholds.")] = "summary",
+    table: Annotated[str, Option(metavar="NAME", help="spending, trajectory or thresholds.")] = "summary",
     format: Format = "table",
 ) -> None:
     """Print a folder's results."""

@@ -1,115 +1,162 @@
 """Every call passes here: read from the journal if it is there, and otherwise sent once and committed."""
 
 import asyncio
-import json
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from swarmlens.errors import CheckFailed, InputError, Stopped
+from swarmlens.errors import InputError, Stopped
+from swarmlens.models.budget import Budget
+from swarmlens.models.calls import call_key, parameters_of, written
+from swarmlens.models.health import Health
+from swarmlens.models.limiter import Limiter
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient, retrying
-from swarmlens.models.routes import Route, route_of
-from swarmlens.store.journal import Address, Call, Journal, Reply
-from swarmlens.text import digest
+from swarmlens.models.service import Service
+from swarmlens.models.waves import Waves
+from swarmlens.store.bills import Bills
+from swarmlens.store.database import Database
+from swarmlens.store.journal import Address, Journal, Reply
 
-KEY_VERSION = 1
+
+@dataclass(frozen=True)
+class Calling:
+    """How calls are made. None of it can change a reply."""
+
+    concurrency: int
+    moved: bool
+    keep_going: bool
+    resubmit: bool
+    say: Callable[[str], None]
 
 
-def call_key(model: Model, address: Address, request: Request) -> bytes:
-    """Identifies a call by all that the model sees, and by which draw it is."""
-    pictures = [picture.hash for picture in request.pictures]
-    return digest([KEY_VERSION, model.identity, address, request.system, request.user, pictures, request.schema])
+@dataclass(frozen=True)
+class _Line:
+    service: Service
+    limiter: Limiter
+    health: Health
 
 
 class Caller:
-    def __init__(self, journal: Journal, concurrency: int) -> None:
+    def __init__(self, database: Database, budget: Budget, calling: Calling) -> None:
         self.sent = 0
         self.reused = 0
-        self._journal = journal
-        self._concurrency = concurrency
-        self._slots = asyncio.Semaphore(concurrency)
-        self._routes: dict[bytes, Route] = {}
-        self._answering: set[Route] = set()
-        self._pending: dict[bytes, asyncio.Task[tuple[int, Reply]]] = {}
+        self._database = database
+        self._journal = Journal(database)
+        self._budget = budget
+        self._calling = calling
+        self._slots = asyncio.Semaphore(calling.concurrency)
+        self._lines: dict[str, _Line] = {}
+        self._limiters: dict[tuple[str, str], Limiter] = {}
+        self._pending: dict[bytes, asyncio.Task[None]] = {}
         self._in_flight: set[bytes] = set()
         self._settled = asyncio.Event()
         self._failure: BaseException | None = None
+        self._waves = Waves(database, budget, self._activity, calling.say)
 
     @property
     def in_flight(self) -> int:
         return len(self._in_flight)
 
-    async def connect(self, model: Model, moved: bool) -> None:
-        """Allow calls to a model. A name stands for one deployment, so a new endpoint needs the user's word."""
-        if digest(model.identity) in self._routes:
-            return
-        route = self._routes[digest(model.identity)] = route_of(model)
-        await route.open()
-        known = self._journal.last_endpoint(model.name)
-        if known not in (None, route.endpoint) and not moved:
+    def _activity(self) -> int | None:
+        """A number that stays the same only while every task is waiting on a batch."""
+        return None if self._in_flight else self.sent + self.reused + len(self._pending)
+
+    def locate(self, service: Service) -> None:
+        """A name stands for one deployment, so a new endpoint needs the user's word."""
+        model, endpoint = service.model, service.route.endpoint
+        if (known := self._journal.endpoints().get(model.name, endpoint)) != endpoint and not self._calling.moved:
             raise InputError(
-                f"{model.name} was served at {known} and is now at {route.endpoint}. If it is the same model, add "
+                f"{model.name} was served at {known} and is now at {endpoint}. If it is the same model, add "
                 f"--moved; if not, give it another name: --set models.NAME.route={model.route} --model NAME"
             )
+        self._journal.move(model.name, endpoint)
+
+    async def connect(self, service: Service) -> None:
+        """Allow calls to a model."""
+        model, route = service.model, service.route
+        limiter = Limiter(self._calling.concurrency, lambda: route.one_at_a_time)
+        limiter = self._limiters.setdefault((route.endpoint, model.route), limiter)
+        self._lines[model.variant] = _Line(service, limiter, Health(model.name))
+        if (server := Bills(self._database).last_server(model.name)) is not None:
+            route.answered_by(server)
+        await route.open()
+        self._waves.attach(service, self._calling.resubmit)
 
     async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
         """The reply to a request, committed before it is returned. Askers of one key await one request."""
         key = call_key(model, address, request)
         stored = self._journal.find(key)
-        if stored is not None or key in self._pending:
+        if stored or key in self._pending:
             self.reused += 1
         else:
-            self._pending[key] = asyncio.create_task(self._fetch(key, model, address, request))
-            self._pending[key].add_done_callback(lambda task: self._settle(key, task))
-        # The shield lets a request that is already paid for reach the journal when its trial is cancelled.
-        number, reply = stored or await asyncio.shield(self._pending[key])
-        self._journal.link(trial, number)
-        return reply
+            self._pending[key] = asyncio.create_task(self._fetch(key, self._lines[model.variant], address, request))
+            self._pending[key].add_done_callback(lambda task: self._forget(key, task, trial))
+        while not stored:
+            # The shield lets a request that is already paid for reach the journal when its trial is cancelled.
+            await asyncio.shield(self._pending[key])
+            stored = self._journal.find(key)
+        self._journal.link(trial, stored[0])
+        return stored[1]
 
-    async def _fetch(self, key: bytes, model: Model, address: Address, request: Request) -> tuple[int, Reply]:
-        route = self._routes.get(digest(model.identity))
-        if route is None:
-            raise CheckFailed(f"the journal has no reply for {address}")
-        parameters = route.parameters(seed=int.from_bytes(digest(address)[:4]) >> 1)
-        async with self._slots:
-            try:
-                reply: Reply = await retrying(route in self._answering)(self._attempt, key, route, request, parameters)
-                pictures = {picture.hash: picture.png for picture in request.pictures}
-                schema = request.schema if model.send_schema else ""
-                sent = (json.dumps(parameters), request.system, request.user, pictures, schema)
-                number = self._journal.record(key, Call(address, model.name, route.endpoint, *sent, reply))
-            except Exception as error:
-                # Set before the slot is released, so that no waiting call is sent after a failure.
-                self._failure = self._failure or error
-                if isinstance(self._failure, Transient):
-                    self._failure = Stopped(f"{model.name} at {route.endpoint} is not answering ({error})")
-                raise self._failure from None
-        self._answering.add(route)
+    def judge(self, model: Model, verdict: str) -> None:
+        if not self._calling.keep_going:
+            self._lines[model.variant].health.observe(verdict)
+
+    async def _fetch(self, key: bytes, line: _Line, address: Address, request: Request) -> None:
+        service = line.service
+        try:
+            async for attempt in retrying(lambda: line.limiter.replies, pause=not service.batched):
+                with attempt:
+                    if service.batched or self._waves.owes(key):
+                        await self._waves.call(key, service, address, request)
+                    else:
+                        async with line.limiter.slot(), self._slots:
+                            await self._send(key, service, address, request)
+        except Transient as error:
+            stop = Stopped(f"{service.model.name} at {service.route.endpoint} is not answering ({error})")
+            self._failure = self._failure or stop
+            raise self._failure from None
         self.sent += 1
-        return number, reply
 
-    async def _attempt(self, key: bytes, route: Route, request: Request, parameters: dict[str, Any]) -> Reply:
+    async def _send(self, key: bytes, service: Service, address: Address, request: Request) -> None:
+        """One attempt. Nothing is awaited between a reply's arrival and its commit."""
+        hold = await self._budget.hold(service, address.seed, request)
         if self._failure:
+            self._budget.release(hold)
             raise self._failure
+        route, parameters = service.route, parameters_of(service.route, address)
+        self._budget.bill(hold)
+        self._journal.commit()
         self._in_flight.add(key)
         try:
-            return await route.send(request, parameters)
-        except Transient:
-            if self._failure:
-                raise self._failure from None
-            raise
+            reply = await route.send(request, parameters)
+        except (Transient, InputError, Stopped) as error:
+            (self._budget.forfeit if isinstance(error, Transient) and error.billable else self._budget.release)(hold)
+            self._journal.commit()
+            # Set before the slot is given up, so that no waiting call is sent after a lasting failure.
+            self._failure = self._failure or (None if isinstance(error, Transient) else error)
+            raise (self._failure or error) from None
         finally:
             self._in_flight.discard(key)
+        self._journal.enter(key, written(route, address, request, parameters), hold.bill)
+        self._journal.answer(key, reply)
+        self._budget.settle(hold, reply)
+        self._journal.commit()
+        for line in self._lines.values():
+            if line.service.model.name == service.model.name:
+                line.service.route.answered_by(reply.served_by)
 
-    def _settle(self, key: bytes, task: asyncio.Task[tuple[int, Reply]]) -> None:
+    def _forget(self, key: bytes, task: asyncio.Task[None], trial: int) -> None:
         del self._pending[key]
         self._settled.set()
-        if not task.cancelled():
-            task.exception()  # Its askers raise it; without this, asyncio logs it when they were cancelled first.
+        # The trial may have been cancelled meanwhile, and then will neither raise the failure nor note the reply.
+        if not task.cancelled() and not task.exception() and self._failure and (stored := self._journal.find(key)):
+            self._journal.link(trial, stored[0])
 
     async def room(self) -> None:
         """Wait until more work would not merely lengthen the queue."""
-        while len(self._pending) >= 2 * self._concurrency:
+        while len(self._pending) >= 2 * self._calling.concurrency:
             self._settled.clear()
             await self._settled.wait()
 
@@ -120,7 +167,7 @@ class Caller:
             if key not in self._in_flight:
                 task.cancel()
         try:
-            await asyncio.gather(*self._pending.values(), return_exceptions=True)
+            await asyncio.gather(self._waves.close(), *self._pending.values(), return_exceptions=True)
         finally:
-            for route in self._routes.values():
-                await route.close()
+            for line in self._lines.values():
+                await line.service.route.close()

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeFloat, field_validator
 
 from swarmlens.errors import InputError
+from swarmlens.text import digest
 
 # Everything else about a model (endpoint, key, timeout) changes no answer, so it is no part of a call's key.
 SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort", "send_schema", "send_seed", "host", "extra")
@@ -66,6 +67,11 @@ class Model(BaseModel):
     def identity(self) -> dict[str, Any]:
         """All that can change an answer. Defaults are left out, so that adding an option repeats no stored call."""
         return self.model_dump(include={"name", "route", *SAMPLING}, exclude_defaults=True)
+
+    @cached_property
+    def variant(self) -> str:
+        """A short name for the identity."""
+        return digest(self.identity).hex()[:16]
 
 
 def plain_url(url: str) -> str:

@@ -3,9 +3,9 @@
 import json
 import re
 from functools import cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
@@ -25,6 +25,18 @@ class Answer(BaseModel):
 
 
 A = TypeVar("A", bound=Answer)
+MAX_TEXT_BYTES = 1_000
+
+
+def _one_line(text: str) -> str:
+    # Whoever reads the text pays for it, and a line break in it could pose as another agent's message.
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise ValueError("too long")
+    return " ".join(text.split())
+
+
+Text = Annotated[str, AfterValidator(_one_line)]
+"""Free text in an answer."""
 
 
 class Unreadable(Exception):

@@ -1,12 +1,16 @@
 """When to try a failed request again."""
 
+from collections.abc import Callable
+
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
-_TRIES = 10
-# A server that cannot be reached at all is most often a mistyped address, which the user wants to hear of soon.
-_TRIES_UNREACHED = 4
+_TRIES = 14
+# A server that has never been reached is most often a mistyped address, which the user wants to hear of soon.
+_TRIES_UNREACHED = 5
+# Each try of this kind may be paid for.
+_TRIES_BILLABLE = 6
 _LONGEST_WAIT = 300
-_backoff = wait_random_exponential(multiplier=0.5, max=30)
+_backoff = wait_random_exponential(multiplier=0.1, max=30)
 
 
 class Transient(Exception):
@@ -24,17 +28,31 @@ class Transient(Exception):
         """Whether the model may have run, so that the attempt may be charged for."""
 
 
-def retrying(has_answered: bool) -> AsyncRetrying:
-    """Jittered, doubling waits, each at least as long as the service asked for."""
+def retrying(replies: Callable[[], int] = lambda: 0, pause: bool = True) -> AsyncRetrying:
+    """Jittered, doubling waits, each at least as long as the service asked for.
+
+    `replies` counts the service's replies to any call. While it rises, being throttled is no reason to give up.
+    """
+    tries, seen = 0, replies()
 
     def give_up(state: RetryCallState) -> bool:
-        failure = _failure(state)
-        tries = _TRIES if failure.reached or has_answered else _TRIES_UNREACHED
-        return state.attempt_number >= tries or failure.wait > _LONGEST_WAIT
+        nonlocal tries, seen
+        failure, progress, seen = _failure(state), replies() > seen, replies()
+        tries += not (failure.throttled and progress)
+        most = (
+            _TRIES
+            if seen
+            else _TRIES_UNREACHED
+            if not failure.reached
+            else _TRIES_BILLABLE
+            if failure.billable
+            else _TRIES
+        )
+        return tries >= most or failure.wait > _LONGEST_WAIT
 
     return AsyncRetrying(
         retry=retry_if_exception_type(Transient),
-        wait=lambda state: _failure(state).wait + _backoff(state),
+        wait=lambda state: _failure(state).wait + _backoff(state) if pause else 0,
         stop=give_up,
         reraise=True,
     )

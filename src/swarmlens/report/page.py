@@ -16,7 +16,7 @@ def write_page(study: StoredStudy) -> Path:
     drawn = plots(study)
     for plot in drawn:
         plot.figure.savefig(folder / f"{plot.name}.png", dpi=130)
-    data = ("summary", "trials", *study.game.tables)
+    data = ("summary", "trials", *["spending"] * bool(study.spending), *study.game.tables)
     for name in data:
         # The byte-order mark makes Excel read accents rightly.
         (folder / f"{name}.csv").write_text(listing(study, name).text("csv"), encoding="utf-8-sig")

@@ -1,19 +1,16 @@
 """What the Python API returns: a folder's results, and comparisons between its conditions."""
 
-import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from swarmlens.errors import InputError
-from swarmlens.report import formats
-from swarmlens.report.tables import Table, tabulate
+from swarmlens.report.listing import Format, Listing
+from swarmlens.report.tables import plain, tabulate
 from swarmlens.store.ledger import COMPLETE
 from swarmlens.studies.compare import compare_rows
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import pick
-from swarmlens.trials.game import Row
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,33 +18,14 @@ if TYPE_CHECKING:
 
     from swarmlens.plotting import Plot
 
-Format = Literal["table", "csv", "json"]
-
-
-@dataclass(frozen=True)
-class Listing:
-    """Rows, and how to print them for people."""
-
-    rows: list[Row]
-    table: Callable[[], Table]
-
-    def frame(self) -> "pl.DataFrame":
-        return formats.to_frame(self.rows)
-
-    def text(self, format: str) -> str:
-        match pick("format", format, ("table", "csv", "json")):
-            case "csv":
-                return formats.to_csv(self.rows)
-            case "json":
-                return formats.to_json(self.rows)
-        return self.table().text(shutil.get_terminal_size((200, 0)).columns)
-
 
 class Results:
     """The results in a study folder. Printing them shows the summary."""
 
     def __init__(self, study: StoredStudy) -> None:
         self._study = study
+        # Read now, so that a later run into the folder does not change these results.
+        _ = study.trials, study.spending
 
     @property
     def folder(self) -> Path:
@@ -64,7 +42,7 @@ class Results:
         return listing(self._study, "trials").frame()
 
     def table(self, name: str) -> "pl.DataFrame":
-        """One of the game's own tables. The Flag Game has `trajectory` and `thresholds`."""
+        """`spending` by model, or one of the game's own tables. The Flag Game has `trajectory` and `thresholds`."""
         return listing(self._study, name).frame()
 
     def text(self, table: str = "summary", format: Format = "table") -> str:
@@ -91,13 +69,16 @@ class Results:
 
 
 def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:
-    name = pick("table", name, ("summary", "trials", *study.game.tables))
+    name = pick("table", name, ("summary", "trials", "spending", *study.game.tables))
+    if name == "spending":
+        return Listing(study.spending, lambda: plain(study.spending, study.cautions()))
     measures = [measure.name for measure in study.game.measures if measure.headline or every_measure]
     notes = ["Brackets hold 95% intervals over trials."]
     if name == "summary":
         rows, shown = study.summary_rows, ["trials", *measures]
         if missing := sum(not trial.counted for trials in study.trials.values() for trial in trials):
             notes.append(f"{missing:,} trials are left out, since a run was stopped; run it again to finish them.")
+        notes += study.cautions()
     elif name == "trials":
         rows, notes = list(study.trial_rows()), []
         # Labels such as `outcome` say in one column what the yes-or-no measures say in several.
@@ -113,7 +94,12 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
 def comparison(studies: Sequence[StoredStudy], by: str, baseline: object) -> Listing:
     rows = compare_rows(studies, by, baseline)
     measures = [measure.name for measure in studies[0].game.measures if measure.headline]
-    shown = ["pairs", "dropped", *(["also_differs"] if any(row["also_differs"] for row in rows) else []), *measures]
+    shown = [
+        "pairs",
+        "dropped",
+        *(name for name in ("baseline_has", "also_differs") if any(row[name] for row in rows)),
+        *measures,
+    ]
     note = f"Each value is the difference from {rows[0]['by']}={baseline}, with a 95% interval over paired seeds."
     designs = [design for study in studies for design in study.designs]
     return Listing(rows, lambda: tabulate(rows, designs, shown, [note]))

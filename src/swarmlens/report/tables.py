@@ -7,9 +7,9 @@ from rich.cells import cell_len
 
 from swarmlens.studies import differences
 from swarmlens.studies.condition import Design
-from swarmlens.text import printable
+from swarmlens.text import dollars, printable
 from swarmlens.trials.game import Row
-from swarmlens.trials.model_agent import TALLIES
+from swarmlens.trials.model_agent import FAILURES
 
 SIMULATED = "SIMULATED: these results come from simulated agents and are not evidence about any language model."
 _PARTLY_SIMULATED = "Rows marked SIMULATED have simulated agents and are not evidence about any language model."
@@ -57,9 +57,16 @@ def tabulate(rows: Sequence[Row], designs: Sequence[Design], shown: Iterable[str
         lead = [_PARTLY_SIMULATED]
     lead += _team(designs)
     # Failed replies stand beside the results whenever there are any.
-    failures = [name for name in (*TALLIES[1:], "left_out") if any(row.get(name) for row in rows)]
+    failures = ["answered_replies", *FAILURES] if any(row.get(name) for row in rows for name in FAILURES) else []
+    failures += ["left_out"] if any(row.get("left_out") for row in rows) else []
     columns = [name for name in dict.fromkeys([*shown, *failures]) if name not in keys]
     return Table(keys, {name: [_estimate(row, name) for row in rows] for name in columns}, [*lead, *notes])
+
+
+def plain(rows: Sequence[Row], notes: list[str]) -> Table:
+    """A table of every column, keyed by the first."""
+    columns = [(name, [_estimate(row, name) for row in rows]) for name in (rows[0] if rows else ())]
+    return Table(dict(columns[:1]), dict(columns[1:]), notes if rows else ["No calls yet."])
 
 
 def _team(designs: Sequence[Design]) -> list[str]:
@@ -77,6 +84,8 @@ def cell(value: object) -> str:
 
 
 def _estimate(row: Row, name: str) -> str:
+    if name.endswith("dollars"):
+        return dollars(row[name])
     if row.get(name) is None:
         return ""
     if f"{name}_low" not in row:

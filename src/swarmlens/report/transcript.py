@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from pathlib import Path
 
 from swarmlens.errors import InputError
-from swarmlens.models.caller import Caller
 from swarmlens.report.tables import SIMULATED, cell
 from swarmlens.store.database import reading
-from swarmlens.store.journal import Call, Journal
+from swarmlens.store.journal import Call, Journal, Reply
 from swarmlens.store.ledger import COMPLETE, Ledger
 from swarmlens.studies.playing import seat
+from swarmlens.studies.replay import Recorded
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import printable
 from swarmlens.trials.game import Line, Row
@@ -23,12 +23,12 @@ def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: boo
     design, trial = study.find(trial_id)
     with reading(study.folder) as database:
         journal, condition = Journal(database), design.restore(database)
-        calls: defaultdict[Place, list[Call]] = defaultdict(list)
-        for made in journal.calls(trial.number):
-            calls[Place(made.address.agent, made.address.kind, made.address.step)].append(made)
+        calls: defaultdict[Place, list[tuple[Call, Reply]]] = defaultdict(list)
+        for made, reply in journal.calls(trial.number):
+            calls[Place(made.address.agent, made.address.kind, made.address.step)].append((made, reply))
         if trial.status == COMPLETE:
             record = study.game.record.model_validate_json(Ledger(database).record(trial.number))
-            seated, _ = seat(condition, trial.seed, trial.number, Caller(journal, concurrency=1), may_compile=True)
+            seated, _ = seat(condition, trial.seed, trial.number, Recorded(journal), may_compile=True)
             lines = study.game.transcript(condition.settings, seated, record)
         else:
             lines = [Line(f"step {p.step}, {p.kind}, agent {p.agent}", n, p) for n, p in enumerate(calls)]
@@ -42,10 +42,10 @@ def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: boo
     for line in lines:
         out.append(line.text if line.number is None else f"#{line.number} {line.text}")
         attempts = calls.get(line.place, []) if line.place else []
-        for made in attempts:
+        for made, _ in attempts:
             pictures |= made.pictures
         if prompts or call is not None:
-            out += chain(*map(_call, attempts)) if attempts else _unsent(line, condition.prompts)
+            out += chain(*starmap(_call, attempts)) if attempts else _unsent(line, condition.prompts)
     if images:
         images.mkdir(parents=True, exist_ok=True)
         for name, png in pictures.items():
@@ -57,23 +57,23 @@ def _listed(row: Row) -> str:
     return ", ".join(f"{name}={cell(value)}" for name, value in row.items() if value is not None)
 
 
-def _call(call: Call) -> Iterator[str]:
+def _call(call: Call, reply: Reply) -> Iterator[str]:
     yield f"--- attempt {call.address.attempt + 1}: {call.model} at {call.endpoint}"
     yield f"--- parameters\n{call.parameters}"
     yield f"--- schema\n{call.schema or '(not sent)'}"
-    yield from _prompt(call.system, list(call.pictures), call.user)
-    yield f"--- reply ({call.reply.ending})\n{call.reply.text}"
-    yield f"--- whole response\n{call.reply.response}\n"
+    yield from prompt_lines(call.system, list(call.pictures), call.user)
+    yield f"--- reply ({reply.ending})\n{reply.text}"
+    yield f"--- whole response\n{reply.response}\n"
 
 
 def _unsent(line: Line, prompts: Prompts) -> Iterator[str]:
     if line.view:
         request = prompts.request(line.view(), schema="")
         yield "--- A simulated agent answered, so nothing was sent. A model in its seat would have got this."
-        yield from _prompt(request.system, [picture.hash for picture in request.pictures], request.user + "\n")
+        yield from prompt_lines(request.system, [picture.hash for picture in request.pictures], request.user + "\n")
 
 
-def _prompt(system: str, pictures: list[str], user: str) -> Iterator[str]:
+def prompt_lines(system: str, pictures: list[str], user: str) -> Iterator[str]:
     yield f"--- system\n{system}\n--- user"
     yield from (f"[image {name}.png]" for name in pictures)
     yield user

@@ -27,11 +27,21 @@ CREATE TABLE trials (
 );
 CREATE TABLE records (trial INTEGER PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE calls (
-    number INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, time REAL NOT NULL,
+    number INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, time REAL NOT NULL, bill INTEGER NOT NULL, batch INTEGER,
     seed INTEGER NOT NULL, draw INTEGER NOT NULL, agent INTEGER NOT NULL, kind TEXT NOT NULL, step INTEGER NOT NULL,
     attempt INTEGER NOT NULL, model TEXT NOT NULL, endpoint TEXT NOT NULL, parameters TEXT NOT NULL,
     system TEXT NOT NULL, user TEXT NOT NULL, pictures TEXT NOT NULL, schema TEXT NOT NULL,
-    text TEXT NOT NULL, ending TEXT NOT NULL, response TEXT NOT NULL
+    text TEXT, ending TEXT, response TEXT
+);
+CREATE INDEX owed ON calls (batch) WHERE ending IS NULL;
+CREATE TABLE endpoints (model TEXT PRIMARY KEY, endpoint TEXT NOT NULL);
+CREATE TABLE batches (
+    number INTEGER PRIMARY KEY, variant TEXT NOT NULL, token TEXT NOT NULL, time REAL NOT NULL, remote TEXT
+);
+CREATE TABLE bills (
+    number INTEGER PRIMARY KEY, model TEXT NOT NULL, variant TEXT NOT NULL, batched INTEGER NOT NULL,
+    guess REAL NOT NULL, input INTEGER NOT NULL, cache_read INTEGER NOT NULL, cache_write INTEGER NOT NULL,
+    output INTEGER NOT NULL, dollars REAL, metered INTEGER NOT NULL DEFAULT 0, served_by TEXT
 );
 CREATE TABLE uses (trial INTEGER NOT NULL, call INTEGER NOT NULL, PRIMARY KEY (trial, call)) WITHOUT ROWID;
 PRAGMA application_id = {_APPLICATION_ID};
@@ -72,6 +82,18 @@ def reading(folder: Path) -> Iterator[Database]:
             yield Database(connection, writable=False)
     except sqlite3.DatabaseError as error:
         raise InputError(f"cannot read {quote(path)}: {error}") from None
+
+
+@contextmanager
+def previewing(folder: Path) -> Iterator[Database]:
+    """Like `reading`, but a study that does not exist yet reads as empty, and is not created."""
+    if (folder / FILE_NAME).is_file() and (folder / FILE_NAME).stat().st_size:
+        with reading(folder) as database:
+            yield database
+    else:
+        with closing(sqlite3.connect(":memory:")) as connection:
+            connection.executescript(_SCHEMA)
+            yield Database(connection, writable=False)
 
 
 @contextmanager

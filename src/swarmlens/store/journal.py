@@ -46,6 +46,8 @@ class Reply(NamedTuple):
 
 
 class Call(NamedTuple):
+    """All that was sent."""
+
     address: Address
     model: str
     endpoint: str
@@ -55,7 +57,6 @@ class Call(NamedTuple):
     pictures: dict[str, bytes]
     """PNG files by the hash of their pixels."""
     schema: str
-    reply: Reply
 
 
 class Journal:
@@ -66,39 +67,61 @@ class Journal:
         self._sql = database.sql
 
     def find(self, key: bytes) -> tuple[int, Reply] | None:
-        row = self._sql.execute("SELECT number, text, ending, response FROM calls WHERE key = ?", (key,)).fetchone()
+        query = "SELECT number, text, ending, response FROM calls WHERE key = ? AND ending IS NOT NULL"
+        row = self._sql.execute(query, (key,)).fetchone()
         return None if row is None else (row[0], Reply(json.loads(row[1]), row[2], row[3]))
 
-    def record(self, key: bytes, call: Call) -> int:
-        """Commit a call. Once this returns, killing the process cannot lose it."""
+    def enter(self, key: bytes, call: Call, bill: int, batch: int | None = None) -> None:
+        """Enter a call that has no reply yet."""
         put = self._database.put
         pictures = " ".join(put(png, name) for name, png in call.pictures.items())
         sent = (call.parameters, put(call.system.encode()), call.user, pictures, put(call.schema.encode()))
-        received = (json.dumps(call.reply.text), call.reply.ending, call.reply.response)
-        values = (key, time.time(), *call.address, call.model, call.endpoint, *sent, *received)
-        cursor = self._sql.execute(f"INSERT INTO calls VALUES (NULL{', ?' * len(values)})", values)
+        values = (key, time.time(), bill, batch, *call.address, call.model, call.endpoint, *sent)
+        self._sql.execute(f"INSERT INTO calls VALUES (NULL{', ?' * len(values)}, NULL, NULL, NULL)", values)
+        self._sql.execute("INSERT OR IGNORE INTO endpoints VALUES (?, ?)", (call.model, call.endpoint))
+
+    def answer(self, key: bytes, reply: Reply) -> None:
+        update = "UPDATE calls SET (text, ending, response) = (?, ?, ?) WHERE key = ?"
+        self._sql.execute(update, (json.dumps(reply.text), reply.ending, reply.response, key))
+
+    def withdraw(self, key: bytes) -> None:
+        self._sql.execute("DELETE FROM calls WHERE key = ? AND ending IS NULL", (key,))
+
+    def commit(self) -> None:
+        """Once this returns, killing the process loses nothing that was written."""
         self._sql.commit()
-        return int(cursor.lastrowid or 0)
 
     def link(self, trial: int, call: int) -> None:
         """Note that a trial used a call. Trials that share a seed can share calls."""
         if self._database.writable:
             self._sql.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", (trial, call))
 
-    def calls(self, trial: int) -> list[Call]:
+    def calls(self, trial: int) -> list[tuple[Call, Reply]]:
         rows = self._sql.execute(
-            "SELECT calls.* FROM uses JOIN calls ON call = number WHERE trial = ? ORDER BY step, agent, kind, attempt",
+            f"SELECT {', '.join(Address._fields + Call._fields[1:])}, text, ending, response "
+            "FROM uses JOIN calls ON call = number WHERE trial = ? ORDER BY step, agent, kind, attempt",
             (trial,),
         )
         get = self._database.get
         calls = []
-        for _, _, _, *address, model, endpoint, parameters, system, user, pictures, schema, text, ending, body in rows:
+        for *address, model, endpoint, parameters, system, user, pictures, schema, text, ending, body in rows:
             sent = (get(system).decode(), user, {name: get(name) for name in pictures.split()}, get(schema).decode())
-            reply = Reply(json.loads(text), ending, body)
-            calls.append(Call(Address(*address), model, endpoint, parameters, *sent, reply))
+            calls.append(
+                (Call(Address(*address), model, endpoint, parameters, *sent), Reply(json.loads(text), ending, body))
+            )
         return calls
 
-    def last_endpoint(self, model: str) -> str | None:
-        query = "SELECT endpoint FROM calls WHERE model = ? ORDER BY number DESC LIMIT 1"
-        row = self._sql.execute(query, (model,)).fetchone()
-        return None if row is None else str(row[0])
+    def seeds(self) -> set[tuple[str, int]]:
+        """Each model's name with each seed for which it has calls."""
+        return set(self._sql.execute("SELECT DISTINCT model, seed FROM calls"))
+
+    def holds(self, key: bytes) -> bool:
+        """Whether a call is answered, or is owed by a batch."""
+        return bool(self._sql.execute("SELECT 1 FROM calls WHERE key = ?", (key,)).fetchone())
+
+    def endpoints(self) -> dict[str, str]:
+        """Where each model that has been called is served."""
+        return dict(self._sql.execute("SELECT * FROM endpoints"))
+
+    def move(self, model: str, endpoint: str) -> None:
+        self._sql.execute("UPDATE endpoints SET endpoint = ? WHERE model = ?", (endpoint, model))

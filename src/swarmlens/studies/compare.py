@@ -1,8 +1,7 @@
 """Differences between conditions, paired by seed."""
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from swarmlens import stats
 from swarmlens.errors import InputError
@@ -22,24 +21,42 @@ def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> l
         raise InputError("give one or more folders that hold the same game")
     designs = list({design.id: design for study in studies for design in study.designs}.values())
     trials = {design.id: _merged(studies, design) for design in designs}
+    endpoints = {design.id: _endpoints(studies, design) for design in designs}
     by = pick("setting", by, dict.fromkeys(column for design in designs for column in design.columns))
-    baselines = [design for design in designs if _is(design.columns.get(by), baseline)]
+    baselines = _having(designs, by, baseline)
     if not baselines:
         raise unknown(f"value of {by}:", baseline, (_spelled(design.columns.get(by)) for design in designs))
     if len(baselines) == len(designs):
         raise InputError(f"every condition has {by}={_spelled(baseline)}, so there is nothing to compare it with")
 
-    rows = []
-    for design in designs:
-        if not _is(design.columns.get(by), baseline):
-            others = {base.id: _also_differs(design, base, by) for base in baselines}
-            fewest = min(map(len, others.values()))
-            for base in (base for base in baselines if len(others[base.id]) == fewest):
-                row = {**design.columns, "by": by, "baseline": base.columns.get(by), "baseline_condition": base.id}
-                row["simulated"] |= base.columns["simulated"]
-                row["also_differs"] = "; ".join(others[base.id])
-                rows.append(row | _paired(design, base, trials[design.id], trials[base.id]))
+    rows, swept = [], differences.swept(baselines)
+    for design in (design for design in designs if design not in baselines):
+        others = {base.id: _also_differs(design, base, by, endpoints) for base in baselines}
+        fewest = min(map(len, others.values()))
+        tied = [base for base in baselines if len(others[base.id]) == fewest]
+        for base in tied:
+            telling = [
+                name for name in swept[base.id] if any(swept[b.id].get(name) != swept[base.id][name] for b in tied)
+            ]
+            row = {**design.columns, "by": by, "baseline": base.columns.get(by), "baseline_condition": base.id}
+            row["simulated"] |= base.columns["simulated"]
+            row["baseline_has"] = ", ".join(f"{name}={_spelled(swept[base.id][name])}" for name in telling)
+            row["also_differs"] = "; ".join(others[base.id])
+            rows.append(row | _paired(design, base, trials[design.id], trials[base.id]))
     return rows
+
+
+def _endpoints(studies: Sequence[StoredStudy], design: Design) -> dict[str, str]:
+    """Where a condition's models were served. Across folders, one name can have stood for two deployments."""
+    found: dict[str, str] = {}
+    for study in (study for study in studies if design.id in study.trials):
+        for name in {model["name"] for model in design.team.values()} & study.endpoints.keys():
+            if found.setdefault(name, study.endpoints[name]) != study.endpoints[name]:
+                raise InputError(
+                    f"two folders hold condition {design.id}, with {name} at {found[name]} and at "
+                    f"{study.endpoints[name]}; they cannot be pooled, so compare them one at a time"
+                )
+    return found
 
 
 def _merged(studies: Sequence[StoredStudy], design: Design) -> BySeed:
@@ -68,16 +85,21 @@ def _paired(design: Design, base: Design, trials: BySeed, base_trials: BySeed) -
     return row
 
 
-def _also_differs(design: Design, base: Design, by: str) -> list[str]:
+def _also_differs(design: Design, base: Design, by: str, endpoints: Mapping[str, Mapping[str, str]]) -> list[str]:
     """Each other setting that differs, with the baseline's value. What follows from a named difference is left out."""
     differing = differences.between(design, base)
     described = []
     for name, role in differing:
         parent = (name.removesuffix("_hash"), "") if not role else ("model", role)
         follows = parent != (name, role) and parent in differing and (not role or name in ("weights", "route"))
+        # An option with no suffix is the first model's, in whichever roles that model plays.
+        first = all(side.team.get(role) == next(iter(side.team.values())) for side in (design, base))
         column = f"{name}_{role}" if role else name
-        if not follows and by not in (name, column):
+        if not follows and by != column and not (by == name and (first or name == "model")):
             described.append(f"{column} (baseline {_spelled(base.facets[name, role])})")
+    for model, endpoint in endpoints[base.id].items():
+        if endpoints[design.id].get(model, endpoint) != endpoint:
+            described.append(f"endpoint of {model} (baseline {endpoint})")
     return described
 
 
@@ -85,12 +107,14 @@ def _spelled(value: object) -> str:
     return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _is(value: Any, given: object) -> bool:
-    """Whether a setting's value is the one that the user typed."""
-    typed = _spelled(given)
-    if isinstance(value, int | float) and not isinstance(value, bool):
+def _having(designs: Sequence[Design], setting: str, given: object) -> list[Design]:
+    """The conditions in which a setting has the value that the user typed, or failing that, one spelled like it."""
+
+    def plain(value: object) -> object:
         try:
-            return float(typed) == value
+            return round(float(_spelled(value)), 12)
         except ValueError:
-            return False
-    return fold(os.path.normpath(_spelled(value))) == fold(os.path.normpath(typed))
+            return fold(os.path.normpath(_spelled(value)))
+
+    exact = [design for design in designs if _spelled(design.columns.get(setting)) == _spelled(given)]
+    return exact or [design for design in designs if plain(design.columns.get(setting)) == plain(given)]

@@ -55,6 +55,9 @@ class Condition:
         """Store the files that the settings named, and return the design that refers to them."""
         sources = self.settings.sources()
         files = {name: {file: database.put(data) for file, data in s.files.items()} for name, s in sources.items()}
+        return self.design(files)
+
+    def design(self, files: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
         return {"version": self.game.version, "settings": self.settings.columns(), "files": files, "team": self._team}
 
 

@@ -1,16 +1,15 @@
 """Playing one trial of a condition."""
 
 from collections import Counter
+from typing import Any
 
-from swarmlens.models.caller import Caller
 from swarmlens.models.model import Model
 from swarmlens.studies.condition import Condition
-from swarmlens.trials.model_agent import TALLIES, ModelAgent
-from swarmlens.trials.settings import Value
+from swarmlens.trials.model_agent import TALLIES, Calls, ModelAgent
 from swarmlens.trials.trial import Trial
 
 
-def seat(condition: Condition, seed: int, number: int, caller: Caller, may_compile: bool) -> tuple[Trial, Counter[str]]:
+def seat(condition: Condition, seed: int, number: int, caller: Calls, may_compile: bool) -> tuple[Trial, Counter[str]]:
     """A trial with its agents seated, and the tally that its calls will add to."""
     tally = Counter(dict.fromkeys(TALLIES, 0))
     team = {
@@ -23,8 +22,8 @@ def seat(condition: Condition, seed: int, number: int, caller: Caller, may_compi
 
 
 async def play(
-    condition: Condition, seed: int, number: int, caller: Caller, may_compile: bool = True
-) -> tuple[dict[str, Value], bytes]:
+    condition: Condition, seed: int, number: int, caller: Calls, may_compile: bool = True
+) -> tuple[dict[str, Any], bytes]:
     """A trial's measures, and its record as JSON."""
     trial, tally = seat(condition, seed, number, caller, may_compile)
     record = await condition.game.play(condition.settings, trial)

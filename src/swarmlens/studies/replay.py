@@ -1,19 +1,36 @@
 """Playing stored trials again from the journal alone, to check that it yields them."""
 
 from swarmlens.errors import CheckFailed
-from swarmlens.models.caller import Caller
+from swarmlens.models.calls import call_key
+from swarmlens.models.model import Model
+from swarmlens.models.request import Request
 from swarmlens.store.database import reading
-from swarmlens.store.journal import Journal
+from swarmlens.store.journal import Address, Journal, Reply
 from swarmlens.store.ledger import COMPLETE, Ledger
 from swarmlens.studies.playing import first_of, play
 from swarmlens.studies.stored import StoredStudy
 
 
+class Recorded:
+    """Stands in for the caller, and can only read the journal."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
+        if not (stored := self._journal.find(call_key(model, address, request))):
+            raise CheckFailed(f"the journal has no reply for {address}")
+        return stored[1]
+
+    def judge(self, model: Model, verdict: str) -> None:
+        """Failed replies are part of the record."""
+
+
 async def replay_study(study: StoredStudy) -> int:
-    """Return how many trials were reproduced. No model is connected, so no call can be made."""
+    """Return how many trials were reproduced."""
     replayed = 0
     with reading(study.folder) as database:
-        ledger, caller = Ledger(database), Caller(Journal(database), concurrency=1)
+        ledger, caller = Ledger(database), Recorded(Journal(database))
         for design in study.designs:
             condition = design.restore(database)
             for trial in study.trials[design.id]:

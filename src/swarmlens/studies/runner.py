@@ -1,39 +1,33 @@
 """The runner: plays what a folder lacks, in order of seed, and loses nothing when it is stopped."""
 
 import asyncio
-import sys
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple, Never
 
 from tqdm import tqdm
 
-from swarmlens.errors import InputError
-from swarmlens.models.caller import Caller
+from swarmlens.models.budget import Budget
+from swarmlens.models.caller import Caller, Calling
+from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database, writing
-from swarmlens.store.journal import Journal
-from swarmlens.store.ledger import COMPLETE, Heading, Ledger
+from swarmlens.store.ledger import COMPLETE, Ledger
+from swarmlens.studies.admission import Admission
 from swarmlens.studies.condition import Condition
+from swarmlens.studies.forecast import Forecast
+from swarmlens.studies.plan import Plan
 from swarmlens.studies.playing import first_of, play
-from swarmlens.studies.study import MAX_TRIALS
+from swarmlens.text import dollars
 
-MAX_CONCURRENCY = 4_096
+# A wave should hold the whole study, but a trial in progress takes memory.
+_TRIALS_IN_A_WAVE = 10_000
 
 
 @dataclass(frozen=True)
-class Manner:
-    """How a study is run. None of it can change a result."""
-
-    concurrency: int
+class Manner(Calling):
     may_compile: bool
-    moved: bool
-    progress: bool
-
-    def say(self, message: str) -> None:
-        if self.progress:
-            tqdm.write(message, file=sys.stderr)
+    bar: Callable[[int], "tqdm[Never]"]
 
 
 class _Job(NamedTuple):
@@ -42,35 +36,30 @@ class _Job(NamedTuple):
     number: int
 
 
-async def run_study(
-    folder: Path, heading: Heading, conditions: Sequence[Condition], seeds: Sequence[int], manner: Manner
-) -> None:
-    if len(conditions) * len(seeds) > MAX_TRIALS:
-        raise InputError(f"the study has {len(conditions) * len(seeds):,} trials and the limit is {MAX_TRIALS:,}")
-    if not 1 <= manner.concurrency <= MAX_CONCURRENCY:
-        raise InputError(f"concurrency must be from 1 to {MAX_CONCURRENCY}, not {manner.concurrency}")
-    with writing(folder) as database:
-        await _Run(database, conditions, seeds, manner).complete(heading)
+async def run_study(plan: Plan, forecast: Forecast | None, manner: Manner) -> None:
+    with writing(plan.folder) as database:
+        await _Run(database, plan, forecast, manner).complete()
 
 
 class _Run:
-    def __init__(
-        self, database: Database, conditions: Sequence[Condition], seeds: Sequence[int], manner: Manner
-    ) -> None:
+    def __init__(self, database: Database, plan: Plan, forecast: Forecast | None, manner: Manner) -> None:
         self._database = database
-        self._conditions = conditions
-        self._seeds = seeds
+        self._plan = plan
+        self._forecast = forecast
         self._manner = manner
         self._ledger = Ledger(database)
-        self._caller = Caller(Journal(database), manner.concurrency)
+        self._budget = Budget(Bills(database), list(plan.services.values()), plan.cap)
+        self._admission = Admission(self._budget, forecast)
+        self._caller = Caller(database, self._budget, manner)
         self._uncounted: defaultdict[int, list[int]] = defaultdict(list)
-        self._unplayed = dict.fromkeys(seeds, 0)
-        self._open_seeds = deque(seeds)
+        self._unplayed = dict.fromkeys(plan.seeds, 0)
+        self._open_seeds = deque(plan.seeds)
 
-    async def complete(self, heading: Heading) -> None:
+    async def complete(self) -> None:
+        plan = self._plan
         try:
             await self._connect()
-            self._ledger.plan(heading, {c.id: c.store(self._database) for c in self._conditions}, self._seeds)
+            self._ledger.plan(plan.heading, {c.id: c.store(self._database) for c in plan.conditions}, self._plan.seeds)
             await self._play_all(self._jobs())
         finally:
             try:
@@ -80,19 +69,23 @@ class _Run:
                 await self._caller.close()
             finally:
                 if not self._caller.sent:
-                    self._ledger.forget_unplayed(condition.id for condition in self._conditions)
+                    self._ledger.forget_unplayed(condition.id for condition in plan.conditions)
 
     async def _connect(self) -> None:
-        """Check the key and endpoint of each model that has work left. A finished study needs neither."""
-        for condition in self._conditions:
-            if condition.models:
-                done = {trial.seed for trial in self._ledger.trials(condition.id) if trial.status == COMPLETE}
-                for model in condition.models if not done.issuperset(self._seeds) else ():
-                    await self._caller.connect(model, self._manner.moved)
+        """Connect each model that has work left. A finished study needs no key."""
+        for service in self._plan.services.values():
+            self._caller.locate(service)
+        needed: dict[str, None] = {}
+        for condition in (condition for condition in self._plan.conditions if condition.models):
+            done = {trial.seed for trial in self._ledger.trials(condition.id) if trial.status == COMPLETE}
+            if not done.issuperset(self._plan.seeds):
+                needed |= dict.fromkeys(model.variant for model in condition.models)
+        for variant in needed:
+            await self._caller.connect(self._plan.services[variant])
 
     def _jobs(self) -> list[_Job]:
         jobs = []
-        for condition in self._conditions:
+        for condition in self._plan.conditions:
             for trial in self._ledger.trials(condition.id):
                 if trial.seed in self._unplayed and not trial.counted:
                     self._uncounted[trial.seed].append(trial.number)
@@ -108,40 +101,48 @@ class _Run:
             self._ledger.count(self._uncounted.pop(self._open_seeds.popleft(), []))
 
     async def _play_all(self, jobs: list[_Job]) -> None:
-        planned = len(self._conditions) * len(self._seeds)
+        planned, manner = len(self._plan.conditions) * len(self._plan.seeds), self._manner
         questions = sum(c.game.most_questions(c.settings) for c, _, _ in jobs if c.models)
-        paid = f", with at most {questions:,} questions to models" if questions else ""
-        self._manner.say(f"{planned:,} trials: {planned - len(jobs):,} already stored, {len(jobs):,} to play{paid}.")
-        running = asyncio.Semaphore(self._manner.concurrency)
-        with tqdm(total=len(jobs), unit="trial", disable=not (self._manner.progress and jobs), mininterval=0.5) as bar:
+        asked = f", with at most {questions:,} questions to models" if questions else ""
+        manner.say(f"{planned:,} trials: {planned - len(jobs):,} already stored, {len(jobs):,} to play{asked}.")
+        at_once = _TRIALS_IN_A_WAVE if self._plan.batched else manner.concurrency
+        running = asyncio.Semaphore(at_once)
+        with manner.bar(len(jobs)) as bar:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     ticker = tasks.create_task(self._show_calls(bar))
                     for job in jobs:
                         await running.acquire()
-                        await self._caller.room()
-                        task = tasks.create_task(self._play(job, bar))
-                        task.add_done_callback(lambda _: running.release())
+                        if not self._plan.batched:
+                            await self._caller.room()
+                        await self._admission.admit(job.seed)
+                        tasks.create_task(self._play(job, bar)).add_done_callback(lambda _: running.release())
                         await asyncio.sleep(0)
-                    for _ in range(self._manner.concurrency):
+                    for _ in range(at_once):
                         await running.acquire()
                     ticker.cancel()
             except ExceptionGroup as group:
                 raise first_of(group) from None
         if questions:
-            self._manner.say(f"{self._caller.sent:,} calls made, {self._caller.reused:,} reused from the journal.")
+            manner.say(f"{self._caller.sent:,} calls made, {self._caller.reused:,} reused from the journal.")
 
     async def _play(self, job: _Job, bar: "tqdm[Never]") -> None:
         if job.condition.models:
             self._ledger.start(job.number)
-        self._ledger.finish(job.number, *await play(*job, self._caller, self._manner.may_compile))
+        measures, record = await play(*job, self._caller, self._manner.may_compile)
+        self._ledger.finish(job.number, measures, record)
+        if self._forecast:
+            self._forecast.observe(job.condition, measures["calls"])
         self._unplayed[job.seed] -= 1
-        self._count_leading_seeds()
+        if not self._unplayed[job.seed]:
+            self._admission.finish(job.seed)
+            self._count_leading_seeds()
         bar.update()
 
     async def _show_calls(self, bar: "tqdm[Never]") -> None:
-        """One trial on a real model can take many minutes, so the bar counts calls too."""
+        """One trial on a real model can take many minutes, so the bar counts calls and dollars too."""
         while True:
             await asyncio.sleep(1)
             if self._caller.sent:
-                bar.set_postfix_str(f"{self._caller.sent:,} calls")
+                spent = f", {dollars(self._budget.spent)}" if self._budget.spent else ""
+                bar.set_postfix_str(f"{self._caller.sent:,} calls{spent}")

@@ -7,11 +7,13 @@ from typing import Any
 
 from swarmlens import stats
 from swarmlens.errors import InputError
+from swarmlens.store.bills import Bills
 from swarmlens.store.database import reading
-from swarmlens.store.ledger import Ledger, StoredTrial
+from swarmlens.store.journal import Journal
+from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 from swarmlens.studies import differences
 from swarmlens.studies.condition import AnyGame, Design
-from swarmlens.text import pick, quote
+from swarmlens.text import dollars, pick, printable, quote
 from swarmlens.trials.game import Measure, Row, Sample
 from swarmlens.trials.model_agent import TALLIES
 
@@ -22,6 +24,7 @@ class StoredStudy:
         with reading(folder) as database:
             ledger = Ledger(database)
             self.heading = ledger.heading()
+            self.endpoints = Journal(database).endpoints()
             self.game = game_named(self.heading.game)
             self.designs = [Design(id, self.game, stored) for id, stored in ledger.designs().items()]
 
@@ -30,7 +33,15 @@ class StoredStudy:
         """Each condition's trials, in order of seed."""
         with reading(self.folder) as database:
             ledger = Ledger(database)
-            return {design.id: list(ledger.trials(design.id)) for design in self.designs}
+            trials = {design.id: list(ledger.trials(design.id)) for design in self.designs}
+            declared = {measure.name for measure in self.game.measures}
+            for design in self.designs:
+                # A measure that is newer than a trial is computed from its record.
+                older = [t for t in trials[design.id] if t.status == COMPLETE and not declared <= t.measures.keys()]
+                settings = design.restore(database).settings if older else None
+                for trial, (_, record) in zip(older, self.records(older) if older else (), strict=True):
+                    trial.measures.update(self.game.measure(settings, record) | trial.measures)
+            return trials
 
     def counted(self, design: Design) -> list[StoredTrial]:
         return [trial for trial in self.trials[design.id] if trial.counted]
@@ -57,6 +68,33 @@ class StoredStudy:
                     row |= stats.mean(values, *span(measure, design)).columns(measure.name)
                 rows.append(row | {name: sum(trial.measures[name] for trial in trials) for name in TALLIES})
         return rows
+
+    @cached_property
+    def spending(self) -> list[Row]:
+        """Tokens and dollars by model, and who answered."""
+        with reading(self.folder) as database:
+            bills = Bills(database)
+            return [row | {"served_by": "; ".join(bills.servers(row["model"]))} for row in bills.by_model()]
+
+    def cautions(self) -> list[str]:
+        """What a reader of the results must know about the calls behind them."""
+        notes = []
+        for row in self.spending:
+            if "; " in row["served_by"]:
+                notes.append(f"WARNING: {row['model']} was answered by several deployments: {row['served_by']}.")
+            if row["short_prompts"]:
+                notes.append(
+                    f"WARNING: {row['model']} reported far fewer input tokens than {row['short_prompts']:,} of its "
+                    "prompts should take, so the server may be shortening them."
+                )
+        if spent := sum(row["dollars"] or 0 for row in self.spending):
+            unsure = sum(row["unmetered_dollars"] or 0 for row in self.spending)
+            part = f", of which {dollars(unsure)} is the worst case of calls whose usage is unknown" if unsure else ""
+            unpriced = [row["model"] for row in self.spending if row["dollars"] is None]
+            notes.append(
+                f"Spent: {dollars(spent)}{part}" + "".join(f"; {name} has no price" for name in unpriced) + "."
+            )
+        return list(map(printable, notes))
 
     def samples(self) -> list[Sample[Any, Any]]:
         designs = {design.id: design for design in self.designs}

@@ -38,14 +38,29 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
     chosen = set(given if given and demonstration else stated)
     conditions: dict[str, Condition] = {}
     playing: set[str] = set()
+    used: set[str] = set()
+    idle: dict[str, str] = {}
+    access: dict[str, object] = {}
     for lineup, case in product(teams.lineups(game, stated), cases):
         for point in product(*case.values()):
             values = dict(zip(case, point, strict=True))
             options = {key: values.pop(key) for key in case if key not in game.settings.model_fields}
             settings = validate(game.settings, values, read)
+            # A setting with no effect here is reset, so that it neither labels a row nor repeats a condition.
+            wasted = {name: why for name, why in settings.idle().items() if name in settings.identity()}
+            idle |= wasted
+            used |= settings.identity().keys() - wasted.keys()
+            if wasted:
+                settings = validate(game.settings, {k: v for k, v in values.items() if k not in wasted}, read)
             condition = Condition(game, settings, teams.seated(game, lineup, game.roles(settings), options, chosen))
             conditions.setdefault(condition.id, condition)
+            for model in condition.models:
+                reached = model.model_dump(exclude=set(SAMPLING))
+                if access.setdefault(model.name, reached) != reached:
+                    raise InputError(f"{model.name} is reached in two ways; give each its own name under [models.NAME]")
             playing |= {teams.owner(lineup, role) for role in condition.team}
+    for name in idle.keys() - used:
+        raise InputError(f"{name} would have no effect, since it applies only to {idle[name]}")
     for role in given.keys() - playing:
         raise InputError(
             f"{given[role][0]} would never play, since role {role} has no seat with these settings; "
@@ -54,8 +69,7 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
     found = list(conditions.values())
     real = sorted({model.name for condition in found for model in condition.models})
     _check_changes_apply(changes.keys() - game.settings.model_fields.keys(), real)
-    if not given:
-        _check_declared_models({key for case in cases for key in case}, real, bool(in_study))
+    _check_declared_models({key for case in cases for key in case}, real, bool(in_study), bool(given))
     _try_prompts(found)
     return found
 
@@ -72,6 +86,8 @@ def _spelled(game: AnyGame, sweep: Sweep) -> Sweep:
         name = key.removeprefix(prefix)
         if not name.startswith("extra."):
             name = pick("setting", name, [*_OPTIONS, "route"] if model else [*game.settings.model_fields, *_OPTIONS])
+        if name == "price" and values != ["unset"]:  # Its numbers are one value, not a sweep.
+            values = [[number for value in values for number in str(value).split(",")]]
         if name in _OPTIONS and name not in SAMPLING and len(values) > 1:
             raise InputError(f"{name} cannot be swept; give each deployment its own name under [models.NAME]")
         if prefix + name in spelled:
@@ -97,10 +113,11 @@ def _check_changes_apply(options: set[str], playing: list[str]) -> None:
             raise InputError(f"{key} names a model that does not play; the models are {', '.join(playing)}")
 
 
-def _check_declared_models(keys: set[str], playing: list[str], has_team: bool) -> None:
+def _check_declared_models(keys: set[str], playing: list[str], has_team: bool, replaced: bool) -> None:
     """A study can keep spare models. But one with no route is a mistyped name, and a team left out is an oversight."""
     for name in sorted({name for name in map(teams.model_of, keys) if name} - set(playing)):
-        if not has_team or f"models.{name}.route" not in keys:
+        routed = f"models.{name}.route" in keys or (replaced and ":" in name)
+        if not routed or not (has_team or replaced):
             raise InputError(
                 f'[models] has {quote(name)}, which does not play; add model = "{name}", or correct its name'
             )

@@ -76,7 +76,11 @@ def _resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set
         raise unknown("model", route, [*routed, *simulated, *sorted(declared - {name})])
     spelled = f"{fold(prefix)}:{served.strip()}"
     stated: dict[str, Any] = route_class(spelled).defaults(spelled, game.token_cap)
-    for key, value in [*((k, v) for k, v in options.items() if not model_of(k)), *own.items()]:
+    # A study that restates the game's token cap leaves it a default, which a route with no cap may decline.
+    shared = [(k, v) for k, v in options.items() if not model_of(k) and (k, v) != ("max_tokens", game.token_cap)]
+    applied = [*shared, *own.items()]
+    # A model's own option beats one for all models, and one field of `extra` beats a whole table.
+    for key, value in sorted(applied, key=lambda option: option[0].startswith("extra.")):
         _apply(stated, key, value)
     return validate(Model, {**stated, "name": spelled if route == name else name, "route": spelled})
 
@@ -97,6 +101,8 @@ def _apply(stated: dict[str, Any], key: str, value: Any) -> None:
         stated.pop(key, None)
     elif key == "extra" and not isinstance(value, dict):
         raise InputError("extra must be a table of request fields; on the command line, write --set extra.FIELD=VALUE")
+    elif key == "extra":
+        stated[key] = stated.get(key, {}) | value
     else:
         stated[key] = value
 

@@ -2,40 +2,52 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Protocol
 
-from swarmlens.models.caller import Caller
 from swarmlens.models.model import Model
 from swarmlens.models.parsing import Unreadable, parse, schema_of
-from swarmlens.store.journal import Address
+from swarmlens.models.request import Request
+from swarmlens.store.journal import Address, Reply
 from swarmlens.trials.prompts import Prompts, View
 from swarmlens.trials.trial import A, Agent, Place, Trial
 
 ATTEMPTS = 3
-TALLIES = ("calls", "unreadable_replies", "cut_off_replies", "refused_replies")
+FAILURES = ("invalid_replies", "cut_off_replies", "refused_replies")
+TALLIES = ("calls", "answered_replies", *FAILURES)
+
+
+class Calls(Protocol):
+    """Where replies come from: the caller in a run, and a rehearsal in a dry run."""
+
+    async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply: ...
+
+    def judge(self, model: Model, verdict: str) -> None:
+        """Told how each question ended: answered, invalid, cut_off or refused."""
 
 
 @dataclass
 class ModelAgent(Agent):
     model: Model
     prompts: Prompts
-    caller: Caller
+    caller: Calls
     trial_number: int
     tally: Counter[str]
 
     async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A | None:
-        problem = None
+        answer = problem = None
         for attempt in range(ATTEMPTS):
             request = self.prompts.request(view, schema_of(form), problem)
             address = Address(trial.seed, trial.draw, *place, attempt)
             reply = await self.caller.call(self.model, address, request, self.trial_number)
-            self.tally["calls"] += 1
-            if reply.ending != "finished":
-                # A correction cannot lift a cap or a refusal; it would only pay for the same ending again.
-                self.tally[f"{reply.ending}_replies"] += 1
-                return None
-            try:
-                return parse(reply.text, form)
-            except Unreadable as error:
-                self.tally["unreadable_replies"] += 1
-                problem = str(error)
-        return None
+            verdict: str = reply.ending
+            if reply.ending == "finished":
+                try:
+                    answer, verdict = parse(reply.text, form), "answered"
+                except Unreadable as error:
+                    problem, verdict = str(error), "invalid"
+            self.tally.update(("calls", f"{verdict}_replies"))
+            # A correction cannot lift a cap or a refusal; it would only pay for the same ending again.
+            if verdict != "invalid":
+                break
+        self.caller.judge(self.model, verdict)
+        return answer

@@ -51,6 +51,8 @@ class Prompts:
             keep_trailing_newline=True,
             auto_reload=False,
         )
+        # These ignore the seed, so a prompt that used them would be paid for again on every rerun.
+        del self._environment.filters["random"], self._environment.globals["lipsum"]
 
     def request(self, view: View, schema: str, problem: str | None = None) -> Request:
         """The request for a view. A corrective retry passes the `problem` with the last reply, never its text."""

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from swarmlens.errors import InputError
-from swarmlens.text import digest, fold, pick, quote
+from swarmlens.text import digest, fold, path_of, pick, quote
 from swarmlens.trials.prompts import read_templates
 
 Value = str | int | float | bool | None
@@ -44,7 +44,7 @@ class Settings(BaseModel):
     @classmethod
     def read(cls, setting: str, name: str, root: Path) -> Source:
         """Resolve a `Source` setting, with paths relative to `root`. A game extends this for its own."""
-        folder = None if fold(name) == "default" else root / Path(name).expanduser()
+        folder = None if fold(name) == "default" else root / path_of(name)
         return Source(name if folder else "default", read_templates(cls.prompt_folder, folder))
 
     @field_validator("*", mode="before")
@@ -64,6 +64,16 @@ class Settings(BaseModel):
         if type(None) in get_args(kind) and isinstance(value, str) and fold(value) in ("", "unset", "none", "null"):
             return None
         return value
+
+    @field_validator("*")
+    @classmethod
+    def _without_float_noise(cls, value: object) -> object:
+        """`np.linspace(0, 1, 6)` holds 0.6000000000000001, which would print as 0.6 and act as more."""
+        return round(value, 12) if isinstance(value, float) else value
+
+    def idle(self) -> dict[str, str]:
+        """The settings that have no effect beside the others, each with what it applies to."""
+        return {}
 
     def sources(self) -> dict[str, Source]:
         return {name: value for name, value in self if isinstance(value, Source)}

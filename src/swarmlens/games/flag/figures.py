@@ -42,6 +42,7 @@ def figures(samples: Sequence[FlagSample]) -> Iterator[Plot]:
 def _trajectories(samples: Sequence[FlagSample]) -> Plot:
     figure, axes = plotting.titled_panels([sample.swept for sample in samples])
     for panel, sample in zip(axes, samples, strict=False):
+        plotting.shade(panel, sample, samples)
         rows = list(tables.trajectory(sample))
         rounds = [row["round"] for row in rows]
         for name, label, colour in (("truth_share", "truth", BLUE), ("rival_share", "main rival", VERMILION)):
@@ -61,6 +62,7 @@ def _trajectories(samples: Sequence[FlagSample]) -> Plot:
 def _thresholds(samples: Sequence[FlagSample]) -> Plot:
     figure, axes = plotting.titled_panels([sample.swept for sample in samples])
     for panel, sample in zip(axes, samples, strict=False):
+        plotting.shade(panel, sample, samples)
         grid = list(tables.thresholds(sample))
         x = np.array(tables.CONSENSUS_PERCENTS) / 100
         for name, (label, colour) in _OUTCOMES.items():
@@ -82,6 +84,7 @@ def _beliefs(samples: Sequence[FlagSample]) -> Plot:
     shown = [samples[index] for index in sorted({0, len(samples) // 2, len(samples) - 1})]
     figure, axes = plotting.panels(2 * len(shown), columns=len(shown), share=False)
     for sample, above, below in zip(shown, axes, axes[len(shown) :], strict=False):
+        plotting.shade(below, sample, samples)
         seed, record = next(sample.records())
         title = [plotting.describe(sample.swept), plotting.literal(f"{record.countries[record.truth]}, seed {seed}")]
         above.set_title("\n".join(title).strip(), size=9)

@@ -10,7 +10,7 @@ from swarmlens.errors import InputError
 from swarmlens.games.flag import images
 from swarmlens.games.flag.flags import POOLS
 from swarmlens.games.flag.pool import pool_of
-from swarmlens.text import fold, pick, read_text
+from swarmlens.text import fold, path_of, pick, read_text
 from swarmlens.trials.settings import Settings, Source
 
 MAX_QUESTIONS = 10_000_000
@@ -41,7 +41,7 @@ class FlagSettings(Settings):
         if setting not in ("pool", "graph"):
             return super().read(setting, name, root)
         built_in = POOLS if setting == "pool" else GRAPHS
-        path = root / Path(name).expanduser()
+        path = root / path_of(name)
         if name not in built_in and setting == "pool" and path.is_dir():
             return Source(name, images.read_folder(path))
         if name not in built_in and setting == "graph" and path.is_file():
@@ -65,9 +65,7 @@ class FlagSettings(Settings):
             raise InputError(f"b_agents={self.b_agents} is more than agents={self.agents}; the most is {self.agents}")
         if pairwise and self.agents < 2:
             raise InputError("a pairwise game needs a speaker and a listener; the fewest agents is 2")
-        if not pairwise and (graph != "complete" or self.probe_every):
-            raise InputError(f"graph and probe_every apply to protocol=pairwise only, not to {self.protocol}")
-        if graph in ("small_world", "scale_free") and self.degree >= self.agents:
+        if "degree" not in self.idle() and self.degree >= self.agents:
             raise InputError(f"graph={graph} with degree={self.degree} needs at least {self.degree + 1} agents")
         if self.most_questions() > MAX_QUESTIONS:
             raise InputError(
@@ -76,9 +74,20 @@ class FlagSettings(Settings):
             )
         # Bad files are found now, before any call.
         pool_of(self.pool)
-        if self.graph.files:
+        if pairwise and self.graph.files:
             listed_edges(self.graph, self.agents)
         return self
+
+    def idle(self) -> dict[str, str]:
+        pairwise = self.protocol == "pairwise"
+        graph = self.graph.name if pairwise else None
+        needs = {
+            "graph": (pairwise, "protocol=pairwise"),
+            "probe_every": (pairwise, "protocol=pairwise"),
+            "degree": (graph in ("small_world", "scale_free"), "graph=small_world or scale_free"),
+            "rewire": (graph == "small_world", "graph=small_world"),
+        }
+        return {name: what for name, (met, what) in needs.items() if not met}
 
     def most_questions(self) -> int:
         steps = self.agents * self.rounds

@@ -8,12 +8,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, WithJsonSchema, create_model
 
 from swarmlens.games.flag.pool import Crop, Pool
-from swarmlens.models.parsing import Answer
+from swarmlens.models.parsing import Answer, Text
 from swarmlens.text import fold
 from swarmlens.trials.prompts import View
 
 NOTE_FIELDS = {1: None, 2: "clue", 3: "reason"}
-MAX_NOTE = 1_000
 
 
 class Guess(Answer):
@@ -52,14 +51,8 @@ def form_of(pool: Pool, note_field: str | None) -> type[Guess]:
             raise ValueError("not in the pool")
         return country
 
-    def one_line(note: str) -> str:
-        # Whoever reads the note pays for it, and a line break in it could pose as another agent's message.
-        if len(note) > MAX_NOTE or len(note) != len(note.encode(errors="ignore").decode()):
-            raise ValueError("too long, or not text")
-        return " ".join(note.split())
-
     choices = WithJsonSchema({"type": "string", "enum": list(pool.countries)})
     fields: dict[str, Any] = {"country": (Annotated[str, AfterValidator(known), choices], ...)}
     if note_field:
-        fields[note_field] = (Annotated[str, AfterValidator(one_line)], ...)
+        fields[note_field] = (Text, ...)
     return create_model("Guess", __base__=Guess, **fields)

@@ -4,13 +4,19 @@ from typing import Any
 
 from swarmlens.errors import InputError
 from swarmlens.models.request import Request
+from swarmlens.models.routes.anthropic_batches import AnthropicBatches
 from swarmlens.models.routes.base import Json
 from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute, count
 from swarmlens.models.routes.transport import Response
 from swarmlens.store.journal import Ending, Reply, Usage
 from swarmlens.text import brief
 
-_ENDINGS: dict[str, Ending] = {"end_turn": "finished", "stop_sequence": "finished", "refusal": "refused"}
+_ENDINGS: dict[str, Ending] = {
+    "max_tokens": "cut_off",
+    "model_context_window_exceeded": "cut_off",
+    "pause_turn": "cut_off",
+    "refusal": "refused",
+}
 _BUCKETS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 _OUT_OF_CREDIT = ("enforced_spend_limit_reached", "credit balance", "usage limit", "spend limit", "billing_error")
 
@@ -22,6 +28,7 @@ class Anthropic(HttpRoute):
     key_variable = "ANTHROPIC_API_KEY"
     url_variable = "ANTHROPIC_BASE_URL"
     url_endings = ("/v1",)
+    desk = AnthropicBatches
     path = "/v1/messages"
 
     def headers(self, key: str) -> dict[str, str]:
@@ -53,8 +60,8 @@ class Anthropic(HttpRoute):
     def reply(self, body: Any, response: str) -> Reply:
         text = "".join(block["text"] for block in body["content"] if block["type"] == "text")
         usage = Usage(*(count(body, "usage", bucket) for bucket in _BUCKETS))
-        ending = _ENDINGS.get(body["stop_reason"], "cut_off")
-        return Reply(text, ending, response, brief(body.get("model") or ""), usage if usage.prompt else None)
+        ending = _ENDINGS.get(body["stop_reason"], "finished")
+        return Reply(text, ending, response, brief(body.get("model") or ""), usage)
 
     def out_of_credit(self, response: Response) -> bool:
         return super().out_of_credit(response) or any(sign in response.text.lower() for sign in _OUT_OF_CREDIT)

@@ -1,14 +1,26 @@
 """What a route must provide. Parsing, retries, limits and the budget are all above it."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from swarmlens.errors import InputError
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.store.journal import Reply
 
+if TYPE_CHECKING:
+    from swarmlens.models.routes.batch import BatchDesk
+
 Json = dict[str, Any]
+# A response of the wrong shape raises one of these, wherever it is read.
+MISSHAPEN = (TypeError, LookupError, AttributeError, ValueError, RecursionError)
+
+
+class Refused(Exception):
+    """A batch is certainly not at its service, so it has cost nothing."""
+
+    def __init__(self, reason: Exception) -> None:
+        self.reason = reason
 
 
 class Route(ABC):
@@ -24,6 +36,7 @@ class Route(ABC):
     """Whether calls are known to cost nothing."""
     price_list: str | None = None
     """The provider whose listed prices apply, by its id in genai-prices."""
+    batches: "BatchDesk | None" = None
 
     def __init__(self, model: Model) -> None:
         self.model = model

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import signal
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,8 +47,9 @@ class Command(Route):
         except ValueError as error:
             raise InputError(f"cannot read the command {quote(self.served_name)}: {error}") from None
         # The program runs in an empty folder, so what the user named from here must be named in full.
-        self._program = shutil.which(os.path.expanduser(program))  # noqa: PTH111
-        self._arguments = [os.path.abspath(word) if os.path.isfile(word) else word for word in arguments]  # noqa: PTH100, PTH113
+        found = shutil.which(os.path.expanduser(program))  # noqa: PTH111
+        self._program = str(Path(found).absolute()) if found else ""
+        self._arguments = [str(Path(word).absolute()) if os.path.isfile(word) else word for word in arguments]  # noqa: PTH113
         self._secrets = [value for name, value in os.environ.items() if re.search("KEY|TOKEN|SECRET|PASSWORD", name)]
 
     async def open(self) -> None:
@@ -60,58 +62,47 @@ class Command(Route):
 
     async def send(self, request: Request, parameters: Json) -> Reply:
         if request.pictures and "image" not in self._wanted:
-            raise InputError(
-                f"{self.model.name} would not see the image: put {{image}} in the command, or --set crops=text"
-            )
+            raise InputError(f"{self.model.name} gets no image: put {{image}} in the command, or --set crops=text")
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             files = Path(scratch)
             (files / "empty").mkdir()
             (files / "schema").write_text(request.schema)
-            (files / "prompt").write_bytes("\n\n".join(filter(None, (request.system, request.user))).encode())
+            (files / "prompt").write_bytes(f"{request.system}\n\n{request.user}".strip().encode())
             images = [files / f"{number}.png" for number in range(len(request.pictures))]
             for path, picture in zip(images, request.pictures, strict=True):
                 path.write_bytes(picture.png)
-            values = {**parameters, "schema": files / "schema"}
             arguments = [
-                _PLACEHOLDER.sub(lambda found, image=image: str(values.get(found[1], image)), word)  # type: ignore[misc]
+                _filled(word, {**parameters, "schema": files / "schema", "image": image})
                 for word in self._arguments
                 for image in (images if "{image}" in word else [None])
             ]
             status = await self._run(arguments, files)
             text, errors = (self._read(files / name) for name in ("out", "errors"))
         if status != 0:
-            raise Transient(f"exit status {status}: {brief(errors[-300:] or text)}", billable=True, reached=False)
+            raise _failed(f"the program exited with status {status}: {brief(errors[-300:] or text)}")
         return Reply(text, "finished", json.dumps({"stdout": text, "stderr": errors[-2_000:]}))
 
     async def _run(self, arguments: list[str], files: Path) -> int:
-        with (
-            (files / "prompt").open("rb") as prompt,
-            (files / "out").open("wb") as out,
-            (files / "errors").open("wb") as errors,
-        ):
+        prompt, out, errors = (files / name for name in ("prompt", "out", "errors"))
+        with prompt.open("rb") as stdin, out.open("wb") as stdout, errors.open("wb") as stderr:
+            streams: Json = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
             try:
-                # Its own session keeps Ctrl-C from killing a call that is paid for, and lets a time-out end its children.
+                # Its own session keeps Ctrl-C from killing a paid call, and lets a time-out end its children too.
                 process = await asyncio.create_subprocess_exec(
-                    Path(str(self._program)).absolute(),
-                    *arguments,
-                    stdin=prompt,
-                    stdout=out,
-                    stderr=errors,
-                    cwd=files / "empty",
-                    start_new_session=True,
+                    self._program, *arguments, cwd=files / "empty", start_new_session=True, **streams
                 )
             except OSError as error:
                 raise InputError(f"{self.model.name} cannot be started: {error.strerror}") from None
+        deadline = time.monotonic() + self.model.timeout
         try:
-            async with asyncio.timeout(self.model.timeout):
-                while process.returncode is None:
-                    if (files / "out").stat().st_size + (files / "errors").stat().st_size > MAX_RESPONSE_BYTES:
-                        raise Transient("the program wrote too much", billable=True, reached=False)
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(process.wait(), 0.2)
-                return process.returncode
-        except TimeoutError:
-            raise Transient("no reply in time", billable=True, reached=False) from None
+            while process.returncode is None:
+                if time.monotonic() > deadline:
+                    raise _failed("no reply in time")
+                if out.stat().st_size + errors.stat().st_size > MAX_RESPONSE_BYTES:
+                    raise _failed("the program wrote too much")
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(process.wait(), 0.1)
+            return process.returncode
         finally:
             if process.returncode is None:
                 with suppress(ProcessLookupError):
@@ -121,3 +112,11 @@ class Command(Route):
     def _read(self, path: Path) -> str:
         with path.open("rb") as file:
             return redact(file.read(MAX_RESPONSE_BYTES).decode(errors="replace"), self._secrets)
+
+
+def _filled(word: str, values: Json) -> str:
+    return _PLACEHOLDER.sub(lambda found: str(values[found[1]]), word)
+
+
+def _failed(message: str) -> Transient:
+    return Transient(message, billable=True, reached=False)

@@ -53,7 +53,7 @@ class Gemini(HttpRoute):
             count(body, "usageMetadata", f"{name}TokenCount")
             for name in ("prompt", "cachedContent", "candidates", "thoughts")
         )
-        usage = Usage(max(prompt - cached, 0), cached, 0, written + thought) if prompt else None
+        usage = Usage(max(prompt - cached, 0), cached, 0, written + thought)
         served_by = brief(body.get("modelVersion") or "")
         if (body.get("promptFeedback") or {}).get("blockReason"):
             return Reply("", "refused", response, served_by, usage)
@@ -61,7 +61,7 @@ class Gemini(HttpRoute):
             return Reply("", "cut_off", response, served_by, usage)
         candidate = body["candidates"][0]
         parts, reason = (candidate.get("content") or {}).get("parts") or [], candidate["finishReason"]
-        ending: Ending = "finished" if reason == "STOP" else "refused" if reason in _REFUSALS else "cut_off"
+        ending: Ending = "cut_off" if reason == "MAX_TOKENS" else "refused" if reason in _REFUSALS else "finished"
         text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
         return Reply(text, ending, response, served_by, usage)
 

@@ -11,7 +11,8 @@ from swarmlens.errors import InputError, Stopped
 from swarmlens.models.model import Model, plain_url
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient
-from swarmlens.models.routes.base import Json, Route
+from swarmlens.models.routes.base import MISSHAPEN, Json, Route
+from swarmlens.models.routes.batch import BatchDesk
 from swarmlens.models.routes.transport import Response, Transport, is_loopback
 from swarmlens.store.journal import Reply
 from swarmlens.text import brief, unknown
@@ -27,8 +28,6 @@ HTTP_OPTIONS = (
     "send_schema",
     "extra",
 )
-# A response of the wrong shape raises one of these, wherever it is read.
-MISSHAPEN = (TypeError, LookupError, AttributeError, ValueError)
 
 
 class HttpRoute(Route):
@@ -39,6 +38,7 @@ class HttpRoute(Route):
     url_variable: ClassVar[str] = ""
     url_endings: ClassVar[tuple[str, ...]] = ()
     """What users may add to a base URL, although the route's paths already hold it."""
+    desk: ClassVar[type[BatchDesk] | None] = None
     path: str
 
     def __init__(self, model: Model) -> None:
@@ -53,6 +53,7 @@ class HttpRoute(Route):
         self._variable = model.key_env or (self.key_variable if trusted else "")
         for ending in self.url_endings:
             self.endpoint = self.endpoint.removesuffix(ending)
+        self.batches = self.desk(self) if self.desk else None
         self._transport: Transport | None = None
         self.body(Request("", "", (), "{}"), self.parameters(0))  # Finds a clash with `extra` before any call.
 
@@ -108,17 +109,23 @@ class HttpRoute(Route):
 
     def read(self, response: Response) -> Reply:
         """The reply in a response, or the failure that it stands for."""
+        if response.status in (400, 403) and any(sign in response.text for sign in _POLICY):
+            # It concerns this prompt alone. As an error, it would block the study for good.
+            return Reply("", "refused", json.dumps({"status": response.status, "error": brief(response.text)}))
         if response.status != 200:
             raise self.failure(response)
         body = response.json()
         try:
-            return self.reply(body, response.text)
+            reply = self.reply(body, response.text)
         except MISSHAPEN:
             # Some services put an error's true status in the body of a 200.
             code = _error_of(response).get("code")
             if type(code) is int and 400 <= code < 500 and code != 408:
                 raise self.failure(response._replace(status=code)) from None
             raise Transient(f"the response held no reply: {brief(response.text)}", billable=True) from None
+        # No prompt is empty and no text is free, so such counts are missing, not zero.
+        metered = reply.usage and reply.usage.prompt and (reply.usage.output or not reply.text)
+        return reply if metered else reply._replace(usage=None)
 
     def failure(self, response: Response) -> Exception:
         error = _error_of(response)
@@ -149,6 +156,7 @@ class HttpRoute(Route):
             await self._transport.close()
 
 
+_POLICY = ('content_filter"', 'policy_violation"', '"invalid_prompt"', '"flagged_input"', "content filtering policy")
 _ADVICE = {
     "max_completion_tokens' instead": "add --set cap_field=max_completion_tokens",
     "image": "for a model without vision, add --set crops=text",

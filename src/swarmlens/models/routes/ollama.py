@@ -51,9 +51,9 @@ class Ollama(HttpRoute):
         text = body["message"].get("content") or ""
         if body.get("error") or not body["done"] or not isinstance(text, str):
             raise ValueError("an unfinished reply")
-        ending: Ending = "finished" if body.get("done_reason") in ("stop", "", None) else "cut_off"
+        ending: Ending = "cut_off" if body.get("done_reason") == "length" else "finished"
         usage = Usage(count(body, "prompt_eval_count"), 0, 0, count(body, "eval_count"))
-        return Reply(text, ending, response, brief(body.get("model") or ""), usage if usage.prompt else None)
+        return Reply(text, ending, response, brief(body.get("model") or ""), usage)
 
     async def served_names(self) -> list[str]:
         return [model["name"] for model in (await self.transport.send("/api/tags")).json()["models"]]

@@ -5,12 +5,14 @@ from typing import Any, ClassVar
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient
 from swarmlens.models.routes.base import Json
+from swarmlens.models.routes.batch import BatchDesk
 from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute, count
+from swarmlens.models.routes.openai_batches import OpenAIBatches
 from swarmlens.models.routes.transport import Response
 from swarmlens.store.journal import Ending, Reply, Usage
 from swarmlens.text import brief
 
-_FINISHED = (None, "", "stop", "eos", "eos_token", "end_turn", "stop_sequence")
+_CUT_OFF = ("length", "limit", "max_tokens", "model_length")
 _OUT_OF_CREDIT = ("insufficient_quota", "credit_balance_exhausted", "_spend_limit_exceeded", "_usage_limit_exceeded")
 
 
@@ -20,6 +22,7 @@ class OpenAI(HttpRoute):
     provider = "openai"
     key_variable = "OPENAI_API_KEY"
     url_variable = "OPENAI_BASE_URL"
+    desk: ClassVar[type[BatchDesk] | None] = OpenAIBatches
     path = "/chat/completions"
 
     def stated(self, seed: int) -> Json:
@@ -45,12 +48,12 @@ class OpenAI(HttpRoute):
 
     def reply(self, body: Any, response: str) -> Reply:
         choice = body["choices"][0]
-        reason, text = choice.get("finish_reason"), choice["message"].get("content")
+        reason, text = str(choice.get("finish_reason")).lower(), choice["message"].get("content")
         if reason in ("error", "abort"):
             raise Transient(f"the service broke off its reply: {brief(response)}", billable=True)
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part["type"] == "text")
-        ending: Ending = "finished" if reason in _FINISHED else "cut_off"
+        ending: Ending = "cut_off" if reason in _CUT_OFF else "finished"
         if choice["message"].get("refusal") or reason in ("content_filter", "refusal"):
             ending = "refused"
         return Reply(
@@ -64,11 +67,11 @@ class OpenAI(HttpRoute):
         return [model["id"] for model in (await self.transport.send("/models")).json()["data"]]
 
 
-def _usage(body: Json) -> Usage | None:
+def _usage(body: Json) -> Usage:
     prompt, output = count(body, "usage", "prompt_tokens"), count(body, "usage", "completion_tokens")
     read, written = (
         count(body, "usage", "prompt_tokens_details", name) for name in ("cached_tokens", "cache_write_tokens")
     )
     # A few servers leave reasoning out of the completion, though not out of the total.
     output = max(output, count(body, "usage", "total_tokens") - prompt)
-    return Usage(max(prompt - read - written, 0), read, written, output) if prompt else None
+    return Usage(max(prompt - read - written, 0), read, written, output)

@@ -17,6 +17,7 @@ class OpenRouter(OpenAI):
     provider = "openrouter"
     key_variable = "OPENROUTER_API_KEY"
     url_variable = ""
+    desk = None
 
     _first_host: str | None = None
     """Unless the study names a host, the first to answer keeps the model. Empty if the service names none."""
@@ -33,10 +34,11 @@ class OpenRouter(OpenAI):
     def reply(self, body: Any, response: str) -> Reply:
         reply = super().reply(body, response)
         host = _AT + brief(body["provider"]) if body.get("provider") else ""
-        charged = body["usage"].get("cost") if reply.usage else None
+        usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
         # With the user's own key for the host, the cost is only OpenRouter's fee.
-        known = type(charged) in (int, float) and 0 <= charged < 1e6 and not body["usage"].get("is_byok")  # type: ignore[operator]
-        return reply._replace(served_by=reply.served_by + host, charged=charged if known else None)
+        cost = None if usage.get("is_byok") else usage.get("cost")
+        charged = float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e6 else None
+        return reply._replace(served_by=reply.served_by + host, charged=charged)
 
     def answered_by(self, server: str) -> None:
         if self._first_host is None:

@@ -51,7 +51,7 @@ class Transport:
 
     async def send(self, path: str, body: object = None, limit: int = MAX_RESPONSE_BYTES) -> Response:
         """POST JSON or a form, or GET without one. Redirects are not followed, so the key goes to one endpoint only."""
-        sent: dict[str, Any] = {"data" if isinstance(body, aiohttp.FormData) else "json": body}
+        sent: dict[str, Any] = {"data": body} if isinstance(body, aiohttp.FormData) else {"json": body}
         method, received = "GET" if body is None else "POST", bytearray()
         try:
             async with self._session.request(method, self._endpoint + path, allow_redirects=False, **sent) as reply:

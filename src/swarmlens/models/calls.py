@@ -1,0 +1,27 @@
+"""How a call is identified, and how it is written down."""
+
+import json
+
+from swarmlens.models.model import Model
+from swarmlens.models.request import Request
+from swarmlens.models.routes.base import Json, Route
+from swarmlens.store.journal import Address, Call
+from swarmlens.text import digest
+
+KEY_VERSION = 1
+
+
+def call_key(model: Model, address: Address, request: Request) -> bytes:
+    """Identifies a call by all that the model sees, and by which draw it is."""
+    pictures = [picture.hash for picture in request.pictures]
+    return digest([KEY_VERSION, model.identity, address, request.system, request.user, pictures, request.schema])
+
+
+def parameters_of(route: Route, address: Address) -> Json:
+    return route.parameters(seed=int.from_bytes(digest(address)[:4]) >> 1)
+
+
+def written(route: Route, address: Address, request: Request, parameters: Json) -> Call:
+    pictures = {picture.hash: picture.png for picture in request.pictures}
+    prompt = (request.system, request.user, pictures, request.schema if route.model.send_schema else "")
+    return Call(address, route.model.name, route.endpoint, json.dumps(parameters), *prompt)

@@ -1,0 +1,63 @@
+"""How many calls one model at one endpoint takes at once. It falls when the service objects, and climbs back."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from swarmlens.models.retries import Transient
+
+_FALL = 0.7
+_CLIMB = 0.1  # For each reply, which is a tenth more for each round of calls.
+
+
+class Limiter:
+    def __init__(self, most: int, one_at_a_time: Callable[[], bool]) -> None:
+        self.limit = float(most)
+        self.replies = 0
+        self._most = most
+        self._one_at_a_time = one_at_a_time
+        self._active = 0
+        self._falls = 0
+        self._pause: asyncio.TimerHandle | None = None
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        self._admit()
+        await turn
+        falls = self._falls
+        try:
+            yield
+        except Transient as failure:
+            if failure.throttled:
+                self._slow_down(falls, failure.wait)
+            raise
+        else:
+            self.replies += 1
+            self.limit = min(self.limit + _CLIMB, self._most)
+        finally:
+            self._active -= 1
+            self._admit()
+
+    def _slow_down(self, falls: int, wait: float) -> None:
+        # Calls that were sent together are refused together, and count as one objection.
+        if falls == self._falls:
+            self._falls += 1
+            self.limit = max(min(self.limit, self._active) * _FALL, 1)
+        # When even a lone call is refused, the others would be too, so all keep to the service's wait.
+        if self._active == 1 and wait and not self._pause:
+            self._pause = asyncio.get_running_loop().call_later(wait, self._resume)
+
+    def _resume(self) -> None:
+        self._pause = None
+        self._admit()
+
+    def _admit(self) -> None:
+        limit = 0 if self._pause else 1 if self._one_at_a_time() else int(self.limit)
+        while self._waiting and self._active < limit:
+            if not (turn := self._waiting.popleft()).done():
+                self._active += 1
+                turn.set_result(None)

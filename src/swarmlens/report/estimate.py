@@ -1,0 +1,88 @@
+"""A forecast as rows and as text."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from swarmlens.report.listing import Format, Listing
+from swarmlens.report.tables import Table, tabulate
+from swarmlens.report.transcript import prompt_lines
+from swarmlens.studies.condition import Design
+from swarmlens.studies.forecast import Forecast
+from swarmlens.text import dollars, printable
+from swarmlens.trials.game import Row
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_SUMMED = ("trials", "calls", "reused_calls", "expected_calls", "expected_dollars", "worst_dollars")
+
+
+class Estimate:
+    """What running a study would send and cost, less what is stored. It prints as a table and an example prompt."""
+
+    def __init__(self, forecast: Forecast) -> None:
+        self._forecast = forecast
+        plan = forecast.plan
+        designs = {c.id: Design(c.id, c.game, c.design({})) for c in plan.conditions}
+        rows: dict[tuple[str, str], Row] = {}
+        for seed in forecast.demands:
+            for condition, service, demand, *expected in forecast.costs(seed):
+                start = {**designs[condition.id].columns, "calls_to": service.model.name, **dict.fromkeys(_SUMMED, 0)}
+                row = rows.setdefault((condition.id, service.model.variant), start)
+                for name, value in zip(_SUMMED, (1, demand.calls, demand.reused, *expected), strict=True):
+                    row[name] = _total([row[name], value])
+        self._rows = [row | {"expected_calls": round(row["expected_calls"])} for row in rows.values()]
+        self._designs = list(designs.values())
+        self.calls: int = sum(row["calls"] for row in self._rows)
+        """New calls if no game stops early and no reply needs correcting."""
+        self.expected = _total(row["expected_dollars"] for row in self._rows)
+        """Dollars, or None if any price is unknown."""
+        self.worst = _total(row["worst_dollars"] for row in self._rows)
+        self.seeds_that_fit = None if plan.cap is None else forecast.seeds_that_fit(plan.cap)
+
+    @property
+    def frame(self) -> "pl.DataFrame":
+        """One row for each condition and model."""
+        return Listing(self._rows, self._table).frame()
+
+    def text(self, format: Format = "table", example: bool = True) -> str:
+        text, request = Listing(self._rows, self._table).text(format), self._forecast.example
+        if format == "table" and example and request:
+            lines = prompt_lines(request.system, [picture.hash for picture in request.pictures], request.user)
+            text += printable("\nAn example prompt, with placeholder answers in it:\n" + "\n".join(lines)) + "\n"
+        return text
+
+    def __repr__(self) -> str:
+        return self.text().rstrip()
+
+    def headline(self) -> str:
+        if self.expected is None:
+            return f"{self.calls:,} new calls, at a price that is not known; give it with --price IN,OUT"
+        return f"{self.calls:,} new calls: {dollars(self.expected)} expected, and {dollars(self.worst)} at worst"
+
+    def _table(self) -> Table:
+        forecast, plan = self._forecast, self._forecast.plan
+        notes = [f"In all, {self.headline()}."]
+        for service in plan.services.values():
+            name, calls = service.model.name, service.metered.calls
+            if service.paid and service.price:
+                rates = service.price.tiers[0][1]
+                price = f"{dollars(rates.input)} in and {dollars(rates.output)} out per million tokens"
+                basis = (
+                    f"measured on {calls:,} calls" if calls else "guessed, with no reasoning; --pilot K measures them"
+                )
+                notes.append(
+                    printable(f"{name}: {price}{', halved in batches' * service.batched}. Tokens are {basis}.")
+                )
+        if forecast.spent:
+            notes.append(f"The folder has spent {dollars(forecast.spent)}.")
+        if plan.cap is not None:
+            notes.append(f"{self.seeds_that_fit:,} of {len(plan.seeds):,} seeds fit the cap of {dollars(plan.cap)}.")
+        if not self._rows:
+            return Table({}, {}, ["Nothing is left to ask of a model."])
+        return tabulate(self._rows, self._designs, ["calls_to", *_SUMMED], dict.fromkeys(notes))
+
+
+def _total(amounts: Iterable[float | None]) -> float | None:
+    listed = list(amounts)
+    return None if None in listed else sum(amount or 0 for amount in listed)

@@ -1,0 +1,47 @@
+"""The batches that were sent to a service, or may have been."""
+
+import secrets
+import time
+from typing import NamedTuple
+
+from swarmlens.store.database import Database
+
+
+class Batch(NamedTuple):
+    number: int
+    variant: str
+    token: str
+    """Our own random name for it, by which it can be recognised at the service."""
+    time: float
+    remote: str | None
+    """The service's name for it, once that is known."""
+
+
+class Batches:
+    def __init__(self, database: Database) -> None:
+        self._sql = database.sql
+
+    def add(self, variant: str) -> Batch:
+        values = (variant, secrets.token_hex(8), time.time(), None)
+        return Batch(
+            int(self._sql.execute("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?)", values).lastrowid or 0), *values
+        )
+
+    def attach(self, batch: Batch, remote: str) -> Batch:
+        self._sql.execute("UPDATE batches SET remote = ? WHERE number = ?", (remote, batch.number))
+        self._sql.commit()
+        return batch._replace(remote=remote)
+
+    def open(self) -> list[Batch]:
+        """The batches that still owe replies."""
+        query = "SELECT * FROM batches WHERE number IN (SELECT batch FROM calls WHERE ending IS NULL) ORDER BY number"
+        return [Batch(*row) for row in self._sql.execute(query)]
+
+    def owed(self, batch: Batch) -> dict[bytes, int]:
+        """The key and the bill of each call that a batch still owes."""
+        return dict(
+            self._sql.execute("SELECT key, bill FROM calls WHERE ending IS NULL AND batch = ?", (batch.number,))
+        )
+
+    def known(self) -> set[str]:
+        return {remote for (remote,) in self._sql.execute("SELECT remote FROM batches WHERE remote IS NOT NULL")}

@@ -1,0 +1,87 @@
+"""What each request cost, or may have. A bill is written at its worst case before the request is sent."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from swarmlens.store.database import Database
+from swarmlens.store.journal import Reply, Usage
+
+_USAGE = "input, cache_read, cache_write, output"
+_SUMS = "total(input), total(cache_read), total(cache_write), total(output)"
+# Below this many tokens, the guess at a prompt's size is too rough to suspect anything.
+_LONG_PROMPT = 2_000
+
+
+class Metered(NamedTuple):
+    """Totals over answered calls, with the worst case for any whose usage the service did not report."""
+
+    calls: int
+    guess: float
+    """The prompt tokens that were guessed for the same calls."""
+    usage: Usage
+
+
+class Bills:
+    """`dollars` is null while a model's price is unknown. A bill that is never metered stays at its worst case."""
+
+    def __init__(self, database: Database) -> None:
+        self._sql = database.sql
+
+    def reserve(
+        self, model: str, variant: str, batched: bool, guess: float, worst: Usage, dollars: float | None
+    ) -> int:
+        insert = (
+            f"INSERT INTO bills (model, variant, batched, guess, {_USAGE}, dollars) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        )
+        return int(self._sql.execute(insert, (model, variant, batched, guess, *worst, dollars)).lastrowid or 0)
+
+    def settle(self, bill: int, reply: Reply, dollars: float | None) -> None:
+        self._sql.execute("UPDATE bills SET served_by = ? WHERE number = ?", (reply.served_by, bill))
+        if reply.usage:
+            update = f"UPDATE bills SET ({_USAGE}, dollars, metered) = (?, ?, ?, ?, ?, 1) WHERE number = ?"
+            self._sql.execute(update, (*reply.usage, dollars, bill))
+
+    def cancel(self, bill: int) -> None:
+        self._sql.execute("DELETE FROM bills WHERE number = ?", (bill,))
+
+    def reserved(self, bill: int) -> tuple[float, Usage, float | None]:
+        """A bill's guess, worst case and dollars."""
+        query = f"SELECT guess, {_USAGE}, dollars FROM bills WHERE number = ?"
+        guess, *worst, dollars = self._sql.execute(query, (bill,)).fetchone()
+        return guess, Usage(*worst), dollars
+
+    def spent(self) -> float:
+        return float(self._sql.execute("SELECT total(dollars) FROM bills").fetchone()[0])
+
+    def metered(self, variant: str) -> Metered:
+        query = f"SELECT count(*), total(guess), {_SUMS} FROM bills WHERE served_by IS NOT NULL AND variant = ?"
+        calls, guess, *usage = self._sql.execute(query, (variant,)).fetchone()
+        return Metered(calls, guess, Usage(*usage))
+
+    def unpriced(self, model: str) -> list[tuple[int, bool, Usage]]:
+        query = f"SELECT number, batched, {_USAGE} FROM bills WHERE dollars IS NULL AND model = ?"
+        return [(bill, batched, Usage(*usage)) for bill, batched, *usage in self._sql.execute(query, (model,))]
+
+    def price(self, bill: int, dollars: float) -> None:
+        self._sql.execute("UPDATE bills SET dollars = ? WHERE number = ?", (dollars, bill))
+
+    def last_server(self, model: str) -> str | None:
+        query = "SELECT served_by FROM bills WHERE model = ? AND served_by IS NOT NULL ORDER BY number DESC LIMIT 1"
+        return next((server for (server,) in self._sql.execute(query, (model,))), None)
+
+    def by_model(self) -> Iterator[dict[str, Any]]:
+        rows = self._sql.execute(f"""
+            SELECT model, count(served_by) AS replies, sum(NOT metered) AS unmetered,
+                {", ".join(f"sum({name} * metered) AS {name}_tokens" for name in Usage._fields)},
+                iif(count(dollars) = count(*), total(dollars), NULL) AS dollars,
+                iif(count(dollars) = count(*), total(dollars * NOT metered), NULL) AS unmetered_dollars,
+                sum(metered AND guess >= {_LONG_PROMPT} AND input + cache_read + cache_write < guess / 2)
+                    AS short_prompts
+            FROM bills GROUP BY model ORDER BY min(number)
+        """)
+        for row in rows.fetchall():
+            yield dict(zip((column[0] for column in rows.description), row, strict=True))
+
+    def servers(self, model: str) -> list[str]:
+        query = "SELECT DISTINCT served_by FROM bills WHERE model = ? AND served_by != '' ORDER BY 1"
+        return [server for (server,) in self._sql.execute(query, (model,))]

@@ -1,0 +1,126 @@
+"""What the unplayed part of a study will send and cost. It sharpens as real calls and trials come in."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from swarmlens.models.request import Request
+from swarmlens.models.service import Service
+from swarmlens.store.bills import Bills
+from swarmlens.store.database import previewing
+from swarmlens.store.journal import Journal
+from swarmlens.store.ledger import COMPLETE, Ledger
+from swarmlens.studies.condition import Condition
+from swarmlens.studies.plan import Plan
+from swarmlens.studies.playing import play
+from swarmlens.studies.rehearsal import Demand, Rehearsal
+from swarmlens.trials.model_agent import ATTEMPTS
+
+
+class Cost(NamedTuple):
+    """Of one trial's new calls to one model. Dollars are None where the price is unknown."""
+
+    condition: Condition
+    service: Service
+    demand: Demand
+    expected_calls: float
+    expected: float | None
+    worst: float | None
+    """Every game at full length, and every question asked three times and answered up to the token cap."""
+
+
+Demands = dict[tuple[int, str], Demand]
+
+
+class Forecast:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.spent = 0.0
+        self.example: Request | None = None
+        self.demands: dict[int, Demands] = {}
+        """For each seed with work left, by the condition's position and the model's variant."""
+        self._trials: Counter[str] = Counter()
+        self._calls: Counter[str] = Counter()
+
+    def observe(self, condition: Condition, calls: int) -> None:
+        """Learn from a complete trial how much early stops and corrections change the number of calls."""
+        self._trials[condition.id] += 1
+        self._calls[condition.id] += calls
+
+    def costs(self, seed: int) -> Iterator[Cost]:
+        demands = self.demands.get(seed, {})
+        full: defaultdict[int, int] = defaultdict(int)
+        for (position, _), demand in demands.items():
+            full[position] += demand.calls + demand.reused
+        for (position, variant), demand in demands.items():
+            condition, service = self.plan.conditions[position], self.plan.services[variant]
+            played, calls = self._trials[condition.id], max(demand.calls, 1)
+            expected_calls = demand.calls * (self._calls[condition.id] / played / full[position] if played else 1)
+            usage = service.expected_usage(demand.prompt_guess / calls, demand.output_guess / calls)
+            usual = service.cost(usage, service.batched)
+            worst = service.cost(service.worst_usage(demand.prompt_bound / calls), service.batched, at_most=True)
+            if usual is None or worst is None:
+                yield Cost(condition, service, demand, expected_calls, None, None)
+            else:
+                yield Cost(
+                    condition, service, demand, expected_calls, expected_calls * usual, ATTEMPTS * demand.calls * worst
+                )
+
+    def expected(self, seed: int) -> float:
+        return sum(cost.expected or 0 for cost in self.costs(seed))
+
+    def cautious(self, seed: int) -> float:
+        """Like `expected`, but with each call at its worst case until its model has answered some."""
+        return sum(
+            (c.expected or 0) if c.service.metered.calls else (c.worst or 0) / ATTEMPTS for c in self.costs(seed)
+        )
+
+    def headroom(self, seed: int) -> float:
+        """A seed's last call needs room for its own worst case."""
+        return max(
+            ((c.worst or 0) / (ATTEMPTS * c.demand.calls) for c in self.costs(seed) if c.demand.calls), default=0
+        )
+
+    def seeds_that_fit(self, cap: float) -> int:
+        """How many leading seeds are stored, or are expected to be completed within the cap."""
+        left = cap - self.spent
+        for fitted, seed in enumerate(self.plan.seeds):
+            left -= self.expected(seed)
+            if self.expected(seed) and left < self.headroom(seed):
+                return fitted
+        return len(self.plan.seeds)
+
+
+async def forecast_of(plan: Plan) -> Forecast:
+    forecast = Forecast(plan)
+    with previewing(plan.folder) as database:
+        journal, ledger, bills = Journal(database), Ledger(database), Bills(database)
+        forecast.spent = bills.spent()
+        for variant, service in plan.services.items():
+            service.metered = bills.metered(variant)
+        done = set()
+        for position, condition in enumerate(plan.conditions):
+            for trial in ledger.trials(condition.id):
+                if trial.status == COMPLETE:
+                    done.add((position, trial.seed))
+                    forecast.observe(condition, trial.measures["calls"])
+
+        begun, fresh = None, dict[tuple[int, ...], Demands]()
+        for seed in plan.seeds:
+            left = tuple(p for p, condition in enumerate(plan.conditions) if condition.models and (p, seed) not in done)
+            if not left:
+                continue
+            begun = journal.seeds() if begun is None else begun
+            untouched = not any((model.name, seed) in begun for p in left for model in plan.conditions[p].models)
+            # Seeds with nothing stored ask for nearly the same, so one rehearsal serves them all.
+            if untouched and left in fresh:
+                forecast.demands[seed] = fresh[left]
+                continue
+            rehearsal = Rehearsal(journal, plan.services)
+            for position in left:
+                await play(plan.conditions[position], seed, position, rehearsal)
+            forecast.demands[seed] = rehearsal.demands
+            forecast.example = forecast.example or rehearsal.example
+            if untouched:
+                fresh[left] = rehearsal.demands
+    return forecast

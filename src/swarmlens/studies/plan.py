@@ -1,0 +1,39 @@
+"""A study ready to run: its conditions, its seeds, and the services that its models are reached through."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from swarmlens.errors import InputError
+from swarmlens.models.service import Service
+from swarmlens.store.ledger import Heading
+from swarmlens.studies.condition import Condition
+from swarmlens.studies.study import MAX_TRIALS
+
+
+class Plan:
+    def __init__(
+        self,
+        folder: Path,
+        heading: Heading,
+        conditions: Sequence[Condition],
+        seeds: Sequence[int],
+        batch: bool,
+        cap: float | None,
+    ) -> None:
+        self.folder = folder
+        self.heading = heading
+        self.conditions = conditions
+        self.seeds = seeds
+        self.cap = cap
+        if len(conditions) * len(seeds) > MAX_TRIALS:
+            raise InputError(f"the study has {len(conditions) * len(seeds):,} trials and the limit is {MAX_TRIALS:,}")
+        if cap is not None and not 0 <= cap < math.inf:
+            raise InputError(f"--max-cost must be a number of dollars, not {cap}")
+        models = {model.variant: model for condition in conditions for model in condition.models}
+        self.services = {variant: Service(model, batch) for variant, model in models.items()}
+        self.batched = any(service.batched for service in self.services.values())
+        if batch and not self.batched:
+            raise InputError("--batch needs an openai: or anthropic: model")
+        for service in self.services.values() if cap is not None else ():
+            service.check_cap_can_hold()

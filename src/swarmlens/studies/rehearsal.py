@@ -1,0 +1,71 @@
+"""Playing trials with placeholder answers, to count what they would send. Nothing leaves the process."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from swarmlens.models.calls import call_key
+from swarmlens.models.model import Model
+from swarmlens.models.parsing import MAX_TEXT_BYTES
+from swarmlens.models.prices import size_of
+from swarmlens.models.request import Request
+from swarmlens.models.service import Service
+from swarmlens.store.journal import Address, Journal, Reply
+from swarmlens.text import digest
+
+_PLACEHOLDER = "This placeholder stands for a sentence from the model, and is about as long as such a sentence."
+
+
+@dataclass
+class Demand:
+    """What one trial asks of one model. Token counts are totals over the new calls."""
+
+    calls: int = 0
+    reused: int = 0
+    prompt_guess: float = 0
+    prompt_bound: float = 0
+    output_guess: float = 0
+
+
+class Rehearsal:
+    """Stands in for the caller over the trials of one seed, which can share calls. Trials are told apart by number."""
+
+    def __init__(self, journal: Journal, services: Mapping[str, Service]) -> None:
+        self.demands: defaultdict[tuple[int, str], Demand] = defaultdict(Demand)
+        self.example: Request | None = None
+        self._journal = journal
+        self._services = services
+        self._seen: set[bytes] = set()
+
+    async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
+        key, demand = call_key(model, address, request), self.demands[trial, model.variant]
+        if stored := self._journal.find(key):
+            demand.reused += 1
+            return stored[1]
+        # Neighbours disagree, so that no game stops early and the count is the most that it can be.
+        text = _placeholder(request.schema, (address.agent + digest(address.step)[0]) % 256)
+        if key in self._seen or self._journal.holds(key):
+            demand.reused += 1
+        else:
+            self._seen.add(key)
+            size = size_of(self._services[model.variant].route, request)
+            demand.calls += 1
+            demand.prompt_guess += size.guess
+            demand.prompt_bound += size.bound + request.user.count(_PLACEHOLDER) * MAX_TEXT_BYTES
+            demand.output_guess += len(text) / 3
+            if self.example is None or len(request.user) > len(self.example.user):
+                self.example = request
+        return Reply(text, "finished", "")
+
+    def judge(self, model: Model, verdict: str) -> None:
+        """Placeholders are always valid."""
+
+
+@lru_cache(maxsize=1_024)
+def _placeholder(schema: str, choice: int) -> str:
+    fields: dict[str, Any] = json.loads(schema)["properties"]
+    options = {name: field.get("enum", [_PLACEHOLDER]) for name, field in fields.items()}
+    return json.dumps({name: values[choice % len(values)] for name, values in options.items()})

@@ -1,0 +1,158 @@
+"""Batch mode, against stand-ins for OpenAI's and Anthropic's batch services."""
+
+import asyncio
+import itertools
+
+import pytest
+from aiohttp import web
+from conftest import start, wait_until
+
+import swarmlens
+
+both = pytest.mark.parametrize("route", ["openai", "anthropic"])
+PRICE = {"price": (2.5, 100), "max_tokens": 100, "yes": True}
+SEED = 20 * (400 * 2.5 + 50 * 100) / 1e6
+
+
+def arguments(services, route, *more):
+    settings = ["--set", "agents=4", "--set", "rounds=2", "--seeds", "0", "--no-report", "--out", "study"]
+    return ["run", "flag", "--model", f"{route}:m", "--base-url", services.base(route), *settings, *more]
+
+
+@both
+def test_batches_give_the_same_results_at_half_the_price(via, services, route):
+    direct = via(route, seeds="0-2", bandwidth=3, **PRICE)
+    services.requests.clear()
+    batched = via(route, seeds="0-2", bandwidth=3, batch=True, **PRICE)
+    assert batched.trials.equals(direct.trials)
+    assert (services.requests, services.billed) == ([], 120)
+    assert batched.table("spending")["dollars"][0] == pytest.approx(1.5 * SEED)
+    assert swarmlens.replay(batched.folder) == 3
+    assert "--- reply (finished)" in swarmlens.show(batched.folder, "0", call=0)
+
+
+def test_the_number_of_waits_follows_the_depth_of_the_circuit(via, services):
+    via("openai", agents=[16, 128], rounds=10, crops="text", batch=True)
+    assert services.billed > 2_688
+    assert len(services.batches) <= 30
+
+
+def test_one_wave_holds_every_seed_condition_and_model(simulate, services):
+    urls = {f"models.{route}:m.base_url": services.base(route) for route in ("openai", "anthropic")}
+    simulate(
+        model=["openai:m", "anthropic:m"],
+        protocol="broadcast",
+        rounds=1,
+        bandwidth=[1, 3],
+        seeds="0-4",
+        batch=True,
+        concurrency=1,
+        **urls,
+    )
+    assert [batch["size"] for batch in services.batches.values()] == [80] * 4
+
+
+def test_a_wave_is_split_to_fit_the_service_or_the_users_limit(via, services, monkeypatch):
+    via("openai", protocol="broadcast", agents=8, rounds=1, batch=True, batch_calls=5)
+    assert [batch["size"] for batch in services.batches.values()] == [5, 3, 5, 3]
+    monkeypatch.setattr("swarmlens.models.routes.openai_batches.OpenAIBatches.most_calls", 6)
+    via("openai", protocol="broadcast", agents=8, rounds=1, batch=True)
+    assert [batch["size"] for batch in services.batches.values()][4:] == [6, 2, 6, 2]
+
+
+@both
+@pytest.mark.parametrize("again", [["--batch"], []])
+def test_a_restart_attaches_to_a_batch_even_without_the_flag(cli, services, route, again):
+    services.hold_batches = True
+    with start(arguments(services, route, "--batch")) as child:
+        assert any("it is safe to stop" in line for line in child.stderr)
+        child.kill()
+    services.hold_batches = False
+    cli(*arguments(services, route, *again))
+    assert services.billed == 20
+
+
+@both
+def test_a_kill_between_submitting_and_hearing_back_pays_nothing_twice(cli, services, route):
+    cli(*arguments(services, route, "--batch", "--set", "draw=1"))  # Fills several pages of the service's list.
+    services.on_create = lambda: asyncio.sleep(30)
+    with start(arguments(services, route, "--batch")) as child:
+        wait_until(lambda: services.billed > 20)
+        child.kill()
+    services.on_create = lambda: None
+    cli(*arguments(services, route, "--batch"))
+    assert services.billed == 40
+
+
+@both
+@pytest.mark.usefixtures("impatient")
+def test_a_batch_that_cannot_be_found_stops_the_run_and_asks(via, services, route):
+    def lose_it():
+        services.batches.clear()
+        return web.json_response({"id": "lost"})
+
+    services.on_create = lose_it
+    for _ in range(2):
+        with pytest.raises(swarmlens.Stopped, match="add --resubmit"):
+            via(route, batch=True, out="study", **PRICE)
+        services.on_create = lambda: None
+    lost = services.billed
+    assert not services.batches
+    row = via(route, batch=True, resubmit=True, out="study", **PRICE).table("spending").row(0, named=True)
+    assert (row["replies"], row["unmetered"], services.billed) == (20, lost, 20 + lost)
+
+
+@pytest.mark.usefixtures("impatient")
+def test_another_batch_of_the_same_size_is_not_taken_for_ours(via, services):
+    def twin_and_fail():
+        services.on_create = lambda: None
+        ((name, ours),) = services.batches.items()
+        services.batches["someone-elses"] = ours
+        services.files["someone-elses"] = services.files[name].replace('"custom_id": "', '"custom_id": "x')
+        return web.Response(status=500)
+
+    services.on_create = twin_and_fail
+    assert via("anthropic", batch=True).summary["answered_replies"][0] == services.billed == 20
+
+
+@both
+def test_items_that_fail_or_expire_are_sent_again_and_a_rejected_one_stops_the_run(via, services, route):
+    expected, outcomes = via(route).trials, itertools.cycle([None, 500, None, "expired", None])
+    services.item = lambda route, body: next(outcomes) or services.respond(route, body)
+    assert via(route, batch=True).trials.equals(expected)
+
+    outcomes = itertools.chain([400], itertools.repeat(None))
+    with pytest.raises(swarmlens.InputError, match="Bad item"):
+        via(route, batch=True, out="study")
+    via(route, batch=True, out="study")
+    assert services.billed == 60
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ({"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded"}]}}, "batch_calls=N"),
+        ({"status": "cancelled"}, "was cancelled"),
+    ],
+)
+def test_a_batch_that_fails_or_is_cancelled_stops_the_run_and_costs_nothing(via, services, state, message):
+    services.on_create = lambda: next(iter(services.batches.values())).update(
+        override={**state, "output_file_id": None}
+    )
+    with pytest.raises(swarmlens.Stopped, match=message) as stop:
+        via("openai", batch=True, **PRICE)
+    assert len(services.batches) == 1
+    assert stop.value.results.table("spending").is_empty()
+
+
+@both
+def test_the_cap_holds_in_batches(via, services, route):
+    with pytest.raises(swarmlens.Stopped, match="cap is spent") as stop:
+        via(route, batch=True, seeds="0-9", max_cost=1.7 * SEED, **PRICE)
+    assert services.billed * SEED / 40 <= 1.7 * SEED
+    assert stop.value.results.summary["trials"][0] >= 2
+
+
+def test_a_paid_model_with_no_batch_service_is_refused(via):
+    with pytest.raises(swarmlens.InputError, match="has no batch service"):
+        via("gemini", batch=True, **PRICE)
