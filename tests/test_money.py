@@ -188,14 +188,13 @@ def test_pitfall_16_a_cap_that_could_not_hold_is_an_error(via, services, options
     assert not services.headers
 
 
-def test_pitfall_16_of_64_slow_calls_at_three_cents_a_ten_cent_cap_sends_three(via, services):
-    services.respond, services.latency = (
-        lambda route, body: pack(route, answer_to(route, body), output=30_000),
-        lambda body: 0.1,
-    )
+@pytest.mark.parametrize("max_tokens", [30_000, 10], ids=["an honest service", "one that ignores the token cap"])
+def test_pitfall_16_of_64_slow_calls_at_three_cents_a_ten_cent_cap_sends_three(via, services, max_tokens):
+    services.respond = lambda route, body: pack(route, answer_to(route, body), output=30_000)
+    services.latency = lambda body: 0.1
     with pytest.raises(swarmlens.Stopped, match=r"\$0\.09 of the \$0\.10 cap") as stop:
-        via("openai", agents=64, rounds=1, concurrency=64, price=(0, 1), max_tokens=30_000, max_cost=0.1)
-    assert services.billed == services.most_in_flight == 3
+        via("openai", agents=64, rounds=1, concurrency=64, price=(0, 1), max_tokens=max_tokens, max_cost=0.1)
+    assert services.billed == 3
     assert stop.value.results.trials["status"].to_list() == ["unfinished"]
     assert stop.value.results.summary.is_empty()
 
@@ -233,9 +232,9 @@ def test_earlier_calls_at_an_unknown_price_must_be_priced_before_a_cap_can_hold(
 
 
 def test_a_reservation_that_a_kill_left_unsettled_counts_as_spent(services, via):
-    services.latency = lambda body: 30
+    services.latency = lambda body: 30 * (services.billed > 1)
     with start(arguments(services, "--concurrency", 3, "--max-cost", 9)) as child:
-        wait_until(lambda: services.billed == 3)
+        wait_until(lambda: services.billed == 4)
         child.kill()
     services.latency = lambda body: 0
     row = via("openai", out="study", max_cost=9, **PRICE).table("spending").row(0, named=True)

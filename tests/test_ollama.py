@@ -1,4 +1,4 @@
-"""The `openai:` route against a real Ollama server with SmolLM2. It cannot name flags, so this tests plumbing."""
+"""`openai:` and `ollama:` against a real Ollama server with SmolLM2. It cannot name flags, so this tests plumbing."""
 
 import json
 import os
@@ -80,13 +80,35 @@ def test_a_real_model_plays_every_protocol_and_its_games_replay(ollama, cli):
     assert '"model":"smol"' in swarmlens.show("study", f"{rows[0]['condition']}-0", call=0)
 
 
-def test_the_token_cap_reaches_the_server(ollama, simulate):
-    row = simulate(model="openai:smol", base_url=ollama, crops="text", agents=2, rounds=1, max_tokens=2).summary.row(
+@pytest.mark.parametrize("route", ["openai", "ollama"])
+def test_the_token_cap_reaches_the_server(ollama, simulate, route):
+    row = simulate(model=f"{route}:smol", base_url=ollama, crops="text", agents=2, rounds=1, max_tokens=2).summary.row(
         0, named=True
     )
     assert (row["cut_off_replies"], row["invalid_rate"]) == (6, 1)
 
 
-def test_a_mistyped_model_is_named_with_the_nearest(ollama, simulate):
+def test_the_native_route_plays_and_reports_its_usage(ollama, simulate):
+    results = simulate(
+        model="ollama:smol", base_url=ollama, crops="text", agents=2, rounds=1, temperature=0.2, max_cost=0
+    )
+    bill = results.table("spending").row(0, named=True)
+    assert results.summary["answered_replies"][0] == 6
+    assert (bill["input_tokens"] > 6 * 100, bill["output_tokens"] > 6, bill["dollars"]) == (True, True, 0)
+
+
+def test_pitfall_6_the_native_route_never_shortens_a_prompt(ollama, simulate):
+    with pytest.raises(swarmlens.InputError, match="context=TOKENS"):
+        simulate(model="ollama:smol", base_url=ollama, crops="text", context=64)
+
+
+@pytest.mark.parametrize("route", ["openai", "ollama"])
+def test_an_image_is_never_dropped_for_a_text_model(ollama, simulate, route):
+    with pytest.raises(swarmlens.SwarmLensError, match="crops=text"):
+        simulate(model=f"{route}:smol", base_url=ollama, agents=2, rounds=1)
+
+
+@pytest.mark.parametrize("route", ["openai", "ollama"])
+def test_a_mistyped_model_is_named_with_the_nearest(ollama, simulate, route):
     with pytest.raises(swarmlens.InputError, match="the nearest is 'smol:latest'"):
-        simulate(model="openai:smoll", base_url=ollama, crops="text")
+        simulate(model=f"{route}:smoll", base_url=ollama, crops="text")

@@ -268,10 +268,10 @@ def test_pitfall_22_a_key_in_the_wrong_place_is_refused_and_not_repeated(ask, op
 def test_the_usual_key_goes_only_to_the_usual_endpoint_or_this_machine(ask, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setattr("swarmlens.models.routes.http.is_loopback", lambda endpoint: False)
-    ask()
+    ask(yes=True)
     assert "Authorization" not in server.headers[-1]
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    ask(base_url=None)
+    ask(base_url=None, yes=True)
     assert server.headers[-1]["Authorization"] == f"Bearer {KEY}"
 
 

@@ -168,8 +168,8 @@ def _confirm(forecast: Forecast, manner: Manner, yes: bool) -> None:
 
 def _conclude(plan: Plan, manner: Manner, report: bool) -> Results:
     stored = _stored(plan.folder)
-    for caution in stored.cautions():
-        manner.say(caution)
+    for warning in stored.warnings():
+        manner.say(warning)
     if report and stored.summary_rows:
         manner.say(f"Report: {write_page(stored)}")
     return Results(stored)

@@ -38,12 +38,12 @@ class Budget:
         self._bills = bills
         self._held = 0.0
         self._holds = 0
-        self._margin: dict[Service, float] = {}
         self._waiting: list[tuple[int, int, Hold, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
         for service in services:
             for bill, batched, usage in bills.unpriced(service.model.name) if service.price else ():
                 bills.price(bill, service.cost(usage, batched) or 0)
+        self._dearest = {service: bills.dearest(service.model.variant) for service in services}
         self.spent = bills.spent()
         """Dollars of the whole folder, apart from what this run is holding."""
         for row in bills.by_model() if cap is not None else ():
@@ -56,10 +56,10 @@ class Budget:
     async def hold(self, service: Service, seed: int, request: Request) -> Hold:
         """Wait until the cap covers a call's worst case. Earlier seeds go first. Raises `Stopped` if it never will."""
         size = size_of(service.route, request)
-        worst = service.worst_usage(size.bound * self._margin.get(service, 1))
-        hold = Hold(
-            service, seed, service.batched, size.guess, worst, service.cost(worst, service.batched, at_most=True)
-        )
+        worst = service.worst_usage(size.bound)
+        most = service.cost(worst, service.batched, at_most=True)
+        # A service can break the bound, by counting images its own way or by ignoring the token cap.
+        hold = Hold(service, seed, service.batched, size.guess, worst, most and max(most, self._dearest[service]))
         if self.cap is None or not hold.dollars:
             self._take(hold)
         else:
@@ -86,9 +86,7 @@ class Budget:
         service.learn(hold.guess, reply.usage or hold.worst)
         if reply.usage:
             cost = service.cost(reply.usage, hold.batched) if reply.charged is None else reply.charged
-            if reply.usage.prompt > hold.worst.prompt:
-                # The bound does not fit this service, so later holds grow until it does.
-                self._margin[service] = self._margin.get(service, 1) * 2 * reply.usage.prompt / hold.worst.prompt
+            self._dearest[service] = max(self._dearest[service], cost or 0)
         self._bills.settle(hold.bill, reply, cost)
         self._end(hold, cost)
 

@@ -75,7 +75,11 @@ class Caller:
     async def connect(self, service: Service) -> None:
         """Allow calls to a model."""
         model, route = service.model, service.route
-        limiter = Limiter(self._calling.concurrency, lambda: route.one_at_a_time)
+        # Under a cap the first call goes alone, in case it costs more than its worst case should allow.
+        capped = self._budget.cap is not None and service.paid
+        limiter = Limiter(
+            self._calling.concurrency, lambda: route.one_at_a_time or (capped and not service.metered.calls)
+        )
         limiter = self._limiters.setdefault((route.endpoint, model.route), limiter)
         self._lines[model.variant] = _Line(service, limiter, Health(model.name))
         if (server := Bills(self._database).last_server(model.name)) is not None:

@@ -71,14 +71,14 @@ class Results:
 def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:
     name = pick("table", name, ("summary", "trials", "spending", *study.game.tables))
     if name == "spending":
-        return Listing(study.spending, lambda: plain(study.spending, study.cautions()))
+        return Listing(study.spending, lambda: plain(study.spending, study.notes()))
     measures = [measure.name for measure in study.game.measures if measure.headline or every_measure]
     notes = ["Brackets hold 95% intervals over trials."]
     if name == "summary":
         rows, shown = study.summary_rows, ["trials", *measures]
         if missing := sum(not trial.counted for trials in study.trials.values() for trial in trials):
             notes.append(f"{missing:,} trials are left out, since a run was stopped; run it again to finish them.")
-        notes += study.cautions()
+        notes += study.notes()
     elif name == "trials":
         rows, notes = list(study.trial_rows()), []
         # Labels such as `outcome` say in one column what the yes-or-no measures say in several.

@@ -53,6 +53,10 @@ class Bills:
     def spent(self) -> float:
         return float(self._sql.execute("SELECT total(dollars) FROM bills").fetchone()[0])
 
+    def dearest(self, variant: str) -> float:
+        query = "SELECT max(dollars) FROM bills WHERE metered AND variant = ?"
+        return float(self._sql.execute(query, (variant,)).fetchone()[0] or 0)
+
     def metered(self, variant: str) -> Metered:
         query = f"SELECT count(*), total(guess), {_SUMS} FROM bills WHERE served_by IS NOT NULL AND variant = ?"
         calls, guess, *usage = self._sql.execute(query, (variant,)).fetchone()

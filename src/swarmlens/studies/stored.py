@@ -76,7 +76,7 @@ class StoredStudy:
             bills = Bills(database)
             return [row | {"served_by": "; ".join(bills.servers(row["model"]))} for row in bills.by_model()]
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """What a reader of the results must know about the calls behind them."""
         notes = []
         for row in self.spending:
@@ -87,14 +87,16 @@ class StoredStudy:
                     f"WARNING: {row['model']} reported far fewer input tokens than {row['short_prompts']:,} of its "
                     "prompts should take, so the server may be shortening them."
                 )
-        if spent := sum(row["dollars"] or 0 for row in self.spending):
-            unsure = sum(row["unmetered_dollars"] or 0 for row in self.spending)
-            part = f", of which {dollars(unsure)} is the worst case of calls whose usage is unknown" if unsure else ""
-            unpriced = [row["model"] for row in self.spending if row["dollars"] is None]
-            notes.append(
-                f"Spent: {dollars(spent)}{part}" + "".join(f"; {name} has no price" for name in unpriced) + "."
-            )
         return list(map(printable, notes))
+
+    def notes(self) -> list[str]:
+        """The warnings, and what the folder has spent."""
+        if not (spent := sum(row["dollars"] or 0 for row in self.spending)):
+            return self.warnings()
+        unsure = sum(row["unmetered_dollars"] or 0 for row in self.spending)
+        part = f", of which {dollars(unsure)} is the worst case of calls whose usage is unknown" if unsure else ""
+        unpriced = "".join(f"; {row['model']} has no price" for row in self.spending if row["dollars"] is None)
+        return [*self.warnings(), printable(f"Spent: {dollars(spent)}{part}{unpriced}.")]
 
     def samples(self) -> list[Sample[Any, Any]]:
         designs = {design.id: design for design in self.designs}

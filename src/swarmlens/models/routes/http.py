@@ -55,6 +55,7 @@ class HttpRoute(Route):
             self.endpoint = self.endpoint.removesuffix(ending)
         self.batches = self.desk(self) if self.desk else None
         self._transport: Transport | None = None
+        self._sees = False
         self.body(Request("", "", (), "{}"), self.parameters(0))  # Finds a clash with `extra` before any call.
 
     async def open(self) -> None:
@@ -100,7 +101,21 @@ class HttpRoute(Route):
         response = await self.transport.send(self.path, self.body(request, parameters))
         if response.status == 404:
             raise InputError(f"{self.failure(response)}; {await self._why_not_found()}")
-        return self.read(response)
+        reply = self.read(response)
+        if request.pictures and not self._sees and (path := self.ollama_details(reply)):
+            await self._check_vision(path)
+        return reply
+
+    def ollama_details(self, reply: Reply) -> str | None:
+        """The path at which the server describes a model, if a reply shows it to be Ollama."""
+        return None
+
+    async def _check_vision(self, path: str) -> None:
+        """Ollama answers for a text model as if no image had been sent."""
+        details = (await self.transport.send(path, {"model": self.served_name})).json()
+        if isinstance(details, dict) and "vision" not in str(details.get("capabilities", "vision")):
+            raise InputError(f"{self.model.name} cannot see images, and Ollama would drop them; add --set crops=text")
+        self._sees = True
 
     @property
     def transport(self) -> Transport:

@@ -55,5 +55,8 @@ class Ollama(HttpRoute):
         usage = Usage(count(body, "prompt_eval_count"), 0, 0, count(body, "eval_count"))
         return Reply(text, ending, response, brief(body.get("model") or ""), usage)
 
+    def ollama_details(self, reply: Reply) -> str | None:
+        return "/api/show" if '"total_duration"' in reply.response else None
+
     async def served_names(self) -> list[str]:
         return [model["name"] for model in (await self.transport.send("/api/tags")).json()["models"]]

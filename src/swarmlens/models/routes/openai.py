@@ -60,6 +60,9 @@ class OpenAI(HttpRoute):
             text if isinstance(text, str) else "", ending, response, brief(body.get("model") or ""), _usage(body)
         )
 
+    def ollama_details(self, reply: Reply) -> str | None:
+        return "/../api/show" if '"fp_ollama"' in reply.response else None
+
     def out_of_credit(self, response: Response) -> bool:
         return super().out_of_credit(response) or any(f'{code}"' in response.text for code in _OUT_OF_CREDIT)
 
