@@ -116,6 +116,57 @@ def test_another_batch_of_the_same_size_is_not_taken_for_ours(via, services):
 
 
 @both
+@pytest.mark.parametrize("status", [503, 504])
+def test_a_batch_that_appears_after_its_creation_failed_is_not_sent_again(via, services, route, status):
+    def appear_late():
+        services.on_create = lambda: None
+        asyncio.get_running_loop().call_later(1, services.batches.update, [services.batches.popitem()])
+        return web.Response(status=status)
+
+    services.on_create = appear_late
+    assert via(route, batch=True).summary["answered_replies"][0] == services.billed == 20
+
+
+@both
+@pytest.mark.usefixtures("impatient")
+def test_a_damaged_line_of_results_costs_that_call_alone(via, services, route):
+    def damage():
+        services.on_create = lambda: None
+        (name,) = services.batches
+        services.files[name] = services.files[name][9:]
+
+    services.on_create = damage
+    assert via(route, batch=True).summary["answered_replies"][0] == services.billed - 1 == 20
+
+
+def test_an_open_batch_is_collected_under_other_options_and_resubmit_spares_it(cli, via, services):
+    services.hold_batches = True
+    with start(arguments(services, "openai", "--batch")) as child:
+        assert any("it is safe to stop" in line for line in child.stderr)
+        child.kill()
+    assert "batches still owe" in swarmlens.load("study").text()
+    services.hold_batches = False
+    assert "still owe" not in via("openai", batch=True, resubmit=True, temperature=0.2, out="study").text()
+    via("openai", batch=True, out="study")
+    assert services.billed == 40
+
+
+def test_a_free_teammate_is_called_directly(simulate, services):
+    options = {f"models.{route}:m.base_url": services.base(route) for route in ("anthropic", "openai")}
+    options["models.anthropic:m.price"] = (1, 1)
+    simulate(
+        model=["a=anthropic:m", "b=openai:m"],
+        protocol="broadcast",
+        b_agents=3,
+        rounds=1,
+        batch=True,
+        yes=True,
+        **options,
+    )
+    assert (len(services.requests), [batch["size"] for batch in services.batches.values()]) == (6, [5, 5])
+
+
+@both
 def test_items_that_fail_or_expire_are_sent_again_and_a_rejected_one_stops_the_run(via, services, route):
     expected, outcomes = via(route).trials, itertools.cycle([None, 500, None, "expired", None])
     services.item = lambda route, body: next(outcomes) or services.respond(route, body)

@@ -58,6 +58,12 @@ def test_nothing_is_dropped_quietly(program, arguments, options, message):
         program("sys.exit(1)", arguments, **options)
 
 
+def test_an_edited_script_is_not_taken_for_the_old_model(program):
+    program("""print('{"country": "Peru"}')""", out="study")
+    with pytest.raises(swarmlens.InputError, match="--moved"):
+        program("""print('{"country": "Chad"}')""", out="study")
+
+
 def test_a_missing_program_is_named(simulate):
     with pytest.raises(swarmlens.InputError, match="was not found"):
         simulate(model="command:./no-such-program")

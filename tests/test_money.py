@@ -231,6 +231,40 @@ def test_earlier_calls_at_an_unknown_price_must_be_priced_before_a_cap_can_hold(
     assert (services.billed, spent()) == (40, pytest.approx(2 * SEED))
 
 
+def test_a_corrected_price_applies_to_the_calls_already_made(via):
+    via("openai", out="study", price=(0.0025, 0.1), max_tokens=100, yes=True)
+    with pytest.raises(swarmlens.Stopped, match="cap is spent"):
+        via("openai", out="study", seeds="0-1", max_cost=1.5 * SEED, **PRICE)
+    assert spent() == pytest.approx(SEED)
+
+
+def test_each_variant_of_a_model_is_tried_alone_first(via, services):
+    services.respond = lambda route, body: pack(
+        route, answer_to(route, body), output=30_000 if body["temperature"] else 1
+    )
+    services.latency = lambda body: 0.05
+    with pytest.raises(swarmlens.Stopped):
+        via("openai", agents=32, rounds=1, temperature=[0, 1], price=(0, 1), max_tokens=10, max_cost=0.1, out="study")
+    assert spent() <= 0.1
+
+
+def test_a_stopped_study_is_summarised_on_the_same_seeds_in_conditions_old_and_new(via):
+    via("openai", seeds="0-5", out="study", yes=True, **PRICE)
+    with pytest.raises(swarmlens.Stopped) as stop:
+        via("openai", seeds="0-5", draw=[0, 1], out="study", max_cost=8.5 * SEED, **PRICE)
+    assert stop.value.results.summary["trials"].to_list() == [2, 2]
+    assert via("openai", seeds="0-5", out="study", **PRICE).summary["trials"].to_list() == [6, 2]
+    with pytest.raises(swarmlens.Stopped) as stop:
+        via("openai", seeds="0-5", draw=[0, 2], out="study", max_cost=0, **PRICE)
+    assert stop.value.results.summary["trials"].to_list() == [6, 2]
+
+
+def test_a_prompt_that_a_filter_rejects_costs_nothing(via, services):
+    services.respond = lambda route, body: web.json_response({"error": {"code": "content_filter"}}, status=400)
+    via("openai", out="study", yes=True, **PRICE)
+    assert spent() == 0
+
+
 def test_a_reservation_that_a_kill_left_unsettled_counts_as_spent(services, via):
     services.latency = lambda body: 30 * (services.billed > 1)
     with start(arguments(services, "--concurrency", 3, "--max-cost", 9)) as child:

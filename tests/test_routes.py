@@ -252,6 +252,20 @@ def test_openrouter_is_pinned_to_the_first_host_for_good_and_its_own_cost_is_use
     assert services.requests[-20]["provider"]["order"] == ["host-b"]
 
 
+def test_a_refusal_by_moderation_does_not_leave_openrouter_unpinned(via, services):
+    flagged = {"error": {"code": 403, "metadata": {"flagged_input": "..."}}}
+    services.respond = lambda route, body: (
+        pack(route, VALID) if services.requests[1:] else web.json_response(flagged, status=403)
+    )
+    via("openrouter")
+    assert [body["provider"].get("order") for body in services.requests] == [None] * 2 + [["HostA"]] * 18
+
+
+def test_another_context_window_is_another_condition(via, services):
+    assert via("ollama", context=[512, 4096]).summary["context"].to_list() == [512, 4096]
+    assert services.billed == 40
+
+
 def test_pitfall_7_a_mixture_of_hosts_is_warned_of(via, services):
     hosts = itertools.cycle(["HostA", "HostB"])
     services.respond = lambda route, body: pack(route, VALID) | {"provider": next(hosts)}
@@ -294,6 +308,7 @@ MINUTE = {"quotaId": "GenerateRequestsPerMinutePerProjectPerModel"}
         ("gemini", 429, {"details": [{"violations": [DAILY]}, {"retryDelay": "1s"}]}, {}, swarmlens.Stopped),
         ("gemini", 429, {"details": [{"violations": [MINUTE]}, {"retryDelay": "0.05s"}]}, {}, None),
         ("gemini", 429, {"details": [{"retryDelay": "9000s"}]}, {}, swarmlens.Stopped),
+        ("openai", 200, {"type": "insufficient_quota"}, {}, swarmlens.Stopped),
         ("openrouter", 402, {}, {}, swarmlens.Stopped),
         ("openrouter", 402, {}, {"Retry-After": "0.05"}, None),
         ("openrouter", 200, {"code": 402}, {}, swarmlens.Stopped),

@@ -80,7 +80,7 @@ def run(study: PathArg, **options: Unpack[RunOptions]) -> Results:
     engine: "live" plays simulated agents one question at a time, as real ones are played. Results are the same.
     moved: confirms that a model at a new endpoint is the one that this folder has already called.
     keep_going: do not stop when most questions go unanswered.
-    resubmit: give up as lost the batches that earlier runs left open.
+    resubmit: send again the calls of earlier batches that cannot be found or collected.
     report, progress: both on by default.
 
     Bad input raises `InputError` before any call. `Stopped` means that running again will continue. An interrupt waits

@@ -47,7 +47,7 @@ def run(
     yes: Annotated[bool, Option("--yes", "-y", help="Start a paid study with no cap and no question.")] = False,
     keep_going: Annotated[bool, Option("--keep-going", help="Go on although most replies fail.")] = False,
     moved: Annotated[bool, Option("--moved", help="A model at a new endpoint is the same model.")] = False,
-    resubmit: Annotated[bool, Option("--resubmit", help="Give up open batches as lost, and pay again.")] = False,
+    resubmit: Annotated[bool, Option("--resubmit", help="Pay again for batches that cannot be found.")] = False,
     engine: Annotated[str, Option(metavar="auto|live", help="live never compiles simulated agents.")] = "auto",
     no_report: Annotated[bool, Option("--no-report", help="Do not write the HTML report.")] = False,
     format: Format = "table",

@@ -40,9 +40,13 @@ class Budget:
         self._holds = 0
         self._waiting: list[tuple[int, int, Hold, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
-        for service in services:
-            for bill, batched, usage in bills.unpriced(service.model.name) if service.price else ():
-                bills.price(bill, service.cost(usage, batched) or 0)
+        for service in (service for service in services if service.price):
+            # A newly stated price is taken as a correction. A listed one changes with time, so the past keeps its own.
+            name, stated = service.model.name, service.model.price
+            for bill, batched, metered, usage in bills.to_price(
+                name, again=bool(stated and bills.restate(name, stated))
+            ):
+                bills.price(bill, service.cost(usage, batched, at_most=not metered) or 0)
         self._dearest = {service: bills.dearest(service.model.variant) for service in services}
         self.spent = bills.spent()
         """Dollars of the whole folder, apart from what this run is holding."""

@@ -1,7 +1,8 @@
 """Every call passes here: read from the journal if it is there, and otherwise sent once and committed."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from swarmlens.errors import InputError, Stopped
@@ -35,6 +36,7 @@ class _Line:
     service: Service
     limiter: Limiter
     health: Health
+    first: asyncio.Lock
 
 
 class Caller:
@@ -52,7 +54,7 @@ class Caller:
         self._in_flight: set[bytes] = set()
         self._settled = asyncio.Event()
         self._failure: BaseException | None = None
-        self._waves = Waves(database, budget, self._activity, calling.say)
+        self._waves = Waves(database, budget, self._activity, calling.say, calling.resubmit)
 
     @property
     def in_flight(self) -> int:
@@ -75,17 +77,12 @@ class Caller:
     async def connect(self, service: Service) -> None:
         """Allow calls to a model."""
         model, route = service.model, service.route
-        # Under a cap the first call goes alone, in case it costs more than its worst case should allow.
-        capped = self._budget.cap is not None and service.paid
-        limiter = Limiter(
-            self._calling.concurrency, lambda: route.one_at_a_time or (capped and not service.metered.calls)
-        )
-        limiter = self._limiters.setdefault((route.endpoint, model.route), limiter)
-        self._lines[model.variant] = _Line(service, limiter, Health(model.name))
+        limiter = self._limiters.setdefault((route.endpoint, model.route), Limiter(self._calling.concurrency))
+        self._lines[model.variant] = _Line(service, limiter, Health(model.name), asyncio.Lock())
         if (server := Bills(self._database).last_server(model.name)) is not None:
             route.answered_by(server)
         await route.open()
-        self._waves.attach(service, self._calling.resubmit)
+        self._waves.attach(service)
 
     async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
         """The reply to a request, committed before it is returned. Askers of one key await one request."""
@@ -115,13 +112,25 @@ class Caller:
                     if service.batched or self._waves.owes(key):
                         await self._waves.call(key, service, address, request)
                     else:
-                        async with line.limiter.slot(), self._slots:
+                        async with self._turn(line), line.limiter.slot(), self._slots:
                             await self._send(key, service, address, request)
         except Transient as error:
             stop = Stopped(f"{service.model.name} at {service.route.endpoint} is not answering ({error})")
             self._failure = self._failure or stop
             raise self._failure from None
         self.sent += 1
+
+    @asynccontextmanager
+    async def _turn(self, line: _Line) -> AsyncIterator[None]:
+        """Under a cap a model's first call goes alone, in case it costs more than its worst case should allow."""
+        service = line.service
+        async with line.first:
+            if service.route.one_at_a_time or (
+                self._budget.cap is not None and service.paid and not service.metered.usage.prompt
+            ):
+                yield
+                return
+        yield
 
     async def _send(self, key: bytes, service: Service, address: Address, request: Request) -> None:
         """One attempt. Nothing is awaited between a reply's arrival and its commit."""
@@ -148,7 +157,7 @@ class Caller:
         self._budget.settle(hold, reply)
         self._journal.commit()
         for line in self._lines.values():
-            if line.service.model.name == service.model.name:
+            if line.service.model.name == service.model.name and (reply.served_by or reply.ending == "finished"):
                 line.service.route.answered_by(reply.served_by)
 
     def _forget(self, key: bytes, task: asyncio.Task[None], trial: int) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from swarmlens.models.retries import Transient
@@ -12,11 +12,10 @@ _CLIMB = 0.1  # For each reply, which is a tenth more for each round of calls.
 
 
 class Limiter:
-    def __init__(self, most: int, one_at_a_time: Callable[[], bool]) -> None:
+    def __init__(self, most: int) -> None:
         self.limit = float(most)
         self.replies = 0
         self._most = most
-        self._one_at_a_time = one_at_a_time
         self._active = 0
         self._falls = 0
         self._pause: asyncio.TimerHandle | None = None
@@ -56,7 +55,7 @@ class Limiter:
         self._admit()
 
     def _admit(self) -> None:
-        limit = 0 if self._pause else 1 if self._one_at_a_time() else int(self.limit)
+        limit = 0 if self._pause else int(self.limit)
         while self._waiting and self._active < limit:
             if not (turn := self._waiting.popleft()).done():
                 self._active += 1

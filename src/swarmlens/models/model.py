@@ -12,7 +12,17 @@ from swarmlens.errors import InputError
 from swarmlens.text import digest
 
 # Everything else about a model (endpoint, key, timeout) changes no answer, so it is no part of a call's key.
-SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort", "send_schema", "send_seed", "host", "extra")
+SAMPLING = (
+    "temperature",
+    "top_p",
+    "max_tokens",
+    "reasoning_effort",
+    "send_schema",
+    "send_seed",
+    "host",
+    "context",
+    "extra",
+)
 
 # These would change the shape of the reply, or raise its cost past the token cap.
 _RESERVED = {"stream", "n", "best_of", "candidateCount", "candidate_count", "max_completion_tokens", "max_tokens"}

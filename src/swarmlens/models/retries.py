@@ -17,12 +17,13 @@ class Transient(Exception):
     """A failure that waiting may cure. It is retried and never becomes an outcome."""
 
     def __init__(
-        self, message: str, wait: float = 0, *, reached: bool = True, throttled: bool = False, billable: bool = False
+        self, message: str, wait: float = 0, *, reached: bool = True, status: int = 0, billable: bool = False
     ) -> None:
         super().__init__(message)
         self.wait = wait
         self.reached = reached
-        self.throttled = throttled
+        self.status = status
+        self.throttled = status in (402, 429, 503, 529)
         """Whether the service wants fewer requests."""
         self.billable = billable
         """Whether the model may have run, so that the attempt may be charged for."""

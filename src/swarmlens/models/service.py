@@ -15,14 +15,12 @@ _UNCAPPED_TOKENS = 128_000
 class Service:
     """Making one sends nothing and needs no key."""
 
-    def __init__(self, model: Model, batch: bool) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
         self.route = route_of(model)
         self.price = price_of(self.route)
-        self.batched = batch and self.route.batches is not None
+        self.batched = False
         self.metered = Metered(0, 0, Usage(0, 0, 0, 0))
-        if batch and not self.batched and self.paid:
-            raise InputError(f"{model.name} has no batch service, and would be paid in full; run it without --batch")
 
     @property
     def paid(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +12,7 @@ from swarmlens.models.budget import Budget, Hold
 from swarmlens.models.calls import parameters_of, written
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient
-from swarmlens.models.routes.base import Refused
+from swarmlens.models.routes.base import Lost, Refused
 from swarmlens.models.service import Service
 from swarmlens.store.batches import Batch, Batches
 from swarmlens.store.database import Database
@@ -30,13 +31,14 @@ class _Ready(NamedTuple):
     hold: Hold
 
 
-@dataclass
+@dataclass(eq=False)
 class _Out:
     """A batch that is journalled and still owes its replies."""
 
     batch: Batch
     service: Service
     holds: dict[bytes, Hold]
+    inherited: bool = False
 
     @property
     def desk(self) -> "BatchDesk":
@@ -49,32 +51,33 @@ class _Out:
 
 class Waves:
     def __init__(
-        self, database: Database, budget: Budget, activity: Callable[[], int | None], say: Callable[[str], None]
+        self,
+        database: Database,
+        budget: Budget,
+        activity: Callable[[], int | None],
+        say: Callable[[str], None],
+        resubmit: bool,
     ) -> None:
         self._journal = Journal(database)
         self._batches = Batches(database)
         self._budget = budget
         self._activity = activity
         self._say = say
+        self._resubmit = resubmit
         self._ready: list[_Ready] = []
         self._out: list[_Out] = []
         self._owed: set[bytes] = set()
         self._failed: dict[bytes, Exception] = {}
         self._wave: asyncio.Task[None] | None = None
 
-    def attach(self, service: Service, resubmit: bool) -> None:
-        """Take over the batches that earlier runs left with a model's service, or give them up as lost."""
+    def attach(self, service: Service) -> None:
+        """Take over the batches that earlier runs left with a model, even under other options: they are paid for."""
         for batch in self._batches.open():
-            if batch.variant == service.model.variant:
+            if batch.model == service.model.name and all(out.batch != batch for out in self._out):
                 holds = {key: self._budget.adopt(service, bill) for key, bill in self._batches.owed(batch).items()}
                 self._owed.update(holds)
-                out = _Out(batch, service, holds)
-                if resubmit:
-                    self._close(out, dict.fromkeys(holds, Transient("given up", billable=True)), tell=False)
-                else:
-                    self._out.append(out)
-        if self._out:
-            self._next_wave()
+                self._out.append(_Out(batch, service, holds, inherited=True))
+                self._next_wave()
 
     def owes(self, key: bytes) -> bool:
         return key in self._owed or key in self._failed
@@ -103,12 +106,11 @@ class Waves:
             await asyncio.sleep(_QUIET_SECONDS)
         for out in list(self._out):
             if out.batch.remote is None:
+                self._say(f"Looking for a batch of {len(out.holds):,} calls that an earlier run may have submitted.")
                 await self._submit(out, entries=None)
         # One at a time, so that a kill leaves at most one batch whose fate is unknown.
         for service, calls in self._parcels():
-            out = _Out(
-                self._batches.add(service.model.variant), service, {ready.key: ready.hold for ready, _, _ in calls}
-            )
+            out = _Out(self._batches.add(service.model.name), service, {ready.key: ready.hold for ready, _, _ in calls})
             for ready, call, _ in calls:
                 self._budget.bill(ready.hold)
                 self._journal.enter(ready.key, call, ready.hold.bill, out.batch.number)
@@ -118,9 +120,8 @@ class Waves:
         if self._out:
             self._say(f"Waiting for {sum(len(out.holds) for out in self._out):,} batched calls; it is safe to stop.")
         async with asyncio.TaskGroup() as tasks:
-            for out in self._out:
+            for out in list(self._out):
                 tasks.create_task(self._collect(out))
-        self._out.clear()
 
     def _parcels(self) -> Iterator[tuple[Service, list[tuple[_Ready, Call, str]]]]:
         """The ready calls of each model, earliest seeds first, in parcels that its service accepts."""
@@ -145,21 +146,29 @@ class Waves:
 
     async def _submit(self, out: _Out, entries: dict[str, str] | None) -> None:
         """Submit a batch. With no entries, only find out whether an earlier run did."""
-        try:
+        with self._unless_gone(out):
             remote = await out.desk.submit_once(
                 out.batch, list(map(out.name, out.holds)), self._batches.known(), entries
             )
-        except Refused as refusal:
-            self._close(out, dict.fromkeys(out.holds, refusal.reason))
-            self._out.remove(out)
-            return
-        out.batch = self._batches.attach(out.batch, remote)
+            out.batch = self._batches.attach(out.batch, remote)
 
     async def _collect(self, out: _Out) -> None:
-        results = await out.desk.wait_for(out.batch, [out.name(key) for key in out.holds])
-        self._close(out, {key: results[out.name(key)] for key in out.holds})
+        with self._unless_gone(out):
+            results = await out.desk.wait_for(out.batch, list(map(out.name, out.holds)))
+            self._close(out, {key: results[out.name(key)] for key in out.holds})
 
-    def _close(self, out: _Out, results: dict[bytes, Reply | Exception], tell: bool = True) -> None:
+    @contextmanager
+    def _unless_gone(self, out: _Out) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            self._close(out, dict.fromkeys(out.holds, refusal.reason))
+        except Lost:
+            if not (self._resubmit and out.inherited):
+                raise
+            self._close(out, dict.fromkeys(out.holds, Transient("its batch was given up", billable=True)))
+
+    def _close(self, out: _Out, results: dict[bytes, Reply | Exception]) -> None:
         """Commit a batch's replies, and withdraw its failed calls so that they can be sent again."""
         for key, result in results.items():
             if isinstance(result, Reply):
@@ -169,10 +178,10 @@ class Waves:
                 self._journal.withdraw(key)
                 billable = isinstance(result, Transient) and result.billable
                 (self._budget.forfeit if billable else self._budget.release)(out.holds[key])
-                if tell:
-                    self._failed[key] = result
+                self._failed[key] = result
         self._journal.commit()
         self._owed -= results.keys()
+        self._out.remove(out)
 
     async def close(self) -> None:
         """Stop waiting. Batches that are out stay journalled, for the next run to attach to."""

@@ -75,7 +75,10 @@ class Estimate:
                     printable(f"{name}: {price}{', halved in batches' * service.batched}. Tokens are {basis}.")
                 )
         if forecast.spent:
-            notes.append(f"The folder has spent {dollars(forecast.spent)}.")
+            unsure = f", of which {dollars(forecast.unmetered)} is the worst case of open batches and unsettled calls"
+            notes.append(f"The folder has spent {dollars(forecast.spent)}{unsure * bool(forecast.unmetered)}.")
+        if plan.cap is not None and plan.batched:
+            notes.append("A wave holds only the calls whose worst cases fit the cap, so a tight cap means more waits.")
         if plan.cap is not None:
             notes.append(f"{self.seeds_that_fit:,} of {len(plan.seeds):,} seeds fit the cap of {dollars(plan.cap)}.")
         if not self._rows:

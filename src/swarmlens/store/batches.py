@@ -9,7 +9,7 @@ from swarmlens.store.database import Database
 
 class Batch(NamedTuple):
     number: int
-    variant: str
+    model: str
     token: str
     """Our own random name for it, by which it can be recognised at the service."""
     time: float
@@ -21,8 +21,8 @@ class Batches:
     def __init__(self, database: Database) -> None:
         self._sql = database.sql
 
-    def add(self, variant: str) -> Batch:
-        values = (variant, secrets.token_hex(8), time.time(), None)
+    def add(self, model: str) -> Batch:
+        values = (model, secrets.token_hex(8), time.time(), None)
         return Batch(
             int(self._sql.execute("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?)", values).lastrowid or 0), *values
         )

@@ -1,5 +1,6 @@
 """What each request cost, or may have. A bill is written at its worst case before the request is sent."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -38,8 +39,8 @@ class Bills:
     def settle(self, bill: int, reply: Reply, dollars: float | None) -> None:
         self._sql.execute("UPDATE bills SET served_by = ? WHERE number = ?", (reply.served_by, bill))
         if reply.usage:
-            update = f"UPDATE bills SET ({_USAGE}, dollars, metered) = (?, ?, ?, ?, ?, 1) WHERE number = ?"
-            self._sql.execute(update, (*reply.usage, dollars, bill))
+            update = f"UPDATE bills SET ({_USAGE}, dollars, charged, metered) = (?, ?, ?, ?, ?, ?, 1) WHERE number = ?"
+            self._sql.execute(update, (*reply.usage, dollars, reply.charged, bill))
 
     def cancel(self, bill: int) -> None:
         self._sql.execute("DELETE FROM bills WHERE number = ?", (bill,))
@@ -62,24 +63,36 @@ class Bills:
         calls, guess, *usage = self._sql.execute(query, (variant,)).fetchone()
         return Metered(calls, guess, Usage(*usage))
 
-    def unpriced(self, model: str) -> list[tuple[int, bool, Usage]]:
-        query = f"SELECT number, batched, {_USAGE} FROM bills WHERE dollars IS NULL AND model = ?"
-        return [(bill, batched, Usage(*usage)) for bill, batched, *usage in self._sql.execute(query, (model,))]
+    def restate(self, model: str, price: object) -> bool:
+        """Note the price that the user states for a model, and say whether it differs from the last."""
+        known = self._sql.execute("SELECT stated FROM prices WHERE model = ?", (model,)).fetchone()
+        self._sql.execute("INSERT OR REPLACE INTO prices VALUES (?, ?)", (model, json.dumps(price)))
+        return bool(known != (json.dumps(price),))
+
+    def to_price(self, model: str, again: bool) -> list[tuple[int, bool, bool, Usage]]:
+        """A model's bills that have no dollars, or `again` all of which the service has not said the cost itself."""
+        lacking = "charged" if again else "dollars"
+        query = f"SELECT number, batched, metered, {_USAGE} FROM bills WHERE model = ? AND {lacking} IS NULL"
+        return [
+            (bill, batched, metered, Usage(*usage))
+            for bill, batched, metered, *usage in self._sql.execute(query, (model,))
+        ]
 
     def price(self, bill: int, dollars: float) -> None:
         self._sql.execute("UPDATE bills SET dollars = ? WHERE number = ?", (dollars, bill))
 
     def last_server(self, model: str) -> str | None:
-        query = "SELECT served_by FROM bills WHERE model = ? AND served_by IS NOT NULL ORDER BY number DESC LIMIT 1"
+        query = "SELECT served_by FROM bills WHERE model = ? AND served_by != '' ORDER BY number DESC LIMIT 1"
         return next((server for (server,) in self._sql.execute(query, (model,))), None)
 
     def by_model(self) -> Iterator[dict[str, Any]]:
         rows = self._sql.execute(f"""
             SELECT model, count(served_by) AS replies, sum(NOT metered) AS unmetered,
+                (SELECT count(*) FROM calls WHERE ending IS NULL AND calls.model = bills.model) AS in_open_batches,
                 {", ".join(f"sum({name} * metered) AS {name}_tokens" for name in Usage._fields)},
                 iif(count(dollars) = count(*), total(dollars), NULL) AS dollars,
                 iif(count(dollars) = count(*), total(dollars * NOT metered), NULL) AS unmetered_dollars,
-                sum(metered AND guess >= {_LONG_PROMPT} AND input + cache_read + cache_write < guess / 2)
+                sum(metered AND guess >= {_LONG_PROMPT} AND input + cache_read + cache_write BETWEEN 1 AND guess / 2)
                     AS short_prompts
             FROM bills GROUP BY model ORDER BY min(number)
         """)

@@ -35,13 +35,15 @@ CREATE TABLE calls (
 );
 CREATE INDEX owed ON calls (batch) WHERE ending IS NULL;
 CREATE TABLE endpoints (model TEXT PRIMARY KEY, endpoint TEXT NOT NULL);
+CREATE TABLE prices (model TEXT PRIMARY KEY, stated TEXT NOT NULL);
 CREATE TABLE batches (
-    number INTEGER PRIMARY KEY, variant TEXT NOT NULL, token TEXT NOT NULL, time REAL NOT NULL, remote TEXT
+    number INTEGER PRIMARY KEY, model TEXT NOT NULL, token TEXT NOT NULL, time REAL NOT NULL, remote TEXT
 );
 CREATE TABLE bills (
     number INTEGER PRIMARY KEY, model TEXT NOT NULL, variant TEXT NOT NULL, batched INTEGER NOT NULL,
     guess REAL NOT NULL, input INTEGER NOT NULL, cache_read INTEGER NOT NULL, cache_write INTEGER NOT NULL,
-    output INTEGER NOT NULL, dollars REAL, metered INTEGER NOT NULL DEFAULT 0, served_by TEXT
+    output INTEGER NOT NULL, dollars REAL, metered INTEGER NOT NULL DEFAULT 0, served_by TEXT,
+    charged REAL
 );
 CREATE TABLE uses (trial INTEGER NOT NULL, call INTEGER NOT NULL, PRIMARY KEY (trial, call)) WITHOUT ROWID;
 PRAGMA application_id = {_APPLICATION_ID};

@@ -67,17 +67,17 @@ class Ledger:
             self._sql.commit()
             self._committed = time.monotonic()
 
-    def count(self, trials: Iterable[int]) -> None:
-        """Admit complete trials to the summary."""
-        self._sql.executemany("UPDATE trials SET counted = 1 WHERE number = ?", ((trial,) for trial in trials))
+    def count(self, trials: Iterable[int], counted: bool = True) -> None:
+        """Admit complete trials to the summary, or take them out of it."""
+        update = f"UPDATE trials SET counted = {counted:d} WHERE number = ? AND counted != {counted:d}"
+        self._sql.executemany(update, ((trial,) for trial in trials))
 
-    def forget_unplayed(self, conditions: Iterable[str]) -> None:
+    def forget_unplayed(self, conditions: Iterable[str]) -> bool:
         """Remove those of the conditions that have neither a result nor a call, as after a mistyped model name."""
         played = "SELECT 1 FROM trials WHERE condition = ? AND (status = ? OR number IN (SELECT trial FROM uses))"
-        for condition in conditions:
-            if not self._sql.execute(played, (condition, COMPLETE)).fetchone():
-                self._sql.execute("DELETE FROM trials WHERE condition = ?", (condition,))
-                self._sql.execute("DELETE FROM conditions WHERE id = ?", (condition,))
+        unplayed = [(name,) for name in conditions if not self._sql.execute(played, (name, COMPLETE)).fetchone()]
+        self._sql.executemany("DELETE FROM trials WHERE condition = ?", unplayed)
+        return self._sql.executemany("DELETE FROM conditions WHERE id = ?", unplayed).rowcount > 0
 
     def designs(self) -> dict[str, dict[str, Any]]:
         rows = self._sql.execute("SELECT id, design FROM conditions ORDER BY rowid")

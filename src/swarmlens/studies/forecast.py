@@ -35,7 +35,7 @@ Demands = dict[tuple[int, str], Demand]
 class Forecast:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.spent = 0.0
+        self.spent = self.unmetered = 0.0
         self.example: Request | None = None
         self.demands: dict[int, Demands] = {}
         """For each seed with work left, by the condition's position and the model's variant."""
@@ -96,6 +96,7 @@ async def forecast_of(plan: Plan) -> Forecast:
     with previewing(plan.folder) as database:
         journal, ledger, bills = Journal(database), Ledger(database), Bills(database)
         forecast.spent = bills.spent()
+        forecast.unmetered = sum(row["unmetered_dollars"] or 0 for row in bills.by_model())
         for variant, service in plan.services.items():
             service.metered = bills.metered(variant)
         done = set()

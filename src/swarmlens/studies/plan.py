@@ -31,9 +31,20 @@ class Plan:
         if cap is not None and not 0 <= cap < math.inf:
             raise InputError(f"--max-cost must be a number of dollars, not {cap}")
         models = {model.variant: model for condition in conditions for model in condition.models}
-        self.services = {variant: Service(model, batch) for variant, model in models.items()}
-        self.batched = any(service.batched for service in self.services.values())
-        if batch and not self.batched:
-            raise InputError("--batch needs an openai: or anthropic: model")
+        self.services = {variant: Service(model) for variant, model in models.items()}
+        self.batched = batch
+        if batch:
+            _batch(list(self.services.values()))
         for service in self.services.values() if cap is not None else ():
             service.check_cap_can_hold()
+
+
+def _batch(services: list[Service]) -> None:
+    """Batch the paid models and call their free teammates directly. With none paid, batch those that can be."""
+    chosen = [service for service in services if service.paid] or [s for s in services if s.route.batches]
+    if not chosen:
+        raise InputError("--batch needs an openai: or anthropic: model")
+    for service in chosen:
+        if not service.route.batches:
+            raise InputError(f"{service.model.name} has no batch service, and would be paid in full; drop --batch")
+        service.batched = True

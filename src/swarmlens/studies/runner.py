@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, Never
 
 from tqdm import tqdm
@@ -51,16 +52,13 @@ class _Run:
         self._budget = Budget(Bills(database), list(plan.services.values()), plan.cap)
         self._admission = Admission(self._budget, forecast)
         self._caller = Caller(database, self._budget, manner)
-        self._uncounted: defaultdict[int, list[int]] = defaultdict(list)
-        self._unplayed = dict.fromkeys(plan.seeds, 0)
-        self._open_seeds = deque(plan.seeds)
 
     async def complete(self) -> None:
         plan = self._plan
         try:
             await self._connect()
             self._ledger.plan(plan.heading, {c.id: c.store(self._database) for c in plan.conditions}, self._plan.seeds)
-            await self._play_all(self._jobs())
+            await self._play_all(self._take_stock())
         finally:
             try:
                 if self._caller.in_flight:
@@ -68,8 +66,8 @@ class _Run:
                     self._manner.say(f"{waiting}; interrupt to abandon them.")
                 await self._caller.close()
             finally:
-                if not self._caller.sent:
-                    self._ledger.forget_unplayed(condition.id for condition in plan.conditions)
+                if not self._caller.sent and self._ledger.forget_unplayed(c.id for c in plan.conditions):
+                    self._take_stock()
 
     async def _connect(self) -> None:
         """Connect each model that has work left. A finished study needs no key."""
@@ -83,16 +81,21 @@ class _Run:
         for variant in needed:
             await self._caller.connect(self._plan.services[variant])
 
-    def _jobs(self) -> list[_Job]:
+    def _take_stock(self) -> list[_Job]:
+        """The trials to play, in order of seed. Those already complete are counted afresh, against this run's plan."""
         jobs = []
+        self._uncounted: defaultdict[int, list[int]] = defaultdict(list)
+        self._unplayed = dict.fromkeys(self._plan.seeds, 0)
+        self._open_seeds = deque(self._plan.seeds)
         for condition in self._plan.conditions:
             for trial in self._ledger.trials(condition.id):
-                if trial.seed in self._unplayed and not trial.counted:
+                if trial.seed in self._unplayed:
                     self._uncounted[trial.seed].append(trial.number)
                     if trial.status != COMPLETE:
                         self._unplayed[trial.seed] += 1
                         jobs.append(_Job(condition, trial.seed, trial.number))
         self._count_leading_seeds()
+        self._ledger.count(chain.from_iterable(self._uncounted.values()), counted=False)
         return sorted(jobs, key=lambda job: job.seed)
 
     def _count_leading_seeds(self) -> None:

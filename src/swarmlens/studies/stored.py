@@ -82,6 +82,11 @@ class StoredStudy:
         for row in self.spending:
             if "; " in row["served_by"]:
                 notes.append(f"WARNING: {row['model']} was answered by several deployments: {row['served_by']}.")
+            if row["in_open_batches"]:
+                notes.append(
+                    f"WARNING: batches still owe {row['in_open_batches']:,} replies from {row['model']}, which count "
+                    "at their worst case until a run with that model collects them."
+                )
             if row["short_prompts"]:
                 notes.append(
                     f"WARNING: {row['model']} reported far fewer input tokens than {row['short_prompts']:,} of its "

@@ -5,8 +5,8 @@ from typing import Any
 from swarmlens.errors import InputError
 from swarmlens.models.request import Request
 from swarmlens.models.routes.anthropic_batches import AnthropicBatches
-from swarmlens.models.routes.base import Json
-from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute, count
+from swarmlens.models.routes.base import Json, count
+from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute
 from swarmlens.models.routes.transport import Response
 from swarmlens.store.journal import Ending, Reply, Usage
 from swarmlens.text import brief
@@ -18,7 +18,7 @@ _ENDINGS: dict[str, Ending] = {
     "refusal": "refused",
 }
 _BUCKETS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-_OUT_OF_CREDIT = ("enforced_spend_limit_reached", "credit balance", "usage limit", "spend limit", "billing_error")
+_OUT_OF_CREDIT = ("spend_limit_reached", "credit balance", "usage limit", "spend limit", "billing_error")
 
 
 class Anthropic(HttpRoute):

@@ -41,8 +41,9 @@ class AnthropicBatches(BatchDesk):
         if state["processing_status"] != "ended":
             return None
         # The path is built here, since following `results_url` could send the key to another host.
-        lines = await self.lines(f"{self.path}/{quote(state['id'])}/results")
-        return {line["custom_id"]: self._outcome(line["result"]) for line in lines}
+        return await self.results(
+            f"{self.path}/{quote(state['id'])}/results", lambda line: self._outcome(line["result"])
+        )
 
     def _outcome(self, result: Json) -> Outcome:
         if result["type"] == "succeeded":

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from swarmlens.errors import InputError
+from swarmlens.errors import InputError, Stopped
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.store.journal import Reply
@@ -14,6 +14,17 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 # A response of the wrong shape raises one of these, wherever it is read.
 MISSHAPEN = (TypeError, LookupError, AttributeError, ValueError, RecursionError)
+
+
+def count(usage: Any, *path: str) -> int:
+    """A count that a service may leave out when it is zero."""
+    for name in path:
+        usage = usage.get(name) if isinstance(usage, dict) else None
+    return usage if type(usage) is int and 0 <= usage < 10**9 else 0
+
+
+class Lost(Stopped):
+    """A batch may be at its service, and paid for, but cannot be found or collected."""
 
 
 class Refused(Exception):

@@ -3,15 +3,16 @@
 import asyncio
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote
 
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient, retrying
-from swarmlens.models.routes.base import MISSHAPEN, Json, Refused
+from swarmlens.models.routes.base import MISSHAPEN, Json, Lost, Refused
 from swarmlens.models.routes.transport import Response
 from swarmlens.store.batches import Batch
 from swarmlens.store.journal import Reply
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 Outcome = Response | Exception
 _MAX_RESULTS_BYTES = 4_000_000_000
 _CLOCK_ERROR = 3_600
+_INTAKE_SECONDS, _INTAKE_SECONDS_A_CALL = 2, 0.005
+_SAME_GAP_TIMES = 3
 _FIRST_POLL, _SLOWEST_POLL = 0.05, 60
 
 
@@ -77,7 +80,7 @@ class BatchDesk(ABC):
                     try:
                         return brief((await self.fetch(self.path, order))["id"])
                     except (Transient, InputError, Stopped) as failure:
-                        doubt = isinstance(failure, Transient) and failure.reached and not failure.throttled
+                        doubt = isinstance(failure, Transient) and failure.reached and failure.status != 429
                         raise
         except (Transient, InputError, Stopped) as error:
             if doubt:
@@ -88,9 +91,12 @@ class BatchDesk(ABC):
         raise Refused(Transient("the batch never arrived"))
 
     async def _find(self, batch: Batch, names: list[str], known: set[str]) -> str | None:
-        async for listed in self._since(batch.time - _CLOCK_ERROR):
-            if listed["id"] not in known and await self.is_ours(listed, batch, names):
-                return brief(listed["id"])
+        """The service may still be taking the batch in, which takes longer for a larger one, so look twice."""
+        for pause in (0, _INTAKE_SECONDS + _INTAKE_SECONDS_A_CALL * len(names)):
+            await asyncio.sleep(pause)
+            async for listed in self._since(batch.time - _CLOCK_ERROR):
+                if listed["id"] not in known and await self.is_ours(listed, batch, names):
+                    return brief(listed["id"])
         return None
 
     async def _since(self, time: float) -> AsyncIterator[Json]:
@@ -116,17 +122,22 @@ class BatchDesk(ABC):
 
     async def ended(self, remote: str, names: list[str]) -> dict[str, Outcome]:
         """Wait for a batch to end. Each look has its own retries, since a wait can last a day."""
+        sizes: Counter[int] = Counter()
+
+        async def look() -> dict[str, Outcome] | None:
+            with _misshapen_is_transient():
+                found = await self.outcomes(await self.fetch(f"{self.path}/{quote(remote)}"), names)
+            if found is not None and len(found) < len(names):
+                # A broken download differs each time. A gap that stays must not cost the replies around it.
+                sizes[len(found)] += 1
+                if not found or sizes[len(found)] < _SAME_GAP_TIMES:
+                    raise Transient("its results are incomplete")
+            return found
+
         pause = _FIRST_POLL
         outcomes: dict[str, Outcome] | None
-        while (outcomes := await retrying()(self._look, remote, names)) is None:
+        while (outcomes := await retrying()(look)) is None:
             await asyncio.sleep(pause := min(1.3 * pause, _SLOWEST_POLL))
-        return outcomes
-
-    async def _look(self, remote: str, names: list[str]) -> dict[str, Outcome] | None:
-        with _misshapen_is_transient():
-            outcomes = await self.outcomes(await self.fetch(f"{self.path}/{quote(remote)}"), names)
-        if outcomes is not None and len(outcomes) < len(names):
-            raise Transient("its results are incomplete")
         return outcomes
 
     def _read(self, outcome: Outcome) -> Reply | Exception:
@@ -142,8 +153,14 @@ class BatchDesk(ABC):
                 raise Transient(brief(value["error"]))
             return value
 
-    async def lines(self, path: str) -> list[Any]:
-        return [json.loads(line) for line in (await self._text(path)).split("\n") if line.strip()]
+    async def results(self, path: str, outcome_of: Callable[[Json], Outcome]) -> dict[str, Outcome]:
+        """The readable lines of a file of results."""
+        outcomes = {}
+        for line in (await self._text(path)).split("\n"):
+            with suppress(*MISSHAPEN):
+                result = json.loads(line)
+                outcomes[result["custom_id"]] = outcome_of(result)
+        return outcomes
 
     async def _text(self, path: str, body: object = None) -> str:
         response = await self.route.transport.send(path, body, _MAX_RESULTS_BYTES)
@@ -158,8 +175,8 @@ class BatchDesk(ABC):
     def cancelled(self) -> Stopped:
         return Stopped(f"a batch for {self._where} was cancelled")
 
-    def _lost(self, problem: str) -> Stopped:
-        return Stopped(
+    def _lost(self, problem: str) -> Lost:
+        return Lost(
             f"{self._where}: {problem}. Look at the service's console; if the batch is not there, add --resubmit, "
             "which sends its calls again"
         )

@@ -9,6 +9,7 @@ import shutil
 import signal
 import tempfile
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,16 +20,16 @@ from swarmlens.models.retries import Transient
 from swarmlens.models.routes.base import Json, Route
 from swarmlens.models.routes.transport import MAX_RESPONSE_BYTES, redact
 from swarmlens.store.journal import Reply
-from swarmlens.text import brief, quote
+from swarmlens.text import brief, path_of, quote
 
 # A program is given one of these only where its command has a placeholder, such as {temperature}.
 _PASSED = ("temperature", "top_p", "max_tokens", "reasoning_effort")
+_SCRIPTS = (".py", ".sh", ".js", ".ts", ".rb", ".pl", ".jl", ".R")
 _PLACEHOLDER = re.compile(r"\{(" + "|".join((*_PASSED, "seed", "schema", "image")) + r")\}")
 
 
 class Command(Route):
     options = ("timeout", "send_schema", *_PASSED)
-    endpoint = "this machine"
 
     @classmethod
     def defaults(cls, route: str, token_cap: int) -> Json:
@@ -47,9 +48,15 @@ class Command(Route):
         except ValueError as error:
             raise InputError(f"cannot read the command {quote(self.served_name)}: {error}") from None
         # The program runs in an empty folder, so what the user named from here must be named in full.
-        found = shutil.which(os.path.expanduser(program))  # noqa: PTH111
+        found = shutil.which(path_of(program) if program.startswith("~") else program)
         self._program = str(Path(found).absolute()) if found else ""
-        self._arguments = [str(Path(word).absolute()) if os.path.isfile(word) else word for word in arguments]  # noqa: PTH113
+        self._arguments = [str(Path(word).absolute()) if _is_file(word) else word for word in arguments]
+        # An edited script may be another model, so it counts as a new endpoint, and the user says which it is.
+        scripts = [
+            Path(word) for word in (self._program, *self._arguments) if word.endswith(_SCRIPTS) and _is_file(word)
+        ]
+        versions = (f", {path.name} version {zlib.crc32(path.read_bytes()):08x}" for path in scripts)
+        self.endpoint = "this machine" + "".join(versions)
         self._secrets = [value for name, value in os.environ.items() if re.search("KEY|TOKEN|SECRET|PASSWORD", name)]
 
     async def open(self) -> None:
@@ -112,6 +119,10 @@ class Command(Route):
     def _read(self, path: Path) -> str:
         with path.open("rb") as file:
             return redact(file.read(MAX_RESPONSE_BYTES).decode(errors="replace"), self._secrets)
+
+
+def _is_file(word: str) -> bool:
+    return os.path.isfile(word)  # noqa: PTH113 (pathlib's raises for a word too long to be a path)
 
 
 def _filled(word: str, values: Json) -> str:

@@ -14,7 +14,7 @@ from swarmlens.models.retries import Transient
 from swarmlens.models.routes.base import MISSHAPEN, Json, Route
 from swarmlens.models.routes.batch import BatchDesk
 from swarmlens.models.routes.transport import Response, Transport, is_loopback
-from swarmlens.store.journal import Reply
+from swarmlens.store.journal import Reply, Usage
 from swarmlens.text import brief, unknown
 
 HTTP_OPTIONS = (
@@ -45,7 +45,7 @@ class HttpRoute(Route):
         super().__init__(model)
         usual = plain_url(os.environ.get(self.url_variable) or self.home)
         self.endpoint = model.base_url or usual
-        self.at_home = urlsplit(self.endpoint).netloc == urlsplit(self.home).netloc
+        self.at_home = urlsplit(self.endpoint)[:2] == urlsplit(self.home)[:2]
         self.remote = not is_loopback(self.endpoint)
         self.price_list = self.provider if self.at_home else None
         # Another host gets a key only when the user names one for it.
@@ -112,7 +112,10 @@ class HttpRoute(Route):
 
     async def _check_vision(self, path: str) -> None:
         """Ollama answers for a text model as if no image had been sent."""
-        details = (await self.transport.send(path, {"model": self.served_name})).json()
+        response = await self.transport.send(path, {"model": self.served_name})
+        if response.status not in (200, 404):
+            raise self.failure(response)
+        details = response.json()
         if isinstance(details, dict) and "vision" not in str(details.get("capabilities", "vision")):
             raise InputError(f"{self.model.name} cannot see images, and Ollama would drop them; add --set crops=text")
         self._sees = True
@@ -126,7 +129,8 @@ class HttpRoute(Route):
         """The reply in a response, or the failure that it stands for."""
         if response.status in (400, 403) and any(sign in response.text for sign in _POLICY):
             # It concerns this prompt alone. As an error, it would block the study for good.
-            return Reply("", "refused", json.dumps({"status": response.status, "error": brief(response.text)}))
+            rejection = json.dumps({"status": response.status, "error": brief(response.text)})
+            return Reply("", "refused", rejection, usage=Usage(0, 0, 0, 0))
         if response.status != 200:
             raise self.failure(response)
         body = response.json()
@@ -134,7 +138,7 @@ class HttpRoute(Route):
             reply = self.reply(body, response.text)
         except MISSHAPEN:
             # Some services put an error's true status in the body of a 200.
-            code = _error_of(response).get("code")
+            code = 402 if self.out_of_credit(response) else _error_of(response).get("code")
             if type(code) is int and 400 <= code < 500 and code != 408:
                 raise self.failure(response._replace(status=code)) from None
             raise Transient(f"the response held no reply: {brief(response.text)}", billable=True) from None
@@ -151,8 +155,7 @@ class HttpRoute(Route):
         said += next((f"; {advice}" for sign, advice in _ADVICE.items() if sign in said.lower()), "")
         if response.status in (402, 408, 409, 429) or response.status >= 500:
             # A gateway's time-out says nothing of whether the model behind it finished, and charged.
-            throttled, billable = response.status in (402, 429, 503, 529), response.status in (504, 524)
-            return Transient(said, response.retry_after, throttled=throttled, billable=billable)
+            return Transient(said, response.retry_after, status=response.status, billable=response.status in (504, 524))
         if response.status == 401:
             said += f"; check the key in {self._variable}" if self._key else "; no key was sent; name one with key_env"
         elif error.get("param"):
@@ -178,13 +181,6 @@ _ADVICE = {
     "multimodal": "for a model without vision, add --set crops=text",
     "context length": "the prompt does not fit; lower memory or agents, or for ollama: raise --set context=TOKENS",
 }
-
-
-def count(usage: Any, *path: str) -> int:
-    """A token count that a service may leave out when it is zero."""
-    for name in path:
-        usage = usage.get(name) if isinstance(usage, dict) else None
-    return usage if type(usage) is int and 0 <= usage < 10**9 else 0
 
 
 def _error_of(response: Response) -> Json:

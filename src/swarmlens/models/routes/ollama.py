@@ -4,8 +4,8 @@ from typing import Any
 
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
-from swarmlens.models.routes.base import Json
-from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute, count
+from swarmlens.models.routes.base import Json, count
+from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute
 from swarmlens.store.journal import Ending, Reply, Usage
 from swarmlens.text import brief
 

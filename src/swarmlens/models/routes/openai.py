@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient
-from swarmlens.models.routes.base import Json
+from swarmlens.models.routes.base import Json, count
 from swarmlens.models.routes.batch import BatchDesk
-from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute, count
+from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute
 from swarmlens.models.routes.openai_batches import OpenAIBatches
 from swarmlens.models.routes.transport import Response
 from swarmlens.store.journal import Ending, Reply, Usage

@@ -8,7 +8,7 @@ import aiohttp
 
 from swarmlens.errors import Stopped
 from swarmlens.models.retries import Transient
-from swarmlens.models.routes.base import Json
+from swarmlens.models.routes.base import Json, count
 from swarmlens.models.routes.batch import BatchDesk, Outcome
 from swarmlens.models.routes.transport import Response
 from swarmlens.store.batches import Batch
@@ -50,11 +50,18 @@ class OpenAIBatches(BatchDesk):
         if status == "failed":
             advice = "; send fewer at once with --set batch_calls=N" * ("token_limit_exceeded" in str(state))
             unanswered = Stopped(f"the batch {brief(state['id'])} failed: {brief(state.get('errors'))}{advice}")
-        outcomes: dict[str, Outcome] = {} if status == "completed" else dict.fromkeys(names, unanswered)
+
+        def outcome_of(line: Json) -> Outcome:
+            reply = line.get("response")
+            return Response(int(reply["status_code"]), json.dumps(reply["body"])) if reply else unanswered
+
+        outcomes: dict[str, Outcome] = {}
         for file in filter(None, (state.get("output_file_id"), state.get("error_file_id"))):
-            for line in await self.lines(f"/files/{quote(file)}/content"):
-                reply = line.get("response")
-                outcomes[line["custom_id"]] = (
-                    Response(int(reply["status_code"]), json.dumps(reply["body"])) if reply else unanswered
-                )
+            outcomes |= await self.results(f"/files/{quote(file)}/content", outcome_of)
+        # A batch that ended early need not list the rest, but only once its replies are in hand are they the rest.
+        replies = sum(isinstance(outcome, Response) for outcome in outcomes.values())
+        if status != "completed" and replies >= max(
+            count(state, "request_counts", "completed"), bool(state.get("output_file_id"))
+        ):
+            return dict.fromkeys(names, unanswered) | outcomes
         return outcomes

@@ -1,7 +1,10 @@
 """`openrouter:` OpenRouter, held to one host, since hosts differ in quantisation and in what they honour."""
 
+import json
 from typing import Any
 
+from swarmlens.errors import InputError
+from swarmlens.models.model import Model
 from swarmlens.models.routes.base import Json
 from swarmlens.models.routes.http import HTTP_OPTIONS
 from swarmlens.models.routes.openai import OpenAI
@@ -21,6 +24,11 @@ class OpenRouter(OpenAI):
 
     _first_host: str | None = None
     """Unless the study names a host, the first to answer keeps the model. Empty if the service names none."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        if '"order":' in json.dumps(model.extra.get("provider")):
+            raise InputError(f"{model.name}: name its host with the option host, not under extra")
 
     def stated(self, seed: int) -> Json:
         host = self.model.host or self._first_host
