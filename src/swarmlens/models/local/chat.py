@@ -1,0 +1,118 @@
+"""Between text and tokens: the chat template, pictures, and the join between a prompt and its answer."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from jinja2 import TemplateError
+from PIL import Image
+
+from swarmlens.errors import InputError
+from swarmlens.models.local.loading import Loaded
+from swarmlens.models.request import Picture, Request
+from swarmlens.text import brief
+
+Tokens = tuple[int, ...]
+
+_ANSWER = "{the answer goes here}"
+
+
+@dataclass(eq=False)
+class Prompt:
+    head: Tokens
+    """The tokens up to the last special one. No answer can change how they are split."""
+    tail: str
+    """The text from that special token on. It is split together with the answer."""
+    pictures: tuple[Picture, ...]
+    inputs: dict[str, Any]
+    """All that the processor made, for the network."""
+    changes: list[str]
+    """How the prompt had to differ from the request."""
+    reused: int | None = None
+    """How many of its tokens were already in the cache."""
+
+
+class Chat:
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded = loaded
+        self._tokenizer = loaded.processor.tokenizer if loaded.sees else loaded.processor
+        special = {at: token.content for at, token in self._tokenizer.added_tokens_decoder.items() if token.special}
+        self.special = frozenset(special)
+        self.size = len(self._tokenizer)
+        spellings = {*special.values(), str(getattr(loaded.processor, "image_token", ""))} - {""}
+        self._spelled = re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
+        self.encode = lru_cache(maxsize=4_096)(self._encode)
+
+    def _encode(self, text: str) -> Tokens:
+        return tuple(self._tokenizer.encode(text, add_special_tokens=False))
+
+    def after(self, prompt: Prompt, answer: str) -> Tokens:
+        """The tokens that follow the prompt's head, when the answer starts with this text."""
+        return self.encode(prompt.tail + answer)[1:]
+
+    def spell(self, tokens: Sequence[int]) -> str:
+        """The text of tokens in the middle of a line. At the start of one, some tokenizers drop a space."""
+        anchor = self.encode("x")
+        return self._decode([*anchor, *tokens])[len(self._decode(anchor)) :]
+
+    def _decode(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+
+    @cached_property
+    def numeric(self) -> dict[int, str]:
+        """The tokens that can be part of a number, or can end one."""
+        spelled = {token: self.spell([token]) for token in range(self.size)}
+        return {
+            token: text for token, text in spelled.items() if re.fullmatch(r"(?s) ?[-.0-9]*|[,\]}].*", text) and text
+        }
+
+    def prompt(self, request: Request) -> Prompt:
+        loaded = self._loaded
+        if request.pictures and not loaded.sees:
+            raise InputError(f"hf:{loaded.name} cannot see images; add --set crops=text, or choose a vision model")
+        # What one agent wrote is in the next one's prompt, where it must not end a turn or stand for a picture.
+        system, user = (self._spelled.sub(_broken, text) for text in (request.system, request.user))
+        changes = [] if (system, user) == (request.system, request.user) else ["special tokens broken up"]
+        try:
+            text = self._render(system, user, len(request.pictures))
+        except TemplateError:
+            changes.append("system message joined to the user's")
+            try:
+                text = self._render("", f"{system}\n\n{user}", len(request.pictures))
+            except TemplateError as error:
+                raise InputError(f"the chat template of hf:{loaded.name} cannot be used: {brief(error)}") from None
+        inputs = self._process(text, request.pictures)
+        tail = text[max((found.start() for found in self._spelled.finditer(text)), default=0) :]
+        tokens, ending = tuple(inputs["input_ids"][0].tolist()), self.encode(tail)[1:]
+        head = tokens[: len(tokens) - len(ending)]
+        if head + ending != tokens:
+            raise InputError(f"hf:{loaded.name} cannot be used: its processor and its tokenizer disagree")
+        return Prompt(head, tail, request.pictures, inputs, changes)
+
+    def _render(self, system: str, user: str, pictures: int) -> str:
+        """The conversation up to the first character of an answer, with whatever space the template puts there."""
+        messages: list[dict[str, Any]] = []
+        for role, said in [("system", system), ("user", user), ("assistant", _ANSWER)][0 if system else 1 :]:
+            parts = [{"type": "image"}] * (pictures if role == "user" else 0) + [{"type": "text", "text": said}]
+            messages.append({"role": role, "content": parts if self._loaded.sees else said})
+        text: str = self._loaded.processor.apply_chat_template(messages, tokenize=False).rpartition(_ANSWER)[0]
+        if system.strip() not in text or user.strip() not in text:
+            raise TemplateError("it leaves out part of the prompt")
+        return text
+
+    def _process(self, text: str, pictures: tuple[Picture, ...]) -> dict[str, Any]:
+        processor = self._loaded.processor
+        # As in the library: a text model's template writes its own opening token, and a vision model's may not.
+        opened = not self._loaded.sees or text.startswith(self._tokenizer.bos_token or "\0")
+        options: dict[str, Any] = {"add_special_tokens": not opened, "return_tensors": "pt"}
+        if pictures:
+            options["images"] = [[Image.fromarray(picture.pixels) for picture in pictures]]
+            if hasattr(processor.image_processor, "do_image_splitting"):
+                options["do_image_splitting"] = False  # It would blow a small crop up into a dozen tiles.
+        return dict(processor(text=[text], **options))
+
+
+def _broken(special: re.Match[str]) -> str:
+    return f"{special[0][0]}\N{ZERO WIDTH SPACE}{special[0][1:]}"
