@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from jinja2 import TemplateError
@@ -43,10 +43,8 @@ class Chat:
         self.size = len(self._tokenizer)
         spellings = {*special.values(), str(getattr(loaded.processor, "image_token", ""))} - {""}
         self._spelled = re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
-        self.encode = lru_cache(maxsize=4_096)(self._encode)
-
-    def _encode(self, text: str) -> Tokens:
-        return tuple(self._tokenizer.encode(text, add_special_tokens=False))
+        # A cached method would make a cycle, which would keep the weights in memory after the run.
+        self.encode = lru_cache(maxsize=4_096)(partial(_encode, self._tokenizer))
 
     def after(self, prompt: Prompt, answer: str) -> Tokens:
         """The tokens that follow the prompt's head, when the answer starts with this text."""
@@ -112,6 +110,10 @@ class Chat:
             if hasattr(processor.image_processor, "do_image_splitting"):
                 options["do_image_splitting"] = False  # It would blow a small crop up into a dozen tiles.
         return dict(processor(text=[text], **options))
+
+
+def _encode(tokenizer: Any, text: str) -> Tokens:
+    return tuple(tokenizer.encode(text, add_special_tokens=False))
 
 
 def _broken(special: re.Match[str]) -> str:

@@ -58,11 +58,16 @@ def load(name: str, dtype: str) -> Loaded:
         if not processor.chat_template:
             raise InputError(f"hf:{name} has no chat template; choose an instruction-tuned model")
         kind = library.AutoModelForImageTextToText if sees else library.AutoModelForCausalLM
+        device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        if device != "cpu":
+            # Torch 2.11's fused attention gave wrong scores on CUDA, with no error, for a masked input of 64n + 1
+            # tokens in a network with one key-value head.
+            options["attn_implementation"] = "eager"
         network, report = kind.from_pretrained(source, dtype=getattr(torch, dtype), output_loading_info=True, **options)
         # The library fills in missing weights at random, with only a warning.
         for weight in sorted(report["missing_keys"]):
             raise InputError(f"hf:{name} is incomplete: its files lack the weight {weight}")
-        network.to("cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
+        network.to(device)
     except InputError:
         raise
     except Exception as error:

@@ -43,7 +43,7 @@ class Packed:
     def __init__(self, loaded: Loaded, width: int, keep: int) -> None:
         """A pass takes `width` tokens, and about `keep` tokens are remembered."""
         self._network, self._width, self._keep = loaded.network, width, keep
-        self._window = getattr(loaded.config, "sliding_window", None)
+        self._window: int = getattr(loaded.config, "sliding_window", None) or 0
         self._kinds = set(getattr(loaded.config, "layer_types", None) or ())
         self._tree, self._slots, self._pictures = Tree(), _Slots(), Pictures(loaded)
         # The library has renamed this argument.
