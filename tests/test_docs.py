@@ -1,5 +1,6 @@
 """The examples in the README and the manual run as they are written."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -16,6 +17,8 @@ PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "```" in text])
 def test_examples(page, cli, server, monkeypatch):
+    if page == "local-models.md" and not os.environ.get("CI"):
+        pytest.importorskip("torch")
     # Every endpoint, stated or not, is the stand-in.
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("LAB_API_KEY", "placeholder")
