@@ -24,7 +24,7 @@ from swarmlens.models.local.loading import Loaded, load
 from swarmlens.models.model import Model
 from swarmlens.models.routes import route_of
 from swarmlens.store.database import reading
-from swarmlens.store.journal import Call, Journal
+from swarmlens.store.journal import Call, Journal, Reply
 
 GAMES = {"agents": 8, "rounds": 10, "max_tokens": 80}
 SEEDS = "0-1"
@@ -32,7 +32,7 @@ SAMPLE = 20
 BEGUN = '{"country": "'
 
 
-def played(name: str, settings: dict[str, object]) -> tuple[float, list[Call]]:
+def played(name: str, settings: dict[str, object]) -> tuple[float, list[tuple[Call, Reply]]]:
     # While this route is open, the run finds the model loaded.
     holder = route_of(Model(name=name, route=f"hf:{name}"))
     asyncio.run(holder.open())
@@ -78,12 +78,12 @@ def main(
         tokenizer = getattr(loaded.processor, "tokenizer", loaded.processor)
         for bandwidth in (1, 3):
             seconds, calls = played(name, {**GAMES, "crops": crops, "bandwidth": bandwidth})
-            sample = [calls[at * len(calls) // SAMPLE] for at in range(SAMPLE)]
+            sample = [calls[at * len(calls) // SAMPLE][0] for at in range(SAMPLE)]
             generated(loaded, sample[0])
             start = time.perf_counter()
             tokens = sum(generated(loaded, call) for call in sample)
             ours, plain = len(calls) / seconds, SAMPLE / (time.perf_counter() - start)
-            written = sum(len(tokenizer.tokenize(call.reply.text.removeprefix(BEGUN))) for call in calls)
+            written = sum(len(tokenizer.tokenize(reply.text.removeprefix(BEGUN))) for _, reply in calls)
             print(
                 f"{crops} crops, bandwidth {bandwidth}, {loaded.network.device.type}, {len(calls)} calls: "
                 f"route {ours:.2f} calls/s ({written / len(calls):.1f} tokens each), "

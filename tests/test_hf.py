@@ -14,6 +14,7 @@ from contextlib import asynccontextmanager
 from functools import wraps
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -91,7 +92,11 @@ def scores(reply, choice=0):
 def journal(results):
     with reading(results.folder) as database:
         trials = database.sql.execute("SELECT number FROM trials").fetchall()
-        return [call for (trial,) in trials for call in Journal(database).calls(trial)]
+        return [
+            SimpleNamespace(**call._asdict(), reply=reply)
+            for (trial,) in trials
+            for call, reply in Journal(database).calls(trial)
+        ]
 
 
 def reference(network, processor, prompt, options, **seen):
@@ -181,7 +186,7 @@ def test_a_vision_model_plays_on_real_crops_and_encodes_each_once(vision, simula
     monkeypatch.setattr(Encoder, "forward", lambda *given, **named: encoded.append(1) or forward(*given, **named))
     results = simulate(model=f"hf:{vision}", agents=2, rounds=1, bandwidth=3, max_tokens=30)
     calls = journal(results)
-    assert (results.summary["invalid_rate"][0], results.summary["unreadable_replies"][0], len(calls)) == (0, 0, 6)
+    assert (results.summary["invalid_rate"][0], results.summary["invalid_replies"][0], len(calls)) == (0, 0, 6)
     assert all(call.pictures and details(call.reply)["batched"] for call in calls)
     # One more for the check against an ordinary pass.
     assert len(encoded) == len({name for call in calls for name in call.pictures}) + 1
@@ -213,6 +218,9 @@ def test_a_text_model_plays_the_same_from_the_hub_and_from_a_folder(text, simula
     assert len({json.loads(call.parameters)["seed"] for call in hub}) == len(hub) == 6
     assert details(hub[0].reply)["revision"] == Path(cached).name != details(folder[0].reply)["revision"]
     assert capfd.readouterr() == ("", "")
+    Path("weights/more.json").write_text("{}")
+    with pytest.raises(swarmlens.InputError, match="--moved"):
+        simulate(model="hf:weights", out="run1", **SMALL)
 
 
 def test_closed_choices_have_the_probabilities_of_an_ordinary_pass(text):

@@ -1,7 +1,6 @@
 """Finding a model on the hub or in a folder, and loading it. No code that comes with a model is ever run."""
 
 from dataclasses import dataclass
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,8 @@ import transformers
 from transformers.utils.hub import cached_file
 
 from swarmlens.errors import InputError
-from swarmlens.text import brief, quote
-
-_SAMPLES, _SAMPLE_BYTES = 64, 16_384
-_MODEL_FILES = {".json", ".jinja", ".txt", ".model", ".safetensors", ".bin"}
+from swarmlens.models.local.fingerprint import fingerprint
+from swarmlens.text import brief, path_of, quote
 
 
 @dataclass(frozen=True)
@@ -82,25 +79,12 @@ def load(name: str, dtype: str) -> Loaded:
 
 def _find(name: str) -> tuple[str, str]:
     """Where to load from, and the revision. Naming a commit keeps all the files of one load to one revision."""
-    folder = Path(name).expanduser()
+    folder = path_of(name)
     try:
         if not folder.is_dir():
             return name, Path(str(cached_file(name, "config.json"))).parent.name
         if not (folder / "config.json").is_file():
             raise InputError(f"the folder {quote(name)} holds no model: it has no config.json")
-        return str(folder), _fingerprint(folder)
+        return str(folder), fingerprint(folder)
     except (OSError, ValueError) as error:
         raise InputError(f"{quote(name)} is not a folder or a hub model that can be read: {brief(error)}") from None
-
-
-def _fingerprint(folder: Path) -> str:
-    """A hash of the model's files that reads about 1 MB of each, evenly spread, and small files whole."""
-    summary = blake2b(digest_size=8)
-    for path in sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file()):
-        size = path.stat().st_size
-        summary.update(f"{path.name} {size}".encode())
-        with path.open("rb") as file:
-            for offset in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
-                file.seek(offset)
-                summary.update(file.read(_SAMPLE_BYTES))
-    return summary.hexdigest()

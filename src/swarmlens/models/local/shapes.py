@@ -9,10 +9,10 @@ from functools import lru_cache
 from typing import Any
 
 from swarmlens.errors import InputError
+from swarmlens.models.parsing import MAX_TEXT_BYTES
 from swarmlens.text import quote
 
 MAX_SCORED_INTEGERS = 256
-MAX_TEXT_BYTES = 999
 MAX_NESTING = 3
 _DIGITS, _PLACES = 9, 6
 _NUMBER = re.compile(r"(-?)(?:(0|[1-9][0-9]*)(\.[0-9]*)?)?")

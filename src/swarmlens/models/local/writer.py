@@ -16,7 +16,6 @@ from swarmlens.models.local.chat import Chat, Prompt, Tokens
 from swarmlens.models.local.draws import Draws
 from swarmlens.models.local.reads import Read
 from swarmlens.models.local.shapes import (
-    MAX_TEXT_BYTES,
     Choice,
     Either,
     Items,
@@ -27,6 +26,7 @@ from swarmlens.models.local.shapes import (
     as_json,
     unsupported,
 )
+from swarmlens.models.parsing import MAX_TEXT_BYTES
 
 _THINKING = re.compile("</?think>")
 # The inside of a JSON string, and then its end, half an escape or nothing. \u could spell half a character.
