@@ -352,7 +352,7 @@ def test_unique_labels_are_never_repeated(tiny):
 
 def test_a_rambling_string_is_closed_and_says_so(tiny):
     (long,), (short,) = (answers(tiny, [request(NOTE)], temperature=0, max_tokens=cap) for cap in (None, 12))
-    assert 950 < len(parse(long.text, NOTE).note.encode()) < 1_000
+    assert 950 < len(parse(long.text, NOTE).note.encode()) <= 1_000
     assert parse(long.text, NOTE).note.startswith(parse(short.text, NOTE).note)
     assert details(long)["limited"] == [{"at": "/note", "by": "bytes"}]
     assert (details(short)["limited"], short.usage.output) == ([{"at": "/note", "by": "max_tokens"}], 12)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 Z = 1.959963984540054
 
@@ -38,6 +37,8 @@ def mean(observations: ArrayLike, lowest: float, highest: float) -> Estimate:
         return _wilson(centre, n)
     if n < 2:
         return Estimate(centre, float(lowest), float(highest))
+    from scipy.special import stdtrit  # Slow to import, and it would delay the first call of every run.
+
     half = float(stdtrit(n - 1, 0.975) * values.std(ddof=1)) / math.sqrt(n)
     unseen = Z**2 / (n + Z**2)  # Wilson's bound on the share of an outcome seen 0 times in n.
     low = min(centre - half, centre - unseen * (float(values.min()) - lowest))

@@ -12,7 +12,7 @@ from swarmlens.models.health import Health
 from swarmlens.models.limiter import Limiter
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
-from swarmlens.models.retries import Transient, retrying
+from swarmlens.models.retries import Transient, persist
 from swarmlens.models.service import Service
 from swarmlens.models.waves import Waves
 from swarmlens.store.bills import Bills
@@ -106,14 +106,16 @@ class Caller:
 
     async def _fetch(self, key: bytes, line: _Line, address: Address, request: Request) -> None:
         service = line.service
+
+        async def attempt() -> None:
+            if service.batched or self._waves.owes(key):
+                await self._waves.call(key, service, address, request)
+            else:
+                async with self._turn(line), line.limiter.slot(), self._slots:
+                    await self._send(key, service, address, request)
+
         try:
-            async for attempt in retrying(lambda: line.limiter.replies, pause=not service.batched):
-                with attempt:
-                    if service.batched or self._waves.owes(key):
-                        await self._waves.call(key, service, address, request)
-                    else:
-                        async with self._turn(line), line.limiter.slot(), self._slots:
-                            await self._send(key, service, address, request)
+            await persist(attempt, lambda: line.limiter.replies, pause=not service.batched)
         except Transient as error:
             stop = Stopped(f"{service.model.name} at {service.route.endpoint} is not answering ({error})")
             self._failure = self._failure or stop
@@ -140,7 +142,8 @@ class Caller:
             raise self._failure
         route, parameters = service.route, parameters_of(service.route, address)
         self._budget.bill(hold)
-        self._journal.commit()
+        if service.paid:
+            self._journal.commit()
         self._in_flight.add(key)
         try:
             reply = await route.send(request, parameters)

@@ -1,8 +1,11 @@
 """When to try a failed request again."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
+
+T = TypeVar("T")
 
 _TRIES = 14
 # A server that has never been reached is most often a mistyped address, which the user wants to hear of soon.
@@ -29,12 +32,22 @@ class Transient(Exception):
         """Whether the model may have run, so that the attempt may be charged for."""
 
 
-def retrying(replies: Callable[[], int] = lambda: 0, pause: bool = True) -> AsyncRetrying:
-    """Jittered, doubling waits, each at least as long as the service asked for.
+async def persist(attempt: Callable[[], Awaitable[T]], replies: Callable[[], int] = lambda: 0, pause: bool = True) -> T:
+    """Try until it works, with jittered, doubling waits, each at least as long as the service asked for.
 
     `replies` counts the service's replies to any call. While it rises, being throttled is no reason to give up.
     """
     tries, seen = 0, replies()
+    # Tenacity would add a fifth to the CPU of a call that works at once, so it starts from the first failure.
+    try:
+        return await attempt()
+    except Transient as failure:
+        first = [failure]
+
+    async def again() -> T:
+        if first:
+            raise first.pop()
+        return await attempt()
 
     def give_up(state: RetryCallState) -> bool:
         nonlocal tries, seen
@@ -51,12 +64,12 @@ def retrying(replies: Callable[[], int] = lambda: 0, pause: bool = True) -> Asyn
         )
         return tries >= most or failure.wait > _LONGEST_WAIT
 
-    return AsyncRetrying(
+    return await AsyncRetrying(
         retry=retry_if_exception_type(Transient),
         wait=lambda state: _failure(state).wait + _backoff(state) if pause else 0,
         stop=give_up,
         reraise=True,
-    )
+    )(again)
 
 
 def _failure(state: RetryCallState) -> Transient:

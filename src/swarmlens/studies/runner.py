@@ -1,6 +1,7 @@
 """The runner: plays what a folder lacks, in order of seed, and loses nothing when it is stopped."""
 
 import asyncio
+import gc
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from swarmlens.text import dollars
 
 # A wave should hold the whole study, but a trial in progress takes memory.
 _TRIALS_IN_A_WAVE = 10_000
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,14 @@ class _Job(NamedTuple):
 
 
 async def run_study(plan: Plan, forecast: Forecast | None, manner: Manner) -> None:
-    with writing(plan.folder) as database:
-        await _Run(database, plan, forecast, manner).complete()
+    # At its usual pace the cycle collector keeps scanning the calls in flight, for a fifth of a run's CPU.
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], _OBJECTS_BETWEEN_COLLECTIONS))
+    try:
+        with writing(plan.folder) as database:
+            await _Run(database, plan, forecast, manner).complete()
+    finally:
+        gc.set_threshold(*usual)
 
 
 class _Run:

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote
 
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.request import Request
-from swarmlens.models.retries import Transient, retrying
+from swarmlens.models.retries import Transient, persist
 from swarmlens.models.routes.base import MISSHAPEN, Json, Lost, Refused
 from swarmlens.models.routes.transport import Response
 from swarmlens.store.batches import Batch
@@ -67,21 +68,26 @@ class BatchDesk(ABC):
     async def submit_once(self, batch: Batch, names: list[str], known: set[str], entries: dict[str, str] | None) -> str:
         """The service's name for the batch. After any doubt, it is looked for before it is sent again."""
         doubt = entries is None
+
+        async def attempt() -> str | None:
+            nonlocal doubt
+            with _misshapen_is_transient():
+                if doubt and (found := await self._find(batch, names, known)):
+                    return found
+                doubt = False
+                if entries is None:
+                    return None
+                order = await self.order(batch, entries)
+                doubt = True
+                try:
+                    return brief((await self.fetch(self.path, order))["id"])
+                except (Transient, InputError, Stopped) as failure:
+                    doubt = isinstance(failure, Transient) and failure.reached and failure.status != 429
+                    raise
+
         try:
-            async for attempt in retrying():
-                with attempt, _misshapen_is_transient():
-                    if doubt and (found := await self._find(batch, names, known)):
-                        return found
-                    doubt = False
-                    if entries is None:
-                        break
-                    order = await self.order(batch, entries)
-                    doubt = True
-                    try:
-                        return brief((await self.fetch(self.path, order))["id"])
-                    except (Transient, InputError, Stopped) as failure:
-                        doubt = isinstance(failure, Transient) and failure.reached and failure.status != 429
-                        raise
+            if (remote := await persist(attempt)) is not None:
+                return remote
         except (Transient, InputError, Stopped) as error:
             if doubt:
                 raise self._lost(f"cannot tell whether the batch of {len(names):,} calls arrived ({error})") from None
@@ -103,7 +109,7 @@ class BatchDesk(ABC):
         """The service's batches, newest first."""
         after = ""
         for _ in range(1_000):
-            page: Json = await retrying()(self.fetch, f"{self.path}?limit=100{after}")
+            page = await persist(partial(self.fetch, f"{self.path}?limit=100{after}"))
             for listed in page["data"]:
                 if self.created(listed) < time:
                     return
@@ -135,8 +141,7 @@ class BatchDesk(ABC):
             return found
 
         pause = _FIRST_POLL
-        outcomes: dict[str, Outcome] | None
-        while (outcomes := await retrying()(look)) is None:
+        while (outcomes := await persist(look)) is None:
             await asyncio.sleep(pause := min(1.3 * pause, _SLOWEST_POLL))
         return outcomes
 
