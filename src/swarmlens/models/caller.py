@@ -126,10 +126,9 @@ class Caller:
     async def _turn(self, line: _Line) -> AsyncIterator[None]:
         """Under a cap a model's first call goes alone, in case it costs more than its worst case should allow."""
         service = line.service
+        capped = self._budget.cap is not None and service.paid
         async with line.first:
-            if service.route.one_at_a_time or (
-                self._budget.cap is not None and service.paid and not service.metered.usage.prompt
-            ):
+            if service.route.one_at_a_time or (capped and not service.metered.usage.prompt):
                 yield
                 return
         yield

@@ -108,7 +108,6 @@ class Waves:
             if out.batch.remote is None:
                 self._say(f"Looking for a batch of {len(out.holds):,} calls that an earlier run may have submitted.")
                 await self._submit(out, entries=None)
-        # One at a time, so that a kill leaves at most one batch whose fate is unknown.
         for service, calls in self._parcels():
             out = _Out(self._batches.add(service.model.name), service, {ready.key: ready.hold for ready, _, _ in calls})
             for ready, call, _ in calls:

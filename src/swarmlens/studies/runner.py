@@ -24,7 +24,7 @@ from swarmlens.text import dollars
 
 # A wave should hold the whole study, but a trial in progress takes memory.
 _TRIALS_IN_A_WAVE = 10_000
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 @dataclass(frozen=True)
