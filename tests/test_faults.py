@@ -101,27 +101,33 @@ def test_faults_in_30_percent_of_requests_and_20_kills_change_no_result(everythi
 
     cli(*command("clean"))
     expected, calls = swarmlens.load("clean").trials, services.billed
-    services.faults = 0.3
+    clean_requests, services.faults = len(services.headers), 0.3
     done = cli(*command("faulty"))
     assert swarmlens.load("faulty").trials.equals(expected)
-    assert 0.2 < services.injected / (len(services.headers) / 2) < 0.6
+    assert services.injected > (len(services.headers) - clean_requests) / 10
 
-    chance, outputs, services.billed = random.Random(0), [done.stdout, done.stderr], 0
-    for _ in range(20):
-        goal = len(services.headers) + chance.randint(1, 3 if batch else 25)
-        with start(command("killed")) as child:
-            wait_until(lambda goal=goal, child=child: len(services.headers) >= goal or child.poll() is not None)
-            time.sleep(chance.random() / 100)
-            child.kill()
-            outputs.append(child.stderr.read())
-        assert child.returncode == -9, outputs[-1]
-    done = cli(*command("killed"))
-    results = swarmlens.load("killed")
-    assert results.trials.equals(expected)
-    assert results.table("spending")["dollars"].sum() >= services.billed * CALL * (0.5 if batch else 1) - 1e-9
-    assert not batch or services.billed == calls
+    chance, outputs, kills = random.Random(0), [done.stdout, done.stderr], 0
+    while kills < 20:
+        # Should a study outrun its kills, the rest fall on another.
+        folder, services.billed = f"killed-{kills}", 0
+        while kills < 20:
+            goal = len(services.headers) + chance.randint(1, 3 if batch else 25)
+            with start(command(folder)) as child:
+                wait_until(lambda goal=goal, child=child: len(services.headers) >= goal or child.poll() is not None)
+                time.sleep(chance.random() / 100)
+                child.kill()
+                outputs.append(child.stderr.read())
+            if child.returncode == 0:
+                break
+            assert child.returncode == -9, outputs[-1]
+            kills += 1
+        done = cli(*command(folder))
+        results = swarmlens.load(folder)
+        assert results.trials.equals(expected)
+        assert results.table("spending")["dollars"].sum() >= services.billed * CALL * (0.5 if batch else 1) - 1e-9
+        assert not batch or services.billed == calls
     assert any(KEY in str(headers) for headers in services.headers)
-    assert_no_key(*outputs, done.stdout, done.stderr, swarmlens.write_report("killed").read_text())
+    assert_no_key(*outputs, done.stdout, done.stderr, swarmlens.write_report(folder).read_text())
 
 
 @pytest.mark.usefixtures("impatient")

@@ -11,7 +11,7 @@ _TRIES = 14
 # A server that has never been reached is most often a mistyped address, which the user wants to hear of soon.
 _TRIES_UNREACHED = 5
 # Each try of this kind may be paid for.
-_TRIES_BILLABLE = 6
+_TRIES_BILLABLE = 8
 _LONGEST_WAIT = 300
 _backoff = wait_random_exponential(multiplier=0.1, max=30)
 

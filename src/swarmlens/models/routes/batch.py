@@ -168,9 +168,13 @@ class BatchDesk(ABC):
         return outcomes
 
     async def _text(self, path: str, body: object = None) -> str:
-        response = await self.route.transport.send(path, body, _MAX_RESULTS_BYTES)
-        if response.status != 200:
-            raise self.route.failure(response)
+        try:
+            response = await self.route.transport.send(path, body, _MAX_RESULTS_BYTES)
+            if response.status != 200:
+                raise self.route.failure(response)
+        except Transient as failure:
+            failure.billable = False  # No model runs for these requests, so they get the full number of tries.
+            raise
         return response.text
 
     @property
