@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 
 import pytest
 from aiohttp import web
@@ -202,6 +203,20 @@ def test_the_cap_holds_in_batches(via, services, route):
         via(route, batch=True, seeds="0-9", max_cost=1.7 * SEED, **PRICE)
     assert services.billed * SEED / 40 <= 1.7 * SEED
     assert stop.value.results.summary["trials"][0] >= 2
+
+
+def test_the_estimate_says_how_many_waves_a_tight_cap_forces(via, services):
+    study = {"protocol": "broadcast", "agents": 20, "rounds": 1, "max_tokens": 1_000}
+    options = {"price": (2.5, 100), "batch": True, "out": "study"}
+    via("openai", yes=True, **study, **options)
+    services.batches.clear()
+    options |= {"seeds": "0-4", "max_cost": 1.5}
+    text = swarmlens.estimate(
+        "flag", model="openai:m", base_url=services.base("openai"), settings=study, **options
+    ).text()
+    via("openai", **study, **options)
+    assert int(re.search(r"forces about (\d+) waves", text)[1]) == pytest.approx(len(services.batches), abs=2)
+    assert len(services.batches) > 6
 
 
 def test_a_paid_model_with_no_batch_service_is_refused(via):

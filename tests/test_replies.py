@@ -112,6 +112,7 @@ def test_a_cut_off_or_a_refusal_is_no_answer_and_is_not_bought_again(ask, server
     row = results.summary.row(0, named=True)
     assert (row["accuracy"], row["invalid_rate"], row[tally], len(server.requests)) == (0, 1, 20, 20)
     assert tally in results.text()
+    assert "20 of 20 replies were invalid, cut off or refused" in results.text()
 
 
 @pytest.mark.parametrize("protocol", ["pairwise", "broadcast", "manager"])

@@ -69,16 +69,21 @@ class Estimate:
                 rates = service.price.tiers[0][1]
                 price = f"{dollars(rates.input)} in and {dollars(rates.output)} out per million tokens"
                 basis = (
-                    f"measured on {calls:,} calls" if calls else "guessed, with no reasoning; --pilot K measures them"
+                    f"measured on {calls:,} calls"
+                    if calls
+                    else "a guess that leaves out reasoning; --pilot K measures them"
                 )
                 notes.append(
-                    printable(f"{name}: {price}{', halved in batches' * service.batched}. Tokens are {basis}.")
+                    printable(f"{name}: {price}{', halved in batches' * service.batched}. Token counts are {basis}.")
                 )
         if forecast.spent:
             unsure = f", of which {dollars(forecast.unmetered)} is the worst case of open batches and unsettled calls"
             notes.append(f"The folder has spent {dollars(forecast.spent)}{unsure * bool(forecast.unmetered)}.")
-        if plan.cap is not None and plan.batched:
-            notes.append("A wave holds only the calls whose worst cases fit the cap, so a tight cap means more waits.")
+        if plan.cap is not None and plan.batched and (waves := forecast.waves_to_fit(plan.cap)) > 1:
+            notes.append(
+                f"This cap forces about {waves:,} waves or more, each of up to a day, since a wave holds only the "
+                "calls whose worst cases fit. A higher cap or a lower max_tokens means fewer."
+            )
         if plan.cap is not None:
             notes.append(f"{self.seeds_that_fit:,} of {len(plan.seeds):,} seeds fit the cap of {dollars(plan.cap)}.")
         if not self._rows:

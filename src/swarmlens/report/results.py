@@ -11,6 +11,7 @@ from swarmlens.store.ledger import COMPLETE
 from swarmlens.studies.compare import compare_rows
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import pick
+from swarmlens.trials.model_agent import FAILURES
 
 if TYPE_CHECKING:
     import polars as pl
@@ -78,6 +79,10 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
         rows, shown = study.summary_rows, ["trials", *measures]
         if missing := sum(not trial.counted for trials in study.trials.values() for trial in trials):
             notes.append(f"{missing:,} trials are left out, since a run was stopped; run it again to finish them.")
+        if failed := sum(row[name] for row in rows for name in FAILURES):
+            notes.append(
+                f"{failed:,} of {sum(row['calls'] for row in rows):,} replies were invalid, cut off or refused."
+            )
         notes += study.notes()
     elif name == "trials":
         rows, notes = list(study.trial_rows()), []

@@ -1,5 +1,6 @@
 """What the unplayed part of a study will send and cost. It sharpens as real calls and trials come in."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -89,6 +90,16 @@ class Forecast:
             if self.expected(seed) and left < self.headroom(seed):
                 return fitted
         return len(self.plan.seeds)
+
+    def waves_to_fit(self, cap: float) -> int:
+        """About how many batch waves the cap alone forces, since each holds only the calls whose worst cases fit."""
+        costs = [cost for seed in self.plan.seeds[: self.seeds_that_fit(cap)] for cost in self.costs(seed)]
+        expected = sum(cost.expected or 0 for cost in costs)
+        if not expected:
+            return 0
+        held = sum((c.worst or 0) / ATTEMPTS * c.expected_calls / c.demand.calls for c in costs if c.demand.calls)
+        # Each wave spends the share expected / held of what is left, so what is left decays exponentially.
+        return math.ceil(-held / expected * math.log1p(-expected / (cap - self.spent)))
 
 
 async def forecast_of(plan: Plan) -> Forecast:
