@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.prices import size_of
 from swarmlens.models.request import Request
+from swarmlens.models.retries import Transient
 from swarmlens.models.service import Service
 from swarmlens.store.bills import Bills
 from swarmlens.store.journal import Reply, Usage
@@ -19,7 +20,7 @@ _ROUNDING = 1e-9
 
 @dataclass
 class Hold:
-    """Money set aside for one attempt. It ends in exactly one of `settle`, `release` and `forfeit`."""
+    """Money set aside for one attempt. It ends in either `settle` or `fail`."""
 
     service: Service
     seed: int | None
@@ -94,14 +95,13 @@ class Budget:
         self._bills.settle(hold.bill, reply, cost)
         self._end(hold, cost)
 
-    def release(self, hold: Hold) -> None:
-        """The attempt cannot have been charged for."""
-        self._bills.cancel(hold.bill)
-        self._end(hold, 0)
-
-    def forfeit(self, hold: Hold) -> None:
-        """The attempt may have been charged for, so its worst case counts as spent."""
-        self._end(hold, hold.dollars)
+    def fail(self, hold: Hold, error: BaseException) -> None:
+        """An attempt that may have been charged for keeps its worst case as spent. Any other costs nothing."""
+        if isinstance(error, Transient) and error.billable:
+            self._end(hold, hold.dollars)
+        else:
+            self._bills.cancel(hold.bill)
+            self._end(hold, 0)
 
     def _take(self, hold: Hold) -> None:
         self._held += hold.dollars or 0

@@ -117,7 +117,7 @@ class Caller:
         try:
             await persist(attempt, lambda: line.limiter.replies, pause=not service.batched)
         except Transient as error:
-            stop = Stopped(f"{service.model.name} at {service.route.endpoint} is not answering ({error})")
+            stop = Stopped(f"{service.route.where} is not answering ({error})")
             self._failure = self._failure or stop
             raise self._failure from None
         self.sent += 1
@@ -137,7 +137,7 @@ class Caller:
         """One attempt. Nothing is awaited between a reply's arrival and its commit."""
         hold = await self._budget.hold(service, address.seed, request)
         if self._failure:
-            self._budget.release(hold)
+            self._budget.fail(hold, self._failure)
             raise self._failure
         route, parameters = service.route, parameters_of(service.route, address)
         self._budget.bill(hold)
@@ -147,7 +147,7 @@ class Caller:
         try:
             reply = await route.send(request, parameters)
         except (Transient, InputError, Stopped) as error:
-            (self._budget.forfeit if isinstance(error, Transient) and error.billable else self._budget.release)(hold)
+            self._budget.fail(hold, error)
             self._journal.commit()
             # Set before the slot is given up, so that no waiting call is sent after a lasting failure.
             self._failure = self._failure or (None if isinstance(error, Transient) else error)

@@ -135,7 +135,7 @@ class Waves:
             assert route.batches
             for ready in calls[: service.model.batch_calls]:
                 parameters = parameters_of(route, ready.address)
-                body = json.dumps(route.batches.body(ready.request, parameters))
+                body = json.dumps(route.batches.route.body(ready.request, parameters))
                 if parcel and (len(parcel) == route.batches.most_calls or size + len(body) > route.batches.most_bytes):
                     yield service, parcel
                     parcel, size = [], 0
@@ -175,8 +175,7 @@ class Waves:
                 self._budget.settle(out.holds[key], result)
             else:
                 self._journal.withdraw(key)
-                billable = isinstance(result, Transient) and result.billable
-                (self._budget.forfeit if billable else self._budget.release)(out.holds[key])
+                self._budget.fail(out.holds[key], result)
                 self._failed[key] = result
         self._journal.commit()
         self._owed -= results.keys()

@@ -26,10 +26,12 @@ class Estimate:
         designs = {c.id: Design(c.id, c.game, c.design({})) for c in plan.conditions}
         rows: dict[tuple[str, str], Row] = {}
         for seed in forecast.demands:
-            for condition, service, demand, *expected in forecast.costs(seed):
-                start = {**designs[condition.id].columns, "calls_to": service.model.name, **dict.fromkeys(_SUMMED, 0)}
-                row = rows.setdefault((condition.id, service.model.variant), start)
-                for name, value in zip(_SUMMED, (1, demand.calls, demand.reused, *expected), strict=True):
+            for cost in forecast.costs(seed):
+                model, demand = cost.service.model, cost.demand
+                start = {**designs[cost.condition.id].columns, "calls_to": model.name, **dict.fromkeys(_SUMMED, 0)}
+                row = rows.setdefault((cost.condition.id, model.variant), start)
+                added = (1, demand.calls, demand.reused, cost.expected_calls, cost.expected, cost.worst)
+                for name, value in zip(_SUMMED, added, strict=True):
                     row[name] = _total([row[name], value])
         self._rows = [row | {"expected_calls": round(row["expected_calls"])} for row in rows.values()]
         self._designs = list(designs.values())

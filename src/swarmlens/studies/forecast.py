@@ -26,8 +26,13 @@ class Cost(NamedTuple):
     demand: Demand
     expected_calls: float
     expected: float | None
-    worst: float | None
-    """Every game at full length, and every question asked three times and answered up to the token cap."""
+    worst_call: float | None
+    """One call, answered up to the token cap."""
+
+    @property
+    def worst(self) -> float | None:
+        """Every game at full length, and every question asked three times."""
+        return None if self.worst_call is None else ATTEMPTS * self.demand.calls * self.worst_call
 
 
 Demands = dict[tuple[int, str], Demand]
@@ -60,12 +65,8 @@ class Forecast:
             usage = service.expected_usage(demand.prompt_guess / calls, demand.output_guess / calls)
             usual = service.cost(usage, service.batched)
             worst = service.cost(service.worst_usage(demand.prompt_bound / calls), service.batched, at_most=True)
-            if usual is None or worst is None:
-                yield Cost(condition, service, demand, expected_calls, None, None)
-            else:
-                yield Cost(
-                    condition, service, demand, expected_calls, expected_calls * usual, ATTEMPTS * demand.calls * worst
-                )
+            expected = None if usual is None else expected_calls * usual
+            yield Cost(condition, service, demand, expected_calls, expected, worst)
 
     def expected(self, seed: int) -> float:
         return sum(cost.expected or 0 for cost in self.costs(seed))
@@ -73,14 +74,13 @@ class Forecast:
     def cautious(self, seed: int) -> float:
         """Like `expected`, but with each call at its worst case until its model has answered some."""
         return sum(
-            (c.expected or 0) if c.service.metered.calls else (c.worst or 0) / ATTEMPTS for c in self.costs(seed)
+            (c.expected or 0) if c.service.metered.calls else c.demand.calls * (c.worst_call or 0)
+            for c in self.costs(seed)
         )
 
     def headroom(self, seed: int) -> float:
         """A seed's last call needs room for its own worst case."""
-        return max(
-            ((c.worst or 0) / (ATTEMPTS * c.demand.calls) for c in self.costs(seed) if c.demand.calls), default=0
-        )
+        return max((cost.worst_call or 0 for cost in self.costs(seed) if cost.demand.calls), default=0)
 
     def seeds_that_fit(self, cap: float) -> int:
         """How many leading seeds are stored, or are expected to be completed within the cap."""
@@ -97,7 +97,7 @@ class Forecast:
         expected = sum(cost.expected or 0 for cost in costs)
         if not expected:
             return 0
-        held = sum((c.worst or 0) / ATTEMPTS * c.expected_calls / c.demand.calls for c in costs if c.demand.calls)
+        held = sum(cost.expected_calls * (cost.worst_call or 0) for cost in costs)
         # Each wave spends the share expected / held of what is left, so what is left decays exponentially.
         return math.ceil(-held / expected * math.log1p(-expected / (cap - self.spent)))
 

@@ -13,7 +13,7 @@ from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 from swarmlens.studies import differences
 from swarmlens.studies.condition import AnyGame, Design
-from swarmlens.text import dollars, pick, printable, quote
+from swarmlens.text import dollars, printable, quote
 from swarmlens.trials.game import Measure, Row, Sample
 from swarmlens.trials.model_agent import TALLIES
 
@@ -119,7 +119,7 @@ class StoredStudy:
                 yield trial.seed, self.game.record.model_validate_json(ledger.record(trial.number))
 
     def table_rows(self, name: str) -> Iterator[Row]:
-        table = self.game.tables[pick("table", name, self.game.tables)]
+        table = self.game.tables[name]
         columns = {design.id: design.columns for design in self.designs}
         for sample in self.samples():
             for row in table(sample):

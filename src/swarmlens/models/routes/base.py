@@ -57,6 +57,10 @@ class Route(ABC):
                 f"{model.name} cannot use {option}; unset it with --set models.{model.name}.{option}=unset"
             )
 
+    @property
+    def where(self) -> str:
+        return f"{self.model.name} at {self.endpoint}"
+
     @classmethod
     def defaults(cls, route: str, token_cap: int) -> Json:
         """The options that a model has unless the study says otherwise."""

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote
 
 from swarmlens.errors import InputError, Stopped
-from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient, persist
 from swarmlens.models.routes.base import MISSHAPEN, Json, Lost, Refused
 from swarmlens.models.routes.transport import Response
@@ -62,9 +61,6 @@ class BatchDesk(ABC):
     async def outcomes(self, state: Json, names: list[str]) -> dict[str, Outcome] | None:
         """What became of each request, or None while the batch is running."""
 
-    def body(self, request: Request, parameters: Json) -> Json:
-        return self.route.body(request, parameters)
-
     async def submit_once(self, batch: Batch, names: list[str], known: set[str], entries: dict[str, str] | None) -> str:
         """The service's name for the batch. After any doubt, it is looked for before it is sent again."""
         doubt = entries is None
@@ -92,7 +88,7 @@ class BatchDesk(ABC):
             if doubt:
                 raise self._lost(f"cannot tell whether the batch of {len(names):,} calls arrived ({error})") from None
             raise Refused(
-                Stopped(f"{self._where} takes no batch ({error})") if isinstance(error, Transient) else error
+                Stopped(f"{self.route.where} takes no batch ({error})") if isinstance(error, Transient) else error
             ) from None
         raise Refused(Transient("the batch never arrived"))
 
@@ -177,15 +173,11 @@ class BatchDesk(ABC):
             raise
         return response.text
 
-    @property
-    def _where(self) -> str:
-        return f"{self.route.model.name} at {self.route.endpoint}"
-
     def cancelled(self) -> Stopped:
-        return Stopped(f"a batch for {self._where} was cancelled")
+        return Stopped(f"a batch for {self.route.where} was cancelled")
 
     def _lost(self, problem: str) -> Lost:
         return Lost(
-            f"{self._where}: {problem}. Look at the service's console; if the batch is not there, add --resubmit, "
+            f"{self.route.where}: {problem}. Look at the service's console; if the batch is not there, add --resubmit, "
             "which sends its calls again"
         )

@@ -87,8 +87,8 @@ class HttpRoute(Route):
     def out_of_credit(self, response: Response) -> bool:
         return response.status == 402 and not response.retry_after
 
-    async def served_names(self) -> list[str]:
-        return []
+    @abstractmethod
+    async def served_names(self) -> list[str]: ...
 
     def parameters(self, seed: int) -> Json:
         return _merged(_pruned(self.stated(seed)), self.model.extra)
@@ -149,9 +149,8 @@ class HttpRoute(Route):
     def failure(self, response: Response) -> Exception:
         error = _error_of(response)
         said = f"HTTP {response.status}: {brief(error.get('message') or response.text)}"
-        where = f"{self.model.name} at {self.endpoint}"
         if self.out_of_credit(response):
-            return Stopped(f"{where} is out of credit or quota ({said})")
+            return Stopped(f"{self.where} is out of credit or quota ({said})")
         said += next((f"; {advice}" for sign, advice in _ADVICE.items() if sign in said.lower()), "")
         if response.status in (402, 408, 409, 429) or response.status >= 500:
             # A gateway's time-out says nothing of whether the model behind it finished, and charged.
@@ -160,7 +159,7 @@ class HttpRoute(Route):
             said += f"; check the key in {self._variable}" if self._key else "; no key was sent; name one with key_env"
         elif error.get("param"):
             said += f" (parameter {brief(error['param'])})"
-        return InputError(f"{where} rejected a request: {said}")
+        return InputError(f"{self.where} rejected a request: {said}")
 
     async def _why_not_found(self) -> str:
         with suppress(Transient, *MISSHAPEN):
