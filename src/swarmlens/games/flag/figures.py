@@ -54,7 +54,8 @@ def _trajectories(samples: Sequence[FlagSample]) -> Plot:
     plotting.legend(figure, axes[0])
     caption = (
         "The mean share that holds the truth, and the wrong country that ends up largest in each trial, with 95% "
-        "intervals. A game that stopped early keeps its last poll."
+        "intervals. A game that stopped early keeps its last poll. The rival is picked from the last poll, so with "
+        "noisy agents its line jumps there by selection alone."
     )
     return Plot("trajectories", "Beliefs over time", caption + plotting.omitted(len(samples), len(axes)), figure)
 
