@@ -10,7 +10,7 @@ from services import Services
 from standin import StandIn
 
 import swarmlens
-from swarmlens.api import RunOptions
+from swarmlens.api.running import RunOptions
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -1,6 +1,7 @@
 """Resuming, reusing and replaying: pitfalls 1, 13, 14, 15 and 23."""
 
 import asyncio
+import gzip
 import itertools
 import json
 import os
@@ -239,11 +240,11 @@ def test_a_known_name_at_a_new_endpoint_needs_the_users_word(ask, server):
 def test_a_newer_format_and_a_foreign_file_are_refused_untouched(simulate):
     simulate(out="study")
     with closing(sqlite3.connect("study/swarmlens.db")) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
-        database.execute("PRAGMA user_version = 2")
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        database.execute("PRAGMA user_version = 3")
     Path("other").mkdir()
     Path("other/swarmlens.db").write_text("Someone's notes. " * 50)
-    for folder, message in (("study", "has format 2"), ("other", "not a database")):
+    for folder, message in (("study", "has format 3"), ("other", "not a database")):
         before = Path(folder, "swarmlens.db").read_bytes()
         for action in (swarmlens.load, lambda out: simulate(out=out)):
             with pytest.raises(swarmlens.InputError, match=message):
@@ -286,3 +287,26 @@ def test_pitfall_23_an_interrupted_cell_resumes(ask, server):
     with closing(asyncio.new_event_loop()) as loop:
         assert loop.run_until_complete(cell()).trials["status"].to_list() == ["complete"]
     assert len(server.requests) == 20
+
+
+def test_a_folder_of_format_1_opens_whole_and_can_be_extended(simulate):
+    data = Path(__file__).with_name("data")
+    Path("old").mkdir()
+    Path("old/swarmlens.db").write_bytes(stored := gzip.decompress((data / "format1.db.gz").read_bytes()))
+    then = json.loads((data / "format1.json").read_text())
+
+    def now():
+        return [
+            {name: row[name] for name in then[0]} for row in json.loads(swarmlens.load("old").text("trials", "json"))
+        ]
+
+    assert now() == then
+    assert swarmlens.replay("old") == len(then)
+    assert "--- reply" in swarmlens.show("old", then[0]["trial"], call=4)
+    assert swarmlens.write_report("old").is_file()
+    assert Path("old/swarmlens.db").read_bytes() == stored
+
+    results = simulate(out="old", agents=3, rounds=2, patch="model agent=0 to=sim:bayes")
+    assert now()[:-1] == then
+    assert results.summary["patch"].to_list() == [None, None, None, "model agent=0 to=sim:bayes"]
+    assert swarmlens.replay("old") == len(then) + 1

@@ -7,20 +7,8 @@ from swarmlens.catalog import list_studies, study_text
 from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError, Unconfirmed
 
 if TYPE_CHECKING:
-    from swarmlens.api import (
-        Estimate,
-        Results,
-        compare,
-        compare_text,
-        estimate,
-        load,
-        replay,
-        run,
-        run_async,
-        show,
-        write_prompts,
-        write_report,
-    )
+    from swarmlens.api.reading import Results, compare, compare_text, load, replay, show, write_prompts, write_report
+    from swarmlens.api.running import Estimate, estimate, run, run_async
 
 __all__ = [
     "CheckFailed",
@@ -44,13 +32,22 @@ __all__ = [
     "write_report",
 ]
 
+_MODULES = {
+    "running": ("Estimate", "estimate", "run", "run_async"),
+    "reading": ("Results", "compare", "compare_text", "load", "replay", "show", "write_prompts", "write_report"),
+    "exchange": ("export", "import_archive", "check"),
+    "labelling": ("label", "write_sheet", "read_sheet"),
+    "patching": ("patch", "attribute"),
+    "twins": ("fit_twin", "check_twin", "load_twin", "correct"),
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # The numeric libraries take most of a second to import, which `swarmlens --help` should not pay.
-        if name not in __all__:
-            raise AttributeError(f"module 'swarmlens' has no attribute {name!r}")
-        return getattr(import_module("swarmlens.api"), name)
+        for module in (module for module, names in _MODULES.items() if name in names):
+            return getattr(import_module(f"swarmlens.api.{module}"), name)
+        raise AttributeError(f"module 'swarmlens' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return __all__

@@ -5,10 +5,13 @@ from pathlib import Path
 
 from swarmlens.text import pick
 
-GAMES = {"flag": "swarmlens.games.flag.game"}
-STUDIES = {
-    path.stem: path for path in sorted(Path(__file__).parent.glob("games/*/studies/*.toml"), key=lambda p: p.stem)
+_FOLDER = Path(__file__).with_name("games")
+# A game is a folder with a game.py, and is named by its path: flag/vision is flag-vision.
+GAMES = {
+    "-".join(folders).replace("_", "-"): ".".join(["swarmlens.games", *folders, "game"])
+    for folders in sorted(path.parent.relative_to(_FOLDER).parts for path in _FOLDER.rglob("game.py"))
 }
+STUDIES = {path.stem: path for path in sorted(_FOLDER.rglob("studies/*.toml"), key=lambda path: path.stem)}
 
 
 def study_text(name: str) -> str:

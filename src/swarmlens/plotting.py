@@ -117,7 +117,8 @@ def sweep(
             x = [
                 place[sample.swept.get(across, "")] + gap * 0.06 * (number - (len(curves) - 1) / 2) for sample in group
             ]
-            mean, low, high = np.array([[s.summary[measure + end] for s in group] for end in ("", "_low", "_high")])
+            ends = [[sample.summary[measure + end] for sample in group] for end in ("", "_low", "_high")]
+            mean, low, high = np.array(ends, float)
             style = "osD^"[number % 4] + ("-" if numeric else "")
             panel.errorbar(
                 x, mean, [mean - low, high - mean], fmt=style, color=colour, label=label, ms=4.5, elinewidth=0.8

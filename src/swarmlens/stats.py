@@ -18,7 +18,12 @@ class Estimate(NamedTuple):
         return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
-def _wilson(share: float, n: int) -> Estimate:
+def columns(name: str, estimate: Estimate | None) -> dict[str, float | None]:
+    """An estimate's three columns, empty if there was nothing to estimate from."""
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or [None] * 3, strict=True))
+
+
+def wilson(share: float, n: int) -> Estimate:
     centre = (share + Z**2 / (2 * n)) / (1 + Z**2 / n)
     half = Z * math.sqrt(share * (1 - share) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
     return Estimate(share, 0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half)
@@ -34,7 +39,7 @@ def mean(observations: ArrayLike, lowest: float, highest: float) -> Estimate:
     values = np.asarray(observations, dtype=float)
     n, centre = len(values), float(values.mean())
     if (lowest, highest) == (0, 1) and ((values == 0) | (values == 1)).all():
-        return _wilson(centre, n)
+        return wilson(centre, n)
     if n < 2:
         return Estimate(centre, float(lowest), float(highest))
     from scipy.special import stdtrit  # Slow to import, and it would delay the first call of every run.

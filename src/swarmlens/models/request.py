@@ -2,7 +2,8 @@
 
 import base64
 import io
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
 
@@ -39,3 +40,5 @@ class Request:
     pictures: tuple[Picture, ...]
     schema: str
     """The JSON schema of the answer."""
+    rehearsed: Callable[[], Mapping[str, object]] = field(default=dict, compare=False, repr=False)
+    """Fields of the placeholder answer in a dry run. They are never sent."""

@@ -16,10 +16,12 @@ def write_page(study: StoredStudy) -> Path:
     drawn = plots(study)
     for plot in drawn:
         plot.figure.savefig(folder / f"{plot.name}.png", dpi=130)
-    data = ("summary", "trials", *["spending"] * bool(study.spending), *study.game.tables)
-    for name in data:
+    overviews = {name: table for name in study.game.overviews if (table := listing(study, name)).rows}
+    own = ("summary", "trials", *["spending"] * bool(study.spending), *study.game.tables)
+    data = {name: listing(study, name) for name in own} | overviews
+    for name, table in data.items():
         # The byte-order mark makes Excel read accents rightly.
-        (folder / f"{name}.csv").write_text(listing(study, name).text("csv"), encoding="utf-8-sig")
+        (folder / f"{name}.csv").write_text(table.text("csv"), encoding="utf-8-sig")
 
     design: dict[str, dict[str, None]] = {}
     for condition in study.designs:
@@ -33,6 +35,7 @@ def write_page(study: StoredStudy) -> Path:
         banner=SIMULATED if simulated and all(simulated) else "",
         headline=listing(study, "summary").table(),
         everything=listing(study, "summary", every_measure=True).table(),
+        overviews={study.game.overviews[name].title: table.table() for name, table in overviews.items()},
         plots=drawn,
         design=design,
         data=data,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from swarmlens.errors import InputError
 from swarmlens.report.listing import Format, Listing
-from swarmlens.report.tables import plain, tabulate
+from swarmlens.report.tables import across, plain, tabulate
 from swarmlens.store.ledger import COMPLETE
 from swarmlens.studies.compare import compare_rows
 from swarmlens.studies.stored import StoredStudy
@@ -43,12 +43,16 @@ class Results:
         return listing(self._study, "trials").frame()
 
     def table(self, name: str) -> "pl.DataFrame":
-        """`spending` by model, or one of the game's own tables. The Flag Game has `trajectory` and `thresholds`."""
+        """`spending` by model, or one of the game's own tables, which its page in the manual names."""
         return listing(self._study, name).frame()
 
     def text(self, table: str = "summary", format: Format = "table") -> str:
         """`summary`, `trials` or one of the game's tables, as the command line prints it."""
-        return listing(self._study, table).text(format)
+        text = listing(self._study, table).text(format)
+        for name, overview in self._study.game.overviews.items() if (table, format) == ("summary", "table") else ():
+            if overview.headline and (below := _overview(self._study, name)).rows:
+                text += f"\n{overview.title}\n\n{below.text(format)}"
+        return text
 
     def compare(self, by: str, baseline: object) -> "pl.DataFrame":
         """Differences from the conditions in which setting `by` equals `baseline`, paired by seed."""
@@ -70,7 +74,9 @@ class Results:
 
 
 def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:
-    name = pick("table", name, ("summary", "trials", "spending", *study.game.tables))
+    name = pick("table", name, ("summary", "trials", "spending", *study.game.tables, *study.game.overviews))
+    if name in study.game.overviews:
+        return _overview(study, name)
     if name == "spending":
         return Listing(study.spending, lambda: plain(study.spending, study.notes()))
     measures = [measure.name for measure in study.game.measures if measure.headline or every_measure]
@@ -94,6 +100,12 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
         own = list(rows[0])[list(rows[0]).index("trials") :] if rows else []
         shown = [column for column in own if not column.endswith(("_low", "_high"))]
     return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes))
+
+
+def _overview(study: StoredStudy, name: str) -> Listing:
+    overview, samples = study.game.overviews[name], study.samples()
+    rows = list(overview.rows(samples)) if samples else []
+    return Listing(rows, lambda: across(rows, overview.shown, [overview.caption]))
 
 
 def comparison(studies: Sequence[StoredStudy], by: str, baseline: object) -> Listing:

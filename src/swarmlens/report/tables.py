@@ -69,6 +69,18 @@ def plain(rows: Sequence[Row], notes: list[str]) -> Table:
     return Table(dict(columns[:1]), dict(columns[1:]), notes if rows else ["No calls yet."])
 
 
+def across(rows: Sequence[Row], shown: Sequence[str] | None, notes: list[str]) -> Table:
+    """A table that a game has laid out across conditions, keyed by its first column."""
+    present = dict.fromkeys(name for row in rows for name in row)
+    own = [name for name in present if not name.endswith(("_low", "_high")) and name not in ("simulated", "condition")]
+    columns = [(name, [_estimate(row, name) for row in rows]) for name in shown or own if name in present]
+    keys, simulated = dict(columns[:1]), [row.get("simulated") for row in rows]
+    if any(simulated) and not all(simulated):
+        keys["agents are"] = ["SIMULATED" if flag else "real" for flag in simulated]
+    lead = [SIMULATED if all(simulated) else _PARTLY_SIMULATED] if any(simulated) else []
+    return Table(keys, dict(columns[1:]), [*lead, *notes] if rows else ["No results yet."])
+
+
 def _team(designs: Sequence[Design]) -> list[str]:
     """A note that names the models which no column names."""
     names: dict[str, set[str]] = {}
@@ -88,7 +100,7 @@ def _estimate(row: Row, name: str) -> str:
         return dollars(row[name])
     if row.get(name) is None:
         return ""
-    if f"{name}_low" not in row:
+    if row.get(f"{name}_low") is None:
         return cell(row[name])
     mean, low, high = row[name], row[f"{name}_low"], row[f"{name}_high"]
     # Rounding must hide neither the width of a narrow interval nor a rare event.

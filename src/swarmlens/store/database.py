@@ -11,9 +11,15 @@ from filelock import FileLock, Timeout
 from swarmlens.errors import InputError, Stopped
 from swarmlens.text import quote
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "swarmlens.db"
 _APPLICATION_ID = int.from_bytes(b"SwLn")
+
+# Format 2 added this table, and the conditions that are set aside.
+_LABELS = """labels (
+    condition TEXT NOT NULL, seed INTEGER NOT NULL, item TEXT NOT NULL, question TEXT NOT NULL, origin TEXT NOT NULL,
+    rater TEXT NOT NULL, value TEXT, PRIMARY KEY (condition, seed, item, question, origin, rater)
+) WITHOUT ROWID"""
 
 _SCHEMA = f"""
 BEGIN;
@@ -46,6 +52,7 @@ CREATE TABLE bills (
     charged REAL
 );
 CREATE TABLE uses (trial INTEGER NOT NULL, call INTEGER NOT NULL, PRIMARY KEY (trial, call)) WITHOUT ROWID;
+CREATE TABLE {_LABELS};
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -80,7 +87,8 @@ def reading(folder: Path) -> Iterator[Database]:
         # Not `mode=ro`: a reader must be able to finish the recovery that a killed writer left undone.
         with closing(sqlite3.connect(path, timeout=30)) as connection:
             connection.execute("BEGIN")
-            _check_format(connection, path)
+            if _format_of(connection, path) == 1:
+                connection.execute(f"CREATE TEMP TABLE {_LABELS}")
             yield Database(connection, writable=False)
     except sqlite3.DatabaseError as error:
         raise InputError(f"cannot read {quote(path)}: {error}") from None
@@ -110,7 +118,8 @@ def writing(folder: Path) -> Iterator[Database]:
             connection = stack.enter_context(closing(sqlite3.connect(path, timeout=30)))
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
                 connection.executescript(_SCHEMA)
-            _check_format(connection, path)
+            if _format_of(connection, path) == 1:
+                connection.executescript(f"BEGIN; CREATE TABLE {_LABELS}; PRAGMA user_version = 2; COMMIT")
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
         except Timeout:
             raise InputError(f"another run is writing to {quote(folder)}; wait for it, or use another --out") from None
@@ -129,8 +138,9 @@ def writing(folder: Path) -> Iterator[Database]:
                 connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
 
 
-def _check_format(connection: sqlite3.Connection, path: Path) -> None:
+def _format_of(connection: sqlite3.Connection, path: Path) -> int:
     if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise InputError(f"{quote(path)} is not a SwarmLens store")
-    if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+    if (found := connection.execute("PRAGMA user_version").fetchone()[0]) not in (1, FORMAT):
         raise InputError(f"{quote(path)} has format {found} and this SwarmLens reads {FORMAT}; upgrade SwarmLens")
+    return int(found)

@@ -111,6 +111,15 @@ class Journal:
             )
         return calls
 
+    def period(self, condition: str) -> tuple[float, float] | None:
+        """When the first and last calls of a condition's counted trials were made, in seconds since 1970."""
+        first, last = self._sql.execute(
+            "SELECT min(time), max(time) FROM trials JOIN uses ON trial = trials.number "
+            "JOIN calls ON call = calls.number WHERE condition = ? AND counted",
+            (condition,),
+        ).fetchone()
+        return None if first is None else (first, last)
+
     def seeds(self) -> set[tuple[str, int]]:
         """Each model's name with each seed for which it has calls."""
         return set(self._sql.execute("SELECT DISTINCT model, seed FROM calls"))

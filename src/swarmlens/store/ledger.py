@@ -79,8 +79,10 @@ class Ledger:
         self._sql.executemany("DELETE FROM trials WHERE condition = ?", unplayed)
         return self._sql.executemany("DELETE FROM conditions WHERE id = ?", unplayed).rowcount > 0
 
-    def designs(self) -> dict[str, dict[str, Any]]:
-        rows = self._sql.execute("SELECT id, design FROM conditions ORDER BY rowid")
+    def designs(self, aside: str | None = None) -> dict[str, dict[str, Any]]:
+        """The study's own conditions, or those that were set aside for a purpose."""
+        query = "SELECT id, design FROM conditions WHERE json_extract(design, '$.aside.purpose') IS ? ORDER BY rowid"
+        rows = self._sql.execute(query, (aside,))
         return {condition: json.loads(design) for condition, design in rows}
 
     def trials(self, condition: str, seed: int | None = None) -> Iterator[StoredTrial]:

@@ -78,10 +78,10 @@ def _paired(design: Design, base: Design, trials: BySeed, base_trials: BySeed) -
     row: Row = {"pairs": len(seeds), "dropped": len(trials.keys() | base_trials.keys()) - len(seeds)}
     for measure in design.game.measures:
         name = measure.name
-        gaps = [trials[seed].measures[name] - base_trials[seed].measures[name] for seed in sorted(seeds)]
+        pairs = [(trials[seed].measures[name], base_trials[seed].measures[name]) for seed in sorted(seeds)]
+        gaps = [value - other for value, other in pairs if None not in (value, other)]
         (low, high), (base_low, base_high) = span(measure, design), span(measure, base)
-        missing = dict.fromkeys((name, f"{name}_low", f"{name}_high"))
-        row |= stats.mean(gaps, low - base_high, high - base_low).columns(name) if gaps else missing
+        row |= stats.columns(name, stats.mean(gaps, low - base_high, high - base_low) if gaps else None)
     return row
 
 

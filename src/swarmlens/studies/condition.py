@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -12,7 +12,7 @@ from swarmlens.store.database import Database
 from swarmlens.text import digest, pick
 from swarmlens.trials.game import Game, Row, Simulated
 from swarmlens.trials.prompts import Prompts
-from swarmlens.trials.settings import Settings, Source
+from swarmlens.trials.settings import Settings, Source, Value
 
 AnyGame = Game[Any, Any]
 SIMULATED = "sim:"
@@ -26,6 +26,8 @@ class Condition:
     settings: Settings
     team: Mapping[str, Model | str]
     """For each role, a language model or the name of a simulated agent."""
+    aside: Mapping[str, Value] = field(default_factory=dict)
+    """With a `purpose`, such as a patch or grading, the trials share the folder's journal and are in no summary."""
 
     def simulated(self, name: str) -> Simulated:
         return self.game.simulated[pick("simulated agent", name.removeprefix(SIMULATED), self.game.simulated)]
@@ -49,7 +51,7 @@ class Condition:
     def id(self) -> str:
         """A hash of all that can change a trial. Trials are pooled only under one id."""
         identity = [self.game.name, self.game.version, self.settings.identity(), self._team]
-        return base64.b32encode(digest(identity))[:10].decode().lower()
+        return base64.b32encode(digest([*identity, self.aside] if self.aside else identity))[:10].decode().lower()
 
     def store(self, database: Database) -> dict[str, Any]:
         """Store the files that the settings named, and return the design that refers to them."""
@@ -58,7 +60,8 @@ class Condition:
         return self.design(files)
 
     def design(self, files: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
-        return {"version": self.game.version, "settings": self.settings.columns(), "files": files, "team": self._team}
+        design = {"version": self.game.version, "settings": self.settings.columns(), "files": files, "team": self._team}
+        return design | ({"aside": self.aside} if self.aside else {})
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,12 @@ class Design:
         return dict(self.stored["team"])
 
     @cached_property
+    def settings(self) -> Row:
+        """A setting that is newer than the condition was at its default."""
+        fields = self.game.settings.model_fields
+        return {**self.stored["settings"], **{k: fields[k].default for k in fields if k not in self.stored["settings"]}}
+
+    @cached_property
     def columns(self) -> Row:
         """The condition's part of a result row. A sampling column without a role's suffix is the first model's."""
         names = {role: model["name"] for role, model in self.team.items()}
@@ -81,7 +90,7 @@ class Design:
             "condition": self.id,
             "model": " + ".join(dict.fromkeys(names.values())),
             "simulated": any(name.startswith(SIMULATED) for name in names.values()),
-            **self.stored["settings"],
+            **self.settings,
             **{f"model_{role}": names.get(role) for role in self.game.team},
             "game_version": self.stored["version"],
         }
@@ -96,7 +105,7 @@ class Design:
     @cached_property
     def facets(self) -> dict[tuple[str, str], Any]:
         """All in which two conditions can differ, by setting and role. A role with no seat has no facets."""
-        settings = {**self.stored["settings"], "game_version": self.stored["version"]}
+        settings = {**self.settings, "game_version": self.stored["version"]}
         facets = {(name, ""): value for name, value in settings.items()}
         for role, model in self.team.items():
             facets["model", role] = model["name"]
@@ -110,7 +119,7 @@ class Design:
         for name, files in self.stored["files"].items():
             values[name] = Source(values[name], {file: database.get(blob) for file, blob in files.items()})
         team = {role: Model(**model) if "route" in model else model["name"] for role, model in self.team.items()}
-        return Condition(self.game, self.game.settings.model_validate(values), team)
+        return Condition(self.game, self.game.settings.model_validate(values), team, self.stored.get("aside", {}))
 
 
 def _options(identity: Mapping[str, Any]) -> Row:

@@ -5,6 +5,7 @@ from typing import Any
 
 from swarmlens.models.model import Model
 from swarmlens.studies.condition import Condition
+from swarmlens.trials.edits import Reseat
 from swarmlens.trials.model_agent import TALLIES, Calls, ModelAgent
 from swarmlens.trials.trial import Trial
 
@@ -18,7 +19,8 @@ def seat(condition: Condition, seed: int, number: int, caller: Calls, may_compil
         else condition.simulated(model).seat(condition.settings, seed)
         for role, model in condition.team.items()
     }
-    return Trial(seed, condition.settings.draw, team, may_compile), tally
+    reseated = {edit.agent: edit.role for edit in condition.settings.edits if isinstance(edit, Reseat)}
+    return Trial(seed, condition.settings.draw, team, may_compile, reseated), tally
 
 
 async def play(

@@ -46,7 +46,8 @@ class Rehearsal:
             demand.reused += 1
             return stored[1]
         # Neighbours disagree, so that no game stops early and the count is the most that it can be.
-        text = _placeholder(request.schema, (address.agent + digest(address.step)[0]) % 256)
+        made_up = _placeholder(request.schema, (address.agent + digest(address.step)[0]) % 256)
+        text = json.dumps({**made_up, **request.rehearsed()})
         if key in self._seen or self._journal.holds(key):
             demand.reused += 1
         else:
@@ -65,7 +66,29 @@ class Rehearsal:
 
 
 @lru_cache(maxsize=1_024)
-def _placeholder(schema: str, choice: int) -> str:
-    fields: dict[str, Any] = json.loads(schema)["properties"]
-    options = {name: field.get("enum", [_PLACEHOLDER]) for name, field in fields.items()}
-    return json.dumps({name: values[choice % len(values)] for name, values in options.items()})
+def _placeholder(schema: str, choice: int) -> Any:
+    root = json.loads(schema)
+
+    def fill(part: dict[str, Any]) -> Any:
+        """A value as large as the schema allows, so that estimates err on the high side."""
+        if "$ref" in part:
+            return fill(root["$defs"][part["$ref"].rpartition("/")[2]])
+        if "const" in part or "enum" in part:
+            values = part.get("enum") or [part["const"]]
+            return values[choice % len(values)]
+        if branches := part.get("anyOf"):
+            return fill(next(branch for branch in branches if branch.get("type") != "null"))
+        match part.get("type"):
+            case "object":
+                return {name: fill(field) for name, field in part.get("properties", {}).items()}
+            case "array" if "prefixItems" in part:
+                return list(map(fill, part["prefixItems"]))
+            case "array":
+                return [fill(part["items"])] * part.get("maxItems", max(part.get("minItems", 1), 1))
+            case "integer" | "number":
+                return part.get("minimum", min(part.get("maximum", 1), 1))
+            case "boolean":
+                return bool(choice % 2)
+        return _PLACEHOLDER[: part.get("maxLength")]
+
+    return fill(root)

@@ -10,6 +10,7 @@ from swarmlens.errors import InputError
 from swarmlens.store.bills import Bills
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
+from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 from swarmlens.studies import differences
 from swarmlens.studies.condition import AnyGame, Design
@@ -64,8 +65,9 @@ class StoredStudy:
             if trials := self.counted(design):
                 row = {**design.columns, "trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials)}
                 for measure in self.game.measures:
-                    values = [trial.measures[measure.name] for trial in trials]
-                    row |= stats.mean(values, *span(measure, design)).columns(measure.name)
+                    values = [value for trial in trials if (value := trial.measures[measure.name]) is not None]
+                    estimate = measure.interval(values, *span(measure, design)) if values else None
+                    row |= stats.columns(measure.name, estimate)
                 rows.append(row | {name: sum(trial.measures[name] for trial in trials) for name in TALLIES})
         return rows
 
@@ -107,10 +109,26 @@ class StoredStudy:
         designs = {design.id: design for design in self.designs}
         with reading(self.folder) as database:
             return [
-                Sample(d.restore(database).settings, self.swept[d.id], row, partial(self.records, self.counted(d)))
+                Sample(
+                    settings=design.restore(database).settings,
+                    swept=self.swept[design.id],
+                    summary=row,
+                    records=partial(self.records, self.counted(design)),
+                    trials={trial.seed: trial.measures for trial in self.counted(design)},
+                    labels=partial(self._labels, design),
+                    period=partial(self._period, design),
+                )
                 for row in self.summary_rows
-                for d in [designs[row["condition"]]]
+                for design in [designs[row["condition"]]]
             ]
+
+    def _labels(self, design: Design) -> list[Label]:
+        with reading(self.folder) as database:
+            return list(Labels(database).of(design.id))
+
+    def _period(self, design: Design) -> tuple[float, float] | None:
+        with reading(self.folder) as database:
+            return Journal(database).period(design.id)
 
     def records(self, trials: Sequence[StoredTrial]) -> Iterator[tuple[int, Any]]:
         with reading(self.folder) as database:

@@ -11,9 +11,9 @@ from swarmlens.models.model import SAMPLING, Model
 from swarmlens.studies import teams
 from swarmlens.studies.condition import SIMULATED, AnyGame, Condition
 from swarmlens.studies.study import Study, Sweep
-from swarmlens.studies.validation import validate
 from swarmlens.text import fold, pick, quote
 from swarmlens.trials.settings import Settings, Source
+from swarmlens.trials.validation import validate
 
 MAX_CONDITIONS = 10_000
 _OPTIONS = [option for option in Model.model_fields if option not in ("name", "route")]
@@ -52,13 +52,14 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
             used |= settings.identity().keys() - wasted.keys()
             if wasted:
                 settings = validate(game.settings, {k: v for k, v in values.items() if k not in wasted}, read)
-            condition = Condition(game, settings, teams.seated(game, lineup, game.roles(settings), options, chosen))
+            seated = teams.seated(game, lineup, game.roles(settings), options, chosen)
+            condition = Condition(game, settings, seated | teams.substitutes(game, settings.edits, options))
             conditions.setdefault(condition.id, condition)
             for model in condition.models:
                 reached = model.model_dump(exclude=set(SAMPLING))
                 if access.setdefault(model.name, reached) != reached:
                     raise InputError(f"{model.name} is reached in two ways; give each its own name under [models.NAME]")
-            playing |= {teams.owner(lineup, role) for role in condition.team}
+            playing |= {teams.owner(lineup, role) for role in seated}
     for name in idle.keys() - used:
         raise InputError(f"{name} would have no effect, since it applies only to {idle[name]}")
     for role in given.keys() - playing:

@@ -10,8 +10,9 @@ from swarmlens.errors import InputError
 from swarmlens.models.model import Model
 from swarmlens.models.routes import ROUTES, route_class
 from swarmlens.studies.condition import SIMULATED, AnyGame
-from swarmlens.studies.validation import validate
 from swarmlens.text import fold, pick, quote, unknown
+from swarmlens.trials.edits import Edit, Reseat
+from swarmlens.trials.validation import validate
 
 
 def by_role(game: AnyGame, entries: Sequence[str]) -> dict[str, list[str]]:
@@ -48,7 +49,7 @@ def seated(
     declared = {name for name in map(model_of, options) if name}
     for name in declared & lineup.keys():
         raise InputError(f"{quote(name)} is a role, so it cannot also name a model; choose another name under [models]")
-    models = {role: _resolve(game, lineup[owner(lineup, role)], options, declared) for role in lineup}
+    models = {role: resolve(game, lineup[owner(lineup, role)], options, declared) for role in lineup}
     real = [model for model in models.values() if isinstance(model, Model)]
     for role in (owner(lineup, role) for role in roles):
         if real and isinstance(models[role], str) and role not in chosen:
@@ -59,7 +60,13 @@ def seated(
     return {role: models[role] for role in roles}
 
 
-def _resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set[str]) -> Model | str:
+def substitutes(game: AnyGame, edits: Sequence[Edit], options: Mapping[str, Any]) -> dict[str, Model | str]:
+    """The models that a patch seats, each in a role of its own."""
+    declared = {name for name in map(model_of, options) if name}
+    return {edit.role: resolve(game, edit.to, options, declared) for edit in edits if isinstance(edit, Reseat)}
+
+
+def resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set[str]) -> Model | str:
     """A language model with its options, or the name of a simulated agent. `options` has dotted keys."""
     own = {key.removeprefix(f"models.{name}."): v for key, v in options.items() if model_of(key) == name}
     route = str(own.pop("route", name))

@@ -1,11 +1,14 @@
 """The game interface. A game is one async function, `play`; the rest says how to read what it returns."""
 
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel
 
+from swarmlens import stats
+from swarmlens.store.labels import Label as Label
+from swarmlens.trials.edits import Edit
 from swarmlens.trials.prompts import View
 from swarmlens.trials.settings import Settings, Value
 from swarmlens.trials.trial import Agent, Place, Trial
@@ -19,7 +22,7 @@ Row = dict[str, Any]
 
 
 class Measure(NamedTuple):
-    """A number that each trial yields, and that is averaged over trials with an interval."""
+    """A number that is averaged over trials with an interval. A trial in which it has no meaning gives None."""
 
     name: str
     lowest: float = 0
@@ -27,6 +30,8 @@ class Measure(NamedTuple):
     """The largest possible value, or the name of the setting that holds it."""
     headline: bool = False
     """Whether the printed table shows it. CSV and JSON hold every measure."""
+    interval: Callable[[Sequence[float], float, float], stats.Estimate] = stats.mean
+    """The mean with its interval, from the trials' values and the measure's range."""
 
 
 class Line(NamedTuple):
@@ -57,6 +62,24 @@ class Sample(Generic[S, R]):
     summary: Row
     records: Callable[[], Iterator[tuple[int, R]]]
     """Yields each seed with its record."""
+    trials: Mapping[int, Row]
+    """Each seed's measures."""
+    labels: Callable[[], list[Label]]
+    period: Callable[[], tuple[float, float] | None]
+    """When the first and last calls were made, in seconds since 1970."""
+
+
+@dataclass(frozen=True)
+class Overview(Generic[S, R]):
+    """A table across conditions, such as a leaderboard. A row that rests on simulated agents has `simulated` true."""
+
+    title: str
+    caption: str
+    rows: Callable[[Sequence[Sample[S, R]]], Iterable[Row]]
+    shown: Sequence[str] | None = None
+    """The columns printed for people, or all. X is printed with X_low and X_high."""
+    headline: bool = False
+    """Whether it is printed below the summary."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,5 +106,12 @@ class Game(Generic[S, R]):
     measure: Callable[[S, R], dict[str, Value]]
     """Every declared measure of a record, and any labels that belong in a trial's row."""
     transcript: Callable[[S, Trial, R], Iterable[Line]]
-    tables: Mapping[str, Callable[[Sample[S, R]], Iterable[Row]]]
+    tables: Mapping[str, Callable[[Sample[S, R]], Iterable[Row]]] = field(default_factory=dict)
+    overviews: Mapping[str, Overview[S, R]] = field(default_factory=dict)
     figures: Callable[[Sequence[Sample[S, R]]], Iterable["Plot"]]
+
+    cone: Callable[[S, Trial, Sequence[Edit]], Container[Place]] | None = None
+    """The causal cone of edits: every place whose answer they could change. With None, that is every place.
+
+    It is given the settings and trial of the game without these edits. It must not depend on any fresh answer.
+    """

@@ -21,6 +21,10 @@ class View:
     template: str
     pictures: tuple[Picture, ...]
 
+    def rehearsed(self) -> Mapping[str, object]:
+        """Fields of a dry run's placeholder answer, where one made up from the schema would end the game early."""
+        return {}
+
 
 def read_templates(defaults: Path, edits: Path | None) -> dict[str, bytes]:
     """A game's templates, with those found in the folder `edits` in place of its own."""
@@ -61,7 +65,7 @@ class Prompts:
             raise InputError(f"prompt template {view.template} yields no text")
         if problem is not None:
             user += "\n\n" + self._render("retry.txt", {**vars(view), "problem": problem})
-        return Request(self._render("system.txt", vars(view)), user, view.pictures, schema)
+        return Request(self._render("system.txt", vars(view)), user, view.pictures, schema, view.rehearsed)
 
     def _render(self, template: str, variables: Mapping[str, object]) -> str:
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args, get_origin
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from swarmlens.errors import InputError
 from swarmlens.text import digest, fold, path_of, pick, quote
+from swarmlens.trials.edits import Edit, Reseat, parse_edits, spelled
 from swarmlens.trials.prompts import read_templates
 
 Value = str | int | float | bool | None
@@ -37,9 +39,12 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     prompt_folder: ClassVar[Path]
+    edit_kinds: ClassVar[tuple[type[Edit], ...]] = ()
+    """What a patch can change in this game, beside an agent's model."""
 
     prompts: Source = Field(default="default", validate_default=True)
     draw: int = Field(default=0, ge=0, le=10**6)
+    patch: str | None = None
 
     @classmethod
     def read(cls, setting: str, name: str, root: Path) -> Source:
@@ -71,6 +76,16 @@ class Settings(BaseModel):
         """`np.linspace(0, 1, 6)` holds 0.6000000000000001, which would print as 0.6 and act as more."""
         return round(value, 12) if isinstance(value, float) else value
 
+    @field_validator("patch")
+    @classmethod
+    def _spelled(cls, patch: str | None) -> str | None:
+        return patch and spelled(_edits(cls, patch))
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        """What the setting `patch` changes. `play` applies the game's own, and `ask` applies a change of model."""
+        return _edits(type(self), self.patch) if self.patch else ()
+
     def idle(self) -> dict[str, str]:
         """The settings that have no effect beside the others, each with what it applies to."""
         return {}
@@ -91,6 +106,11 @@ class Settings(BaseModel):
         """What identifies these settings. Defaults are left out, so that adding a setting repeats no stored trial."""
         fields = type(self).model_fields
         return {k: v for k, v in self.columns().items() if k not in fields or v != fields[k].default}
+
+
+@lru_cache(maxsize=256)
+def _edits(settings: type[Settings], patch: str) -> tuple[Edit, ...]:
+    return parse_edits(patch, (*settings.edit_kinds, Reseat))
 
 
 def _read_here(settings: type[Settings], setting: str, name: str) -> Source:

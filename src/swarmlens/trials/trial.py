@@ -1,8 +1,8 @@
 """What a game is handed: named random streams, and the verb `ask`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from swarmlens.models.parsing import Answer
@@ -38,6 +38,15 @@ class Trial:
     draw: int
     team: Mapping[str, Agent]
     may_compile: bool = True
+    reseated: Mapping[int, str] = field(default_factory=dict)
+    """The role of each agent whose model a patch has replaced."""
+    cone: Container[Place] = ()
+    redraw: int = 0
+    """The draw number of the places in `cone`, when a patch's effect is measured over fresh answers."""
+
+    def at(self, place: Place) -> "Trial":
+        """The trial with the draw number that holds at a place."""
+        return replace(self, draw=self.redraw) if place in self.cone else self
 
     def stream(self, name: str) -> Stream:
         """Randomness of the world, shared by every condition and draw of this seed."""
@@ -53,4 +62,4 @@ class Trial:
 
     async def ask(self, role: str, place: Place, view: View, form: type[A]) -> A | None:
         """The answer of the agent in `role`. A refusal, a cut-off or a reply that stays unreadable gives None."""
-        return await self.team[role].answer(self, place, view, form)
+        return await self.team[self.reseated.get(place.agent, role)].answer(self.at(place), place, view, form)

@@ -1,0 +1,82 @@
+"""What every function that can call a model shares: its options, the question before spending, and the run."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from swarmlens.errors import InputError, Unconfirmed
+from swarmlens.report.estimate import Estimate
+from swarmlens.studies.forecast import Forecast, forecast_of
+from swarmlens.studies.plan import Plan
+from swarmlens.studies.progress import Progress
+from swarmlens.studies.runner import Manner, run_study
+from swarmlens.studies.study import Sweep, as_sweep
+from swarmlens.text import pick, unknown
+
+MAX_CONCURRENCY = 4_096
+
+
+class PriceOptions(TypedDict, total=False):
+    base_url: str | None
+    settings: Mapping[str, Any] | None
+    price: str | Sequence[float] | None
+    max_cost: float | None
+    batch: bool
+
+
+class CallOptions(PriceOptions, total=False):
+    """See `run` for each."""
+
+    yes: bool
+    concurrency: int
+    engine: Literal["auto", "live"]
+    moved: bool
+    keep_going: bool
+    resubmit: bool
+    progress: bool
+
+
+def check_keywords(options: Mapping[str, object], known: type) -> None:
+    for keyword in options.keys() - known.__annotations__.keys():
+        raise InputError(
+            f"{unknown('keyword', keyword, known.__annotations__)}; a game's settings go in settings={{...}}"
+        )
+
+
+def changes_of(options: PriceOptions) -> Sweep:
+    shortcuts = {name: options.get(name) for name in ("base_url", "price") if options.get(name) is not None}
+    return as_sweep({**(options.get("settings") or {}), **shortcuts})
+
+
+async def carry_out(plan: Plan, options: CallOptions) -> None:
+    """Play what the plan's folder lacks. Paid calls need a cap or the user's yes."""
+    manner, forecast = manner_of(options), None
+    if any(service.paid for service in plan.services.values()):
+        forecast = await forecast_of(plan)
+        _confirm(forecast, manner, options.get("yes", False))
+    await run_study(plan, forecast, manner)
+
+
+def manner_of(options: CallOptions) -> Manner:
+    concurrency, progress = options.get("concurrency", 32), Progress(options.get("progress", True))
+    if not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise InputError(f"concurrency must be from 1 to {MAX_CONCURRENCY}, not {concurrency}")
+    return Manner(
+        concurrency=concurrency,
+        moved=options.get("moved", False),
+        keep_going=options.get("keep_going", False),
+        resubmit=options.get("resubmit", False),
+        say=progress.say,
+        may_compile=pick("engine", options.get("engine", "auto"), ("auto", "live")) == "auto",
+        bar=progress.bar,
+    )
+
+
+def _confirm(forecast: Forecast, manner: Manner, yes: bool) -> None:
+    if any(cost.service.paid and cost.demand.calls for seed in forecast.demands for cost in forecast.costs(seed)):
+        expected = Estimate(forecast)
+        manner.say(expected.text(example=False))
+        if forecast.plan.cap is None and not yes:
+            raise Unconfirmed(
+                f"this study needs {expected.headline()}. To start it, give --max-cost USD, or --yes for no cap "
+                "(in Python, max_cost= or yes=True)"
+            )

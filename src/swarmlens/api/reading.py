@@ -1,0 +1,69 @@
+"""Reading a study folder. Nothing here makes a call."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from swarmlens.api.names import PathArg, game_named, stored_at
+from swarmlens.blocking import block_on
+from swarmlens.errors import InputError
+from swarmlens.report.listing import Format
+from swarmlens.report.page import write_page
+from swarmlens.report.results import Results as Results
+from swarmlens.report.results import comparison
+from swarmlens.report.transcript import show_trial
+from swarmlens.studies.replay import replay_study
+from swarmlens.text import path_of, quote
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def load(folder: PathArg) -> Results:
+    """The results in a study folder, which may be finished, stopped or still running."""
+    return Results(stored_at(folder))
+
+
+def compare(*folders: PathArg, by: str, baseline: object) -> "pl.DataFrame":
+    """Differences from the conditions in which setting `by` equals `baseline`, paired by seed."""
+    return comparison([stored_at(folder) for folder in folders], by, baseline).frame()
+
+
+def compare_text(*folders: PathArg, by: str, baseline: object, format: Format = "table") -> str:
+    """`compare`, as the command line prints it."""
+    return comparison([stored_at(folder) for folder in folders], by, baseline).text(format)
+
+
+def show(
+    folder: PathArg, trial: str, *, call: int | None = None, prompts: bool = False, images: PathArg | None = None
+) -> str:
+    """A trial's transcript. `call` gives one entry with its exact prompts and replies, and `prompts` gives them all.
+
+    `images` is a folder in which to save the pictures that were sent.
+    """
+    return show_trial(stored_at(folder), str(trial), call, prompts, None if images is None else Path(images))
+
+
+def replay(folder: PathArg) -> int:
+    """Play every complete trial again from the journal, with no call, and return how many there were.
+
+    Raises `CheckFailed` if any differs from what is stored.
+    """
+    return block_on(replay_study(stored_at(folder)))
+
+
+def write_report(folder: PathArg) -> Path:
+    """Write `report/index.html` in a study folder, and return its path."""
+    return write_page(stored_at(folder))
+
+
+def write_prompts(game: str, out: PathArg) -> list[Path]:
+    """Write a game's prompt templates into a folder, to edit. Files with edits are never overwritten."""
+    folder = path_of(out)
+    templates = {folder / name: text for name, text in game_named(game).settings().prompts.files.items()}
+    for path, text in templates.items():
+        if path.exists() and path.read_bytes() != text:
+            raise InputError(f"{quote(path)} exists and differs from the default; choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, text in templates.items():
+        path.write_bytes(text)
+    return list(templates)

@@ -1,0 +1,107 @@
+"""Running a study, and estimating what it would cost."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Unpack
+
+from swarmlens.api.calling import CallOptions, PriceOptions, carry_out, changes_of, check_keywords, manner_of
+from swarmlens.api.names import PathArg, game_named, stored_at
+from swarmlens.blocking import block_on
+from swarmlens.catalog import STUDIES
+from swarmlens.errors import InputError, Stopped
+from swarmlens.report.estimate import Estimate as Estimate
+from swarmlens.report.page import write_page
+from swarmlens.report.results import Results
+from swarmlens.store.ledger import Heading
+from swarmlens.studies.forecast import forecast_of
+from swarmlens.studies.plan import Plan
+from swarmlens.studies.study import Seeds, as_list, parse_seeds, read_study
+from swarmlens.studies.sweep import conditions_of
+from swarmlens.text import path_of, pick
+
+
+class StudyOptions(PriceOptions, total=False):
+    """What is played, and at what price. These are the keywords of both `run` and `estimate`."""
+
+    model: str | Iterable[str]
+    seeds: Seeds | None
+    out: PathArg | None
+
+
+class RunOptions(StudyOptions, CallOptions, total=False):
+    pilot: int | None
+    report: bool
+
+
+def run(study: PathArg, **options: Unpack[RunOptions]) -> Results:
+    """Play whatever a study's folder lacks, and return all of the folder's results. Works inside a running event loop.
+
+    study: a game, a built-in study or a TOML file.
+    model: `[ROLE=]MODEL`, or several to sweep.
+    base_url: the models' endpoint.
+    settings: values that replace the study's. A list sweeps a setting.
+    seeds: a range, a list, or text such as "0-39".
+    out: the folder; by default, `runs/` and the study's name.
+    price: dollars per million tokens, in and out.
+    max_cost: the most dollars that the folder may ever have spent.
+    batch: use the half-price batch services.
+    pilot: play only this many leading seeds.
+    yes: allow a paid study to start with no cap.
+    concurrency: the most calls in flight at once; 32 by default.
+    engine: "live" plays simulated agents one question at a time, as real ones are played. Results are the same.
+    moved: confirms that a model at a new endpoint is the one that this folder has already called.
+    keep_going: do not stop when most questions go unanswered.
+    resubmit: send again the calls of earlier batches that cannot be found or collected.
+    report, progress: both on by default.
+
+    Bad input raises `InputError` before any call. `Stopped` means that running again will continue. An interrupt waits
+    for the replies in flight and then raises `KeyboardInterrupt`; a second one abandons them.
+    """
+    return block_on(run_async(study, **options))
+
+
+async def run_async(study: PathArg, **options: Unpack[RunOptions]) -> Results:
+    """`run`, for async programs."""
+    check_keywords(options, RunOptions)
+    plan, pilot = plan_of(study, options), options.get("pilot")
+    if pilot is not None and pilot < 1:
+        raise InputError(f"--pilot takes a number of seeds from 1, not {pilot}")
+    plan.seeds = plan.seeds[:pilot]
+    try:
+        await carry_out(plan, options)
+    except Stopped as stop:
+        with suppress(InputError):  # What stopped the run may be a disk that can no longer be read.
+            stop.results = _conclude(plan, options)
+        raise
+    return _conclude(plan, options)
+
+
+def estimate(study: PathArg, **options: Unpack[StudyOptions]) -> Estimate:
+    """A dry run: the calls and dollars that `run` would need, less what is stored. Sends and writes nothing."""
+    check_keywords(options, StudyOptions)
+    return Estimate(block_on(forecast_of(plan_of(study, options))))
+
+
+def plan_of(study: PathArg, options: StudyOptions) -> Plan:
+    path = path_of(study)
+    is_file = str(study) not in STUDIES and (path.suffix.lower() == ".toml" or path.is_file())
+    stated = read_study(path if is_file else STUDIES[pick("study", study, STUDIES)])
+    game, seeds, out = game_named(stated.game), options.get("seeds"), options.get("out")
+    return Plan(
+        folder=Path("runs", stated.name) if out is None else path_of(out),
+        heading=Heading(game.name, stated.name, stated.description),
+        seeds=stated.seeds if seeds is None else parse_seeds(seeds),
+        conditions=conditions_of(game, stated, as_list(options.get("model") or ()), changes_of(options)),
+        batch=options.get("batch", False),
+        cap=options.get("max_cost"),
+    )
+
+
+def _conclude(plan: Plan, options: RunOptions) -> Results:
+    stored, say = stored_at(plan.folder), manner_of(options).say
+    for warning in stored.warnings():
+        say(warning)
+    if options.get("report", True) and stored.summary_rows:
+        say(f"Report: {write_page(stored)}")
+    return Results(stored)

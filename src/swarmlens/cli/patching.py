@@ -1,0 +1,1 @@
+"""The commands that patch a trial and attribute its outcome."""

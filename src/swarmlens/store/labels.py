@@ -1,0 +1,32 @@
+"""Labels that a model or a user gave to parts of a trial, after it was played."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from swarmlens.store.database import Database
+
+
+class Label(NamedTuple):
+    seed: int
+    item: str
+    """Which part of the trial, in the game's own words."""
+    question: str
+    origin: Literal["model", "user"]
+    rater: str
+    """The model's name, or the name that came with the user's file."""
+    value: str | None
+    """None when the rater was asked and gave no readable answer."""
+
+
+class Labels:
+    def __init__(self, database: Database) -> None:
+        self._sql = database.sql
+
+    def of(self, condition: str) -> Iterator[Label]:
+        query = "SELECT seed, item, question, origin, rater, value FROM labels WHERE condition = ?"
+        return map(Label._make, self._sql.execute(query, (condition,)))
+
+    def put(self, condition: str, labels: Iterable[Label]) -> None:
+        """A rater's new label replaces its old one, and no other rater's."""
+        rows = ((condition, *label) for label in labels)
+        self._sql.executemany("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
