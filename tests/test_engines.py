@@ -15,7 +15,8 @@ from standin import follower, number_of, text_of
 
 import swarmlens
 from swarmlens.circuits import protocols
-from swarmlens.circuits.compiled import choose, weigh
+from swarmlens.circuits.choice import Rule
+from swarmlens.circuits.compiled import choose
 from swarmlens.circuits.live import run_live
 from swarmlens.trials.streams import Stream
 
@@ -61,7 +62,7 @@ def test_the_live_engine_asks_exactly_what_a_plain_loop_asks(
         for _ in range(delays.choice([0, 1, 2, 20])):
             await asyncio.sleep(0)
         said[node] = message
-        return message[0] if message else -1
+        return message[:1] if message else ()
 
     answers = asyncio.run(run_live(circuit, window, ask))
     assert actual == expected
@@ -98,7 +99,7 @@ def test_a_large_game_is_at_least_25_times_shallower_than_its_messages():
     async def ask(node):
         queue.append(asyncio.Event())
         await queue[-1].wait()
-        return node % 3
+        return [node % 3]
 
     async def count_waves():
         game, waves = asyncio.create_task(run_live(circuit, 5, ask)), -1
@@ -159,16 +160,19 @@ def test_an_invalid_message_keeps_its_slot_and_shows_nothing(ask, server):
     full=st.integers(1, 8),
 )
 def test_the_choice_model_is_the_softmax_of_its_scores(heard, private, social, full):
-    heard, weights = np.array(heard), np.empty(3)
+    heard = np.array(heard)
     unanimous = (heard == heard.sum()) & (heard >= full)
     expected = softmax(private + social[0] * heard + social[1] * (heard > 0) + social[2] * unanimous)
-    total = weigh(np.exp(private), np.array(social), heard, full, weights)
-    assert weights / total == pytest.approx(expected)
+    rule, labels = Rule(np.exp(private), np.array(social)), np.repeat([2, 0, 1], heard[[2, 0, 1]])
+    for label in np.flatnonzero(expected > 1e-6):
+        for inside in (0.01, 0.99):
+            assert choose(rule, labels, full, expected[:label].sum() + inside * expected[label]) == label
 
 
 def test_choices_follow_the_weights_even_when_thousands_name_an_impossible_label():
-    odds, social, heard = np.array([0.0, 1, 3, 0]), np.array([2.0, 0, 0]), np.array([9_000, 0, 0, 0])
-    labels = [choose(odds, social, heard, 8, luck, np.empty(4)) for luck in [0, *np.arange(0.5, 398) / 398, 1 - 2**-53]]
+    rule = Rule(np.array([0.0, 1, 3, 0]), np.array([2.0, 0, 0]))
+    assert {choose(rule, [1] * 9_000 + [2] * 8_000, 8, luck) for luck in (0, 0.5, 1 - 2**-53)} == {1}
+    labels = [choose(rule, [0] * 9_000, 8, luck) for luck in [0, *np.arange(0.5, 398) / 398, 1 - 2**-53]]
     assert np.bincount(labels, minlength=4)[[0, 3]].tolist() == [0, 0]
     assert labels.count(2) == pytest.approx(300, abs=1)
 

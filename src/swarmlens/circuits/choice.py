@@ -26,6 +26,6 @@ class Rules(NamedTuple):
     """The rules of a whole team, for the compiled engine."""
 
     distinct: list[Rule]
-    of_agent: NDArray[np.int64]
+    of_agent: NDArray[np.int32]
     full: int
     """How many entries make a full memory."""

@@ -1,7 +1,9 @@
 """A circuit: who says or is asked something, in what order, and which earlier words each can read."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +16,17 @@ NOBODY = -1
 INVALID = -1
 """The answer of a node whose agent gave none. It keeps its slot in a memory and shows nothing."""
 
-Indices = NDArray[np.int64]
+Indices = NDArray[np.signedinteger]
 Answers = NDArray[np.int16]
+
+
+class Planted(NamedTuple):
+    """What a patch has others hear in place of a node's words. With no labels they hear nothing."""
+
+    labels: tuple[int, ...] = ()
+    note: str = ""
+    fixed: tuple[int, ...] = ()
+    """The node's own answer, if the patch fixes that too. Such a node is never asked."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,8 @@ class Circuit:
 
     agent: Indices
     kind: Indices
+    kinds: tuple[int, ...]
+    """The kinds that occur."""
     step: Indices
     listener: Indices
     """Whose memory a node joins, or NOBODY."""
@@ -42,6 +55,10 @@ class Circuit:
     poll_rounds: NDArray[np.float64]
     judges: int
     """How many nodes at the end of a poll make up the result."""
+    width: int = 1
+    """How many labels a message holds. Every other node gives one."""
+    planted: Mapping[int, Planted] = field(default_factory=dict)
+    """By node. Numbers past the last node stand for entries that a patch has put into a memory."""
 
     @cached_property
     def _lists(self) -> tuple[list[int], list[int]]:
@@ -59,6 +76,13 @@ class Circuit:
         tape, agent = self._lists
         start, stop = self.reports[node].tolist()
         return [report for report in tape[start:stop] if agent[report] != agent[node]]
+
+    def padded(self, labels: Sequence[int]) -> list[int]:
+        return [*labels, *[INVALID] * (self.width - len(labels))]
+
+    def answer(self, node: int, labels: Sequence[int]) -> list[int]:
+        """A node's row of an engine's answers."""
+        return self.padded(labels if self.kind[node] == MESSAGE else labels[:1])
 
     def poll(self, answers: Answers, number: int) -> Answers:
         return answers[self.poll_ends[number] - self.poll_size : self.poll_ends[number]]

@@ -1,9 +1,10 @@
 """The one entry to both engines."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from swarmlens.circuits.choice import Rules
 from swarmlens.circuits.circuit import Answers, Circuit
+from swarmlens.circuits.compiled import run_compiled
 from swarmlens.circuits.live import run_live
 from swarmlens.trials.trial import Trial
 
@@ -12,15 +13,13 @@ async def evaluate(
     trial: Trial,
     circuit: Circuit,
     window: int,
-    ask: Callable[[int], Awaitable[int]],
+    ask: Callable[[int], Awaitable[Sequence[int]]],
     rules: Callable[[], Rules | None],
 ) -> Answers:
-    """Each node's label, up to the poll at which the game stops.
+    """A row of labels for each node, up to the poll at which the game stops, padded with INVALID.
 
-    `ask` gives a node's label or INVALID. `rules` gives the team's choice rules, or None if any seat has none.
+    `ask` gives a node's labels, or none. `rules` gives the team's choice rules, or None if any seat has none.
     """
     if trial.may_compile and (team := rules()):
-        from swarmlens.circuits.compiled import run_compiled  # A study of real models never loads Numba.
-
         return run_compiled(circuit, window, team, trial)
     return await run_live(circuit, window, ask)

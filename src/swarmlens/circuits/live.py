@@ -3,7 +3,7 @@
 import asyncio
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 import numpy as np
 
@@ -11,18 +11,19 @@ from swarmlens.circuits.circuit import PROBE, Answers, Circuit
 from swarmlens.circuits.stopping import Horizon
 
 
-async def run_live(circuit: Circuit, window: int, ask: Callable[[int], Awaitable[int]]) -> Answers:
+async def run_live(circuit: Circuit, window: int, ask: Callable[[int], Awaitable[Sequence[int]]]) -> Answers:
     """Ask exactly the nodes that a plain loop would ask, as many at once as their inputs allow."""
     horizon = Horizon(circuit, window)
     poll_ends: list[int] = circuit.poll_ends.tolist()
-    answers: dict[int, int] = {}
+    answers: dict[int, list[int]] = {}
     waiting: defaultdict[int, list[int]] = defaultdict(list)
     released = 0
 
     def offer(nodes: list[int]) -> None:
         # Nothing waits on a probe's words, so messages go first when calls must queue.
         for node in sorted(nodes, key=lambda node: circuit.kind[node] == PROBE):
-            missing = [read for read in circuit.remembered(node) + circuit.reported(node) if read not in answers]
+            reads = circuit.remembered(node) + circuit.reported(node)
+            missing = [read for read in reads if read not in answers and read not in circuit.planted]
             if missing:
                 waiting[missing[-1]].append(node)
             else:
@@ -34,10 +35,11 @@ async def run_live(circuit: Circuit, window: int, ask: Callable[[int], Awaitable
         return list(range(start, released))
 
     async def answer(node: int) -> None:
-        answers[node] = await ask(node)
+        fixed = circuit.planted[node].fixed if node in circuit.planted else ()
+        answers[node] = circuit.answer(node, fixed or await ask(node))
         poll = bisect_right(poll_ends, node)
         if node >= poll_ends[poll] - circuit.poll_size:
-            horizon.observe(poll, [answers[node]])
+            horizon.observe(poll, answers[node][:1])
         offer(waiting.pop(node, []) + release())
 
     async with asyncio.TaskGroup() as tasks:

@@ -3,51 +3,82 @@
 import numpy as np
 
 from swarmlens.circuits.circuit import DECISION, MESSAGE, NOBODY, PROBE, REPORT, Circuit, Indices
+from swarmlens.native import native, pays
 from swarmlens.trials.streams import Stream
+
+# Few enough to stay in the processor's cache.
+_STEPS_AT_ONCE = 8_192
 
 
 def contacts(schedule: Stream, agents: int, steps: int, edges: Indices | None) -> tuple[Indices, Indices]:
     """Each step's speaker and listener: any ordered pair, or any edge in either direction, with equal chance."""
-    first, second = 2 * np.arange(steps), 2 * np.arange(steps) + 1
-    if edges is None:
-        speakers = schedule.integers(agents, first)
-        return speakers, (speakers + 1 + schedule.integers(agents - 1, second)) % agents
-    edge, direction = schedule.integers(len(edges), first), schedule.integers(2, second)
-    return edges[edge, direction], edges[edge, 1 - direction]
+    speakers, listeners = np.empty((2, steps), np.int32)
+    for start in range(0, steps, _STEPS_AT_ONCE):
+        part = slice(start, min(start + _STEPS_AT_ONCE, steps))
+        first, second = np.arange(2 * part.start, 2 * part.stop, 2), np.arange(2 * part.start + 1, 2 * part.stop, 2)
+        if edges is None:
+            speakers[part] = schedule.integers(agents, first)
+            others = speakers[part] + 1 + schedule.integers(agents - 1, second)
+            listeners[part] = others - agents * (others >= agents)
+        else:
+            edge, direction = schedule.integers(len(edges), first), schedule.integers(2, second)
+            speakers[part], listeners[part] = edges[edge, direction], edges[edge, 1 - direction]
+    return speakers, listeners
 
 
-def pairwise(agents: int, speakers: Indices, listeners: Indices, memory: int, probe_every: int) -> Circuit:
+def pairwise(
+    agents: int, speakers: Indices, listeners: Indices, memory: int, probe_every: int, width: int = 1
+) -> Circuit:
     """One message a step. Everyone is probed at the start, every `probe_every` steps and at the end."""
-    steps = np.arange(1, len(speakers) + 1)
-    probe_steps = np.append(np.arange(0, len(steps), probe_every), len(steps))
-    messages = steps - 1 + agents * np.searchsorted(probe_steps, steps)
+    steps = len(speakers)
+    probe_steps = np.array([*range(0, steps, probe_every), steps])
     poll_ends = probe_steps + agents * np.arange(1, len(probe_steps) + 1)
-    probes = (poll_ends[:, None] - agents + np.arange(agents)).ravel()
-
-    agent, step = np.empty((2, poll_ends[-1]), np.int64)
-    agent[messages], step[messages] = speakers, steps
-    agent[probes], step[probes] = np.tile(np.arange(agents), len(probe_steps)), np.repeat(probe_steps, agents)
-    kind, listener = np.full((2, len(agent)), [[PROBE], [NOBODY]])
-    kind[messages], listener[messages] = MESSAGE, listeners
-
-    # The tape holds each listener's messages in turn, so a memory is the last few of its owner's up to now.
-    stride = len(steps) + 1
-    inbox = np.sort(listeners * stride + steps)
-    stop = np.searchsorted(inbox, agent * stride + step, side="right")
-    start = np.maximum(np.searchsorted(inbox, np.arange(agents) * stride)[agent], stop - memory)
+    nodes = int(poll_ends[-1])
+    agent, step, listener = np.empty((3, nodes), np.int32)
+    kind, tape, spans = np.empty(nodes, np.int8), np.empty(steps, np.int32), np.empty((nodes, 2), np.int32)
+    wire = native(_wire) if pays(nodes) else _wire
+    wire(agents, speakers, listeners, memory, probe_steps, (agent, kind, step, listener, tape, spans))
     return Circuit(
         agent=agent,
         kind=kind,
+        kinds=(PROBE, MESSAGE),
         step=step,
         listener=listener,
-        tape=messages[inbox % stride - 1],
-        memory=np.column_stack([start, stop]),
-        reports=np.zeros((len(agent), 2), np.int64),
+        tape=tape,
+        memory=spans,
+        reports=np.zeros((nodes, 2), np.int32),
         poll_ends=poll_ends,
         poll_size=agents,
         poll_rounds=probe_steps / agents,
         judges=agents,
+        width=width,
     )
+
+
+def _wire(
+    agents: int, speakers: Indices, listeners: Indices, memory: int, probe_steps: Indices, out: tuple[Indices, ...]
+) -> None:
+    agent, kind, step, listener, tape, spans = out
+    # The tape holds each listener's messages in turn, so a memory is the last few of its owner's up to now.
+    inbox = np.zeros((agents + 1, 2), np.int32)
+    for hearer in listeners:
+        inbox[hearer + 1, 0] += 1
+    for owner in range(agents):
+        inbox[owner, 1] = inbox[owner, 0]
+        inbox[owner + 1, 0] += inbox[owner, 0]
+    node = done = 0
+    for probed in probe_steps:
+        for index in range(done, probed + agents):
+            talks = index < probed
+            who, hearer = (speakers[index], listeners[index]) if talks else (np.int32(index - probed), np.int32(NOBODY))
+            agent[node], listener[node] = who, hearer
+            kind[node], step[node] = (MESSAGE, index + 1) if talks else (PROBE, probed)
+            spans[node, 0], spans[node, 1] = max(inbox[who, 0], inbox[who, 1] - memory), inbox[who, 1]
+            if talks:
+                tape[inbox[hearer, 1]] = node
+                inbox[hearer, 1] += 1
+            node += 1
+        done = probed
 
 
 def broadcast(agents: int, rounds: int, memory: int) -> Circuit:
@@ -72,13 +103,16 @@ def _rounds(agents: int, rounds: int, memory: int, deciders: Indices, remembers:
     decisions, reports = by_round[:, agents:].T.ravel(), by_round[:, :agents].ravel()
     first_decision, first_report = remembers[slot] * rounds, len(decisions) + past * agents
     return Circuit(
-        agent=agent,
-        kind=np.where(decides, DECISION, REPORT),
-        step=past + 1,
-        listener=np.where(decides, agent, NOBODY),
-        tape=np.append(decisions, reports),
-        memory=np.column_stack([first_decision + np.maximum(past - memory, 0), first_decision + past]),
-        reports=np.column_stack([first_report, first_report + agents]) * decides[:, None],
+        agent=(agent).astype(np.int32),
+        kind=np.where(decides, DECISION, REPORT).astype(np.int8),
+        kinds=(REPORT, DECISION),
+        step=(past + 1).astype(np.int32),
+        listener=(np.where(decides, agent, NOBODY)).astype(np.int32),
+        tape=(np.append(decisions, reports)).astype(np.int32),
+        memory=(np.column_stack([first_decision + np.maximum(past - memory, 0), first_decision + past])).astype(
+            np.int32
+        ),
+        reports=(np.column_stack([first_report, first_report + agents]) * decides[:, None]).astype(np.int32),
         poll_ends=by_round[:, -1] + 1,
         poll_size=poll_size,
         poll_rounds=np.arange(1.0, rounds + 1),

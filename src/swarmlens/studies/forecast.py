@@ -124,6 +124,7 @@ async def forecast_of(plan: Plan) -> Forecast:
                 continue
             begun = journal.seeds() if begun is None else begun
             untouched = not any((model.name, seed) in begun for p in left for model in plan.conditions[p].models)
+            untouched &= all(plan.conditions[p].game.seeds_alike for p in left)
             # Seeds with nothing stored ask for nearly the same, so one rehearsal serves them all.
             if untouched and left in fresh:
                 forecast.demands[seed] = fresh[left]

@@ -99,6 +99,8 @@ class Game(Generic[S, R]):
     token_cap: int
     most_questions: Callable[[S], int]
     """How many times one trial can call `ask`."""
+    seeds_alike: bool = True
+    """Whether every seed asks about the same at full length, so that a dry run of one serves all."""
     sample_views: Callable[[S], Iterable[View]]
     """One view of each sort that the settings produce, to try the templates on before any call."""
 

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmlens.native import native, pays
 from swarmlens.text import digest
 
 _MASK = 2**64 - 1
 
 
-def _mix(x: Any) -> Any:
+def mix(x: Any) -> Any:
     """The SplitMix64 output function, for a Python integer or an array of uint64."""
     x = (x + 0x9E3779B97F4A7C15) & _MASK
     x = ((x ^ (x >> 30)) * 0xBF58476D1CE4E5B9) & _MASK
@@ -18,25 +19,36 @@ def _mix(x: Any) -> Any:
     return x ^ (x >> 31)
 
 
+def uniform_at(key: Any, position: Any) -> Any:
+    return (mix(key ^ mix(position)) >> 11) * 2.0**-53
+
+
+def _uniforms_at(key: np.uint64, positions: NDArray[np.int64]) -> NDArray[np.float64]:
+    numbers = np.empty(len(positions))
+    for index in range(len(positions)):
+        numbers[index] = uniform_at(key, np.uint64(positions[index]))
+    return numbers
+
+
 class Stream:
     """An endless row of random numbers. Reading one position changes no other, on any machine or release."""
 
     def __init__(self, seed: int, name: str, draw: int = 0) -> None:
-        self._key = int.from_bytes(digest([seed, draw, name])[:8])
-
-    def _at(self, position: Any) -> Any:
-        return (_mix(self._key ^ _mix(position)) >> 11) * 2.0**-53
+        self.key = int.from_bytes(digest([seed, draw, name])[:8])
 
     def uniform(self, position: int) -> float:
         """A number in [0, 1)."""
-        return float(self._at(int(position)))
+        return float(uniform_at(self.key, int(position)))
 
     def integer(self, below: int, position: int) -> int:
         return int(self.uniform(position) * below)
 
     def uniforms(self, positions: NDArray[np.integer]) -> NDArray[np.float64]:
         """`uniform` at each position."""
-        return np.asarray(self._at(positions.astype(np.uint64)))
+        if pays(positions.size // 50):  # NumPy is far quicker than a plain loop, so it takes more to pay.
+            flat = np.ascontiguousarray(positions, np.int64).ravel()
+            return native(_uniforms_at, uniform_at, mix)(np.uint64(self.key), flat).reshape(positions.shape)
+        return np.asarray(uniform_at(self.key, positions.astype(np.uint64)))
 
     def integers(self, below: int, positions: NDArray[np.integer]) -> NDArray[np.int64]:
         """`integer` at each position."""

@@ -46,7 +46,10 @@ class Trial:
 
     def at(self, place: Place) -> "Trial":
         """The trial with the draw number that holds at a place."""
-        return replace(self, draw=self.redraw) if place in self.cone else self
+        return self.redrawn() if place in self.cone else self
+
+    def redrawn(self) -> "Trial":
+        return replace(self, draw=self.redraw)
 
     def stream(self, name: str) -> Stream:
         """Randomness of the world, shared by every condition and draw of this seed."""
@@ -56,10 +59,17 @@ class Trial:
         """Randomness of the answers, fresh for each draw."""
         return Stream(self.seed, f"noise/{name}", self.draw)
 
-    def luck(self, place: Place) -> float:
-        """The number in [0, 1) with which the answer at a place is drawn."""
-        return self.noise(place.kind).uniform(position(place.agent, place.step))
+    def luck(self, place: Place, number: int = 0) -> float:
+        """The number in [0, 1) with which the answer at a place is drawn, or a later label of that answer."""
+        return self.luck_of(place.kind, number).uniform(position(place.agent, place.step))
+
+    def luck_of(self, kind: str, number: int) -> Stream:
+        return self.noise(f"{kind}/{number}" if number else kind)
+
+    def seat(self, role: str, agent: int) -> Agent:
+        """Who plays an agent of this role."""
+        return self.team[self.reseated.get(agent, role)]
 
     async def ask(self, role: str, place: Place, view: View, form: type[A]) -> A | None:
         """The answer of the agent in `role`. A refusal, a cut-off or a reply that stays unreadable gives None."""
-        return await self.team[self.reseated.get(place.agent, role)].answer(self.at(place), place, view, form)
+        return await self.seat(role, place.agent).answer(self.at(place), place, view, form)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 from swarmlens.circuits.choice import Floats, Rule
+from swarmlens.circuits.compiled import choose
 from swarmlens.games.flag.pool import Crop, Pool, pool_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import FlagView
@@ -70,15 +71,12 @@ class Chooser(Agent):
         return np.asarray(np.exp(private - private.max()))
 
     async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A:
-        from swarmlens.circuits.compiled import choose  # A study of real models never loads Numba.
-
         assert isinstance(view, FlagView)
         countries = self.pool.countries
-        heard = np.zeros(len(countries), np.int64)
-        for message in view.memory + view.reports:
-            heard[countries.index(message.country)] += 1
-        odds, social = self.rule(view.crop.kind if view.crop else None, view.uptake)
-        label = choose(odds, social, heard, self.full, trial.luck(place), np.empty(len(countries)))
+        heard = [countries.index(message.country) for message in view.memory + view.reports]
+        label = choose(
+            self.rule(view.crop.kind if view.crop else None, view.uptake), heard, self.full, trial.luck(place)
+        )
         notes = {view.note_field: scripted_note(view.crop, view.note_field)} if view.note_field else {}
         return form.model_validate({"country": countries[label], **notes})
 

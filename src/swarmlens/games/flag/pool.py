@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from swarmlens.games.flag import flags, images
 from swarmlens.games.flag.flags import CELL, COLOURS, HEIGHT, PALETTE, WIDTH, Pixels
 from swarmlens.models.request import Picture
-from swarmlens.text import fold
+from swarmlens.text import fold, pick
 from swarmlens.trials.settings import Source
 
 CROP_WIDTH, CROP_HEIGHT = 6 * CELL, 4 * CELL
@@ -79,6 +79,7 @@ class Pool:
         self._crops: dict[tuple[int, int], Crop] = {}
         self._colours = [images.snap(self._images[c]) if self._images else flags.draw(c) for c in self.countries]
         self._likelihoods: dict[str, NDArray[np.float64]] = {}
+        self._kinds_on: dict[int, tuple[list[str], NDArray[np.intp]]] = {}
         self.names = {fold(country): country for country in self.countries}
         """Each accepted spelling, folded, and the country that it means."""
         for alias, country in flags.ALIASES.items():
@@ -109,6 +110,17 @@ class Pool:
         # A user's image is one colour a cell, so one pixel a cell tells all.
         step = CELL if self._images else 1
         return [[kind(_cut(flag, at)[::step, ::step]) for at in range(POSITIONS)] for flag in self._colours]
+
+    def kinds_on(self, country: int) -> tuple[list[str], NDArray[np.intp]]:
+        """The distinct kinds of crop on a flag, and which of them lies at each position."""
+        if country not in self._kinds_on:
+            kinds, kind_at = np.unique(self.kinds[country], return_inverse=True)
+            self._kinds_on[country] = kinds.tolist(), kind_at
+        return self._kinds_on[country]
+
+    def label(self, name: str) -> int:
+        """The number of the country that a user has typed."""
+        return self.countries.index(self.names.get(fold(name)) or pick("country", name.strip(), self.countries))
 
     def likelihood(self, kind: str) -> NDArray[np.float64]:
         """For each country, the share of its crops that are of this kind. Zero means incompatible."""

@@ -6,7 +6,8 @@ import numpy as np
 
 from swarmlens.circuits import protocols
 from swarmlens.circuits.choice import Rules
-from swarmlens.circuits.circuit import INVALID, Circuit
+from swarmlens.circuits.circuit import Circuit
+from swarmlens.circuits.edits import rewire
 from swarmlens.circuits.evaluate import evaluate
 from swarmlens.circuits.graphs import edges_of
 from swarmlens.games.flag.agents import Chooser
@@ -21,15 +22,15 @@ from swarmlens.trials.trial import Trial
 async def play(settings: FlagSettings, trial: Trial) -> FlagRecord:
     table = Table(settings, trial, deal(settings, trial))
     circuit = table.circuit
-    answers = await evaluate(trial, circuit, settings.early_stop, table.ask, table.rules)
-    ends = circuit.poll_ends[circuit.poll_ends <= len(answers)]
+    answers = (await evaluate(trial, circuit, settings.early_stop, table.ask, table.rules))[:, 0]
+    ends = circuit.poll_ends[circuit.poll_ends <= len(answers)].tolist()
     return FlagRecord(
         **dict(table.world),
         answers=answers,
         notes={node: said.note for node, said in sorted(table.said.items()) if said.note and not table.scripted(node)},
         first=answers[: settings.agents],
         final=circuit.poll(answers, len(ends) - 1)[: settings.agents],
-        beliefs=answers[ends[:, None] + np.arange(-circuit.judges, 0)],
+        beliefs=np.array([answers[end - circuit.judges : end] for end in ends]),
         rounds=circuit.poll_rounds[: len(ends)].tolist(),
     )
 
@@ -59,11 +60,15 @@ class Table:
         self.trial = trial
         self.world = world
         self.pool = pool_of(settings.pool)
-        self.circuit = _circuit(settings, trial, world)
+        self.circuit = rewire(_circuit(settings, trial, world), settings.edits, settings.memory, self.pool.label)
         self.roles = ["a"] * settings.agents + ["manager"] * (settings.protocol == "manager")
         for agent in world.b_seats:
             self.roles[agent] = "b"
         self.said: dict[int, Message] = {}
+        self.planted = {
+            node: Message(self.pool.countries[planted.labels[0]], planted.note) if planted.labels else None
+            for node, planted in self.circuit.planted.items()
+        }
 
     def crop(self, agent: int) -> Crop | None:
         manages = self.roles[agent] == "manager"
@@ -78,13 +83,14 @@ class Table:
         return None if place.kind == "probe" and place.step else NOTE_FIELDS[self.settings.bandwidth]
 
     def scripted(self, node: int) -> bool:
-        return isinstance(self.trial.team[self.roles[self.circuit.agent[node]]], Chooser)
+        agent = int(self.circuit.agent[node])
+        return isinstance(self.trial.seat(self.roles[agent], agent), Chooser)
 
     def view(self, node: int) -> FlagView:
-        agent, kind, step = self.circuit.place(node)
+        agent, kind, step = place = self.circuit.place(node)
         crop, countries = self.crop(agent), self.pool.countries
         if self.settings.shuffle:
-            order = self.trial.noise(f"order/{kind}/{agent}/{step}").permutation(len(countries))
+            order = self.trial.at(place).noise(f"order/{kind}/{agent}/{step}").permutation(len(countries))
             countries = tuple(countries[index] for index in order)
         return FlagView(
             template="agent.txt" if crop else "manager.txt",
@@ -100,26 +106,38 @@ class Table:
         )
 
     def _read(self, nodes: Iterable[int]) -> tuple[Message, ...]:
-        return tuple(self.said[node] for node in nodes if node in self.said)
+        return tuple(heard for node in nodes if (heard := self.planted.get(node, self.said.get(node))))
 
-    async def ask(self, node: int) -> int:
+    async def ask(self, node: int) -> list[int]:
         place, view = self.circuit.place(node), self.view(node)
         guess = await self.trial.ask(self.roles[place.agent], place, view, form_of(self.pool, view.note_field))
         if guess is None:
-            return INVALID
+            return []
         self.said[node] = Message(guess.country, getattr(guess, view.note_field) if view.note_field else "")
-        return self.pool.countries.index(guess.country)
+        return [self.pool.countries.index(guess.country)]
 
     def rules(self) -> Rules | None:
         team = {role: agent for role, agent in self.trial.team.items() if isinstance(agent, Chooser)}
         if len(team) < len(self.trial.team):
             return None
-        on_the_flag = self.pool.kinds[self.world.truth]
-        kinds = [*(on_the_flag[position] for position in self.world.positions.tolist()), None]
-        numbers: dict[tuple[str, str | None], int] = {}
-        of_agent = [numbers.setdefault(seat, len(numbers)) for seat in zip(self.roles, kinds, strict=False)]
-        distinct = [team[role].rule(kind, self.uptake(role)) for role, kind in numbers]
-        return Rules(distinct, np.array(of_agent), self.settings.memory)
+        kinds, kind_at = self.pool.kinds_on(self.world.truth)
+        # Each agent's role and kind of crop, as one number. The manager has the kind that comes after the last.
+        roles, names = list(team), [*kinds, None]
+        seats = kind_at[self.world.positions] + len(names) * (roles.index("a") if "a" in team else 0)
+        if len(self.world.b_seats):
+            seats[self.world.b_seats] = kind_at[self.world.positions[self.world.b_seats]] + len(names) * roles.index(
+                "b"
+            )
+        if "manager" in team:
+            seats = np.append(seats, len(kinds) + len(names) * roles.index("manager"))
+        for agent, role in self.trial.reseated.items():
+            seats[agent] = seats[agent] % len(names) + len(names) * roles.index(role)
+        taken = np.bincount(seats) > 0
+        distinct = [
+            team[roles[role]].rule(names[kind], None if names[kind] is None else self.settings.uptake)
+            for role, kind in (divmod(seat, len(names)) for seat in taken.nonzero()[0].tolist())
+        ]
+        return Rules(distinct, (taken.cumsum(dtype=np.int32) - 1)[seats], self.settings.memory)
 
 
 def _circuit(settings: FlagSettings, trial: Trial, world: World) -> Circuit:
@@ -132,7 +150,7 @@ def _circuit(settings: FlagSettings, trial: Trial, world: World) -> Circuit:
 
 def sample_views(settings: FlagSettings) -> Iterator[FlagView]:
     """Every view of a two-agent, two-round game with these settings."""
-    small = {"agents": 2, "b_agents": 0, "rounds": 2, "probe_every": None, "graph": Source("complete")}
+    small = {"agents": 2, "b_agents": 0, "rounds": 2, "probe_every": None, "graph": Source("complete"), "patch": None}
     settings, trial = settings.model_copy(update=small), Trial(seed=0, draw=0, team={})
     table = Table(settings, trial, deal(settings, trial))
     for node in range(len(table.circuit.agent)):

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from swarmlens.circuits.edits import EDITS
 from swarmlens.circuits.graphs import GRAPHS, MAX_EDGE_LIST_BYTES, clean_edge_list, listed_edges
 from swarmlens.errors import InputError
 from swarmlens.games.flag import images
@@ -18,6 +19,7 @@ MAX_QUESTIONS = 10_000_000
 
 class FlagSettings(Settings):
     prompt_folder = Path(__file__).with_name("prompts")
+    edit_kinds = EDITS
 
     protocol: Literal["pairwise", "broadcast", "manager"] = "pairwise"
     agents: int = Field(default=8, ge=1, le=100_000)

@@ -1,0 +1,59 @@
+"""Causal cones, read off a circuit."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.circuits.circuit import Circuit, Indices
+from swarmlens.native import native, pays
+from swarmlens.trials.trial import Place
+
+
+class Cone:
+    """The nodes whose answers can differ between a circuit and its patched form.
+
+    `changed` are the agents that differ in something which the circuit does not hold, such as their evidence.
+    """
+
+    def __init__(self, before: Circuit, after: Circuit, changed: Collection[int]) -> None:
+        self._circuit, size = after, len(after.agent)
+        edited = [n for n in {*before.planted, *after.planted} if before.planted.get(n) != after.planted.get(n)]
+        carries, speaks = np.zeros((2, max([size - 1, *before.planted, *after.planted]) + 1), np.bool_)
+        carries[edited], speaks[:size] = True, True
+        speaks[list(after.planted)] = False
+        self.nodes = np.isin(after.agent, list(changed))
+        for node in np.flatnonzero((before.memory != after.memory).any(axis=1)).tolist():
+            self.nodes[node] |= before.remembered(node) != after.remembered(node)
+        spread = native(_spread) if pays(size) else _spread
+        spread(after.agent, after.tape, after.memory, after.reports, speaks, carries, self.nodes)
+        # A fixed answer carries nothing on, but the unpatched arm must redraw it like any other that the patch changes.
+        self.nodes[[node for node in edited if node in after.planted and after.planted[node].fixed]] = True
+
+    @cached_property
+    def _places(self) -> set[Place]:
+        return set(map(self._circuit.place, np.flatnonzero(self.nodes).tolist()))
+
+    def __contains__(self, place: object) -> bool:
+        return place in self._places
+
+
+def _spread(
+    agent: Indices,
+    tape: Indices,
+    memory: Indices,
+    reports: Indices,
+    speaks: NDArray[np.bool_],
+    carries: NDArray[np.bool_],
+    reached: NDArray[np.bool_],
+) -> None:
+    """A node is reached if it reads one that carries a change, and then carries it on, unless its words are planted."""
+    for node in range(len(reached)):
+        for entry in range(memory[node, 0], memory[node, 1]):
+            reached[node] |= carries[tape[entry]]
+        for entry in range(reports[node, 0], reports[node, 1]):
+            if reached[node]:
+                break
+            reached[node] = carries[tape[entry]] and agent[tape[entry]] != agent[node]
+        carries[node] |= reached[node] and speaks[node]

@@ -1,0 +1,38 @@
+"""Loops that are written once, in plain Python, and run as machine code where that pays."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+_STEPS_WORTH_LOADING_FOR = 200_000
+
+
+def pays(steps: int) -> bool:
+    """Numba takes half a second to load, which a study of real models should not wait for."""
+    return "numba" in sys.modules or steps > _STEPS_WORTH_LOADING_FOR
+
+
+def native(loop: F, *helpers: Callable[..., Any]) -> F:
+    """`loop` compiled, and cached on disk. `helpers` are the plain functions that it calls."""
+    return cast("F", _compiled(loop, helpers))
+
+
+@cache
+def _compiled(loop: Callable[..., Any], helpers: tuple[Callable[..., Any], ...]) -> Any:
+    from numba import njit
+
+    for helper in helpers:
+        _admit(helper)
+    try:
+        return njit(cache=True, nogil=True)(loop)
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
+        return njit(nogil=True)(loop)
+
+
+@cache
+def _admit(helper: Callable[..., Any]) -> None:
+    from numba.extending import register_jitable
+
+    register_jitable(forceinline=True)(helper)
