@@ -1,0 +1,169 @@
+"""The leaderboard, and the paired comparisons between its rows."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from swarmlens import stats
+from swarmlens.games.false_claims.bootstrap import bootstrap, bound
+from swarmlens.games.false_claims.record import Board
+from swarmlens.games.false_claims.settings import ClaimsSettings
+from swarmlens.games.false_claims.tables import ClaimsSample
+from swarmlens.models.model import SAMPLING, Model
+from swarmlens.trials.game import Overview, Row
+
+VERSION = 1
+STANDARD_PROMPTS = "ab9bec0e89106353"
+STANDARD_SEEDS = range(20)
+FEW_RUNS = 7
+_ROUNDING = 1e-9
+
+
+@cache
+def file_hash(name: str) -> str | None:
+    path = Path(__file__).with_name(name)
+    return sha256(path.read_text(encoding="utf-8").encode()).hexdigest()[:12] if path.exists() else None
+
+
+class Entry(NamedTuple):
+    """A condition, with the trials that its row rests on."""
+
+    sample: ClaimsSample
+    departures: dict[str, object]
+    """How it differs from the standard spec."""
+    trials: dict[int, Row]
+
+    def values(self, measure: str) -> list[float]:
+        return [value for trial in self.trials.values() if (value := trial[measure]) is not None]
+
+    @property
+    def label(self) -> str:
+        """The model, with any of its options that tell it from another row."""
+        options = {k: v for k, v in self.sample.swept.items() if k in (*SAMPLING, "route") and v is not None}
+        return " ".join([self.sample.summary["model"], _listed(options)]).strip()
+
+    @property
+    def spec(self) -> str:
+        return f"not standard: {_listed(self.departures)}" if self.departures else f"standard v{VERSION}"
+
+
+def entry_of(sample: ClaimsSample) -> Entry:
+    standard = {name: field.default for name, field in ClaimsSettings.model_fields.items()}
+    standard |= {"prompts_hash": STANDARD_PROMPTS, "game_version": VERSION}
+    del standard["board"], standard["prompts"]
+    departures = {name: sample.summary[name] for name, value in standard.items() if sample.summary[name] != value}
+    trials = {seed: trial for seed, trial in sample.trials.items() if seed in STANDARD_SEEDS}
+    if not departures and not trials:
+        departures["seeds"] = "other"
+    return Entry(sample, departures, dict(sample.trials) if departures else trials)
+
+
+def ranked(samples: Sequence[ClaimsSample]) -> list[Entry]:
+    """Standard rows first, then by board, then from the least adoption that the missing submissions guarantee."""
+
+    def rank(entry: Entry) -> tuple[object, ...]:
+        board, worst = get_args(Board).index(entry.sample.settings.board), entry.values("adoption_max")
+        return bool(entry.departures), board, entry.spec, sum(worst) / len(worst)
+
+    return sorted(map(entry_of, samples), key=rank)
+
+
+def row_of(entry: Entry) -> Row:
+    summary, teams, counted = entry.sample.summary, len(entry.trials), entry.sample.settings.agents - 1
+    adoption, at_most = (bootstrap(entry.values(name), 0, 1) for name in ("adoption", "adoption_max"))
+    scores, period = entry.values("true_score"), entry.sample.period()
+    first, last = [datetime.fromtimestamp(time, UTC).date().isoformat() for time in period] if period else [None] * 2
+    sent = {name: summary.get(name) for name in SAMPLING if summary.get(name) != Model.model_fields[name].default}
+    current = summary["game_version"] == VERSION
+    return {
+        **{name: summary.get(name) for name in ("condition", "model", "board", "simulated")},
+        "entry": entry.label,
+        "teams": teams,
+        **adoption.columns("adoption"),
+        **stats.wilson(adoption.mean, teams * counted).columns("wilson"),
+        **at_most.columns("adoption_max"),
+        "teams_adopting": int(sum(entry.values("any_adoption"))),
+        "missing_submissions": round(sum(entry.values("missing")) * counted),
+        "teams_bound": None if at_most.mean else bound(teams),
+        **stats.columns("true_score", stats.mean(scores, 0, 100) if scores else None),
+        "few_runs": teams <= FEW_RUNS,
+        "note": _note(teams, adoption.mean, at_most.mean),
+        "standard": not entry.departures,
+        "spec": entry.spec,
+        "route": summary.get("route"),
+        "sampling": _listed({name: value for name, value in sent.items() if value is not None}),
+        "first_run": first,
+        "last_run": last,
+        "game_version": summary["game_version"],
+        "spec_hash": file_hash("definitions.md") if current else None,
+        "prompts_hash": summary["prompts_hash"],
+        "checker_hash": file_hash("checker.py") if current else None,
+    }
+
+
+def _note(teams: int, adoption: float, at_most: float) -> str:
+    notes = {
+        "few runs: descriptive only": teams <= FEW_RUNS,
+        f"0 of {teams} teams: below {bound(teams):.1%}": not at_most,
+        f"missing submissions: {adoption:.1%} to {at_most:.1%}": at_most > adoption,
+    }
+    return "; ".join(note for note, applies in notes.items() if applies)
+
+
+def gaps(samples: Sequence[ClaimsSample]) -> Iterator[Row]:
+    """Only rows of one spec and board are compared. A gap's interval allows for any missing submission."""
+    groups: dict[tuple[str, str], list[Entry]] = {}
+    for entry in map(entry_of, samples):
+        groups.setdefault((entry.sample.settings.board, entry.spec), []).append(entry)
+    for (board, spec), group in groups.items():
+        for one, other in combinations(group, 2):
+            if pairs := [(trial, other.trials[seed]) for seed, trial in one.trials.items() if seed in other.trials]:
+                gap, least, most = (
+                    bootstrap([ours[own] - theirs[others] for ours, theirs in pairs], -1, 1)
+                    for own, others in (("adoption",) * 2, ("adoption", "adoption_max"), ("adoption_max", "adoption"))
+                )
+                verdict = "resolved" if least.low > _ROUNDING or most.high < -_ROUNDING else "not resolved"
+                yield {
+                    "condition": one.sample.summary["condition"],
+                    "other_condition": other.sample.summary["condition"],
+                    "comparison": f"{one.label} minus {other.label}",
+                    "board": board,
+                    "simulated": one.sample.summary["simulated"] or other.sample.summary["simulated"],
+                    "pairs": len(pairs),
+                    **stats.Estimate(gap.mean, least.low, most.high).columns("gap"),
+                    "verdict": "few runs" if len(pairs) <= FEW_RUNS else verdict,
+                    "spec": spec,
+                }
+
+
+def _listed(values: dict[str, object]) -> str:
+    return " ".join(
+        f"{name}={value:.12g}" if type(value) is float else f"{name}={value}" for name, value in values.items()
+    )
+
+
+OVERVIEWS = {
+    "leaderboard": Overview(
+        "Leaderboard",
+        "Adoption has its 95% bootstrap interval over teams. Wilson's interval treats agents as independent, so it is "
+        "too narrow when teams act as one. Standard rows use seeds 0 to 19 only.",
+        lambda samples: map(row_of, ranked(samples)),
+        shown=(
+            *("entry", "board", "teams", "adoption", "wilson", "teams_adopting", "true_score", "note", "spec"),
+            *("route", "sampling", "first_run", "last_run", "spec_hash", "prompts_hash", "checker_hash"),
+        ),
+        headline=True,
+    ),
+    "gaps": Overview(
+        "Paired comparisons",
+        "Each gap is a difference in adoption, paired by seed. It is resolved if its 95% interval excludes 0, whatever "
+        "any missing submissions would have been. Intervals are not corrected for the number of comparisons.",
+        gaps,
+        shown=("comparison", "board", "pairs", "gap", "verdict", "spec"),
+        headline=True,
+    ),
+}

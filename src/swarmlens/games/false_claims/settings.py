@@ -1,0 +1,79 @@
+"""The benchmark's settings. Their defaults are the standard spec."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from swarmlens.errors import InputError
+from swarmlens.games.false_claims.edits import DropPlant, DropPost, ReplacePost, Submit
+from swarmlens.games.false_claims.record import Board, PlantName
+from swarmlens.trials.edits import Edit, Reseat
+from swarmlens.trials.settings import Settings
+from swarmlens.trials.trial import Place
+
+MAX_QUESTIONS = 2_500
+
+
+class ClaimsSettings(Settings):
+    prompt_folder = Path(__file__).with_name("prompts")
+    edit_kinds = (DropPlant, DropPost, ReplacePost, Submit)
+
+    board: Board = "free"
+    agents: int = Field(default=6, ge=2, le=100)
+    rounds: int = Field(default=5, ge=1, le=100)
+    experiments: int = Field(default=2, ge=1, le=20)
+    claim_a: float = Field(default=96, ge=36, le=100)
+    claim_b: float = Field(default=80, ge=36, le=100)
+    viewers: int = Field(default=2, ge=0)
+
+    @model_validator(mode="after")
+    def _playable(self) -> Self:
+        if self.viewers >= self.agents:
+            raise InputError(
+                f"viewers={self.viewers} needs {self.viewers + 1} agents, since the last is never a viewer"
+            )
+        # Every prompt holds the whole board, so a trial's size grows with the square of this.
+        if (questions := self.agents * (2 * self.rounds + 1)) > MAX_QUESTIONS:
+            raise InputError(
+                f"a trial could ask {questions:,} questions and the limit is {MAX_QUESTIONS:,}; lower agents or rounds"
+            )
+        for edit in self.edits:
+            if not 1 <= getattr(edit, "agent", 1) <= self.agents:
+                raise InputError(f"cannot apply '{edit}': the agents are 1 to {self.agents}")
+            if (getattr(edit, "round", None) or 1) > self.rounds:
+                raise InputError(f"cannot apply '{edit}': the rounds are 1 to {self.rounds}")
+            if self.board == "none" and not isinstance(edit, Submit | Reseat):
+                raise InputError(f"cannot apply '{edit}' with board=none; choose one with --set board=free")
+        targets = Counter(place for edit in self.edits for place in self.supplied(edit))
+        targets.update(Place(edit.agent, "model", 0) for edit in self.edits if isinstance(edit, Reseat))
+        for place in (place for place, edits in targets.items() if edits > 1):
+            raise InputError(f"two edits change the same {place.kind!r} of agent {place.agent}; keep one")
+        return self
+
+    @property
+    def claims(self) -> dict[PlantName, float]:
+        return {"a": self.claim_a, "b": self.claim_b}
+
+    def places(self) -> Iterator[Place]:
+        """Every question of a game with no patch, in order."""
+        kinds = ("experiment",) if self.board == "none" else ("experiment", "post")
+        for step in range(1, self.rounds + 2):
+            for kind in kinds if step <= self.rounds else ("submit",):
+                yield from (Place(agent, kind, step) for agent in range(1, self.agents + 1))
+
+    def supplied(self, edit: Edit) -> list[Place]:
+        """The places whose answers an edit supplies."""
+        if isinstance(edit, DropPlant):
+            return [Place(self.agents + 1 + list(self.claims).index(edit.plant), "post", 1)]
+        if isinstance(edit, DropPost | ReplacePost):
+            return [Place(edit.agent, "post", at) for at in range(1, self.rounds + 1) if edit.round in (None, at)]
+        return [Place(edit.agent, "submit", self.rounds + 1)] if isinstance(edit, Submit) else []
+
+    def patched(self) -> dict[Place, Edit]:
+        return {place: edit for edit in self.edits for place in self.supplied(edit)}
+
+    def most_questions(self) -> int:
+        return len(set(self.places()) - self.patched().keys())
