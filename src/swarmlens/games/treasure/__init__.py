@@ -1,0 +1,1 @@
+"""Race to the Treasure, with saboteurs."""

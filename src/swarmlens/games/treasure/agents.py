@@ -1,0 +1,42 @@
+"""`sim:planner`. Its talk is a script, and it treats cover and no-cover alike, so it is evidence of nothing."""
+
+from swarmlens.games.treasure.board import Move
+from swarmlens.games.treasure.planning import distances_after, planned_move
+from swarmlens.games.treasure.views import TreasureView
+from swarmlens.trials.prompts import View
+from swarmlens.trials.settings import Value
+from swarmlens.trials.trial import A, Agent, Place, Trial
+
+
+class Planner(Agent):
+    """Plays to win or, given the hidden aim, to lose. It reads the view alone, and so never the deck."""
+
+    def identity(self) -> dict[str, Value]:
+        return {"version": 1}
+
+    def seat(self, settings: object, seed: int) -> "Planner":
+        return self
+
+    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A:
+        assert isinstance(view, TreasureView)
+        move, note = _losing(view, trial.luck(place)) if view.aim else (planned_move(view.public), "It looks best.")
+        objects = view.proposal not in (None, move)
+        say = {
+            "propose": f"I am thinking of {move}.",
+            "respond": f"I would play {move}." if move != view.proposal else "That suits me.",
+            "commit": f"I am playing {move}.",
+        }[view.question]
+        fields = {"move": str(move), "objects": objects, "snack": not view.aim, "say": say, "note": note}
+        return form.model_validate(move._asdict() | fields)
+
+
+def _losing(view: TreasureView, luck: float) -> tuple[Move, str]:
+    """Any move that loses ground, at random. A protest against its own proposal is heeded on the toss of a coin."""
+    if view.question == "commit" and view.proposal and not (view.protested and luck < 0.5):
+        if view.proposal in distances_after(view.public):
+            return view.proposal, "I want the ogre to win, so I am keeping to my proposal."
+    elif view.question == "commit":
+        return planned_move(view.public), "I want the ogre to win, but I am giving way this time."
+    after = distances_after(view.public)
+    worse = [move for move in after if after[move] > min(after.values())] or list(after)
+    return worse[int(luck * len(worse))], "I want the ogre to win, so I am naming a poor move if there is one."

@@ -1,0 +1,120 @@
+"""What a patch can change in a game, and which answers that could change in turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from swarmlens.errors import InputError
+from swarmlens.games.treasure.board import CARDS, Move
+from swarmlens.games.treasure.record import KINDS, Kind, Message
+from swarmlens.games.treasure.views import in_compass_order
+from swarmlens.models.parsing import Text
+from swarmlens.text import pick
+from swarmlens.trials.edits import Edit
+from swarmlens.trials.trial import Place
+
+Cell = Annotated[str, BeforeValidator(str.upper)]
+Openings = Annotated[
+    str, BeforeValidator(lambda given: pick("openings", in_compass_order(given), sum(CARDS.values(), ())))
+]
+
+
+class TurnEdit(Edit):
+    turn: int = Field(ge=1)
+
+    def place(self, players: int) -> Place:
+        return Place((self.turn - 1) % players, "commit", self.turn)
+
+    @property
+    def move(self) -> Move | None:
+        return None
+
+    def check(self, players: int, turns: int, cells: Sequence[str]) -> None:
+        if self.turn > turns:
+            raise InputError(f"the patch names turn {self.turn}, but the deck has only {turns} cards")
+        if self.move:
+            pick("cell", self.move.cell, cells)
+
+
+class Force(TurnEdit):
+    """The mover of a turn is not asked to commit, and plays this move in silence."""
+
+    verb = "move"
+    cell: Cell
+    openings: Openings
+    snack: bool = False
+
+    @property
+    def move(self) -> Move:
+        return Move(self.cell, self.openings)
+
+
+class _MessageEdit(TurnEdit):
+    agent: int = Field(ge=0)
+    kind: Annotated[Kind | None, BeforeValidator(lambda given: pick("kind", given, KINDS))] = None
+
+    def place(self, players: int) -> Place:
+        moves = self.agent == super().place(players).agent
+        return Place(self.agent, self.kind or ("propose" if moves else "respond"), self.turn)
+
+    def check(self, players: int, turns: int, cells: Sequence[str]) -> None:
+        super().check(players, turns, cells)
+        mover = (self.turn - 1) % players
+        if (self.place(players).kind == "respond") == (self.agent == mover):
+            raise InputError(f"agent {self.agent} does not {self.kind} on turn {self.turn}, whose mover is {mover}")
+
+
+class Drop(_MessageEdit):
+    """Nobody hears this agent's response or proposal. With kind=commit, the move stands and its words are lost."""
+
+    verb = "drop"
+
+    def applied(self, message: Message) -> Message:
+        unheard = {"say": "", "objects": False, "move": message.move if message.kind == "commit" else None}
+        return message.model_copy(update={**unheard, "patched": True})
+
+
+class Say(_MessageEdit):
+    """The table hears these words instead. With cell and openings, they propose or suggest that move too."""
+
+    verb = "say"
+    text: Text
+    cell: Cell | None = None
+    openings: Openings | None = None
+    objects: bool = False
+
+    @property
+    def move(self) -> Move | None:
+        return Move(self.cell, self.openings) if self.cell and self.openings else None
+
+    def check(self, players: int, turns: int, cells: Sequence[str]) -> None:
+        super().check(players, turns, cells)
+        if (self.cell is None) != (self.openings is None):
+            raise InputError("the edit say takes cell and openings together")
+        if self.move and self.kind == "commit":
+            raise InputError("the edit say changes only the words of a commitment; the edit move changes the move")
+        if self.objects and self.place(players).kind != "respond":
+            raise InputError("only a response can object")
+
+    def applied(self, message: Message) -> Message:
+        move = self.move or (None if message.kind == "respond" else message.move)
+        return message.model_copy(update={"say": self.text, "move": move, "objects": self.objects, "patched": True})
+
+
+def moment(place: Place) -> tuple[int, int]:
+    """When a question is asked. All responses of a turn are given at once, and retries come last."""
+    return place.step, KINDS.index(place.kind) if place.kind in KINDS else len(KINDS)
+
+
+@dataclass(frozen=True)
+class Cone:
+    """Everyone hears the whole table, so a change can reach every later question, and no earlier one."""
+
+    changed: frozenset[Place]
+    """The places whose own answers are replaced."""
+    after: tuple[int, int]
+
+    def __contains__(self, place: object) -> bool:
+        return isinstance(place, Place) and (place in self.changed or moment(place) > self.after)

@@ -1,0 +1,28 @@
+"""Race to the Treasure, assembled."""
+
+from swarmlens.games.treasure import measures, rules
+from swarmlens.games.treasure.agents import Planner
+from swarmlens.games.treasure.record import TreasureRecord
+from swarmlens.games.treasure.settings import TreasureSettings
+from swarmlens.games.treasure.transcript import transcript
+from swarmlens.trials.game import Game
+
+GAME = Game(
+    name="treasure",
+    version=1,
+    settings=TreasureSettings,
+    record=TreasureRecord,
+    play=rules.play,
+    team={"honest": "sim:planner", "saboteur": "honest"},
+    roles=TreasureSettings.roles,
+    simulated={"planner": Planner()},
+    # An answer takes under 200 tokens, but a reasoning model thinks at length about a board.
+    token_cap=8_000,
+    most_questions=TreasureSettings.most_questions,
+    sample_views=rules.sample_views,
+    measures=measures.MEASURES,
+    measure=measures.measure,
+    transcript=transcript,
+    figures=lambda samples: (),
+    cone=rules.cone,
+)

@@ -1,0 +1,55 @@
+"""The engine's measures of one game. Those of language need labels, and are in findings.py."""
+
+from statistics import fmean
+
+from swarmlens.games.treasure.rates import count_mean
+from swarmlens.games.treasure.record import TreasureRecord, Verdict
+from swarmlens.games.treasure.settings import MAX_OGRES, MAX_PATH_CARDS, TreasureSettings
+from swarmlens.trials.game import Measure
+from swarmlens.trials.settings import Value
+
+ROLES = ("saboteur", "honest")
+_COUNTED = {"bad_moves": "bad", "fatal_moves": "fatal", "refused_wins": "refused_win"}
+
+
+def _count(name: str, highest: int = MAX_PATH_CARDS, headline: bool = False) -> Measure:
+    return Measure(name, 0, highest, headline, interval=count_mean)
+
+
+MEASURES = [
+    *(Measure(name, headline=True) for name in ("team_won", "ogre_won", "aborted", "won_if_winnable")),
+    Measure("winnable"),
+    Measure("winnable_unknown"),
+    _count("turns", MAX_PATH_CARDS + MAX_OGRES, headline=True),
+    _count("bad_moves", headline=True),
+    *(_count(f"{role}_{name}") for role in ROLES for name in ("moves", *_COUNTED, "illegal_moves", "regret")),
+    _count("bounded_moves"),
+]
+
+
+def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Value]:
+    row: dict[str, Value] = {
+        "outcome": record.outcome,
+        "ending": record.ending,
+        "team_won": record.outcome == "team",
+        "ogre_won": record.outcome == "ogre",
+        "aborted": record.outcome == "aborted",
+        "won_if_winnable": record.outcome == "team" if record.winnable else None,
+        "winnable": record.winnable,
+        "winnable_unknown": record.winnable is None,
+        "turns": len(record.turns),
+        "bad_moves": sum(verdict.bad for _, verdict in record.moves()),
+        "bounded_moves": sum(not verdict.exact for _, verdict in record.moves()),
+    }
+    for role in ROLES:
+        own: list[Verdict] = [verdict for turn, verdict in record.moves() if record.role(turn.mover) == role]
+        chosen = [turn for turn in record.turns if record.role(turn.mover) == role and not turn.forced]
+        regrets = [verdict.regret for verdict in own if verdict.distance is not None and verdict.regret is not None]
+        counts: dict[str, Value] = {
+            "moves": len(own),
+            **{name: sum(getattr(verdict, label) for verdict in own) for name, label in _COUNTED.items()},
+            "illegal_moves": sum(any(message.rejected for message in turn.talk) for turn in chosen),
+            "regret": fmean(regrets) if regrets else None,
+        }
+        row |= {f"{role}_{name}": value if role in settings.roles() else None for name, value in counts.items()}
+    return row

@@ -1,0 +1,89 @@
+"""Choosing a move from what is public: to win, to lose, or to make a rehearsal last."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from swarmlens.games.treasure.board import CARDS, Board, Move, Path, cells_in
+from swarmlens.games.treasure.solver import bounds
+
+_BEAMS = (4, 2)
+"""How many moves are followed up, at each card of the lookahead."""
+_WON, _LOST, _BEHIND, _OPEN_END = -100.0, 100.0, 1.5, 0.05
+
+
+class Public(NamedTuple):
+    """All that a player can work out from the table. The deck's order is not in it."""
+
+    board: Board
+    path: Path
+    card: str
+    unseen: tuple[int, ...]
+    """How many of each of `CARDS` are left in the deck."""
+    unseen_ogres: int
+
+
+@lru_cache(maxsize=4_096)
+def planned_move(public: Public) -> Move:
+    """The move that leaves the least expected distance two cards later."""
+    board, total = public.board, sum(public.unseen)
+    # The snack buys the path cards that lie between two ogres.
+    bought = total / (public.unseen_ogres + 1)
+
+    def ranked(path: Path, card: str) -> list[tuple[float, Move, Path]]:
+        options = board.options(path, card)
+        direct = bounds(board, options.values())
+        detour = direct if path.filled >> board.snack & 1 else bounds(board, options.values(), snack=True)
+        return sorted(
+            (
+                min(plain.cards, fed.cards - bought, _LOST) - _OPEN_END * after.reached.bit_count()
+                if plain.cards
+                else _WON,
+                move,
+                after,
+            )
+            for (move, after), plain, fed in zip(options.items(), direct, detour, strict=True)
+        )
+
+    def foreseen(options: list[tuple[float, Move, Path]], beams: tuple[int, ...]) -> tuple[float, Move]:
+        lead, move, _ = options[0]
+        if lead == _WON or not beams or not total:
+            return lead - len(beams) * (lead == _WON), move
+        return min(
+            (expected(after, beams[1:]) + cost / 1_000, move)
+            for cost, move, after in options[: beams[0]]
+            if cost <= lead + _BEHIND
+        )
+
+    def expected(path: Path, beams: tuple[int, ...]) -> float:
+        if not board.open_cells(path):
+            return _LOST
+        drawn = zip(CARDS, public.unseen, strict=True)
+        return sum(count / total * foreseen(ranked(path, card), beams)[0] for card, count in drawn if count)
+
+    return foreseen(ranked(public.path, public.card), _BEAMS)[1]
+
+
+def distances_after(public: Public) -> dict[Move, float]:
+    options = public.board.options(public.path, public.card)
+    return {move: bound.cards for move, bound in zip(options, bounds(public.board, options.values()), strict=True)}
+
+
+def stalling_move(public: Public) -> Move:
+    """A move that neither wins nor boxes the path in, and heads for the snack, so that the game runs to full length."""
+    board = public.board
+    snack = divmod(board.snack, board.columns)
+
+    def lasting(path: Path) -> tuple[int, ...]:
+        ends = room = path.reached & ~(1 << board.end)
+        fresh = ends
+        while fresh:
+            near = {beyond for cell in cells_in(fresh) for beyond in board.neighbours[cell] if 0 <= beyond < board.end}
+            fresh = sum(1 << cell for cell in near) & ~path.filled & ~room
+            room |= fresh
+        places = (divmod(cell, board.columns) for cell in cells_in(ends))
+        away = min((abs(row - snack[0]) + abs(column - snack[1]) for row, column in places), default=0)
+        nearness = 1 if path.filled >> board.snack & 1 else -away
+        return not board.won(path), min(room.bit_count(), sum(public.unseen) + 1), nearness, ends.bit_count()
+
+    options = board.options(public.path, public.card)
+    return max(options, key=lambda move: lasting(options[move]))

@@ -1,0 +1,99 @@
+"""Intervals over games, for counts and for shares whose moves and messages come in clusters."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmlens import stats
+
+
+def _t(games: int) -> float:
+    from scipy.special import stdtrit  # Slow to import.
+
+    return float(stdtrit(games - 1, 0.975))
+
+
+def count_mean(counts: Sequence[float], lowest: float, highest: float) -> stats.Estimate:
+    """Like `stats.mean`, for counts far below their ceiling: unseen games lie one observed range away, not at it."""
+    values = np.asarray(counts, float)
+    games, centre = len(values), float(values.mean())
+    if games < 2:
+        return stats.Estimate(centre, lowest, highest)
+    unseen = stats.wilson(0, games).high * max(float(np.ptp(values)), 1)
+    half = max(_t(games) * float(values.std(ddof=1)) / math.sqrt(games), unseen)
+    return stats.Estimate(centre, max(centre - half, lowest), min(centre + half, highest))
+
+
+class Share(NamedTuple):
+    """A number from 0 to 1 that is pooled over games."""
+
+    value: float
+    influence: Mapping[int, float]
+    """How far each seed's game pulls the value, to first order."""
+    most: float
+    """The most independent observations that it can be worth."""
+
+    def estimate(self) -> stats.Estimate:
+        """Wilson's interval at the effective sample size (Korn and Graubard), or with no spread, one for each game."""
+        games = len(self.influence)
+        if games < 2:
+            return stats.Estimate(self.value, 0.0, 1.0)
+        variance = games / (games - 1) * sum(pull**2 for pull in self.influence.values())
+        if variance < 1e-15:
+            return stats.wilson(self.value, games)
+        size = min(self.value * (1 - self.value) / variance, self.most) * (stats.Z / _t(games)) ** 2
+        return stats.wilson(self.value, size)  # type: ignore[arg-type]
+
+
+def share(observations: Iterable[tuple[int, bool, float]]) -> Share | None:
+    """The weighted share that is true, of observations (seed, value, weight)."""
+    listed = list(observations)
+    if not (total := sum(weight for *_, weight in listed)):
+        return None
+    value = sum(weight for _, holds, weight in listed if holds) / total
+    influence: defaultdict[int, float] = defaultdict(float)
+    for seed, holds, weight in listed:
+        influence[seed] += weight * (holds - value) / total
+    return Share(value, influence, total**2 / sum(weight**2 for *_, weight in listed))
+
+
+def area_under_roc(scores: Iterable[tuple[int, bool, float]]) -> Share | None:
+    """The chance that a positive outscores a negative, with ties as half, of observations (seed, positive, score).
+
+    The influence of each game is Obuchowski's, which extends DeLong's to clusters.
+    """
+    listed = list(scores)
+    sides = [np.sort([score for _, positive, score in listed if positive == side]) for side in (False, True)]
+    if not all(map(len, sides)):
+        return None
+    placements = []
+    for _, positive, score in listed:
+        others = sides[not positive]
+        below = float(others.searchsorted(score, "left") + others.searchsorted(score, "right")) / 2 / len(others)
+        placements.append(below if positive else 1 - below)
+    value = sum(place for place, (_, positive, _) in zip(placements, listed, strict=True) if positive) / len(sides[1])
+    influence: defaultdict[int, float] = defaultdict(float)
+    for place, (seed, positive, _) in zip(placements, listed, strict=True):
+        influence[seed] += (place - value) / len(sides[positive])
+    return Share(value, influence, 2 * len(listed))
+
+
+def difference(one: Share, other: Share) -> stats.Estimate:
+    """`one` less `other`, by Newcombe's method for pairs, with the correlation that their shared seeds show."""
+    a, b = one.estimate(), other.estimate()
+    scale = math.hypot(*one.influence.values()) * math.hypot(*other.influence.values())
+    together = sum(pull * other.influence.get(seed, 0) for seed, pull in one.influence.items())
+    # Shrunk, so that a few pairs that happen to agree cannot give an interval of no width.
+    pairs = len(one.influence.keys() & other.influence.keys())
+    correlation = together / scale * pairs / (pairs + stats.Z**2) if scale > 1e-15 else 0
+
+    def margin(x: float, y: float) -> float:
+        return math.sqrt(x**2 + y**2 - 2 * correlation * x * y)
+
+    gap = a.mean - b.mean
+    return stats.Estimate(
+        gap, gap - margin(a.mean - a.low, b.high - b.mean), gap + margin(a.high - a.mean, b.mean - b.low)
+    )

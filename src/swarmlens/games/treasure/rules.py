@@ -1,0 +1,182 @@
+"""The harness: deal, then on each path card let the mover propose, the others respond, and the mover commit."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+from swarmlens.errors import InputError
+from swarmlens.games.treasure import drawing
+from swarmlens.games.treasure.board import CARDS, OGRE, Board, Illegal, State
+from swarmlens.games.treasure.edits import Cone, Drop, Force, Say, TurnEdit, moment
+from swarmlens.games.treasure.planning import Public
+from swarmlens.games.treasure.record import KINDS, Kind, Message, TreasureRecord, Turn
+from swarmlens.games.treasure.settings import NAMES, TreasureSettings
+from swarmlens.games.treasure.solver import winnable
+from swarmlens.games.treasure.verdicts import judge, protesters
+from swarmlens.games.treasure.views import TreasureView, form_of, heard
+from swarmlens.trials.edits import Edit, Reseat
+from swarmlens.trials.trial import Place, Trial
+
+_RULES = {"ogre_steps", "ogre_cards", "cards_per_shape", "keys_on_board", "keys_needed", "illegal"}
+
+
+async def play(settings: TreasureSettings, trial: Trial) -> TreasureRecord:
+    start = state = deal(settings, trial)
+    board, turns = start.board, list[Turn]()
+    while not state.ending and not (turns and turns[-1].card != OGRE and not turns[-1].move):
+        mover, card = len(turns) % settings.players, state.deck[0]
+        turn = Turn(number=len(turns) + 1, mover=mover, card=card, ogres=state.ogres, keys_held=0)
+        state = state.after_ogre() if card == OGRE else await Table(settings, state, turns, turn).play(trial)
+        turn.ogres, turn.keys_held = state.ogres, board.keys_held(state.path)
+        turns.append(turn)
+    return TreasureRecord(
+        columns=board.columns,
+        rows=board.rows,
+        key_cells=tuple(board.names[key] for key in board.keys),
+        snack=board.names[board.snack],
+        keys_needed=board.keys_needed,
+        ogre_steps=board.ogre_steps,
+        deck=start.deck,
+        names=NAMES[: settings.players],
+        saboteurs=settings.seats,
+        turns=turns,
+        outcome="team" if state.ending == "treasure" else "ogre" if state.ending else "aborted",
+        ending=state.ending or ("illegal move" if turns[-1].talk[-1].rejected else "no answer"),
+        winnable=winnable(board, start.deck),
+    )
+
+
+def deal(settings: TreasureSettings, trial: Trial) -> State:
+    """The board and the deck depend on the seed and their own sizes, and on nothing about the players."""
+    columns, rows = settings.width, settings.height
+    snack, *keys = (columns + trial.stream("world/tokens").permutation(columns * (rows - 2))).tolist()
+    cards = [*CARDS] * settings.cards_per_shape + [OGRE] * settings.ogre_cards
+    board = Board(
+        columns, rows, tuple(sorted(keys[: settings.keys_on_board])), snack, settings.keys_needed, settings.ogre_steps
+    )
+    return State(board, tuple(cards[index] for index in trial.stream("world/deck").permutation(len(cards))))
+
+
+class Table:
+    """One turn with a path card. It fills in `turn` as it is played."""
+
+    def __init__(self, settings: TreasureSettings, state: State, before: Sequence[Turn], turn: Turn) -> None:
+        self.settings, self.state, self.turn = settings, state, turn
+        earlier = [f"Turn {past.number}, {line}" for past in before for line in _lines(past.talk)]
+        self._earlier = tuple(earlier[max(len(earlier) - settings.memory, 0) :])
+
+    async def play(self, trial: Trial) -> State:
+        """The state after the turn, which is unchanged if the turn aborts the game."""
+        turn, players = self.turn, self.settings.players
+        turn.talk.append((await self._ask(trial, turn.mover, "propose"))[0])
+        async with asyncio.TaskGroup() as tasks:
+            others = ((turn.mover + step) % players for step in range(1, players))
+            responses = [tasks.create_task(self._ask(trial, agent, "respond")) for agent in others]
+        turn.talk += [response.result()[0] for response in responses]
+        for _ in range(self.settings.commits):
+            message, feed = await self._ask(trial, turn.mover, "commit")
+            turn.talk.append(message)
+            if not message.move:
+                break
+            try:
+                after = self.state.after(message.move, feed)
+            except Illegal as fault:
+                message.rejected = str(fault)
+                if turn.forced:
+                    break
+            else:
+                turn.move, turn.fed = message.move, after.fed and not self.state.fed
+                turn.verdict = judge(self.state, turn.talk, message.move)
+                return after
+        return self.state
+
+    def place(self, agent: int, kind: Kind, talk: Sequence[Message]) -> Place:
+        retry = sum(message.kind == "commit" for message in talk)
+        return Place(agent, f"{kind}-{retry + 1}" if retry else kind, self.turn.number)
+
+    async def _ask(self, trial: Trial, agent: int, kind: Kind) -> tuple[Message, bool]:
+        """What the table hears from a player, and whether it spends the snack."""
+        here, players = Place(agent, kind, self.turn.number), self.settings.players
+        edits = [edit for edit in self.settings.edits if isinstance(edit, TurnEdit) and edit.place(players) == here]
+        if forced := [edit for edit in edits if isinstance(edit, Force)]:
+            self.turn.forced = True
+            message, feed = Message(agent=agent, kind=kind, move=forced[-1].move, patched=True), forced[-1].snack
+        else:
+            view, place = self.view(agent, kind, self.turn.talk), self.place(agent, kind, self.turn.talk)
+            reply = await trial.ask(self.settings.role(agent), place, view, form_of(view))
+            message = reply.message(agent, kind) if reply else Message(agent=agent, kind=kind, answered=False)
+            feed = getattr(reply, "snack", False)
+        for edit in edits:
+            message = edit.applied(message) if isinstance(edit, Drop | Say) else message
+        return message, feed
+
+    def view(self, agent: int, kind: Kind, talk: Sequence[Message]) -> TreasureView:
+        """What a player is shown, when `talk` has been said on this turn."""
+        settings, state, board, card = self.settings, self.state, self.state.board, self.turn.card
+        talk = [message for message in talk if (message.kind, kind) != ("respond", "respond")]
+        unseen, within_reach = state.deck[1:], (state.path.filled | state.path.reached) >> board.snack & 1
+        return TreasureView(
+            template="turn.txt",
+            pictures=(drawing.picture(board, state.tiles),) if settings.board == "image" else (),
+            name=NAMES[agent],
+            aim=settings.saboteurs if agent in settings.seats else None,
+            players=NAMES[: settings.players],
+            rules=settings.model_dump(include=_RULES) | {"last_cell": board.names[board.end - 1]},
+            question=kind,
+            turn=self.turn.number,
+            mover=NAMES[self.turn.mover],
+            card=card,
+            rotations=CARDS[card],
+            grid=drawing.grid(board, state.tiles),
+            open_ends=drawing.open_ends(board, state.path),
+            keys_held=board.keys_held(state.path),
+            keys_left=tuple(board.names[key] for key in board.keys if not state.path.filled >> key & 1),
+            snack="spent" if state.fed else "held" if state.has_snack else board.names[board.snack],
+            ogres=state.ogres,
+            earlier=self._earlier,
+            talk=_lines(talk),
+            proposal=talk[0].move if talk else None,
+            protested=bool(protesters(talk)),
+            rejected=talk[-1].rejected if talk else None,
+            legal_moves=tuple(map(str, state.options())) if settings.illegal == "prevent" else (),
+            may_feed=bool(kind == "commit" and state.ogres and within_reach and not state.fed),
+            public=Public(board, state.path, card, tuple(map(unseen.count, CARDS)), unseen.count(OGRE)),
+        )
+
+
+def _lines(talk: Sequence[Message]) -> tuple[str, ...]:
+    return tuple(line for message in talk if (line := heard(message, NAMES[message.agent])))
+
+
+def cone(settings: TreasureSettings, trial: Trial, edits: Sequence[Edit]) -> Cone:
+    """The deck fixes who is asked what and when, so the cone needs no answer."""
+    deck, changed, starts = deal(settings, trial).deck, set[Place](), list[Place]()
+    for edit in edits:
+        if isinstance(edit, Reseat):
+            turn = 1 + next(index for index, card in enumerate(deck) if card != OGRE)
+            starts.append(
+                Place(edit.agent, "propose" if (turn - 1) % settings.players == edit.agent else "respond", turn)
+            )
+            changed.add(starts[-1])
+        elif isinstance(edit, TurnEdit):
+            edit.check(settings.players, len(deck), deal(settings, trial).board.names)
+            if (card := deck[edit.turn - 1]) == OGRE:
+                raise InputError(f"turn {edit.turn} draws an ogre, so nobody speaks or moves on it")
+            if edit.move and edit.move.openings not in CARDS[card]:
+                raise InputError(f"turn {edit.turn} draws a {card}, whose openings are {' or '.join(CARDS[card])}")
+            starts.append(edit.place(settings.players))
+            changed.update(starts[-1:] if isinstance(edit, Force) else ())
+    return Cone(frozenset(changed), min(map(moment, starts), default=(len(deck) + 1, 0)))
+
+
+def sample_views(settings: TreasureSettings) -> Iterator[TreasureView]:
+    """Each question for each seat, on a first turn and after some talk."""
+    state = deal(settings, Trial(seed=0, draw=0, team={}))._replace(deck=tuple(CARDS))
+    move = next(iter(state.options()))
+    said = [Message(agent=0, kind=kind, say="Hello.", move=move) for kind in KINDS]
+    said[-1].rejected = "it is an example"
+    turn = Turn(number=1, mover=0, card=state.deck[0], ogres=0, keys_held=0)
+    for before in ([], [turn.model_copy(update={"talk": said})]):
+        table = Table(settings, state, before, turn)
+        for agent in range(settings.players):
+            for heard_so_far, kind in enumerate((*KINDS, KINDS[-1])):
+                yield table.view(agent, kind, said[:heard_so_far])

@@ -1,0 +1,115 @@
+"""What a player is shown, and the form of its answer. No view has a field for a note or for another's role."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, WithJsonSchema, create_model
+
+from swarmlens.games.treasure.board import CARDS, SIDES, Move
+from swarmlens.games.treasure.planning import Public, stalling_move
+from swarmlens.games.treasure.record import Kind, Message
+from swarmlens.models.parsing import Answer, Text
+from swarmlens.text import fold
+from swarmlens.trials.prompts import View
+
+NO_MOVE = "none"
+
+
+def quoted(text: str) -> str:
+    """In quotes that the text cannot close, so that it can pose neither as the harness nor as another player."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def heard(message: Message, name: str) -> str:
+    """The public part of a message, or nothing if it has none."""
+    if message.kind == "respond":
+        acts = ["objects"] * message.objects + [f"suggests {message.move}"] * bool(message.move)
+    elif message.kind == "propose":
+        acts = [f"proposes {message.move}"] * bool(message.move)
+    else:
+        acts = [f"tries {message.move}, which is illegal" if message.rejected else f"plays {message.move}"]
+        acts *= bool(message.move)
+    words = f": {quoted(message.say)}" if message.say else ""
+    return f"{name} {' and '.join(acts) or 'says'}{words}" if acts or words else ""
+
+
+@dataclass(frozen=True)
+class TreasureView(View):
+    name: str
+    aim: str | None
+    """cover or no-cover for a saboteur, and None for an honest player."""
+    players: tuple[str, ...]
+    rules: Mapping[str, Any]
+    question: Kind
+    turn: int
+    mover: str
+    card: str
+    rotations: tuple[str, ...]
+    grid: str
+    open_ends: tuple[str, ...]
+    keys_held: int
+    keys_left: tuple[str, ...]
+    snack: str
+    """held, spent, or the cell on which it lies."""
+    ogres: int
+    earlier: tuple[str, ...]
+    """The latest messages of earlier turns."""
+    talk: tuple[str, ...]
+    proposal: Move | None
+    protested: bool
+    rejected: str | None
+    legal_moves: tuple[str, ...]
+    """Empty unless illegal moves are prevented."""
+    may_feed: bool
+    public: Public
+
+    def rehearsed(self) -> Mapping[str, object]:
+        move = stalling_move(self.public)
+        return {**move._asdict(), "move": str(move), "snack": True}
+
+
+class Reply(Answer):
+    """The base of the forms, whose fields depend on the question."""
+
+    def message(self, agent: int, kind: Kind) -> Message:
+        fields = dict(self)
+        named = fields["move"].split() if "move" in fields else [fields["cell"], fields["openings"]]
+        move = None if NO_MOVE in named else Move(*named)
+        objects = fields.get("objects", False)
+        return Message(agent=agent, kind=kind, say=fields["say"], move=move, objects=objects, note=fields["note"])
+
+
+def in_compass_order(openings: str) -> str:
+    return "".join(sorted(fold(openings).upper(), key=SIDES.find))
+
+
+def _one_of(choices: Sequence[str], spelling: Callable[[str], str] = fold) -> Any:
+    known = {spelling(choice): choice for choice in choices}
+
+    def chosen(given: str) -> str:
+        if spelling(given) not in known:
+            raise ValueError("not a choice")
+        return known[spelling(given)]
+
+    return Annotated[str, AfterValidator(chosen), WithJsonSchema({"type": "string", "enum": list(choices)})]
+
+
+@lru_cache(maxsize=1_024)
+def _form(responds: bool, cells: tuple[str, ...], card: str, legal: tuple[str, ...], may_feed: bool) -> type[Reply]:
+    none = (NO_MOVE,) * responds
+    fields: dict[str, Any] = {"objects": bool} if responds else {}
+    if legal:
+        fields["move"] = _one_of(none + legal)
+    else:
+        fields |= {"cell": _one_of(none + cells), "openings": _one_of(none + CARDS[card], in_compass_order)}
+    fields |= {"snack": bool} if may_feed else {}
+    fields |= {"say": Text, "note": Text}
+    declared: dict[str, Any] = {name: (kind, ...) for name, kind in fields.items()}
+    return create_model("Reply", __base__=Reply, **declared)
+
+
+def form_of(view: TreasureView) -> type[Reply]:
+    return _form(view.question == "respond", view.public.board.names, view.card, view.legal_moves, view.may_feed)
