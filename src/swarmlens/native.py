@@ -7,11 +7,18 @@ from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 _STEPS_WORTH_LOADING_FOR = 200_000
+_BORROWERS: set[Callable[..., Any]] = set()
 
 
 def pays(steps: int) -> bool:
     """Numba takes half a second to load, which a study of real models should not wait for."""
     return "numba" in sys.modules or steps > _STEPS_WORTH_LOADING_FOR
+
+
+def borrowing(helper: F) -> F:
+    """Mark a helper that makes no array. Counting references to those that it is lent can double a loop's time."""
+    _BORROWERS.add(helper)
+    return helper
 
 
 def native(loop: F, *helpers: Callable[..., Any]) -> F:
@@ -35,4 +42,4 @@ def _compiled(loop: Callable[..., Any], helpers: tuple[Callable[..., Any], ...])
 def _admit(helper: Callable[..., Any]) -> None:
     from numba.extending import register_jitable
 
-    register_jitable(forceinline=True)(helper)
+    register_jitable(forceinline=True, _nrt=helper not in _BORROWERS)(helper)

@@ -14,96 +14,128 @@ from swarmlens.circuits.choice import Floats, Rule, Rules
 from swarmlens.circuits.circuit import INVALID, KINDS, MESSAGE, Answers, Circuit, Indices
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.stopping import Horizon
-from swarmlens.native import native
+from swarmlens.native import borrowing, native
 from swarmlens.trials.streams import mix, uniform_at
 from swarmlens.trials.trial import Trial, position
 
 _UNSAID = -2
+_at = np.uint64  # An index that cannot be negative spares Numba a check.
 _LARGEST_EXPONENT = 500.0
-_Team = tuple[Floats, Floats, Floats, int]
-"""For each rule its odds, their running sums and its social weights; and the size of a full memory."""
+_MOST_TABULATED = 32
+_Team = tuple[Floats, Floats, Floats, Floats, int, int]
+_Mind = tuple[Indices, NDArray[np.uint32], Floats]
 
 
-def _hear(label: int, times: int, heard: Indices, named: Indices, distinct: int) -> int:
-    """Add to the count of a label, and keep `named`, the `distinct` labels heard so far, in rising order."""
-    if not heard[label]:
-        slot = distinct
-        while slot and named[slot - 1] > label:
-            named[slot] = named[slot - 1]
-            slot -= 1
-        named[slot] = label
-        distinct += 1
+@borrowing
+def _score(social: Floats, rule: int, times: int, unanimous: bool) -> float:
+    """What hearing a label adds to its score."""
+    return float(social[rule, 0] * times + social[rule, 1] + social[rule, 2] * unanimous)
+
+
+def _team(odds: Floats, social: Floats, full: int) -> _Team:
+    """Adds each rule's running sums of odds, and a table of exp(score) for all counts below `tabulated`."""
+    tabulated = min(full, _MOST_TABULATED) + 1
+    below, boosts = np.zeros((len(odds), odds.shape[1] + 1)), np.empty((len(odds), 2, tabulated))
+    for rule in range(len(odds)):
+        for label in range(odds.shape[1]):
+            below[rule, label + 1] = below[rule, label] + odds[rule, label]
+        for times in range(boosts.shape[2]):
+            for unanimous in range(2):
+                score = _score(social, rule, times, unanimous == 1)
+                boosts[rule, unanimous, times] = math.exp(min(score, _LARGEST_EXPONENT))
+                if score > _LARGEST_EXPONENT:
+                    tabulated = min(tabulated, times)
+    return odds, below, social, boosts, tabulated, full
+
+
+def _blank_mind(labels: int) -> _Mind:
+    """Each label's count, the labels heard, and their weights."""
+    heard = np.zeros(labels + 1, np.int64)
+    heard[INVALID] = 1  # So that it never counts as a new label.
+    return heard, np.zeros(labels + 1, np.uint32), np.zeros(labels)
+
+
+@borrowing
+def _hear(label: int, times: int, mind: _Mind, distinct: int) -> int:
+    """Add to a label's count, and to the `distinct` labels heard so far. It has no branch to mispredict."""
+    heard, named, _ = mind
+    named[_at(distinct)] = label
+    distinct += int(heard[label] == 0)
     heard[label] += times
     return distinct
 
 
-def _choose(
-    team: _Team,
-    rule: int,
-    mind: tuple[Indices, Indices, Floats],
-    distinct: int,
-    luck: float,
-) -> int:
+@borrowing
+def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> int:
     """The label that `luck`, a number in [0, 1), draws. The work grows with the labels heard, not with all labels."""
-    odds, below, social, full = team
+    odds, below, social, boosts, tabulated, full = team
     heard, named, weights = mind
-    entries, shift = 0, 0.0
-    for slot in range(distinct):
-        entries += heard[named[slot]]
-    for slot in range(distinct):
-        times = heard[named[slot]]
-        weights[slot] = social[rule, 0] * times + social[rule, 1] + social[rule, 2] * (times == entries >= full)
-        if odds[rule, named[slot]] > 0:
+    count, most = _at(distinct), 0
+    for slot in range(count):
+        most = max(most, heard[named[slot]])
+        for other in range(slot):
+            low, high = named[other], named[slot]
+            named[other], named[slot] = min(low, high), max(low, high)
+    unanimous, unheard = (distinct == 1) & (most >= full), 1.0
+    if most < tabulated:
+        for slot in range(count):
+            weights[slot] = boosts[rule, _at(unanimous), _at(heard[named[slot]])]
+    else:
+        shift = 0.0
+        for slot in range(count):
+            allowed = odds[rule, named[slot]] > 0
+            weights[slot] = _score(social, rule, heard[named[slot]], unanimous) if allowed else -math.inf
             shift = max(shift, weights[slot] - _LARGEST_EXPONENT)  # Thousands of reports would overflow exp.
-    unheard = math.exp(-shift) if shift else 1.0
-    total = unheard * below[rule, -1]
-    for slot in range(distinct):
-        own = odds[rule, named[slot]]
-        weights[slot] = own * math.exp(weights[slot] - shift) if own > 0 else 0.0
-        total += weights[slot] - unheard * own
+        for slot in range(count):
+            weights[slot] = math.exp(weights[slot] - shift)
+        unheard = math.exp(-shift)
+    total = unheard * below[rule, odds.shape[1]]
+    for slot in range(count):
+        total += odds[rule, named[slot]] * (weights[slot] - unheard)
 
     # The labels lie in order along a line of length `total`, and those heard are stretched.
-    target, stretch, label = luck * total, 0.0, 0
-    for slot in range(distinct):
-        start = unheard * below[rule, named[slot]] + stretch
-        if target < start:
-            break
-        if target < start + weights[slot]:
-            return int(named[slot])
-        stretch += weights[slot] - unheard * odds[rule, named[slot]]
-        label = named[slot] + 1
-    while label < odds.shape[1] and unheard * below[rule, label + 1] + stretch <= target:
-        label += 1
-    while label == odds.shape[1] or not odds[rule, label]:  # Rounding can carry the target past the last label.
-        label -= 1
-    return label
+    target, stretch, passed, hit = luck * total, 0.0, 0.0, INVALID
+    for slot in range(count):
+        label = named[slot]
+        start = unheard * below[rule, label] + stretch
+        stretch += odds[rule, label] * (weights[slot] - unheard)
+        beyond = target >= start + odds[rule, label] * weights[slot]
+        hit = label if (target >= start) & (not beyond) else hit
+        passed = stretch if beyond else passed
+    if hit != INVALID:
+        return hit
+    for other in range(_at(odds.shape[1])):
+        if odds[rule, other] > 0:  # Rounding can carry the target past every label, and then the last is drawn.
+            hit = int(other)
+            if not heard[other] and target < unheard * below[rule, _at(other + _at(1))] + passed:
+                break
+    return hit
 
 
-def _choose_once(team: _Team, labels: Indices, luck: float) -> int:
-    size, distinct = team[0].shape[1], 0
-    heard, named = np.zeros(size, np.int32), np.zeros(size, np.int32)
+_HELPERS = (_score, _team, _blank_mind, _hear, _choose)
+
+
+def _choose_once(odds: Floats, social: Floats, full: int, labels: Indices, luck: float) -> int:
+    mind, distinct = _blank_mind(odds.shape[1]), 0
     for label in labels:
-        distinct = _hear(label, 1, heard, named, distinct)
-    return _choose(team, 0, (heard, named, np.zeros(size)), distinct, luck)
+        distinct = _hear(label, 1, mind, distinct)
+    return _choose(_team(odds, social, full), _at(0), mind, distinct, luck)
 
 
 def choose(rule: Rule, heard: Sequence[int], full: int, luck: float) -> int:
     """One answer under a rule, after hearing these labels, oldest first. `full` of them make a full memory."""
-    return native(_choose_once, _hear, _choose)(_team([rule], full), np.array(heard, np.int32), luck)
+    return native(_choose_once, *_HELPERS)(*_stacked([rule]), full, np.array(heard, np.int32), luck)
 
 
-def _team(rules: Sequence[Rule], full: int) -> _Team:
-    odds, social = (np.array(column, float) for column in zip(*rules, strict=True))
-    below = np.zeros((len(odds), odds.shape[1] + 1))
-    np.add.accumulate(odds, axis=1, out=below[:, 1:])
-    return odds, below, social, full
+def _stacked(rules: Sequence[Rule]) -> tuple[Floats, Floats]:
+    return np.array([rule.odds for rule in rules], float), np.array([rule.social for rule in rules], float)
 
 
 def _run(
     start: int,
     stop: int,
     wiring: tuple[Any, ...],
-    team: _Team,
+    rules: tuple[Floats, Floats, int],
     rule_of: Indices,
     keys: NDArray[np.uint64],
     redrawn: NDArray[np.bool_],
@@ -112,12 +144,11 @@ def _run(
 ) -> None:
     """Fill in `answers`, and `said`, which is what others hear. A patch may have filled in some of either."""
     agent, kind, step, tape, memory, reports = wiring
-    size, width = team[0].shape[1], said.shape[1]
-    heard, named = np.zeros(size, np.int32), np.zeros(size, np.int32)
-    mind = (heard, named, np.zeros(size))
+    team, size, width = _team(*rules), rules[0].shape[1], said.shape[1]
+    heard, named, _ = mind = _blank_mind(size)
     # A round's reports are tallied once for all their readers, each of whom then takes away its own.
     tally, own, tallied = np.zeros(size, np.int32), np.full(len(rule_of), INVALID, np.int16), -1
-    for node in range(start, stop):
+    for node in range(_at(start), _at(stop)):
         if answers[node, 0] != _UNSAID:
             continue
         distinct = 0
@@ -131,26 +162,17 @@ def _run(
             for label in range(size):
                 others = tally[label] - int(label == own[agent[node]])
                 if others:
-                    distinct = _hear(label, others, heard, named, distinct)
+                    distinct = _hear(label, others, mind, distinct)
         for number in range(width):
-            # Runs of one label are the rule in a swarm that has settled, and are counted at once.
-            last, times = INVALID, 0
-            for entry in range(memory[node, 0], memory[node, 1]):
-                label = said[tape[entry], number]
-                if label != last:
-                    if last != INVALID:
-                        distinct = _hear(last, times, heard, named, distinct)
-                    last, times = label, 0
-                times += 1
-            if last != INVALID:
-                distinct = _hear(last, times, heard, named, distinct)
+            for entry in range(_at(memory[node, 0]), _at(memory[node, 1])):
+                distinct = _hear(said[_at(tape[entry]), number], 1, mind, distinct)
         draw = 1 if len(redrawn) and redrawn[node] else 0
         at = np.uint64(position(np.int64(agent[node]), np.int64(step[node])))
         for number in range(width):
             label = INVALID
             if not number or kind[node] == MESSAGE:
                 label = _choose(
-                    team, rule_of[agent[node]], mind, distinct, uniform_at(keys[draw, kind[node], number], at)
+                    team, _at(rule_of[_at(agent[node])]), mind, distinct, uniform_at(keys[draw, kind[node], number], at)
                 )
             answers[node, number] = label
             if said[node, number] == _UNSAID:
@@ -182,8 +204,8 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
         for kind in circuit.kinds:
             keys[draw, kind] = [drawn.luck_of(KINDS[kind], number).key for number in range(width)]
     wiring = (circuit.agent, circuit.kind, circuit.step, circuit.tape, circuit.memory, circuit.reports)
-    team, ends = _team(rules.distinct, rules.full), circuit.poll_ends.tolist()
-    run, agreed = native(_run, _hear, _choose, position, uniform_at, mix), native(_agreed)
+    team, ends = (*_stacked(rules.distinct), rules.full), circuit.poll_ends.tolist()
+    run, agreed = native(_run, *_HELPERS, position, uniform_at, mix), native(_agreed)
 
     horizon = Horizon(circuit, window)
     done = polled = 0
