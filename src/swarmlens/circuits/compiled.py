@@ -20,6 +20,7 @@ from swarmlens.trials.trial import Trial, position
 
 _UNSAID = -2
 _at = np.uint64  # An index that cannot be negative spares Numba a check.
+_signed: Any = np.int64  # Numba would turn a mix of signed and unsigned numbers into floats.
 _LARGEST_EXPONENT = 500.0
 _MOST_TABULATED = 32
 _Team = tuple[Floats, Floats, Floats, Floats, int, int]
@@ -106,7 +107,7 @@ def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> 
         return hit
     for other in range(_at(odds.shape[1])):
         if odds[rule, other] > 0:  # Rounding can carry the target past every label, and then the last is drawn.
-            hit = int(other)
+            hit = _signed(other)
             if not heard[other] and target < unheard * below[rule, _at(other + _at(1))] + passed:
                 break
     return hit
