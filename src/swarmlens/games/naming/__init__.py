@@ -1,0 +1,1 @@
+"""The naming game: agents with no evidence and no reward settle on one of several meaningless labels."""

@@ -1,0 +1,59 @@
+"""Simulated agents: the choice model with no private evidence. They are never evidence about a language model."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from swarmlens.circuits.choice import Rule
+from swarmlens.circuits.compiled import choose
+from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.games.naming.views import NamingView
+from swarmlens.trials.prompts import View
+from swarmlens.trials.settings import Value
+from swarmlens.trials.trial import A, Agent, Place, Trial
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    count: float
+    """The weight of a message, which its labels share."""
+    presence: float
+    unanimity: float
+
+    def identity(self) -> dict[str, Value]:
+        return asdict(self)
+
+    def seat(self, settings: NamingSettings, seed: int) -> "Chooser":
+        social = np.array([self.count / settings.bandwidth, self.presence, self.unanimity], float)
+        return Chooser(Rule(np.ones(settings.labels), social), settings)
+
+
+# The social weights of the Flag Game's agents. Nothing here was fitted to a naming game.
+PRESETS = {
+    preset.name: preset
+    for preset in (
+        Preset("bounded", count=1.71, presence=13.72, unanimity=-1.16),
+        Preset("reasoner", count=0.23, presence=1.26, unanimity=1.15),
+        Preset("bayes", count=1, presence=0, unanimity=0),
+        Preset("sycophant", count=2, presence=1, unanimity=0),
+    )
+}
+
+
+@dataclass
+class Chooser(Agent):
+    rule: Rule
+    settings: NamingSettings
+
+    @property
+    def full(self) -> int:
+        """How many labels make a full memory."""
+        return self.settings.memory * self.settings.bandwidth
+
+    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A:
+        assert isinstance(view, NamingView)
+        words = self.settings.words
+        heard = [words.index(word) for message in view.memory for word in message]
+        lucks = {field: trial.luck(place, number) for number, field in enumerate(view.fields)}
+        return form.model_validate({f: words[choose(self.rule, heard, self.full, luck)] for f, luck in lucks.items()})

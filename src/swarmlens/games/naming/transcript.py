@@ -1,0 +1,33 @@
+"""A recorded trial, line by line."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from swarmlens.circuits.circuit import INVALID
+from swarmlens.games.naming.record import NamingRecord
+from swarmlens.games.naming.rules import Table
+from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.trials.game import Line
+from swarmlens.trials.trial import Trial
+
+
+def transcript(settings: NamingSettings, trial: Trial, record: NamingRecord) -> Iterator[Line]:
+    table = Table(settings, trial)
+    circuit, words = table.circuit, [*record.labels, "(no valid answer)"]
+    polls = {end: number for number, end in enumerate(circuit.poll_ends.tolist())}
+    yield Line(f"The labels are {', '.join(record.labels)}.")
+    for node, row in enumerate(record.answers.tolist()):
+        place = circuit.place(node)
+        table.said[node] = [label for label in row if label != INVALID]
+        to = f" to agent {circuit.listener[node]}" if place.kind == "message" else ""
+        said = "/".join(words[label] for label in table.said[node] or [INVALID])
+        text = f"step {place.step}, {place.kind}, agent {place.agent}{to}: {said}"
+        if node in circuit.planted and to:
+            text += f" [heard as {'/'.join(words[label] for label in circuit.planted[node].labels) or 'nothing'}]"
+        if remembered := circuit.remembered(node):
+            text += f" [remembers {' '.join(f'#{read}' for read in remembered)}]"
+        yield Line(text, node, place, partial(table.view, node))
+        if (poll := polls.get(node + 1)) is not None:
+            held = Counter(record.beliefs[poll].tolist()).most_common()
+            yield Line(f"== round {record.rounds[poll]:g}: {', '.join(f'{words[label]} {n}' for label, n in held)}")

@@ -1,0 +1,40 @@
+"""What an agent of the naming game is shown, and the form of its answer."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, WithJsonSchema, create_model
+
+from swarmlens.models.parsing import Answer
+from swarmlens.text import fold
+from swarmlens.trials.prompts import View
+
+
+@dataclass(frozen=True)
+class NamingView(View):
+    question: str
+    """probe or message."""
+    labels: tuple[str, ...]
+    """In the order in which this call lists them."""
+    memory: tuple[tuple[str, ...], ...]
+    """The labels of each message, oldest first."""
+    fields: tuple[str, ...]
+    """The keys of the answer, one for each label that is asked for."""
+
+
+def fields_of(count: int) -> tuple[str, ...]:
+    """Labels go in fields of their own, since not every service can hold an array to a length."""
+    return ("label",) if count == 1 else tuple(f"label_{number + 1}" for number in range(count))
+
+
+@cache
+def form_of(words: tuple[str, ...], fields: tuple[str, ...]) -> type[Answer]:
+    def known(word: str) -> str:
+        if fold(word) not in words:
+            raise ValueError("not a label")
+        return fold(word)
+
+    label = Annotated[str, AfterValidator(known), WithJsonSchema({"type": "string", "enum": list(words)})]
+    required: dict[str, Any] = dict.fromkeys(fields, (label, ...))
+    return create_model("Naming", __base__=Answer, **required)

@@ -1,0 +1,124 @@
+"""The naming game, on simulated agents and on the stand-in model."""
+
+import json
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+from standin import fields_of, number_of, text_of
+
+import swarmlens
+from swarmlens import InputError
+from swarmlens.games.flag import agents as flag
+from swarmlens.games.naming.agents import PRESETS
+from swarmlens.games.naming.game import GAME
+from swarmlens.games.naming.record import NamingRecord
+from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.trials.trial import Place, Trial
+
+
+def listed(body):
+    return re.search(r"labels are: (.*)\.", text_of(body))[1].split(", ")
+
+
+def heard(body):
+    found = re.search(r"oldest first: (.*)\.", text_of(body))
+    return found[1].split(", ") if found else []
+
+
+def by_request(body):
+    labels = listed(body)
+    return json.dumps({name: labels[(number_of(body) >> n) % len(labels)] for n, name in enumerate(fields_of(body))})
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        None,
+        "commit agent=1 to=KEFO after=4; silence agent=2; memory agent=0 after=6 to=zibu+vuna; drop message=6",
+        "model agent=3 to=sim:bayes",
+    ],
+)
+def test_both_engines_give_the_same_records(simulate, patch):
+    study = {"agents": 5, "rounds": 8, "memory": 3, "labels": 4, "bandwidth": [1, 3], "early_stop": 2, "patch": patch}
+    models = ["sim:bounded", "sim:reasoner"]
+    compiled, live = (simulate("naming", engine=e, seeds="0-2", model=models, **study) for e in ("auto", "live"))
+    for trial in compiled.trials["trial"]:
+        assert compiled.record(trial).model_dump_json() == live.record(trial).model_dump_json()
+
+
+def test_a_model_reads_its_last_messages_and_never_a_probe(ask, server):
+    server.reply = by_request
+    results = ask("naming", agents=3, rounds=6, memory=2, bandwidth=2, labels=5)
+    record, shown = results.record("0"), swarmlens.show(results.folder, "0")
+    memories, expected = [[], [], []], Counter()
+    for kind, agent, to, said in re.findall(r"(probe|message), agent (\d)(?: to agent (\d))?: (\S+)", shown):
+        assert len(said.split("/")) == (2 if to else 1)
+        expected[kind, *memories[int(agent)][-2:]] += 1
+        if to:
+            memories[int(to)].append(said)
+    kinds = {1: "probe", 2: "message"}
+    assert Counter((kinds[len(fields_of(body))], *heard(body)) for body in server.requests) == expected
+    assert expected.total() == len(record.answers) == 18 + 3 * 7
+    assert {tuple(sorted(listed(body))) for body in server.requests} == {tuple(sorted(record.labels))}
+    assert len({listed(body)[0] for body in server.requests}) == 5
+    assert swarmlens.replay(results.folder) == 1
+
+
+def test_an_unreadable_message_is_not_heard_and_an_unreadable_probe_agrees_with_nobody(ask, server):
+    server.reply = lambda body: '{"label": "ZIBU", "label_1": "zibu", "label_2": "zibo"}'
+    row = ask("naming", bandwidth=2).trials.row(0, named=True)
+    assert not any(map(heard, server.requests))
+    assert (row["winner"], row["invalid_rate"]) == ("zibu", 8 / 20)
+    server.reply = lambda body: '{"label": "zibo"}'
+    row = ask("naming", rounds=1).trials.row(0, named=True)
+    assert (row["winner"], row["agreement"], row["pair_agreement"], row["consensus"]) == (None, 0, 0, 0)
+
+
+def test_measures():
+    # 19 of 20 is U = 0.905, and 18 of 20 is 0.82.
+    polls = [[0] * 10 + [1] * 10, [1] * 19 + [0], [1] * 18 + [0] * 2, [1] * 19 + [-1]]
+    record = NamingRecord(labels=("x", "y"), answers=np.reshape(polls, (-1, 1)), beliefs=polls, rounds=range(4))
+    assert GAME.measure(NamingSettings(agents=20, rounds=3), record) == {
+        "winner": "y",
+        "initial_agreement": 0.5,
+        "agreement": 0.9025,
+        "initial_pair_agreement": 9 / 19,
+        "pair_agreement": 0.9,
+        "consensus": 1,
+        "rounds_to_consensus": 1,
+        "rounds_to_settle": 3,
+        "top_share": 0.95,
+        "rounds_played": 3,
+        "invalid_rate": 1 / 80,
+    }
+
+
+@pytest.mark.parametrize("patch", ["replace message=9 to=kefo/vuna", "model agent=2 to=openai:another"])
+def test_a_patch_pays_only_for_its_cone(ask, server, patch):
+    server.reply = by_request
+    study = {"agents": 6, "rounds": 3, "bandwidth": 2, "out": "study"}
+    ask("naming", **study)
+    before = len(server.requests)
+    results = ask("naming", patch=patch, **study)
+    plain, patched = (results.record(trial) for trial in results.trials.sort("patch")["trial"])
+    settings = NamingSettings(agents=6, rounds=3, bandwidth=2)
+    cone = GAME.cone(settings, Trial(0, 0, {}), NamingSettings(patch=patch).edits)
+    assert 0 < len(server.requests) - before <= cone.nodes.sum() < before
+    assert (plain.answers == patched.answers)[~cone.nodes].all()
+    assert Place(0, "probe", 0) not in cone
+
+
+def test_the_presets_have_the_flag_games_social_weights():
+    for name, preset in PRESETS.items():
+        assert preset.identity().items() <= flag.PRESETS[name].identity().items()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"agents": 1}, "agents cannot be"), ({"labels": 21}, "labels"), ({"patch": "commit agent=0 to=doxi"}, "label")],
+)
+def test_bad_settings_are_named(simulate, settings, message):
+    with pytest.raises(InputError, match=message):
+        simulate("naming", **settings)
