@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#8C8C8C"
+PURPLE, SKY = "#CC79A7", "#56B4E9"
 _SHADE = "#FDF0E6"
 MAX_PANELS = 12
 
@@ -30,6 +31,8 @@ class Plot(NamedTuple):
     title: str
     caption: str
     figure: Figure
+    data: Sequence[Mapping[str, Any]] = ()
+    """The rows that are saved beside it. With none, the report saves the coordinates of what is drawn."""
 
 
 def panels(count: int, columns: int = 3, height: float = 2.8, share: bool = True) -> tuple[Figure, list[Axes]]:

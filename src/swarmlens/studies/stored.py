@@ -106,6 +106,10 @@ class StoredStudy:
         return [*self.warnings(), printable(f"Spent: {dollars(spent)}{part}{unpriced}.")]
 
     def samples(self) -> list[Sample[Any, Any]]:
+        return list(self._samples)
+
+    @cached_property
+    def _samples(self) -> list[Sample[Any, Any]]:
         designs = {design.id: design for design in self.designs}
         with reading(self.folder) as database:
             return [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel
@@ -15,9 +16,11 @@ from swarmlens.trials.trial import Agent, Place, Trial
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
+    from swarmlens.trials.claims import Claim
 
 S = TypeVar("S", bound=Settings)
 R = TypeVar("R", bound=BaseModel)
+T = TypeVar("T")
 Row = dict[str, Any]
 
 
@@ -67,6 +70,14 @@ class Sample(Generic[S, R]):
     labels: Callable[[], list[Label]]
     period: Callable[[], tuple[float, float] | None]
     """When the first and last calls were made, in seconds since 1970."""
+    _known: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def once(self, compute: Callable[["Sample[S, R]"], T]) -> T:
+        """`compute(self)`, kept for the next table, figure or claim that needs it."""
+        if compute not in self._known:
+            self._known[compute] = compute(self)
+        known: T = self._known[compute]
+        return known
 
 
 @dataclass(frozen=True)
@@ -80,6 +91,16 @@ class Overview(Generic[S, R]):
     """The columns printed for people, or all. X is printed with X_low and X_high."""
     headline: bool = False
     """Whether it is printed below the summary."""
+
+
+@dataclass(frozen=True)
+class Scene(Generic[S, R]):
+    """How a trial is drawn in its replay. docs/report.md describes the script."""
+
+    script: Path
+    """A file of JavaScript. A file beside it with the suffix .css styles it."""
+    data: Callable[[S, Trial, R], Mapping[str, object]]
+    """What the script is given: JSON values, pydantic models, integer arrays and pictures."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +131,11 @@ class Game(Generic[S, R]):
     transcript: Callable[[S, Trial, R], Iterable[Line]]
     tables: Mapping[str, Callable[[Sample[S, R]], Iterable[Row]]] = field(default_factory=dict)
     overviews: Mapping[str, Overview[S, R]] = field(default_factory=dict)
-    figures: Callable[[Sequence[Sample[S, R]]], Iterable["Plot"]]
+    figures: Callable[[Sequence[Sample[S, R]]], Iterable["Plot"]] = lambda samples: ()
+    """With none, the report draws the measures."""
+    scene: Scene[S, R] | None = None
+    """With None, a replay steps through the transcript."""
+    claims: Sequence["Claim"] = ()
 
     cone: Callable[[S, Trial, Sequence[Edit]], Container[Place]] | None = None
     """The causal cone of edits: every place whose answer they could change. With None, that is every place.

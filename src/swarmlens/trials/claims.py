@@ -1,0 +1,109 @@
+"""A source's claims, and the rule by which a run supports them, contradicts them or leaves them unresolved."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from swarmlens import stats
+
+if TYPE_CHECKING:
+    from swarmlens.trials.game import Sample
+
+Verdict = Literal["supported", "contradicted", "unresolved"]
+BySeed = Mapping[int, float | None]
+
+
+class Check(NamedTuple):
+    """A quantity that was estimated over seeds, and the range in which a claim puts it."""
+
+    what: str
+    estimate: stats.Estimate | None
+    seeds: int
+    above: float = 0
+    below: float = math.inf
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.estimate is None:
+            return "unresolved"
+        if self.above < self.estimate.low and self.estimate.high < self.below:
+            return "supported"
+        outside = self.estimate.high < self.above or self.estimate.low > self.below
+        return "contradicted" if outside else "unresolved"
+
+
+class Evidence(NamedTuple):
+    """What some conditions show about a claim.
+
+    It has at most two checks. Each errs on one side 2.5% of the time, so a true claim is contradicted at most 5%.
+    """
+
+    samples: "Sequence[Sample[Any, Any]]"
+    checks: Sequence[Check]
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {check.verdict for check in self.checks}
+        return (
+            "contradicted" if "contradicted" in verdicts else "supported" if verdicts == {"supported"} else "unresolved"
+        )
+
+
+@dataclass(frozen=True)
+class Claim:
+    studies: Sequence[str]
+    """The names of the studies whose reports show it."""
+    source: str
+    says: str
+    test: str
+    evidence: "Callable[[Sequence[Sample[Any, Any]]], Iterable[Evidence]]"
+    """One for each model, or each value of any other setting that the run sweeps and the claim does not mention."""
+
+
+def matched(
+    samples: "Sequence[Sample[Any, Any]]", setting: str, *values: object, ignoring: Sequence[str] = ()
+) -> "Iterator[list[Sample[Any, Any]]]":
+    """Each set of conditions that have these values of a setting, in this order, and are alike in all else."""
+    having = [[sample for sample in samples if sample.summary[setting] == value] for value in values]
+    sets = [[sample] for sample in having[0]]
+    for candidates in having[1:]:
+        sets = [[*found, other] for found in sets for other in candidates if _alike(found, other, [setting, *ignoring])]
+    return iter(sets)
+
+
+def _alike(found: "Sequence[Sample[Any, Any]]", other: "Sample[Any, Any]", but: Sequence[str]) -> bool:
+    # A role with no seat has no model, and is like any.
+    return all(other.swept.get(k, v) == v for sample in found for k, v in sample.swept.items() if k not in but)
+
+
+def by_seed(sample: "Sample[Any, Any]", measure: str) -> BySeed:
+    return {seed: measures[measure] for seed, measures in sample.trials.items()}
+
+
+def less(one: BySeed, other: BySeed) -> BySeed:
+    """Seed by seed, wherever both have a value."""
+    return {seed: x - y for seed, x in one.items() if x is not None and (y := other.get(seed)) is not None}
+
+
+def averaged(several: Iterable[BySeed]) -> BySeed:
+    """The mean over conditions at each seed that all have. They share a world, so they are one observation."""
+    several = list(several)
+    found = defaultdict(list)
+    for seed, value in (item for values in several for item in values.items() if item[1] is not None):
+        found[seed].append(value or 0)
+    return {seed: sum(values) / len(values) for seed, values in found.items() if len(values) == len(several)}
+
+
+def check(
+    what: str, values: BySeed, span: tuple[float, float] = (-1, 1), above: float = 0, below: float = math.inf
+) -> Check:
+    """Whether the mean of values that can range over `span` lies between `above` and `below`."""
+    known = [value for value in values.values() if value is not None]
+    return Check(what, stats.mean(known, *span) if known else None, len(known), above, below)
+
+
+def exceeds(what: str, measure: str, one: "Sample[Any, Any]", other: "Sample[Any, Any]") -> Check:
+    """Whether a share is higher in one condition than in another, paired by seed."""
+    return check(what, less(by_seed(one, measure), by_seed(other, measure)))
