@@ -11,6 +11,7 @@ from swarmlens import stats
 from swarmlens.store.labels import Label as Label
 from swarmlens.trials.edits import Edit
 from swarmlens.trials.prompts import View
+from swarmlens.trials.rubric import Rubric
 from swarmlens.trials.settings import Settings, Value
 from swarmlens.trials.trial import Agent, Place, Trial
 
