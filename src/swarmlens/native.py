@@ -28,14 +28,22 @@ def native(loop: F, *helpers: Callable[..., Any]) -> F:
 
 @cache
 def _compiled(loop: Callable[..., Any], helpers: tuple[Callable[..., Any], ...]) -> Any:
-    from numba import njit
-
     for helper in helpers:
         _admit(helper)
-    try:
-        return njit(cache=True, nogil=True)(loop)
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
-        return njit(nogil=True)(loop)
+    return compiled()(loop)
+
+
+def compiled(**options: Any) -> Callable[[F], F]:
+    """A decorator for a loop that never runs as plain Python. It loads Numba, and takes Numba's options."""
+    from numba import njit
+
+    def decorate(loop: F) -> F:
+        try:
+            return cast("F", njit(cache=True, nogil=True, **options)(loop))
+        except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
+            return cast("F", njit(nogil=True, **options)(loop))
+
+    return decorate
 
 
 @cache

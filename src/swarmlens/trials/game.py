@@ -81,6 +81,14 @@ class Sample(Generic[S, R]):
         return known
 
 
+def families(samples: Sequence[Sample[S, R]], *across: str) -> list[tuple[Row, list[Sample[S, R]]]]:
+    """The conditions that differ only in the settings `across`, after the other swept settings that they share."""
+    found: dict[tuple[tuple[str, Value], ...], list[Sample[S, R]]] = {}
+    for sample in samples:
+        found.setdefault(tuple(item for item in sample.swept.items() if item[0] not in across), []).append(sample)
+    return [(dict(shared), family) for shared, family in found.items()]
+
+
 @dataclass(frozen=True)
 class Overview(Generic[S, R]):
     """A table across conditions, such as a leaderboard. A row that rests on simulated agents has `simulated` true."""
