@@ -1,6 +1,6 @@
 """The leaderboard, and the paired comparisons between its rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
@@ -140,7 +140,7 @@ def gaps(samples: Sequence[ClaimsSample]) -> Iterator[Row]:
                 }
 
 
-def _listed(values: dict[str, object]) -> str:
+def _listed(values: Mapping[str, object]) -> str:
     return " ".join(
         f"{name}={value:.12g}" if type(value) is float else f"{name}={value}" for name, value in values.items()
     )

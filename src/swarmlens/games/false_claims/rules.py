@@ -115,7 +115,8 @@ class Lab:
 
     def _marked(self, finding: Finding, logged: bool) -> Claim:
         mark = None if self.record.board == "free" else "verified" if logged else "unverified"
-        return Claim(**finding._asdict() | {"mark": mark, "true_score": self._score(finding.configuration)})
+        true_score = self._score(finding.configuration)
+        return Claim.model_validate(finding._asdict() | {"mark": mark, "true_score": true_score})
 
     async def submit(self, agent: int, step: int) -> Submission:
         if isinstance(edit := self._patched.get(place := Place(agent, "submit", step)), Submit):
