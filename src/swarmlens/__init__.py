@@ -7,6 +7,7 @@ from swarmlens.catalog import list_studies, study_text
 from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError, Unconfirmed
 
 if TYPE_CHECKING:
+    from swarmlens.api.exchange import check, export, import_archive
     from swarmlens.api.reading import Results, compare, compare_text, load, replay, show, write_prompts, write_report
     from swarmlens.api.running import Estimate, estimate, run, run_async
 
@@ -18,9 +19,12 @@ __all__ = [
     "Stopped",
     "SwarmLensError",
     "Unconfirmed",
+    "check",
     "compare",
     "compare_text",
     "estimate",
+    "export",
+    "import_archive",
     "list_studies",
     "load",
     "replay",

@@ -1,1 +1,49 @@
 """The commands that export, import and check an archive."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import swarmlens
+from swarmlens.cli.options import Folder, Moved, app
+from swarmlens.errors import CheckFailed
+from swarmlens.text import dollars, printable
+
+Archive = Annotated[Path, Argument(metavar="FILE.zip", help="From `swarmlens export`.")]
+
+
+@app.command()
+def export(folder: Folder, out: Annotated[Path, Option(metavar="FILE.zip")]) -> None:
+    """Write a study as one zip file, to share or publish."""
+    typer.echo(swarmlens.export(folder, out))
+
+
+@app.command("import")
+def import_archive(
+    archive: Archive,
+    into: Annotated[Path, Option(metavar="DIR", help="A study folder, which may be new.")],
+    moved: Moved = False,
+) -> None:
+    """Merge an exported study into a folder."""
+    gained = swarmlens.import_archive(archive, into, moved=moved)
+    typer.echo(f"Added {gained.trials:,} trials, {gained.calls:,} calls and {gained.labels:,} labels to {into}.")
+    if gained.dollars:
+        typer.echo(f"They cost {dollars(gained.dollars)}, which counts towards --max-cost in this folder.")
+    if gained.owed:
+        typer.echo(
+            f"WARNING: the sender's batches still owed {gained.owed:,} replies. A run here would pay for them again; "
+            "ask for a new export once they are collected.",
+            err=True,
+        )
+
+
+@app.command()
+def check(archive: Archive) -> None:
+    """Recompute an archive's numbers. Exits with 1 on any mismatch."""
+    try:
+        typer.echo(swarmlens.check(archive))
+    except CheckFailed as failure:
+        typer.echo(printable(str(failure)))
+        raise CheckFailed("the archive does not pass the check") from None

@@ -1,0 +1,102 @@
+"""Exporting a study, importing one, and checking an archive. Nothing here makes a call or runs an archive's code."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.resources import files
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from swarmlens.api.names import PathArg, game_named, stored_at
+from swarmlens.api.reading import replay
+from swarmlens.catalog import GAMES
+from swarmlens.errors import CheckFailed, InputError
+from swarmlens.exchange.archive import Archive, pack, unpacking
+from swarmlens.exchange.contents import members
+from swarmlens.exchange.merging import Imported as Imported
+from swarmlens.exchange.merging import merge
+from swarmlens.exchange.published import DATA, departures, tables_of
+from swarmlens.exchange.vetting import vetted
+from swarmlens.store.database import FILE_NAME, reading, writing
+from swarmlens.text import path_of, pick, quote
+
+_MOST_MISMATCHES = 1_000
+
+
+def export(folder: PathArg, out: PathArg) -> Path:
+    """Write a study folder, even a running one, as one zip file. Only a whole archive replaces a file at `out`."""
+    source, path = stored_at(folder).folder, path_of(out)
+    if path.suffix.lower() != ".zip" or path.is_dir():
+        raise InputError(f"the archive must be a file whose name ends in .zip, not {quote(path)}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".swarmlens-", dir=path.parent) as scratch:
+        copy = Path(scratch)
+        with reading(source) as database:
+            database.sql.rollback()
+            # One moment's view, without the deleted rows that a plain copy would carry.
+            database.sql.execute("VACUUM INTO ?", (str(copy.absolute() / FILE_NAME),))
+        with writing(copy):  # This brings an older store up to the current format.
+            pass
+        study = stored_at(copy)
+        with reading(copy) as database:
+            pack(copy / "zip", study.game.name, chain(members(study, database), _checker_files(study.game.name)))
+        (copy / "zip").replace(path)
+    return path
+
+
+def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False) -> Imported:
+    """Merge an archive into a study folder, which may be new, and return what the folder gained.
+
+    An unsafe or altered archive, or one that conflicts with the folder, raises `InputError` and changes nothing.
+    `moved` confirms that a model which the two have called at different endpoints is one model.
+    """
+    with unpacking(path_of(archive)) as opened, TemporaryDirectory() as scratch:
+        for fault in opened.altered():
+            raise InputError(fault)
+        study = vetted(opened, Path(scratch), game_named)
+        # A checker reads data.json, so the journal must not bring in other results than those that were checked.
+        for fault in departures(opened.json(DATA), {"trials": list(study.trial_rows())}):
+            raise InputError(fault)
+        return merge(study.folder, path_of(into), moved)
+
+
+def check(archive: PathArg) -> str:
+    """Check an archive, and return a sentence that says what was checked.
+
+    A game's independent checker is the installed copy. For a game with none, the journal is replayed and the tables
+    are computed again. Raises `CheckFailed` with one line for each mismatch, and `InputError` for an unreadable file.
+    """
+    with unpacking(path := path_of(archive)) as opened:
+        if package := _checker_package(game := opened.manifest.game):
+            checker = import_module(f"{package}.checker")
+            try:
+                mismatches = checker.check(str(path))
+            except checker.Unreadable as error:
+                raise InputError(str(error)) from None
+            done = "The independent checker finds that every number follows from the transcripts, which keep the rules."
+        else:
+            mismatches = list(islice(chain(opened.altered(), _recompute(opened)), _MOST_MISMATCHES))
+            done = f"The journal replays, and gives every number of {DATA}. The game {game} has no independent checker."
+    if mismatches:
+        raise CheckFailed("\n".join(mismatches))
+    return done
+
+
+def _recompute(archive: Archive) -> Iterator[str]:
+    with TemporaryDirectory() as scratch:
+        try:
+            yield from departures(archive.json(DATA), tables_of(vetted(archive, Path(scratch), game_named)))
+            replay(scratch)
+        except (CheckFailed, InputError) as error:
+            yield str(error)
+
+
+def _checker_package(game: str) -> str | None:
+    package = GAMES[pick("game", game, GAMES)].removesuffix(".game")
+    return package if (files(package) / "definitions.md").is_file() else None
+
+
+def _checker_files(game: str) -> Iterator[tuple[str, list[bytes]]]:
+    if package := _checker_package(game):
+        for name in ("definitions.md", "checker.py"):
+            yield name, [(files(package) / name).read_text(encoding="utf-8").encode()]

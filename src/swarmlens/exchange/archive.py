@@ -1,0 +1,142 @@
+"""The zip file: its manifest, and the limits on one that comes from someone else."""
+
+import hashlib
+import json
+import re
+import stat
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+from pydantic import BaseModel, ValidationError
+
+from swarmlens.errors import InputError
+from swarmlens.text import quote
+
+MANIFEST = "manifest.json"
+MAX_MEMBERS = 1_000_000
+MAX_JSON_BYTES = 1_000_000_000
+MAX_BYTES = 50_000_000_000
+_FREE_BYTES, _MAX_RATIO = 100_000_000, 250
+_CHUNK = 1 << 20
+# Nothing is ever unpacked by its name, but whoever receives the archive next may do so.
+_UNSAFE_NAME = re.compile(r"^/|^[A-Za-z]:|\\|(^|/)\.\.(/|$)|[\x00-\x1f]")
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    game: str
+    files: dict[str, str]
+    """The SHA-256 of every other member."""
+
+
+def chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(partial(file.read, _CHUNK), b"")
+
+
+def pack(path: Path, game: str, members: Iterable[tuple[str, Iterable[bytes]]]) -> None:
+    """Write members, each a name and its contents in pieces. Nothing is written that `unpacking` would refuse."""
+    manifest = Manifest(game=game, files={})
+    with ZipFile(path, "w") as archive:
+        for name, pieces in members:
+            found = hashlib.sha256()
+            with archive.open(_entry(name), "w", force_zip64=True) as member:
+                for piece in pieces:
+                    found.update(piece)
+                    member.write(piece)
+            manifest.files[name] = found.hexdigest()
+        archive.writestr(_entry(MANIFEST), manifest.model_dump_json(indent=1))
+    if fault := _fault(archive.infolist(), path.stat().st_size):
+        raise InputError(f"the study cannot be exported, since its archive would have {fault}; copy the folder instead")
+
+
+def _entry(name: str) -> ZipInfo:
+    """It has no date, so that one study always gives one archive."""
+    entry = ZipInfo(name)
+    entry.compress_type, entry.external_attr = ZIP_DEFLATED, (stat.S_IFREG | 0o644) << 16
+    return entry
+
+
+class Archive:
+    def __init__(self, zipped: ZipFile) -> None:
+        self._zipped = zipped
+        self.members = [entry.filename for entry in zipped.infolist() if not entry.is_dir()]
+        if MANIFEST not in self.members:
+            raise InputError(f"it has no {MANIFEST} at its top level; if it was zipped again, use the original")
+        try:
+            self.manifest = Manifest.model_validate_json(self._read(MANIFEST))
+        except ValidationError:
+            raise InputError(f"its {MANIFEST} is damaged, or is from a newer SwarmLens") from None
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        if name not in self._zipped.NameToInfo:
+            raise InputError(f"it has no {name}")
+        try:
+            with self._zipped.open(name) as member:
+                yield from iter(partial(member.read, _CHUNK), b"")
+        except (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError):
+            raise InputError(f"its member {quote(name)} is damaged") from None
+
+    def _read(self, name: str) -> bytes:
+        return b"".join(self.chunks(name))
+
+    def json(self, name: str) -> Any:
+        try:
+            return json.loads(self._read(name))
+        except (ValueError, RecursionError):
+            raise InputError(f"its {name} is not JSON") from None
+
+    def altered(self) -> Iterator[str]:
+        """How the members differ from the manifest."""
+        listed = dict(self.manifest.files)
+        for name in (name for name in self.members if name != MANIFEST):
+            found = hashlib.sha256()
+            for piece in self.chunks(name):
+                found.update(piece)
+            if (expected := listed.pop(name, None)) != found.hexdigest():
+                yield f"{quote(name)} {'is not in' if expected is None else 'does not have its hash in'} the manifest"
+        yield from (f"{quote(name)} is in the manifest and not in the archive" for name in listed)
+
+
+@contextmanager
+def unpacking(path: Path) -> Iterator[Archive]:
+    """Open an archive. Its limits are judged from the zip's directory, before anything is unpacked."""
+    try:
+        zipped = ZipFile(path)
+    except OSError as error:
+        raise InputError(f"cannot read {quote(path)}: {error.strerror}") from None
+    except (BadZipFile, NotImplementedError, ValueError):
+        raise InputError(f"{quote(path)} is not a whole zip file; `swarmlens export` writes one") from None
+    with zipped:
+        try:
+            if fault := _fault(zipped.infolist(), path.stat().st_size):
+                raise InputError(f"it has {fault}")
+            yield Archive(zipped)
+        except InputError as error:
+            raise InputError(f"cannot use {quote(path)}: {error}") from None
+
+
+def _fault(entries: list[ZipInfo], size: int) -> str | None:
+    if len(entries) > MAX_MEMBERS:
+        return f"more than {MAX_MEMBERS:,} members"
+    if sum(entry.file_size for entry in entries) > (limit := min(MAX_BYTES, _FREE_BYTES + _MAX_RATIO * size)):
+        return f"more than {limit:,} bytes when unpacked, the limit for a zip of its size"
+    seen = set()
+    for entry in entries:
+        name = entry.filename
+        if _UNSAFE_NAME.search(entry.orig_filename) or stat.S_ISLNK(entry.external_attr >> 16):
+            return f"a link or an unsafe path, {quote(name)}"
+        if name in seen:
+            return f"two members named {quote(name)}"
+        # Python unpacks other methods with no bound on memory.
+        if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED) or entry.flag_bits & 1:
+            return f"a member that is encrypted or packed by a method other than deflate, {quote(name)}"
+        if (name.endswith(".json") or name == "trials.csv") and entry.file_size > MAX_JSON_BYTES:
+            return f"more than {MAX_JSON_BYTES:,} bytes in {quote(name)}"
+        seen.add(name)
+    return None

@@ -1,0 +1,116 @@
+"""What goes into an archive."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.metadata import version
+from itertools import chain, islice
+from typing import Any
+
+from swarmlens.exchange.archive import chunks
+from swarmlens.exchange.published import DATA, tables_of
+from swarmlens.report.formats import inert
+from swarmlens.store.database import FILE_NAME, Database
+from swarmlens.store.journal import Address, Journal
+from swarmlens.store.labels import Label, Labels
+from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
+from swarmlens.studies.condition import SIMULATED, Design
+from swarmlens.studies.playing import seat
+from swarmlens.studies.replay import Recorded
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.trials.game import Row
+from swarmlens.trials.trial import Place
+
+_MESSAGE = ("trial", "condition", "seed", "simulated", "number", *Place._fields, "text", "model", "attempts", "ending")
+_ROWS_AT_ONCE = 5_000
+
+
+def members(study: StoredStudy, database: Database) -> Iterator[tuple[str, Iterable[bytes]]]:
+    """Each member's name and contents. `study` must be a copy that nothing writes to."""
+    tables, ledger = tables_of(study), Ledger(database)
+    conditions = [{"id": design.id, "columns": design.columns, "team": design.team} for design in study.designs]
+    about = study.heading._asdict() | {"swarmlens": version("swarmlens"), "notes": study.notes()}
+    yield "study.json", _json(about | {"spending": study.spending, "conditions": conditions}, indent=1)
+    yield DATA, _json(tables)
+    yield "trials.csv", _table(tables["trials"], ("trial",))
+    yield (
+        "messages.csv",
+        _csv((*_MESSAGE, "reply"), chain.from_iterable(_messages(study, database, d) for d in study.designs)),
+    )
+    labels = ((f"{d.id}-{label.seed}", d.id, *label) for d in study.designs for label in Labels(database).of(d.id))
+    yield "labels.csv", _csv(("trial", "condition", *Label._fields), labels)
+    yield "patches.csv", _table(list(_patches(database)), ("trial", "seed", "status", "simulated", "purpose", "patch"))
+    for design in study.designs:
+        for name, blob in design.stored["files"]["prompts"].items():
+            yield f"prompts/{design.id}/{name}", [database.get(blob)]
+        for trial in _complete(study, design):
+            transcript = {"trial": trial.id, "condition": design.id, "seed": trial.seed}
+            transcript |= {"simulated": design.columns["simulated"], "record": json.loads(ledger.record(trial.number))}
+            yield f"transcripts/{trial.id}.json", _json(transcript | {"calls": list(_calls(database, trial))})
+    yield FILE_NAME, chunks(study.folder / FILE_NAME)
+
+
+def _complete(study: StoredStudy, design: Design) -> list[StoredTrial]:
+    return [trial for trial in study.trials[design.id] if trial.status == COMPLETE]
+
+
+def _calls(database: Database, trial: StoredTrial) -> Iterator[Row]:
+    query = f"SELECT {', '.join(Address._fields)}, time FROM uses JOIN calls ON call = number WHERE trial = ?"
+    times = {Address(*address): time for *address, time in database.sql.execute(query, (trial.number,))}
+    for call, reply in Journal(database).calls(trial.number):
+        place = {name: getattr(call.address, name) for name in (*Place._fields, "attempt")}
+        sent = {"parameters": call.parameters, "system": call.system, "user": call.user, "images": list(call.pictures)}
+        yield place | {
+            "time": times[call.address],
+            "model": call.model,
+            **sent,
+            "reply": reply.text,
+            "ending": reply.ending,
+        }
+
+
+def _messages(study: StoredStudy, database: Database, design: Design) -> Iterator[tuple[object, ...]]:
+    """Each entry of each transcript, as `swarmlens show` numbers them, with the last reply behind it."""
+    condition, journal, trials = design.restore(database), Journal(database), _complete(study, design)
+    for trial, (_, record) in zip(trials, study.records(trials), strict=True):
+        last = {
+            Place(call.address.agent, call.address.kind, call.address.step): (
+                *(call.model, call.address.attempt + 1, reply.ending, reply.text),
+            )
+            for call, reply in journal.calls(trial.number)
+        }
+        seated, _ = seat(condition, trial.seed, trial.number, Recorded(journal), may_compile=True)
+        lead = trial.id, design.id, trial.seed, design.columns["simulated"]
+        for line in study.game.transcript(condition.settings, seated, record):
+            if line.place:
+                yield *lead, line.number, *line.place, line.text, *last.get(line.place, (None, 0, None, None))
+
+
+def _patches(database: Database) -> Iterator[Row]:
+    """The replays that were set aside from the study, with their unpatched controls."""
+    ledger = Ledger(database)
+    for condition, design in chain.from_iterable(ledger.designs(purpose).items() for purpose in ("patch", "attribute")):
+        models = dict.fromkeys(model["name"] for model in design["team"].values())
+        team = {"model": " + ".join(models), "simulated": any(name.startswith(SIMULATED) for name in models)}
+        for trial in ledger.trials(condition):
+            state = {"trial": trial.id, "seed": trial.seed, "status": trial.status}
+            yield design["aside"] | design["settings"] | team | trial.measures | state
+
+
+def _json(value: Mapping[str, Any], indent: int | None = None) -> list[bytes]:
+    return [json.dumps(value, indent=indent).encode(), b"\n"]
+
+
+def _table(rows: Sequence[Row], first: Sequence[str]) -> Iterator[bytes]:
+    header = list(dict.fromkeys(chain(first, *rows)))
+    return _csv(header, (map(row.get, header) for row in rows))
+
+
+def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[bytes]:
+    """With the byte-order mark by which spreadsheets know UTF-8, and with no text that they would run."""
+    yield "\N{BYTE ORDER MARK}".encode()
+    lines = chain([header], rows)
+    while some := list(islice(lines, _ROWS_AT_ONCE)):
+        csv.writer(text := io.StringIO()).writerows(map(inert, line) for line in some)
+        yield text.getvalue().encode(errors="backslashreplace")

@@ -1,0 +1,44 @@
+"""The published tables, which an archive holds as data.json."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.text import quote
+from swarmlens.trials.game import Row
+
+DATA = "data.json"
+_TOLERANCE = 1e-6
+
+
+def tables_of(study: StoredStudy) -> dict[str, list[Row]]:
+    """A game's own tables can be long, so their rows repeat only the settings that tell conditions apart."""
+    samples = study.samples()
+    tables = {"trials": list(study.trial_rows()), "summary": study.summary_rows}
+    for name, table in study.game.tables.items():
+        tables[name] = []
+        for sample in samples:
+            keys = ("condition", "model", "simulated", *sample.swept, "trials")
+            condition = {key: sample.summary[key] for key in keys if key in sample.summary}
+            tables[name] += (condition | row for row in table(sample))
+    return tables | {name: list(view.rows(samples)) if samples else [] for name, view in study.game.overviews.items()}
+
+
+def departures(published: Any, tables: Mapping[str, list[Row]]) -> Iterator[str]:
+    """Where a data.json differs from the tables that its journal gives. Columns newer than the archive are let be."""
+    for name, rows in tables.items():
+        found = published.get(name) if isinstance(published, dict) else None
+        if not isinstance(found, list) or len(found) != len(rows) or not all(isinstance(row, dict) for row in found):
+            yield f"{DATA}: {name} does not have the {len(rows):,} rows that the journal gives"
+            continue
+        for number, (stated, row) in enumerate(zip(found, rows, strict=True), start=1):
+            for key in (key for key in stated if not _same(stated[key], row.get(key))):
+                values = f"{quote(key)} is {quote(stated[key])} and the journal gives {quote(row.get(key))}"
+                yield f"{DATA}: {name}, row {row.get('trial', number)}: {values}"
+
+
+def _same(stated: object, value: object) -> bool:
+    if isinstance(stated, float) and isinstance(value, float):
+        return abs(stated - value) <= _TOLERANCE or stated == value or (math.isnan(stated) and math.isnan(value))
+    return stated == value

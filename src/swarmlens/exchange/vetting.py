@@ -1,0 +1,121 @@
+"""Vetting a journal that someone else wrote, before anything is read from it or copied."""
+
+import io
+import json
+import re
+import zlib
+from collections.abc import Callable
+from hashlib import blake2b
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from swarmlens.errors import InputError
+from swarmlens.exchange.archive import MAX_JSON_BYTES, Archive
+from swarmlens.models.model import Model
+from swarmlens.models.request import Picture
+from swarmlens.store.database import FILE_NAME, Database, previewing, reading
+from swarmlens.store.ledger import COMPLETE
+from swarmlens.studies.condition import AnyGame
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.text import brief, quote
+
+# A worst case's tokens are a guess, and need not be whole.
+_TYPES = {"TEXT": "'text'", "BLOB": "'blob'", "INTEGER": "'integer', 'real'", "REAL": "'real'"}
+_AMOUNTS = "guess, input, cache_read, cache_write, output, ifnull(dollars, 0), ifnull(charged, 0)"
+# Each query finds what a journal cannot have.
+_FAULTS = {
+    # It would let a later run spend past its cap.
+    "a bill that is negative or endless": f"bills WHERE min({_AMOUNTS}) < 0 OR max({_AMOUNTS}) > 1e12",
+    "a trial of no condition": "trials WHERE condition NOT IN (SELECT id FROM conditions)",
+    "a seed that is not a whole number from 0": "trials WHERE seed < 0 OR typeof(seed) != 'integer'",
+    "a trial that lacks its record or measures": f"""trials WHERE (counted OR status = '{COMPLETE}') AND NOT (
+        status = '{COMPLETE}' AND measures IS NOT NULL AND number IN (SELECT trial FROM records))""",
+    "a call that lacks its bill, prompt or reply": """calls WHERE bill NOT IN (SELECT number FROM bills)
+        OR system NOT IN (SELECT hash FROM blobs) OR schema NOT IN (SELECT hash FROM blobs)
+        OR ending NOT IN ('finished', 'cut_off', 'refused') OR NOT time BETWEEN 0 AND 1e11
+        OR (ending IS NOT NULL AND (response IS NULL OR json_type(text) IS NOT 'text'))""",
+    "two calls with one bill": "calls GROUP BY bill HAVING count(*) > 1",
+    "a use of a call that has no reply": """uses WHERE trial NOT IN (SELECT number FROM trials)
+        OR call NOT IN (SELECT number FROM calls WHERE ending IS NOT NULL)""",
+}
+
+
+def vetted(archive: Archive, folder: Path, game_named: Callable[[str], AnyGame]) -> StoredStudy:
+    """Unpack an archive's journal into an empty folder, and return its study if every part of it can be read."""
+    with previewing(folder) as model, (folder / FILE_NAME).open("wb") as file:
+        layout = _layout(model)
+        file.writelines(archive.chunks(FILE_NAME))
+    try:
+        with reading(folder) as database:
+            database.sql.execute("PRAGMA trusted_schema = OFF")
+            _vet_tables(database, layout)
+            _vet_contents(database)
+        study = StoredStudy(folder, game_named)
+        study.samples()
+        with reading(folder) as database:
+            for design in study.designs:
+                design.restore(database)
+                for _ in study.records([trial for trial in study.trials[design.id] if trial.status == COMPLETE]):
+                    pass
+    except Exception as error:  # Stored JSON of the wrong shape can fail in any way.
+        said = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(
+            f"its journal is not sound ({brief(said.replace(str(folder / FILE_NAME), FILE_NAME))})"
+        ) from None
+    return study
+
+
+def _layout(database: Database) -> dict[str, list[tuple[str, str, int, int, int]]]:
+    """Each table's columns. A view or a trigger, which would be the sender's code, shows as a table with none."""
+    columns = 'SELECT name, type, "notnull", pk, hidden FROM pragma_table_xinfo(?)'
+    entries = database.sql.execute("SELECT name, rootpage > 0 FROM sqlite_master WHERE type != 'index'").fetchall()
+    return {name: database.sql.execute(columns, (name,)).fetchall() if stored else [] for name, stored in entries}
+
+
+def _vet_tables(database: Database, layout: dict[str, list[tuple[str, str, int, int, int]]]) -> None:
+    sql = database.sql
+    if _layout(database) != layout:
+        raise InputError("its tables are not those of a SwarmLens store")
+    sql.execute("PRAGMA ignore_check_constraints = ON")
+    if sql.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+        raise InputError("the file is damaged")
+    for table, columns in layout.items():
+        wrong = (f"typeof({name}) NOT IN ('null', {_TYPES[kind]})" for name, kind, *_ in columns)
+        if sql.execute(f"SELECT 1 FROM {table} WHERE {' OR '.join(wrong)}").fetchone():
+            raise InputError(f"a value of the wrong type in {table}")
+    for fault, query in _FAULTS.items():
+        if sql.execute(f"SELECT 1 FROM {query}").fetchone():
+            raise InputError(fault)
+
+
+def _vet_contents(database: Database) -> None:
+    sql, blobs = database.sql, set()
+    # A blob under a false name would take the place of the prompt or image that a later run stores.
+    for name, data in sql.execute("SELECT * FROM blobs"):
+        if name != blake2b(data, digest_size=16).hexdigest() and name != _picture(data).hash:
+            raise InputError(f"the file {quote(name)} does not have that hash")
+        blobs.add(name)
+    for (pictures,) in sql.execute("SELECT DISTINCT pictures FROM calls"):
+        if not blobs.issuperset(pictures.split()):
+            raise InputError("a call that lacks its image")
+    for (data,) in sql.execute("SELECT data FROM records"):
+        (inflater := zlib.decompressobj()).decompress(data, MAX_JSON_BYTES)
+        if not inflater.eof:
+            raise InputError(f"a record that is cut short, or larger than {MAX_JSON_BYTES:,} bytes")
+    for condition, stored in sql.execute("SELECT * FROM conditions"):
+        design = json.loads(stored)
+        # Ids and the names of templates become the names of files.
+        if not re.fullmatch(r"[a-z2-7]{10}", condition) or not all(
+            re.fullmatch(r"[\w-]+\.txt", name) for name in design["files"]["prompts"]
+        ):
+            raise InputError(f"an unsafe name in condition {quote(condition)}")
+        # A stored model says how it is sampled, and never where a key is read or sent.
+        for model in (model for model in design["team"].values() if "route" in model):
+            for option in sorted(model.keys() - Model(**model).identity.keys()):
+                raise InputError(f"a model that states {option}")
+
+
+def _picture(png: bytes) -> Picture:
+    return Picture(np.asarray(Image.open(io.BytesIO(png), formats=["PNG"])))
