@@ -1,0 +1,266 @@
+"""The theory's compiled loops. They stay in one file because Numba's cache notices edits only to a function's own."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.native import compiled
+
+Floats = NDArray[np.float64]
+Counts = NDArray[np.int64]
+Pair = tuple[float, float]
+NEGLIGIBLE = 1e-15
+"""Terms this far below the largest of their distribution are left out."""
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_LANES, _AHEAD = 64, 256
+_HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)
+
+
+@compiled(inline="always")
+def _mix(x: Any) -> Any:
+    """SplitMix64, which unlike NumPy's generators gives the same numbers in every release."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+@compiled(inline="always")
+def _start(seed: int, run: int) -> Any:
+    return _mix(_mix(np.uint64(seed) + _STRIDE) + np.uint64(run))
+
+
+@compiled(inline="always")
+def _uniform(state: Any) -> tuple[Any, float]:
+    state += _STRIDE
+    return state, np.int64(_mix(state) >> np.uint64(11)) * 2.0**-53
+
+
+@compiled(inline="always")
+def _pair(state: Any, first: int, second: int) -> tuple[Any, Any, Any]:
+    """Two whole numbers, below `first` and below `second`."""
+    state += _STRIDE
+    bits = _mix(state)
+    return state, ((bits >> _HALF) * np.uint64(first)) >> _HALF, ((bits & _LOW) * np.uint64(second)) >> _HALF
+
+
+@compiled(inline="always")
+def _along(bits: Any, length: int) -> float:
+    """A point strictly between 0 and `length`, from the low 32 bits."""
+    return float(np.int32(bits)) * (length / 2**32) + length * (0.5 + 2**-33)
+
+
+@compiled(inline="always", error_model="numpy")
+def _ratio(n: int, size: int, odds: float, truth: int, rival: int) -> float:
+    """p(n + 1) / p(n) in the stationary law, or with no zealots in a binomial."""
+    if truth == 0:
+        return odds * (size - n) / (n + 1)
+    return odds * ((size - n) * (truth + n)) / ((n + 1) * (rival + size - n - 1))
+
+
+@compiled(error_model="numpy")
+def _hump(size: int, odds: float, truth: int, rival: int, law: Floats) -> tuple[int, int]:
+    """Write the law with these ratios into a span of `law`, and return the span.
+
+    The ratios only fall, so there is one mode. Walking outwards from it cannot overflow.
+    """
+    low, high = 0, size
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if _ratio(middle, size, odds, truth, rival) > 1 else (low, middle)
+    law[low] = total = term = 1.0
+    while high < size and (term := term * _ratio(high, size, odds, truth, rival)) > NEGLIGIBLE:
+        high += 1
+        law[high] = term
+        total += term
+    term = 1.0
+    while low > 0 and (term := term * (1 / _ratio(low - 1, size, odds, truth, rival))) > NEGLIGIBLE:
+        low -= 1
+        law[low] = term
+        total += term
+    scale = 1 / total
+    for n in range(low, high + 1):
+        law[n] *= scale
+    return low, high + 1
+
+
+@compiled(error_model="numpy")
+def _evolve(truth: int, rival: int, size: int, odds: float, steps: int, law: Floats) -> None:
+    n = np.arange(size + 1)
+    pairs = float(truth + rival + size) ** 2
+    up = odds / (1 + odds) * (size - n) * (truth + n) / pairs
+    down = 1 / (1 + odds) * n * (rival + size - n) / pairs
+    now, flow = np.zeros(size + 1), np.zeros(size + 2)
+    _hump(size, 1.0, 0, 0, now)
+    for _ in range(steps):
+        for k in range(size):
+            flow[k + 1] = now[k] * up[k] - now[k + 1] * down[k + 1]
+        for k in range(size + 1):
+            chance = now[k] + flow[k] - flow[k + 1]
+            now[k] = chance if chance > 1e-100 else 0.0  # Subnormal numbers are a hundred times slower.
+    law[: size + 1] = now
+
+
+@compiled(error_model="numpy")
+def zealot_law(truth: int, rival: int, size: int, bias: float, steps: int, law: Floats) -> tuple[int, int]:
+    """The law of how many of `size` ambiguous agents hold the truth, as a span of `law`. Negative steps never end."""
+    odds = math.exp(min(max(bias, -500.0), 500.0))
+    if steps >= 0:
+        _evolve(truth, rival, size, odds, steps, law)
+        return 0, size + 1
+    if truth and rival:
+        return _hump(size, odds, truth, rival, law)
+    wins = 1.0 if truth else 0.0
+    if truth == rival:
+        # The law of fixation, averaged over the fair coins, for the favoured belief.
+        h = abs(bias)
+        wins = math.expm1(size * math.log1p(math.expm1(-h) / 2)) / math.expm1(-h * size) if h > 1e-100 else 0.5
+        wins = wins if bias > 0 else 1 - wins
+    law[: size + 1] = 0
+    law[0] += 1 - wins
+    law[size] += wins
+    return 0, size + 1
+
+
+@compiled(error_model="numpy", fastmath={"reassoc", "contract"})
+def outcomes_by_zealots(zealots: Counts, odds: Floats, bias: float, steps: int, classes: Counts) -> Floats:
+    """The four outcomes and the accuracy, for each number of zealots and each odds that a zealot is a rival's.
+
+    `classes` gives the outcome at each number of agents on the truth.
+    """
+    agents = len(classes) - 1
+    result = np.zeros((len(zealots), len(odds), 5))
+    law, split, given = np.empty(agents + 1), np.empty(agents + 1), np.empty((5, agents + 1))
+    edges = np.append(np.flatnonzero(classes[1:] != classes[:-1]) + 1, agents + 1)
+    for row, count in enumerate(zealots):
+        known = np.zeros(count + 1, np.bool_)
+        for column in range(len(odds)):
+            first, last = _hump(count, odds[column], 0, 0, split)
+            for rival in range(first, last):
+                # What happens given the counts does not depend on the share, so every share reuses it.
+                if not known[rival]:
+                    known[rival], given[:, rival], truth = True, 0, count - rival
+                    low, high = zealot_law(truth, rival, agents - count, bias, steps, law)
+                    for edge in edges:
+                        span, mass, moment = law[low : max(low, min(high, edge - truth))], 0.0, 0.0
+                        for n in range(len(span)):
+                            mass += span[n]
+                            moment += span[n] * (truth + low + n)
+                        given[classes[edge - 1], rival] += mass
+                        given[4, rival] += moment / agents
+                        low += len(span)
+            for measure in range(5):
+                weights, values, total = split[first:last], given[measure, first:last], 0.0
+                for n in range(len(weights)):
+                    total += weights[n] * values[n]
+                result[row, column, measure] = total
+    return result
+
+
+@compiled(inline="always")
+def _meet(bits: Any, agents: int, doubts: Pair, first: float, last: float) -> tuple[float, float, float]:
+    """Draw a pair. The truth gains an agent if low < `held` <= middle, and loses one if middle < `held` <= high.
+
+    Agents of one kind and belief are interchangeable, so they stand in a row: truth zealots up to `first`, copiers of
+    the truth up to `held`, copiers of the rival up to `last`, and then rival zealots. Where the speaker stands among
+    those of its belief is a fair draw, which also decides whether it is believed.
+    """
+    listener, speaker = _along(bits >> _HALF, agents), _along(bits, agents)
+    listener_copies = (first <= listener) & (listener < last)
+    gain_low, loss_high = speaker * doubts[1], agents - (agents - speaker) * doubts[0]
+    # A zealot who listens leaves both spans empty.
+    low, high = (min(gain_low, listener), max(loss_high, listener)) if listener_copies else (listener, listener)
+    return low, listener, high
+
+
+@compiled()
+def _alone(state: Any, agents: int, doubts: Pair, first: float, held: int, last: float, steps: int) -> int:
+    """One run. Pairs are drawn ahead, several to an instruction, so that each step waits only on its comparisons."""
+    lows, middles, highs = np.empty(_AHEAD, np.uint32), np.empty(_AHEAD, np.uint32), np.empty(_AHEAD, np.uint32)
+    for done in range(0, steps, _AHEAD):
+        for step in range(_AHEAD):
+            low, middle, high = _meet(_mix(state + np.uint64(done + step + 1) * _STRIDE), agents, doubts, first, last)
+            lows[step], middles[step], highs[step] = np.int32(low), np.int32(middle), np.int32(high)
+        for step in range(min(_AHEAD, steps - done)):
+            held += (held > lows[step]) - 2 * (held > middles[step]) + (held > highs[step])
+    return held
+
+
+@compiled()
+def run_zealots(agents: int, kinds: Pair, doubts: Pair, steps: int, runs: int, seed: int) -> Counts:
+    """How many agents end on the truth in each run.
+
+    `kinds` holds the chances of a truth zealot and of any zealot. `doubts` holds one over the chance of adopting the
+    rival, and the truth.
+    """
+    result, states = np.empty(runs, np.int64), np.empty(_LANES, np.uint64)
+    first, held, last = np.empty(_LANES), np.empty(_LANES), np.empty(_LANES)
+    for start in range(0, runs, _LANES):
+        lanes = min(_LANES, runs - start)
+        for lane in range(lanes):
+            state, truth, rival, copiers = _start(seed, start + lane), 0, 0, 0
+            for _ in range(agents):
+                state, luck = _uniform(state)
+                truth += luck < kinds[0]
+                rival += (kinds[0] <= luck) & (luck < kinds[1])
+                copiers += (kinds[1] <= luck) & (luck < (1 + kinds[1]) / 2)
+            states[lane], first[lane], held[lane], last[lane] = state, truth, truth + copiers, agents - rival
+        if lanes < _LANES:
+            for lane in range(lanes):
+                held[lane] = _alone(states[lane], agents, doubts, first[lane], int(held[lane]), last[lane], steps)
+        else:
+            # Runs advance side by side, so that one instruction serves several. The results are those of `_alone`.
+            for _ in range(steps):
+                for lane in range(lanes):
+                    states[lane] += _STRIDE
+                    low, middle, high = _meet(_mix(states[lane]), agents, doubts, first[lane], last[lane])
+                    now = held[lane]
+                    held[lane] = now + (0.0 if (now <= low) | (now > high) else 1.0 if now <= middle else -1.0)
+        for lane in range(lanes):
+            result[start + lane] = held[lane]
+    return result
+
+
+@compiled(error_model="numpy")
+def run_gossip(
+    start: Floats, rule: tuple[float, int, float, float], stops: Counts, until: float, runs: int, seed: int
+) -> tuple[Floats, Floats, Floats, Counts]:
+    """U and V at each of the `stops`, the last mean belief, and the steps taken. A run ends once U reaches `until`."""
+    alpha, draws, bias, power = rule
+    agents, labels = start.shape
+    order, spread = np.empty((runs, len(stops))), np.empty((runs, len(stops)))
+    means, taken, weights = np.empty((runs, labels)), np.empty(runs, np.int64), np.empty(labels)
+    message, tilt = np.empty(labels), np.full(labels, math.exp(-min(max(bias, 0.0), 500.0)))
+    tilt[0] = math.exp(max(min(bias, 0.0), -500.0))
+    for run in range(runs):
+        state, beliefs, mean, step = _start(seed, run), start.copy(), start.sum(axis=0) / agents, 0
+        agreement = (mean**2).sum()
+        for column, stop in enumerate(stops):
+            while step < stop and agreement < until:
+                step += 1
+                state, speaker, other = _pair(state, agents, agents - 1)
+                listener = np.int64(other) + (other >= speaker)
+                # Powers are taken relative to the largest belief, or a low temperature would zero them all.
+                top, total = 1.0 if power == 1 else beliefs[speaker].max(), 0.0
+                for k in range(labels):
+                    weights[k] = tilt[k] * (beliefs[speaker, k] if power == 1 else (beliefs[speaker, k] / top) ** power)
+                    total += weights[k]
+                for k in range(labels):
+                    message[k] = 0.0 if draws else weights[k] / total
+                for _ in range(draws):
+                    state, luck = _uniform(state)
+                    label, reached = 0, 0.0
+                    for k in range(labels - 1):
+                        reached += weights[k]
+                        label += reached <= luck * total
+                    message[label] += 1 / draws
+                agreement = 0.0
+                for k in range(labels):
+                    change = alpha * (message[k] - beliefs[listener, k])
+                    beliefs[listener, k] += change
+                    mean[k] += change / agents
+                    agreement += mean[k] ** 2
+            order[run, column], spread[run, column] = agreement, ((beliefs - mean) ** 2).sum()
+        means[run], taken[run] = mean, step
+    return order, spread, means, taken

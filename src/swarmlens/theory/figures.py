@@ -1,0 +1,117 @@
+"""The theory's figures, as Matplotlib figures."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from scipy.ndimage import distance_transform_edt
+
+from swarmlens import plotting
+from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION
+from swarmlens.theory.gossip import Gossip
+from swarmlens.theory.swarm import Swarm
+from swarmlens.theory.zealots import MEASURES, PHASES, Floats, Zealots, phase_chances
+
+COLOURS = (BLUE, VERMILION, GREEN, GREY, ORANGE)
+"""For the four outcomes, of which the first three name the phases."""
+
+
+def sizes_axis(panel: Axes, agents: Sequence[int]) -> None:
+    ticks = sorted(set(agents)) if len(set(agents)) < 9 else 2 ** np.unique(np.floor(np.log2(agents))).astype(int)
+    panel.set(xscale="log", xlabel="agents")
+    panel.set_xticks([tick for tick in ticks if tick >= min(agents)], minor=False)
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.minorticks_off()
+
+
+def draw_phases(panel: Axes, agents: Sequence[int], rival_shares: Sequence[float], diagram: Floats) -> None:
+    """Colour each place of a `phase_diagram` by its likeliest outcome, more deeply where that is surer."""
+    chances = phase_chances(diagram).transpose(1, 0, 2)
+    phase, depth = chances.argmax(axis=2), 0.75 * chances.max(axis=2, keepdims=True) - 0.15
+    tint = 1 - depth * (1 - np.array([to_rgb(colour) for colour in COLOURS])[phase])
+    x, y = _edges(np.log(agents)), _edges(np.array(rival_shares))
+    panel.pcolormesh(np.exp(x), y, tint, rasterized=True)
+    # Each name goes where its phase is widest, as the eye sees it.
+    across, up = np.linspace(x[0], x[-1], 82)[1:-1], np.linspace(y[0], y[-1], 122)[1:-1]
+    seen = phase[np.ix_(np.searchsorted(y, up) - 1, np.searchsorted(x, across) - 1)]
+    for number in np.unique(seen):
+        room = distance_transform_edt(np.pad(seen == number, 1))[1:-1, 1:-1]
+        row, column = np.unravel_index(room.argmax(), room.shape)
+        name = PHASES[number].replace(" ", "\n", 1)
+        panel.text(np.exp(across[column]), up[row], name, ha="center", va="center", size=11, weight="bold", zorder=5)
+    sizes_axis(panel, agents)
+    panel.set(ylabel="rival share of the zealots", xlim=np.exp(x[[0, -1]]), ylim=(y[0], y[-1]))
+
+
+def _edges(centres: Floats) -> Floats:
+    if len(centres) == 1:
+        return np.asarray(centres + np.array([-0.5, 0.5]))
+    middles = (centres[1:] + centres[:-1]) / 2
+    return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
+
+
+def phases(agents: Sequence[int], rival_shares: Sequence[float], diagram: Floats, title: str = "") -> Figure:
+    figure, (panel,) = plotting.panels(1, height=4.2)
+    draw_phases(panel, agents, rival_shares, diagram)
+    panel.set_title(f"The likeliest outcome, darker where surer\n{title}".strip(), size=10)
+    return figure
+
+
+def outcomes(model: Zealots, rows: Sequence[Mapping[str, float]]) -> Figure:
+    """Outcomes and coverage against size. A row holds `agents`, `Zealots.outcomes` and `Zealots.coverage`."""
+    figure, axes = plotting.panels(2, height=3.2)
+    rows = sorted(rows, key=lambda row: row["agents"])
+    agents = [int(row["agents"]) for row in rows]
+    for panel, names in zip(axes, (MEASURES, model.coverage(1)), strict=True):
+        for name, colour in zip(names, COLOURS, strict=False):
+            panel.plot(agents, [row[name] for row in rows], "o-", ms=3, color=colour, label=name.replace("_", " "))
+        sizes_axis(panel, agents)
+        panel.legend(frameon=False, fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
+    axes[0].set(ylabel="chance", ylim=(-0.03, 1.03))
+    figure.suptitle(_settings(model), size=10)
+    return figure
+
+
+def drift(model: Zealots) -> Figure:
+    figure, (panel,) = plotting.panels(1, height=3.2)
+    x = np.linspace(0, 1, 201)
+    panel.axhline(0, color=GREY, linewidth=0.6)
+    panel.plot(x, model.drift(x), color=BLUE)
+    for point in model.fixed_points():
+        panel.plot(point.x, 0, "o", color="black", mfc="black" if point.stability == "stable" else "white")
+        panel.annotate(point.stability, (point.x, 0), (0, 8), textcoords="offset points", ha="center", size=9)
+    panel.set(xlabel="share of the ambiguous agents that hold the truth", ylabel="mean change a round")
+    panel.set_title(_settings(model), size=10)
+    return figure
+
+
+def law(swarm: Swarm, chances: Floats) -> Figure:
+    figure, (panel,) = plotting.panels(1, height=3.2)
+    panel.stairs(chances, swarm.truth + np.arange(len(chances) + 1) - 0.5, fill=True, color=BLUE)
+    panel.locator_params(axis="x", integer=True)
+    panel.set(xlabel="agents that hold the truth", ylabel="chance", xlim=(-0.5, swarm.agents + 0.5))
+    panel.set_title(_settings(swarm), size=10)
+    return figure
+
+
+def gossip(models: Sequence[Gossip], steps: Sequence[Floats], agreements: Sequence[Floats]) -> Figure:
+    """Each model's runs (runs by steps of U), beside the mean-field law where it applies."""
+    differing = [name for name in vars(models[0]) if len({getattr(model, name) for model in models}) > 1]
+    figure, axes = plotting.titled_panels([{name: getattr(m, name) for name in differing or vars(m)} for m in models])
+    for panel, model, at, runs in zip(axes, models, steps, agreements, strict=False):
+        rounds = at / model.agents
+        panel.plot(rounds, runs[:8].T, color=GREY, linewidth=0.5, alpha=0.6)
+        panel.plot([], [], color=GREY, linewidth=0.5, label="single runs")
+        panel.plot(rounds, runs.mean(axis=0), color=BLUE, label="mean of all runs")
+        if model.neutral:
+            panel.plot(rounds, model.agreement(at), "--", color=VERMILION, label="mean-field law")
+        panel.set(xlabel="round", ylim=(0, 1.03))
+    axes[0].set_ylabel("agreement U")
+    plotting.legend(figure, axes[0])
+    return figure
+
+
+def _settings(model: object) -> str:
+    return plotting.describe(vars(model)).replace("\n", ", ").replace("_", " ")

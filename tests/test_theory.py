@@ -1,0 +1,299 @@
+"""The zealot model and Quantized Simplex Gossip, against closed forms, brute force and each other."""
+
+import itertools
+import json
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from swarmlens import InputError
+from swarmlens.games.flag import measures as flag
+from swarmlens.theory import (
+    OUTCOMES,
+    PHASES,
+    Gossip,
+    Swarm,
+    Zealots,
+    figures,
+    fit_alpha,
+    fit_zealots,
+    order_parameters,
+    outcome_grid,
+    phase_diagram,
+)
+
+COLUMNS = (*OUTCOMES, "accuracy")
+# Pavlova and Tanaka's parameters. The first two columns agree with their reference values.
+TABLE = {
+    2: (0.569816, 0.338047, 0.092137, 0, 0.615884),
+    8: (0.429482, 0.083315, 0.487203, 0, 0.690296),
+    16: (0.280560, 0.010368, 0.572086, 0.136986, 0.710163),
+    128: (0.018030, 0.000000, 0.691869, 0.290101, 0.718247),
+}
+shares = st.floats(0, 1) | st.sampled_from([0, 1])
+
+
+def outcome(on_truth, agents):
+    ranked = sorted([on_truth, agents - on_truth], reverse=True)
+    return flag.outcome(ranked, on_truth, agents, flag.CONSENSUS_PERCENT, flag.CAMP_PERCENT)
+
+
+def brute_law(truth, rival, ambiguous, bias, steps):
+    """From the transition matrix over every assignment of beliefs, built pair by pair."""
+    agents = truth + rival + ambiguous
+    states = list(itertools.product((0, 1), repeat=ambiguous))
+    matrix = np.zeros((len(states), len(states)))
+    for row, state in enumerate(states):
+        for said, listener in itertools.product([*state, *[1] * truth, *[0] * rival], range(ambiguous)):
+            after = states.index((*state[:listener], said, *state[listener + 1 :]))
+            matrix[row, after] += 1 / (1 + math.exp(-bias if said else bias)) / agents**2
+        matrix[row, row] += 1 - matrix[row].sum()
+    law = np.linalg.matrix_power(matrix, 2**18 if steps is None else steps).mean(axis=0)
+    return np.bincount([sum(state) for state in states], law)
+
+
+def test_the_command_prints_the_published_table(cli):
+    options = ["--agents", "2,8,16,128", "--evidence", "0.45", "--rival-share", "0.35", "--bias", "0.3"]
+    rows = json.loads(cli("theory", "zealots", *options, "--format", "json").stdout)
+    assert {row["agents"]: tuple(round(row[name], 6) for name in COLUMNS) for row in rows} == TABLE
+
+
+@pytest.mark.parametrize("rounds", [None, 0, 1, 3])
+@pytest.mark.parametrize(("agents", "bias"), [(1, 0.3), (2, -0.7), (4, 0), (5, 1.1)])
+def test_outcomes_match_brute_force(agents, bias, rounds):
+    model, expected = Zealots(0.4, 0.3, bias), dict.fromkeys(COLUMNS, 0)
+    steps = rounds and rounds * agents
+    for counts in (c for c in itertools.product(range(agents + 1), repeat=3) if sum(c) == agents):
+        law = brute_law(*counts, bias, steps)
+        assert Swarm(*counts, bias).law(steps) == pytest.approx(law, abs=1e-10)
+        for held, chance in enumerate(law * stats.multinomial.pmf(counts, agents, [0.28, 0.12, 0.6]), counts[0]):
+            expected[outcome(held, agents)] += chance
+            expected["accuracy"] += chance * held / agents
+    assert model.outcomes(agents, rounds) == pytest.approx(expected, abs=1e-10)
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 3000))
+def test_with_no_bias_the_stationary_law_is_beta_binomial(truth, rival, ambiguous):
+    expected = stats.betabinom.pmf(range(ambiguous + 1), ambiguous, truth, rival)
+    assert np.allclose(Swarm(truth, rival, ambiguous).law(), expected, rtol=0, atol=1e-10)
+
+
+@given(st.integers(1, 200), shares, shares)
+def test_with_no_bias_accuracy_has_a_closed_form(agents, evidence, share):
+    model = Zealots(evidence, share, 0)
+    none = model.coverage(agents)["no_zealot"]
+    assert model.outcomes(agents)["accuracy"] == pytest.approx((1 - none) * (1 - share) + none / 2, abs=1e-11)
+
+
+@given(st.integers(1, 200), shares, st.integers(0, 16), st.floats(-1e6, 1e6) | st.floats(-3, 3))
+def test_swapping_the_beliefs_swaps_the_outcomes(agents, evidence, sixteenths, bias):
+    right, wrong, *split, accuracy = Zealots(evidence, sixteenths / 16, bias).outcomes(agents).values()
+    swapped = Zealots(evidence, 1 - sixteenths / 16, -bias).outcomes(agents)
+    assert list(swapped.values()) == pytest.approx([wrong, right, *split, 1 - accuracy], abs=1e-11)
+    assert right + wrong + sum(split) == pytest.approx(1, abs=1e-11)
+
+
+@pytest.mark.parametrize("agents", [1, 4, 7, 20, 40, 60, 100])
+def test_with_no_ambiguous_agents_the_counts_are_binomial_and_thresholds_are_inclusive(agents):
+    chances = stats.binom.pmf(range(agents + 1), agents, 0.8)
+    expected = {name: sum(p for k, p in enumerate(chances) if outcome(k, agents) == name) for name in OUTCOMES}
+    assert Zealots(1, 0.2, 5).outcomes(agents) == pytest.approx(expected | {"accuracy": 0.8}, abs=1e-12)
+    assert (outcome(17, 20), outcome(15, 20), outcome(16, 20)) == (OUTCOMES[0], OUTCOMES[2], OUTCOMES[3])
+
+
+def test_edge_cases():
+    assert Zealots(0.45, 0.35, 9).outcomes(1)["accuracy"] == pytest.approx(0.45 * 0.65 + 0.55 / 2)
+    assert Zealots(0.3, 0, 0).outcomes(5)["wrong_consensus"] == pytest.approx(0.7**5 / 2)
+    assert Zealots(0.3, 1, 0).outcomes(5)["correct_consensus"] == pytest.approx(0.7**5 / 2)
+    for bias in (40, 800, 1e6):
+        # With no zealots the favoured belief loses only if no coin gave it. With one kind, bias cannot matter.
+        assert Zealots(0, 0.5, bias).outcomes(6)["wrong_consensus"] == pytest.approx(2**-6)
+        assert Swarm(0, 1, 9, bias).law()[0] == Swarm(1, 3, 9, bias).law()[9] == Swarm(3, 1, 9, -bias).law()[0] == 1
+        assert Swarm(1, 1, 3, -bias).law(2000) == pytest.approx([1, 0, 0, 0])
+    assert Zealots(0.45, 0.35).coverage(3) == pytest.approx(
+        {"no_truth_zealot": 0.7075**3, "no_rival_zealot": 0.8425**3, "no_zealot": 0.55**3}
+    )
+
+
+@pytest.mark.parametrize("bias", [0, 1e-12, 0.4, -0.4, 900, -900])
+def test_fixation_is_unchanged_on_average_by_a_step(bias):
+    swarm = Swarm(0, 0, 7, bias)
+    chances, up = np.array([swarm.fixation(start) for start in range(8)]), (1 + math.tanh(bias / 2)) / 2
+    assert (chances[0], chances[7]) == (0, 1)
+    assert chances[1:-1] == pytest.approx(up * chances[2:] + (1 - up) * chances[:-2])
+    assert swarm.law()[7] == pytest.approx(stats.binom.pmf(range(8), 7, 0.5) @ chances)
+
+
+def test_a_swarm_of_4096_nears_the_mean_field():
+    for model in (Zealots(), Zealots(0.3, 0.8, -2)):
+        (point,) = model.fixed_points()
+        *chances, accuracy = model.outcomes(4096).values()
+        assert sum(chances) == pytest.approx(1, abs=1e-11)
+        assert accuracy == pytest.approx(point.accuracy, abs=1e-4)
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 20), st.integers(0, 10), st.integers(-30, 30))
+def test_fixed_points_are_all_the_zeros_and_have_the_right_stability(evidence, share, bias):
+    model = Zealots(evidence / 20, share / 10, bias / 10)
+    points = model.fixed_points()
+    if evidence == bias == 0:
+        assert [point.stability for point in points] == ["neutral"] * 2
+        return
+    for x, _, stability in points:
+        assert model.drift(x) == pytest.approx(0, abs=1e-13)
+        pulled = [np.sign(model.drift(y)) == np.sign(x - y) for y in (x - 1e-5, x + 1e-5) if 0 <= y <= 1]
+        assert set(pulled) == {stability == "stable"}
+    signs = np.sign(model.drift(np.linspace(1e-7, 1 - 1e-7, 1000)))
+    assert (np.diff(signs) != 0).sum() == sum(1e-7 < point.x < 1 - 1e-7 for point in points)
+
+
+@pytest.mark.parametrize(("agents", "rounds", "exact"), [(3, 1, 1), (12, 2, 2), (40, 3, 3), (6, 2000, None)])
+def test_simulation_agrees_with_the_exact_law(agents, rounds, exact):
+    model, runs = Zealots(0.3, 0.4, -0.6), 40_000
+    held, expected = model.simulate(agents, rounds, runs), model.outcomes(agents, exact)
+    assert abs(held.mean() / agents - expected["accuracy"]) < 4 * stats.sem(held / agents)
+    for name in OUTCOMES:
+        count = sum(n for k, n in enumerate(np.bincount(held)) if outcome(k, agents) == name)
+        assert stats.binomtest(int(count), runs, expected[name]).pvalue > 1e-4
+    assert (model.simulate(agents, rounds, 50) == held[:50]).all()
+    assert (model.simulate(agents, rounds, 50, seed=1) != held[:50]).any()
+
+
+@pytest.mark.parametrize(("evidence", "share", "bias"), [(0, 0.5, 0), (1, 0.3, 1), (0.4, 0, -900), (0.4, 1, 900)])
+@pytest.mark.parametrize("agents", [1, 5])
+def test_simulation_keeps_the_edge_cases(agents, evidence, share, bias):
+    model = Zealots(evidence, share, bias)
+    held = model.simulate(agents, 60, 5000)
+    assert abs(held.mean() / agents - model.outcomes(agents, 60)["accuracy"]) < 4 * stats.sem(held / agents)
+    assert (model.simulate(agents, 60, 63) == held[:63]).all()
+
+
+def test_the_diagram_names_its_three_phases_and_agrees_with_single_solutions():
+    agents, rival_shares = [2, 4, 16, 64], np.linspace(0, 1, 21)
+    diagram = phase_diagram(agents, rival_shares, 0.45, 0.3)
+    assert diagram[2, 7] == pytest.approx(TABLE[16], abs=5e-7)
+    texts = figures.phases(agents, rival_shares, diagram).axes[0].texts
+    upwards = [" ".join(text.get_text().split()) for text in sorted(texts, key=lambda text: text.get_position()[1])]
+    assert upwards == [PHASES[0], PHASES[2], PHASES[1]]
+
+
+@pytest.mark.parametrize(("bandwidth", "alpha"), [(1, 1), (1, 0.3), (4, 0.7), (math.inf, 0.5)])
+def test_gossip_keeps_its_one_step_identity(bandwidth, alpha):
+    start = np.random.default_rng(0).dirichlet([0.7] * 3, 3)
+    model, (u, v) = Gossip(3, 3, alpha, bandwidth), order_parameters(start)
+    runs = model.simulate([0, 1], 500_000, start=start)
+    assert (runs.agreement[0, 0], runs.disagreement[0, 0]) == pytest.approx((u, v))
+    # The part of the change that is linear in the step has mean zero, and would only add noise.
+    change = runs.agreement[:, 1] - u
+    quadratic = change - 2 * (runs.mean_belief - start.mean(axis=0)) @ start.mean(axis=0)
+    for sample in (change, quadratic):
+        assert abs(sample.mean() - model.expected_change(u, v)) < 4 * stats.sem(sample)
+    assert stats.sem(quadratic) < 0.005 * model.expected_change(u, v)
+
+
+def test_consensus_time_scales_as_the_law_says():
+    def exponent(name, values):
+        models = [Gossip(**{"agents": 8, "alpha": 0.2, name: value}) for value in values]
+        times = [model.simulate(20 * int(model.consensus_steps()), 400, until=0.9).steps.mean() for model in models]
+        return np.polyfit(np.log(values), np.log(times), 1)[0]
+
+    assert exponent("agents", [4, 8, 16, 32]) == pytest.approx(2, abs=0.1)
+    assert exponent("bandwidth", [1, 2, 4, 8]) == pytest.approx(1, abs=0.1)
+    assert exponent("alpha", [0.05, 0.1, 0.2]) == pytest.approx(-2, abs=0.15)
+
+
+def test_the_mean_field_and_the_chance_of_winning_hold_for_small_alpha():
+    model = Gossip(8, 4, 0.1, 2)
+    steps = [0, 3000, 10_000, int(model.consensus_steps())]
+    # The means of U and of one agent's squared norm obey a closed recurrence, which gives the exact curve.
+    exact, own = [0.25], 0.25
+    for _ in range(steps[-1]):
+        v = 8 * (own - exact[-1])
+        own += (0.9**2 * own + 2 * 0.1 * 0.9 * (exact[-1] - v / 56) + 0.1**2 * (1 + own) / 2 - own) / 8
+        exact.append(exact[-1] + model.expected_change(exact[-1], v))
+    runs = model.simulate(steps, 600).agreement
+    assert (abs(runs.mean(axis=0) - np.take(exact, steps)) <= 4 * runs.std(axis=0) / 600**0.5).all()
+    assert np.take(exact, steps) == pytest.approx(model.agreement(steps), abs=0.025)
+    for alpha, wins in ((0.2, 0.70), (0.5, 0.64), (1, 0.53)):
+        model = Gossip(8, 2, alpha, bias=alpha / 8)
+        assert model.win_chance() == pytest.approx(0.731, abs=0.001)
+        assert model.simulate(10**5, 5000, until=0.999).mean_belief[:, 0].mean() == pytest.approx(wins, abs=0.025)
+
+
+@pytest.mark.parametrize("bandwidth", [1, math.inf])
+@pytest.mark.parametrize(("bias", "temperature"), [(0.5, 2), (-1, 0.5), (0, 1e-6), (-900, 1)])
+def test_a_message_is_drawn_from_the_tilted_tempered_belief(bandwidth, bias, temperature):
+    belief = np.array([0.5, 0.3, 0.2])
+    weights = (belief / 0.5) ** (1 / temperature) * np.exp([bias, 0, 0])
+    after = Gossip(2, 3, 1, bandwidth, bias, temperature).simulate(1, 50_000, start=[belief] * 2).mean_belief
+    assert 2 * after.mean(axis=0) - belief == pytest.approx(weights / weights.sum(), abs=0.01)
+
+
+def test_the_fit_recovers_evidence_and_bias_and_counts_a_repeated_seed_once():
+    rng = np.random.default_rng(0)
+    agents, rival_shares = np.repeat([4, 8, 32], 500), rng.integers(0, 21, 1500) / 20
+    chances = [outcome_grid(n, [0.3], [s], -0.5)[0, 0, :4] for n, s in zip(agents, rival_shares, strict=True)]
+    games = [agents, rival_shares, [rng.choice(OUTCOMES, p=p) for p in chances]]
+    fit = fit_zealots(*games)
+    assert 0.2 < fit.evidence.low < 0.3 < fit.evidence.high < 0.4
+    assert -0.8 < fit.bias.low < -0.5 < fit.bias.high < -0.2
+    assert fit.stray.high < 0.03
+
+    few = [column[::15] for column in games]
+    once = fit_zealots(*few).evidence
+    copied = fit_zealots(*(np.tile(column, 20) for column in few), seeds=np.tile(range(100), 20)).evidence
+    assert copied.mean == pytest.approx(once.mean, abs=1e-3)
+    assert copied.high - copied.low > 0.7 * (once.high - once.low)
+
+
+def test_an_impossible_outcome_is_put_down_to_chance_and_one_game_settles_nothing():
+    fit = fit_zealots([16], [0.0], ["polarization"])
+    assert (fit.stray.mean, fit.evidence.low, fit.evidence.high) == (1, 0, 1)
+    assert fit.log_likelihood == pytest.approx(math.log(1 / 4))
+
+
+def test_the_fit_recovers_alpha_whatever_the_start():
+    curves = []
+    for agents, bandwidth in ((4, 1), (8, 2)):
+        model, steps = Gossip(agents, 3, 0.1, bandwidth), np.arange(20) * 10 * bandwidth * agents**2
+        runs = model.simulate(steps, 300, seed=agents, start=[[0.7, 0.2, 0.1]] * agents)
+        curves.append((steps / (bandwidth * agents**2), dict(enumerate(runs.agreement))))
+    alpha, start = fit_alpha(curves)
+    assert 0.09 < alpha.low < 0.1 < alpha.high < 0.115
+    assert start == pytest.approx(0.54)
+    assert fit_alpha([([0, 1], {0: np.ones(2)})]) is None
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Zealots(evidence=1.2), "evidence must be a number from 0 to 1"),
+        (lambda: Zealots(bias=math.nan), "bias must be"),
+        (lambda: Zealots().outcomes(0), "agents must be a whole number"),
+        (lambda: Zealots().outcomes(2.5), "agents must be a whole number"),
+        (lambda: Zealots().outcomes(4096, rounds=1000), "the limit is"),
+        (lambda: Swarm(0, 0, 0), "number of agents"),
+        (lambda: Swarm(1, 1, 2).fixation(1), "neither belief ever fixes"),
+        (lambda: Gossip(agents=1), "agents must be"),
+        (lambda: Gossip(bias=1).consensus_steps(), "holds only with no bias"),
+        (lambda: Gossip().simulate([5, 2]), "rising order"),
+        (lambda: Gossip(2, 2).simulate(1, start=[[1, 1], [1, 0]]), "adding up to 1"),
+        (lambda: fit_zealots([4], [0.5], []), "for each game"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+def test_the_command_reads_lists_as_typed_and_refuses_the_rest(cli, tmp_path):
+    rows = json.loads(cli("theory", "zealots", "--agents", " 4, 2 - 4,8.0,", "--format", "JSON").stdout)
+    assert [row["agents"] for row in rows] == [4, 2, 3, 8]
+    assert "not 'four'" in cli("theory", "zealots", "--agents", "four", status=2).stderr
+    assert "png" in cli("theory", "phases", "--figure", "phases.txt", status=2).stderr
+    assert not list(tmp_path.iterdir())
