@@ -145,6 +145,8 @@ class Game(Generic[S, R]):
     scene: Scene[S, R] | None = None
     """With None, a replay steps through the transcript."""
     claims: Sequence["Claim"] = ()
+    rubric: Rubric[R] | None = None
+    """The language that `swarmlens label` grades."""
 
     cone: Callable[[S, Trial, Sequence[Edit]], Container[Place]] | None = None
     """The causal cone of edits: every place whose answer they could change. With None, that is every place.
