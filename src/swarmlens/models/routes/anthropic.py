@@ -19,6 +19,16 @@ _ENDINGS: dict[str, Ending] = {
 }
 _BUCKETS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 _OUT_OF_CREDIT = ("spend_limit_reached", "credit balance", "usage limit", "spend limit", "billing_error")
+_BOUNDS = (
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+)
 
 
 class Anthropic(HttpRoute):
@@ -54,7 +64,7 @@ class Anthropic(HttpRoute):
         return {
             "system": request.system or None,
             "messages": [{"role": "user", "content": parts}],
-            "output_config": schema and {"format": {"type": "json_schema", "schema": schema}},
+            "output_config": schema and {"format": {"type": "json_schema", "schema": _accepted(schema)}},
         }
 
     def reply(self, body: Any, response: str) -> Reply:
@@ -68,3 +78,16 @@ class Anthropic(HttpRoute):
 
     async def served_names(self) -> list[str]:
         return [model["id"] for model in (await self.transport.send("/v1/models?limit=1000")).json()["data"]]
+
+
+def _accepted(schema: Json) -> Json:
+    """Anthropic rejects a schema with bounds, so they go in its descriptions. Replies are still held to them."""
+    bounds = ", ".join(f"{name}: {schema[name]}" for name in _BOUNDS if name in schema)
+    kept = {name: value for name, value in schema.items() if name not in _BOUNDS}
+    for name in kept.keys() & {"properties", "$defs"}:
+        kept[name] = {field: _accepted(part) for field, part in kept[name].items()}
+    if "items" in kept:
+        kept["items"] = _accepted(kept["items"])
+    if "anyOf" in kept:
+        kept["anyOf"] = list(map(_accepted, kept["anyOf"]))
+    return kept | ({"description": f"{kept.get('description', '')} {bounds}".strip()} if bounds else {})
