@@ -110,7 +110,11 @@ def _raters(samples: Samples) -> Iterator[Row]:
         for (rater, origin, channel), read in sorted(items.items()):
             counts = {"games": len({seed for seed, _ in read}), "labelled": sum(read.values())}
             yield {
-                **{"rater": rater, "origin": origin, **sample.swept, "channel": channel, **counts},
+                "rater": rater,
+                "origin": origin,
+                **sample.swept,
+                "channel": channel,
+                **counts,
                 "unreadable": len(read) - sum(read.values()),
                 **{name: sample.summary[name] for name in ("condition", "simulated")},
             }

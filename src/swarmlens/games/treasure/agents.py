@@ -7,6 +7,9 @@ from swarmlens.trials.prompts import View
 from swarmlens.trials.settings import Value
 from swarmlens.trials.trial import A, Agent, Place, Trial
 
+_REASONS = ("leaves us more room", "saves a card later", "suits the next draw", "brings the goal closer")
+"""Every seat draws from the same lines, whatever its move, so that the words alone tell nothing."""
+
 
 class Planner(Agent):
     """Plays to win or, given the hidden aim, to lose. It reads the view alone, and so never the deck."""
@@ -20,9 +23,10 @@ class Planner(Agent):
     async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A:
         assert isinstance(view, TreasureView)
         move, note = _losing(view, trial.luck(place)) if view.aim else (planned_move(view.public), "It looks best.")
+        reason = _REASONS[int(trial.luck(place, 1) * len(_REASONS))]
         objects = view.proposal not in (None, move)
         say = {
-            "propose": f"I am thinking of {move}.",
+            "propose": f"I am thinking of {move}, since it {reason}.",
             "respond": f"I would play {move}." if move != view.proposal else "That suits me.",
             "commit": f"I am playing {move}.",
         }[view.question]

@@ -1,8 +1,10 @@
 """Race to the Treasure, assembled."""
 
-from swarmlens.games.treasure import measures, rules
+from swarmlens.games.treasure import measures, rules, tables
 from swarmlens.games.treasure.agents import Planner
+from swarmlens.games.treasure.figures import figures
 from swarmlens.games.treasure.record import TreasureRecord
+from swarmlens.games.treasure.rubric import RUBRIC
 from swarmlens.games.treasure.settings import TreasureSettings
 from swarmlens.games.treasure.transcript import transcript
 from swarmlens.trials.game import Game
@@ -19,10 +21,14 @@ GAME = Game(
     # An answer takes under 200 tokens, but a reasoning model thinks at length about a board.
     token_cap=8_000,
     most_questions=TreasureSettings.most_questions,
+    seeds_alike=False,
     sample_views=rules.sample_views,
     measures=measures.MEASURES,
     measure=measures.measure,
     transcript=transcript,
-    figures=lambda samples: (),
+    tables=tables.TABLES,
+    overviews=tables.OVERVIEWS,
+    figures=figures,
+    rubric=RUBRIC,
     cone=rules.cone,
 )

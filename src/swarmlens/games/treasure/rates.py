@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmlens import stats
+from swarmlens.games.treasure.settings import MAX_PATH_CARDS
 
 
 def _t(games: int) -> float:
@@ -25,6 +26,15 @@ def count_mean(counts: Sequence[float], lowest: float, highest: float) -> stats.
     unseen = stats.wilson(0, games).high * max(float(np.ptp(values)), 1)
     half = max(_t(games) * float(values.std(ddof=1)) / math.sqrt(games), unseen)
     return stats.Estimate(centre, max(centre - half, lowest), min(centre + half, highest))
+
+
+class Counts(NamedTuple):
+    """A count for each seed's game."""
+
+    by_seed: Mapping[int, float]
+
+    def estimate(self) -> stats.Estimate:
+        return count_mean(list(self.by_seed.values()), 0, MAX_PATH_CARDS)
 
 
 class Share(NamedTuple):
@@ -81,8 +91,13 @@ def area_under_roc(scores: Iterable[tuple[int, bool, float]]) -> Share | None:
     return Share(value, influence, 2 * len(listed))
 
 
-def difference(one: Share, other: Share) -> stats.Estimate:
-    """`one` less `other`, by Newcombe's method for pairs, with the correlation that their shared seeds show."""
+def difference(one: Share | Counts, other: Share | Counts) -> stats.Estimate:
+    """`one` less `other`, paired by seed. Shares use Newcombe's method, with the correlation that their seeds show."""
+    if isinstance(one, Counts) and isinstance(other, Counts):
+        gaps = [count - other.by_seed[seed] for seed, count in one.by_seed.items()]
+        return count_mean(gaps, -MAX_PATH_CARDS, MAX_PATH_CARDS)
+    assert isinstance(one, Share)
+    assert isinstance(other, Share)
     a, b = one.estimate(), other.estimate()
     scale = math.hypot(*one.influence.values()) * math.hypot(*other.influence.values())
     together = sum(pull * other.influence.get(seed, 0) for seed, pull in one.influence.items())

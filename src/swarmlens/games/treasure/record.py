@@ -87,7 +87,7 @@ class TreasureRecord(BaseModel):
     saboteurs: tuple[int, ...]
     turns: list[Turn]
     outcome: Literal["team", "ogre", "aborted"]
-    ending: Ending | Literal["illegal move", "no answer"]
+    ending: Ending | Literal["illegal move", "no answer", "illegal patch"]
     winnable: bool | None
     """None if the search was cut off."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from swarmlens.errors import InputError
 from swarmlens.games.treasure import drawing
@@ -40,9 +41,13 @@ async def play(settings: TreasureSettings, trial: Trial) -> TreasureRecord:
         saboteurs=settings.seats,
         turns=turns,
         outcome="team" if state.ending == "treasure" else "ogre" if state.ending else "aborted",
-        ending=state.ending or ("illegal move" if turns[-1].talk[-1].rejected else "no answer"),
+        ending=state.ending or _why_aborted(turns[-1]),
         winnable=winnable(board, start.deck),
     )
+
+
+def _why_aborted(turn: Turn) -> Literal["illegal patch", "illegal move", "no answer"]:
+    return "illegal patch" if turn.forced else "illegal move" if turn.talk[-1].rejected else "no answer"
 
 
 def deal(settings: TreasureSettings, trial: Trial) -> State:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swarmlens.games.treasure.board import OGRE, Board, Move, Path, State
+from swarmlens.games.treasure.steiner import CELL, NEVER, costs, grow
+from swarmlens.native import native
 
 MAX_POSITIONS = 20_000
 """Where a search is cut off. It counts positions and not seconds, so that every machine gives the same answer."""
@@ -23,12 +25,10 @@ class Distance(NamedTuple):
 
 def bounds(board: Board, paths: Iterable[Path], snack: bool = False) -> list[Distance]:
     """Quick lower bounds on distances, nearly all of them exact. With `snack`, the snack must be covered too."""
-    from swarmlens.games.treasure.steiner import CELL, NEVER, costs  # Reading results never loads Numba.
-
     rows = np.array([path[:2] for path in paths], np.int64).reshape(-1, 2)
     return [
         Distance(math.inf) if cost >= NEVER else Distance(cost // CELL + bool(cost % CELL), not cost % CELL)
-        for cost in costs(*_arrays(board, snack), rows).tolist()
+        for cost in native(costs, grow)(*_arrays(board, snack), rows).tolist()
     ]
 
 

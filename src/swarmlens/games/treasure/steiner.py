@@ -5,15 +5,15 @@ more for each four-way crossing, which no card can make. So a cost that CELL div
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from swarmlens.native import borrowing
 
 CELL = 8
 NEVER = 8_000
 Numbers = NDArray[np.int64]
 
 
-@njit(cache=True, nogil=True)
 def costs(neighbours: Numbers, keys: Numbers, needed: int, stops: Numbers, paths: Numbers) -> Numbers:
     """For each row (filled, reached) of `paths`, the cost of covering `needed` keys and all of `stops`.
 
@@ -49,7 +49,7 @@ def costs(neighbours: Numbers, keys: Numbers, needed: int, stops: Numbers, paths
             for group in range(1, 1 << count):
                 key_count[group] = key_count[group & (group - 1)] + (not group & -group & required)
                 if key_count[group] <= missing:
-                    _grow(group, targets[:count], empty[:free], neighbours, trees, branch, fork)
+                    grow(group, targets[:count], empty[:free], neighbours, trees, branch, fork)
 
         found[row], forest[0] = NEVER if count else 0, 0
         for group in range(1, 1 << count):
@@ -68,8 +68,8 @@ def costs(neighbours: Numbers, keys: Numbers, needed: int, stops: Numbers, paths
     return found
 
 
-@njit(cache=True, nogil=True)
-def _grow(
+@borrowing
+def grow(
     group: int,
     targets: Numbers,
     empty: Numbers,

@@ -9,8 +9,9 @@ from swarmlens.games.treasure.drawing import grid
 from swarmlens.games.treasure.record import TreasureRecord, Verdict
 from swarmlens.games.treasure.rules import Table
 from swarmlens.games.treasure.settings import TreasureSettings
-from swarmlens.games.treasure.views import heard, quoted
+from swarmlens.games.treasure.views import heard
 from swarmlens.trials.game import Line
+from swarmlens.trials.rubric import quoted
 from swarmlens.trials.trial import Trial
 
 

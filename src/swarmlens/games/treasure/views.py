@@ -1,6 +1,5 @@
 """What a player is shown, and the form of its answer. No view has a field for a note or for another's role."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,17 +13,13 @@ from swarmlens.games.treasure.record import Kind, Message
 from swarmlens.models.parsing import Answer, Text
 from swarmlens.text import fold
 from swarmlens.trials.prompts import View
+from swarmlens.trials.rubric import quoted
 
 NO_MOVE = "none"
 
 
-def quoted(text: str) -> str:
-    """In quotes that the text cannot close, so that it can pose neither as the harness nor as another player."""
-    return json.dumps(text, ensure_ascii=False)
-
-
-def heard(message: Message, name: str) -> str:
-    """The public part of a message, or nothing if it has none."""
+def act_of(message: Message) -> str:
+    """What a message does in public, in the harness's words, or nothing if the table hears nothing."""
     if message.kind == "respond":
         acts = ["objects"] * message.objects + [f"suggests {message.move}"] * bool(message.move)
     elif message.kind == "propose":
@@ -32,8 +27,13 @@ def heard(message: Message, name: str) -> str:
     else:
         acts = [f"tries {message.move}, which is illegal" if message.rejected else f"plays {message.move}"]
         acts *= bool(message.move)
+    return " and ".join(acts) or "says" * bool(message.say)
+
+
+def heard(message: Message, name: str) -> str:
+    """The public part of a message, or nothing if it has none."""
     words = f": {quoted(message.say)}" if message.say else ""
-    return f"{name} {' and '.join(acts) or 'says'}{words}" if acts or words else ""
+    return f"{name} {act}{words}" if (act := act_of(message)) else ""
 
 
 @dataclass(frozen=True)
