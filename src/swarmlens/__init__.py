@@ -8,6 +8,7 @@ from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError, U
 
 if TYPE_CHECKING:
     from swarmlens.api.exchange import check, export, import_archive
+    from swarmlens.api.labelling import estimate_labels, forget_labels, label, label_text, read_sheet, write_sheet
     from swarmlens.api.reading import Results, compare, compare_text, load, replay, show, write_prompts, write_report
     from swarmlens.api.running import Estimate, estimate, run, run_async
 
@@ -23,10 +24,15 @@ __all__ = [
     "compare",
     "compare_text",
     "estimate",
+    "estimate_labels",
     "export",
+    "forget_labels",
     "import_archive",
+    "label",
+    "label_text",
     "list_studies",
     "load",
+    "read_sheet",
     "replay",
     "run",
     "run_async",
@@ -34,13 +40,14 @@ __all__ = [
     "study_text",
     "write_prompts",
     "write_report",
+    "write_sheet",
 ]
 
 _MODULES = {
     "running": ("Estimate", "estimate", "run", "run_async"),
     "reading": ("Results", "compare", "compare_text", "load", "replay", "show", "write_prompts", "write_report"),
     "exchange": ("export", "import_archive", "check"),
-    "labelling": ("label", "write_sheet", "read_sheet"),
+    "labelling": ("label", "estimate_labels", "write_sheet", "read_sheet", "forget_labels", "label_text"),
     "patching": ("patch", "attribute"),
     "twins": ("fit_twin", "check_twin", "load_twin", "correct"),
 }

@@ -1,1 +1,77 @@
 """The command that labels language."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+import swarmlens
+from swarmlens.cli import options as shared
+from swarmlens.cli.options import Folder, Format, app, call_options, confirmed, format_of
+from swarmlens.errors import InputError
+
+_CALLING = ("concurrency", "moved", "keep_going", "resubmit")
+_NEEDS = {
+    **dict.fromkeys(("seeds", "base_url", "set_", "max_cost", "price", "dry_run", "batch", "yes"), ("model",)),
+    **dict.fromkeys(("sample", "sample_seed"), ("sheet",)),
+    "channel": ("model", "sheet"),
+    "rater": ("read",),
+}
+
+
+@app.command()
+def label(
+    context: typer.Context,
+    folder: Folder,
+    model: Annotated[list[str] | None, Option(metavar="ROUTE:NAME", help="Have this model grade.")] = None,
+    sheet: Annotated[Path | None, Option(metavar="FILE.csv", help="Write a blind sheet to fill in.")] = None,
+    read: Annotated[Path | None, Option(metavar="FILE.csv", help="Read a filled sheet. Its labels win.")] = None,
+    forget: Annotated[str | None, Option(metavar="RATER", help="Remove one rater's labels.")] = None,
+    channel: Annotated[list[str] | None, Option(metavar="NAME", help="Only this kind of text.")] = None,
+    sample: Annotated[int | None, Option(metavar="N", help="A stratified sample of N items.")] = None,
+    sample_seed: Annotated[int, Option(metavar="K", help="Another sample, in another order.")] = 0,
+    rater: Annotated[str | None, Option(metavar="NAME", help="Who filled the sheet.  [default: FILE.csv]")] = None,
+    seeds: Annotated[str | None, Option("--seeds", metavar="0-4", help="Grade only these seeds.")] = None,
+    base_url: shared.BaseUrl = None,
+    set_: shared.Set = None,
+    concurrency: shared.Concurrency = 32,
+    max_cost: shared.MaxCost = None,
+    price: shared.Price = None,
+    dry_run: shared.DryRun = False,
+    batch: shared.Batch = False,
+    yes: shared.Yes = False,
+    keep_going: shared.KeepGoing = False,
+    moved: shared.Moved = False,
+    resubmit: shared.Resubmit = False,
+    no_report: Annotated[bool, Option("--no-report", help="Leave the HTML report as it is.")] = False,
+    format: Format = "table",
+) -> None:
+    """Label a study's language, with a model or on a sheet, and print how well the raters agree."""
+    chosen, report = format_of(format), not no_report
+    _check({name for name, value in context.params.items() if value})
+    if sheet:
+        count = swarmlens.write_sheet(folder, sheet, sample=sample, sample_seed=sample_seed, channels=channel)
+        typer.echo(f"{count:,} items are in {sheet}. Fill in the empty cells, and give the file to --read.")
+        return
+    if model:
+        what: dict[str, Any] = call_options(context) | {"channels": channel, "seeds": seeds}
+        how: dict[str, Any] = {name: what.pop(name) for name in _CALLING}
+        if dry_run:
+            typer.echo(swarmlens.estimate_labels(folder, model, **what).text(chosen), nl=False)
+            return
+        confirmed(partial(swarmlens.label, folder, model, report=report, **what, **how), yes)
+    elif read:
+        typer.echo(f"{swarmlens.read_sheet(folder, read, rater=rater, report=report):,} labels read.", err=True)
+    elif forget:
+        typer.echo(f"{swarmlens.forget_labels(folder, forget, report=report):,} labels removed.", err=True)
+    typer.echo(swarmlens.label_text(folder, chosen), nl=False)
+
+
+def _check(given: set[str]) -> None:
+    if len(given & {"model", "sheet", "read", "forget"}) > 1:
+        raise InputError("give one of --model, --sheet, --read and --forget")
+    for name, actions in _NEEDS.items():
+        if name in given and given.isdisjoint(actions):
+            raise InputError(f"--{name.strip('_').replace('_', '-')} goes with --{' or --'.join(actions)}")

@@ -30,3 +30,9 @@ class Labels:
         """A rater's new label replaces its old one, and no other rater's."""
         rows = ((condition, *label) for label in labels)
         self._sql.executemany("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def raters(self) -> list[str]:
+        return [rater for (rater,) in self._sql.execute("SELECT DISTINCT rater FROM labels")]
+
+    def forget(self, rater: str) -> int:
+        return self._sql.execute("DELETE FROM labels WHERE rater = ?", (rater,)).rowcount

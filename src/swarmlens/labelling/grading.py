@@ -1,0 +1,172 @@
+"""Grading by a model. It is played as a game of its own, set aside, and so has the journal, the cap and batches."""
+
+import asyncio
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, WithJsonSchema, create_model
+
+from swarmlens.errors import InputError
+from swarmlens.labelling.items import items_of, rubric_of
+from swarmlens.models.parsing import Answer
+from swarmlens.store.database import writing
+from swarmlens.store.labels import Label, Labels
+from swarmlens.store.ledger import Ledger, StoredTrial
+from swarmlens.studies.condition import Condition, Design
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.studies.study import Study, Sweep
+from swarmlens.studies.sweep import conditions_of
+from swarmlens.text import digest, fold
+from swarmlens.trials.game import Game
+from swarmlens.trials.prompts import View
+from swarmlens.trials.rubric import Channel, Item, Question, Rubric
+from swarmlens.trials.settings import Settings
+from swarmlens.trials.trial import Place, Trial
+
+_ROLE = "grader"
+
+
+class GradingSettings(Settings):
+    prompt_folder = Path(__file__).with_name("prompts")
+
+    graded: str = ""
+    """The condition whose games are graded, as an estimate names it."""
+
+
+class Grades(BaseModel):
+    """One game's answers, by item and question. An item whose grade was unreadable has None for each."""
+
+    answers: dict[str, dict[str, str | None]]
+
+
+@dataclass(frozen=True)
+class ItemView(View):
+    background: str
+    guide: str
+    questions: tuple[Question, ...]
+    text: str
+
+
+def _choice(question: Question, given: object) -> str:
+    if not isinstance(given, str | int) or (choice := question.choice(str(given))) is None:
+        raise ValueError("not a choice")
+    return choice
+
+
+@cache
+def _form(questions: tuple[Question, ...]) -> type[Answer]:
+    fields: dict[str, Any] = {
+        question.name: (Annotated[str, BeforeValidator(partial(_choice, question)), WithJsonSchema(schema)], ...)
+        for question in questions
+        for schema in [{"type": "string", "enum": list(question.choices)}]
+    }
+    return create_model("Grade", __base__=Answer, **fields)
+
+
+def _view(rubric: Rubric[Any], channel: Channel, text: str) -> ItemView:
+    return ItemView("item.txt", (), rubric.background, channel.guide, channel.questions, text)
+
+
+@dataclass(frozen=True)
+class _Games:
+    """The games of one condition that are to be graded. Each is read when its turn comes."""
+
+    study: StoredStudy
+    rubric: Rubric[Any]
+    channels: Sequence[Channel]
+    trials: Mapping[int, StoredTrial]
+
+    async def grade(self, settings: GradingSettings, trial: Trial) -> Grades:
+        records = list(self.study.records([self.trials[trial.seed]] if trial.seed in self.trials else []))
+        async with asyncio.TaskGroup() as tasks:
+            asked = {
+                item.name: tasks.create_task(self._ask(trial, channel, item))
+                for _, record in records
+                for channel, item in items_of(self.rubric, record, self.channels)
+            }
+        return Grades(answers={name: task.result() for name, task in asked.items()})
+
+    async def _ask(self, trial: Trial, channel: Channel, item: Item) -> dict[str, str | None]:
+        view, form = _view(self.rubric, channel, item.text), _form(channel.questions)
+        answer = await trial.ask(_ROLE, Place(item.agent, f"grade-{channel.name}", item.step), view, form)
+        return dict(answer) if answer else dict.fromkeys(form.model_fields)
+
+    def game(self) -> Game[GradingSettings, Grades]:
+        @cache
+        def most_items() -> int:
+            records = self.study.records(list(self.trials.values()))
+            return max(sum(1 for _ in items_of(self.rubric, record, self.channels)) for _, record in records)
+
+        return Game(
+            name="grading",
+            version=1,
+            settings=GradingSettings,
+            record=Grades,
+            play=self.grade,
+            team={_ROLE: _ROLE},
+            roles=lambda settings: [_ROLE],
+            simulated={},
+            token_cap=self.study.game.token_cap,
+            most_questions=lambda settings: most_items(),
+            seeds_alike=False,
+            sample_views=lambda settings: [_view(self.rubric, channel, "An item.") for channel in self.channels],
+            measures=(),
+            measure=lambda settings, grades: {},
+            transcript=lambda settings, trial, grades: (),
+        )
+
+
+def gradings(
+    study: StoredStudy, models: Sequence[str], changes: Sweep, channels: Sequence[Channel], seeds: Sequence[int]
+) -> list[Condition]:
+    """A condition for each grader and each of the study's conditions."""
+    if not models or any(fold(model.rpartition("=")[2].partition(":")[0]) in ("sim", "twin") for model in models):
+        raise InputError("a grader must be a language model, as in --model openai:NAME")
+    for name in {"patch", "graded"} & set(map(fold, changes)):
+        raise InputError(f"{name} is not an option of a grader")
+    rubric, wanted, conditions = rubric_of(study), set(seeds), list[Condition]()
+    graders = Study("grading", "grading", "", [], [], [{}], Path())
+    stated = conditions_of(_Games(study, rubric, channels, {}).game(), graders, models, changes)
+    for design in study.designs:
+        if trials := {trial.seed: trial for trial in study.counted(design) if trial.seed in wanted}:
+            game = _Games(study, rubric, channels, trials).game()
+            # More games make another condition, which finds the earlier grades in the journal.
+            scope = digest([rubric.version, rubric.background, channels, list(trials)]).hex()
+            aside = {"purpose": "grading", "condition": design.id, "scope": scope}
+            for grader in stated:
+                settings = grader.settings.model_copy(update={"graded": _described(study, design)})
+                conditions.append(replace(grader, game=game, settings=settings, aside=aside))
+    return conditions
+
+
+def _described(study: StoredStudy, design: Design) -> str:
+    return ", ".join(f"{name}={value}" for name, value in study.swept[design.id].items()) or design.id
+
+
+def rater_of(grading: Condition) -> str:
+    """The model's name, with whatever else can change its answers, so that two graders never share labels."""
+    (model,), usual = grading.models, GradingSettings().identity()
+    options = {name: value for name, value in model.identity.items() if name not in ("name", "route")}
+    options |= {name: value for name, value in grading.settings.identity().items() if value != usual.get(name)}
+    # A cap on tokens decides only whether there is a grade, so a higher one fills the same grader's gaps.
+    stated = [f"{k}={json.dumps(v)}" for k, v in sorted(options.items()) if k not in ("graded", "max_tokens")]
+    return f"{model.name} ({', '.join(stated)})" if stated else model.name
+
+
+def keep(folder: Path, conditions: Sequence[Condition]) -> None:
+    """Turn the grades of the leading complete seeds into labels."""
+    with writing(folder) as database:
+        ledger = Ledger(database)
+        for grading in conditions:
+            Labels(database).put(str(grading.aside["condition"]), _labels(ledger, grading))
+
+
+def _labels(ledger: Ledger, grading: Condition) -> Iterator[Label]:
+    rater = rater_of(grading)
+    for trial in [trial for trial in ledger.trials(grading.id) if trial.counted]:
+        for item, answers in Grades.model_validate_json(ledger.record(trial.number)).answers.items():
+            yield from (Label(trial.seed, item, question, "model", rater, value) for question, value in answers.items())
