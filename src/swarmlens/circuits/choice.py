@@ -7,6 +7,12 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+TERMS = (
+    *("count", "presence", "unanimity", "share", "plurality", "majority", "three_quarters"),
+    *("latest", "recency", "oldest", "own_memory", "first_report", "last_report"),
+)
+"""What a twin can weigh about a label that it has heard. docs/twins.md defines them."""
+
 
 class Rule(NamedTuple):
     """How one agent with one piece of private evidence chooses.
@@ -20,6 +26,10 @@ class Rule(NamedTuple):
     """exp(private), for each label. Zero rules a label out."""
     social: Floats
     """The weights of count, presence and unanimity."""
+    terms: Floats | None = None
+    """A twin's weight for each label and each of TERMS, in place of `social`."""
+    unanswered: float = 0
+    """How often a twin gives no valid answer."""
 
 
 class Rules(NamedTuple):

@@ -5,12 +5,13 @@ They stay in one file because Numba's cache notices edits only to a compiled fun
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.circuits.choice import Floats, Rule, Rules
+from swarmlens.circuits.choice import TERMS, Floats, Rule, Rules
 from swarmlens.circuits.circuit import INVALID, KINDS, MESSAGE, Answers, Circuit, Indices
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.stopping import Horizon
@@ -23,8 +24,11 @@ _at = np.uint64  # An index that cannot be negative spares Numba a check.
 _signed: Any = np.int64  # Numba would turn a mix of signed and unsigned numbers into floats.
 _LARGEST_EXPONENT = 500.0
 _MOST_TABULATED = 32
+_TERMS = len(TERMS)
 _Team = tuple[Floats, Floats, Floats, Floats, int, int]
 _Mind = tuple[Indices, NDArray[np.uint32], Floats]
+_Order = tuple[Indices, int, int, int, int]
+"""The labels in memory, oldest first; how many there are; how many make a message; the first and the last report."""
 
 
 @borrowing
@@ -67,16 +71,24 @@ def _hear(label: int, times: int, mind: _Mind, distinct: int) -> int:
 
 
 @borrowing
-def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> int:
-    """The label that `luck`, a number in [0, 1), draws. The work grows with the labels heard, not with all labels."""
-    odds, below, social, boosts, tabulated, full = team
-    heard, named, weights = mind
-    count, most = _at(distinct), 0
-    for slot in range(count):
+def _sort(mind: _Mind, distinct: int) -> int:
+    """Put the labels heard in rising order, and return the largest count."""
+    heard, named, _ = mind
+    most = 0
+    for slot in range(_at(distinct)):
         most = max(most, heard[named[slot]])
         for other in range(slot):
             low, high = named[other], named[slot]
             named[other], named[slot] = min(low, high), max(low, high)
+    return most
+
+
+@borrowing
+def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> int:
+    """The label that `luck`, a number in [0, 1), draws. The work grows with the labels heard, not with all labels."""
+    odds, _, social, boosts, tabulated, full = team
+    heard, named, weights = mind
+    count, most = _at(distinct), _sort(mind, distinct)
     unanimous, unheard = (distinct == 1) & (most >= full), 1.0
     if most < tabulated:
         for slot in range(count):
@@ -90,6 +102,14 @@ def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> 
         for slot in range(count):
             weights[slot] = math.exp(weights[slot] - shift)
         unheard = math.exp(-shift)
+    return _draw(team, rule, mind, distinct, unheard, luck)
+
+
+@borrowing
+def _draw(team: _Team, rule: Any, mind: _Mind, distinct: int, unheard: float, luck: float) -> int:
+    """Draw a label by its odds times its weight in `mind`, or times `unheard` if it has none."""
+    odds, below, count = team[0], team[1], _at(distinct)
+    heard, named, weights = mind
     total = unheard * below[rule, odds.shape[1]]
     for slot in range(count):
         total += odds[rule, named[slot]] * (weights[slot] - unheard)
@@ -113,23 +133,140 @@ def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> 
     return hit
 
 
-_HELPERS = (_score, _team, _blank_mind, _hear, _choose)
+@borrowing
+def _describe(label: int, mind: _Mind, distinct: int, order: _Order, full: int, values: Floats) -> None:
+    """Set `values` to TERMS for a label that was heard."""
+    heard, named, _ = mind
+    memory, length, width, first_report, last_report = order
+    times, entries, rival = heard[label], 0, 0
+    for slot in range(distinct):
+        entries += heard[named[slot]]
+        rival = max(rival, heard[named[slot]] * (named[slot] != label))
+    latest = recency = oldest = remembered = 0.0
+    for start in range(0, length, width):
+        latest = 0.0
+        for entry in range(start, start + width):
+            latest += memory[entry] == label
+        latest /= width
+        oldest, recency, remembered = oldest if start else latest, (recency + latest) / 2, remembered + latest
+    values[0], values[1], values[2], values[3] = times, 1, times == entries >= full, times / entries
+    values[4], values[5], values[6] = times > rival, 2 * times > entries, 4 * times >= 3 * entries
+    values[7], values[8], values[9], values[10] = latest, recency, oldest, remembered * width / max(length, 1)
+    values[11], values[12] = label == first_report, label == last_report
 
 
-def _choose_once(odds: Floats, social: Floats, full: int, labels: Indices, luck: float) -> int:
-    mind, distinct = _blank_mind(odds.shape[1]), 0
+@borrowing
+def _weigh(terms: Floats, mind: _Mind, distinct: int, order: _Order, full: int, values: Floats) -> float:
+    """Set the weights in `mind` by a twin's terms, and return the weight of a label that was not heard."""
+    _, named, weights = mind
+    _sort(mind, distinct)
+    shift = 0.0
+    for slot in range(distinct):
+        _describe(named[slot], mind, distinct, order, full, values)
+        weights[slot] = 0
+        for term in range(_TERMS):
+            weights[slot] += terms[named[slot], term] * values[term]
+        shift = max(shift, weights[slot] - _LARGEST_EXPONENT)
+    for slot in range(distinct):
+        weights[slot] = math.exp(weights[slot] - shift)
+    return math.exp(-shift) if shift else 1.0
+
+
+@borrowing
+def falls_silent(unanswered: float, luck: float) -> bool:
+    """Whether a twin gives no answer. The late digits of `luck` decide it, and the early ones draw the label."""
+    return luck * 2**24 % 1 < unanswered
+
+
+@borrowing
+def _listen(labels: Indices, reports: int, width: int, mind: _Mind) -> tuple[int, _Order]:
+    distinct, length = 0, len(labels) - reports
     for label in labels:
         distinct = _hear(label, 1, mind, distinct)
-    return _choose(_team(odds, social, full), _at(0), mind, distinct, luck)
+    first, last = (_signed(labels[length]), _signed(labels[-1])) if reports else (INVALID, INVALID)
+    return distinct, (labels, length, width, first, last)
 
 
-def choose(rule: Rule, heard: Sequence[int], full: int, luck: float) -> int:
-    """One answer under a rule, after hearing these labels, oldest first. `full` of them make a full memory."""
-    return native(_choose_once, *_HELPERS)(*_stacked([rule]), full, np.array(heard, np.int32), luck)
+_HELPERS = (_score, _team, _blank_mind, _hear, _sort, _choose, _draw, _describe, _weigh, falls_silent, _listen)
+
+
+def _choose_once(
+    rules: tuple[Floats, Floats, int], terms: Floats | None, labels: Indices, reports: int, width: int, luck: float
+) -> int:
+    team, mind = _team(*rules), _blank_mind(rules[0].shape[1])
+    distinct, order = _listen(labels, reports, width, mind)
+    if terms is None:
+        return _choose(team, _at(0), mind, distinct, luck)
+    return _draw(team, _at(0), mind, distinct, _weigh(terms, mind, distinct, order, rules[2], np.zeros(_TERMS)), luck)
+
+
+def choose(rule: Rule, heard: Sequence[int], full: int, luck: float, reports: int = 0, width: int = 1) -> int:
+    """One answer under a rule, after hearing these labels: a memory, oldest first, and then that many `reports`.
+
+    `full` labels make a full memory, and `width` make a message.
+    """
+    once = native(_choose_once, *_HELPERS)
+    return once((*_stacked([rule]), full), rule.terms, np.array(heard, np.int32), reports, width, luck)
+
+
+def _describe_all(labels: Indices, shapes: Indices, size: int, rows: Indices, values: Floats) -> int:
+    heard, named, _ = mind = _blank_mind(size)
+    start = row = 0
+    for number in range(len(shapes)):
+        length, reports, width, full = shapes[number]
+        distinct, order = _listen(labels[start : start + length], reports, width, mind)
+        for slot in range(distinct):
+            rows[row, 0], rows[row, 1] = number, named[slot]
+            _describe(named[slot], mind, distinct, order, full, values[row])
+            row += 1
+        heard[:size] = 0
+        start += length
+    return row
+
+
+def describe(heard: Sequence[Sequence[int]], shapes: Sequence[Sequence[int]], size: int) -> tuple[Indices, Floats]:
+    """TERMS as the engines compute them. Each shape is the `reports`, `width` and `full` of `choose`.
+
+    There is one row for each distinct label that each agent heard: the agent and label, and the terms.
+    """
+    lengths = np.array([len(labels) for labels in heard], np.int64)
+    most = int(np.minimum(lengths, size).sum())
+    rows, values = np.zeros((most, 2), np.int64), np.zeros((most, _TERMS))
+    flat, table = np.fromiter(chain.from_iterable(heard), np.int32), np.column_stack([lengths, np.array(shapes)])
+    filled = native(_describe_all, *_HELPERS)(flat, table, size, rows, values)
+    return rows[:filled], values[:filled]
 
 
 def _stacked(rules: Sequence[Rule]) -> tuple[Floats, Floats]:
     return np.array([rule.odds for rule in rules], float), np.array([rule.social for rule in rules], float)
+
+
+def _twins(rules: Sequence[Rule], circuit: Circuit) -> tuple[Any, ...] | None:
+    """Each rule's terms, whether it has any, how often it is silent, and room to work in. None without a twin."""
+    fitted = [rule.terms is not None for rule in rules]
+    if not any(fitted):
+        return None
+    terms = np.array([np.zeros((len(rule.odds), _TERMS)) if rule.terms is None else rule.terms for rule in rules])
+    room = np.empty(len(circuit.tape) * circuit.width, np.int32), np.zeros(_TERMS)
+    return terms, np.array(fitted), np.array([rule.unanswered for rule in rules], float), *room
+
+
+@borrowing
+def _order(node: Any, wiring: tuple[Any, ...], said: Answers, labels: Indices) -> _Order:
+    agent, _, _, tape, memory, reports = wiring
+    length = 0
+    for entry in range(memory[node, 0], memory[node, 1]):
+        for number in range(said.shape[1]):
+            labels[length] = said[tape[entry], number]
+            length += labels[length] != INVALID
+    first = last = _signed(INVALID)
+    for offset in range(reports[node, 1] - reports[node, 0]):
+        early, late = tape[reports[node, 0] + offset], tape[reports[node, 1] - 1 - offset]
+        first = _signed(said[early, 0]) if first == INVALID and agent[early] != agent[node] else first
+        last = _signed(said[late, 0]) if last == INVALID and agent[late] != agent[node] else last
+        if first != INVALID and last != INVALID:
+            break
+    return labels, length, said.shape[1], first, last
 
 
 def _run(
@@ -137,13 +274,17 @@ def _run(
     stop: int,
     wiring: tuple[Any, ...],
     rules: tuple[Floats, Floats, int],
+    twins: tuple[Any, ...] | None,
     rule_of: Indices,
     keys: NDArray[np.uint64],
     redrawn: NDArray[np.bool_],
     answers: Answers,
     said: Answers,
 ) -> None:
-    """Fill in `answers`, and `said`, which is what others hear. A patch may have filled in some of either."""
+    """Fill in `answers`, and `said`, which is what others hear. A patch may have filled in some of either.
+
+    With no twins, Numba compiles their branches away.
+    """
     agent, kind, step, tape, memory, reports = wiring
     team, size, width = _team(*rules), rules[0].shape[1], said.shape[1]
     heard, named, _ = mind = _blank_mind(size)
@@ -172,9 +313,13 @@ def _run(
         for number in range(width):
             label = INVALID
             if not number or kind[node] == MESSAGE:
-                label = _choose(
-                    team, _at(rule_of[_at(agent[node])]), mind, distinct, uniform_at(keys[draw, kind[node], number], at)
-                )
+                rule, luck = _at(rule_of[_at(agent[node])]), uniform_at(keys[draw, kind[node], number], at)
+                if twins is None or not twins[1][rule]:
+                    label = _choose(team, rule, mind, distinct, luck)
+                elif not falls_silent(twins[2][rule], uniform_at(keys[draw, kind[node], 0], at)):
+                    order = _order(node, wiring, said, twins[3])
+                    unheard = _weigh(twins[0][rule], mind, distinct, order, rules[2], twins[4])
+                    label = _draw(team, rule, mind, distinct, unheard, luck)
             answers[node, number] = label
             if said[node, number] == _UNSAID:
                 said[node, number] = label
@@ -206,13 +351,14 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
             keys[draw, kind] = [drawn.luck_of(KINDS[kind], number).key for number in range(width)]
     wiring = (circuit.agent, circuit.kind, circuit.step, circuit.tape, circuit.memory, circuit.reports)
     team, ends = (*_stacked(rules.distinct), rules.full), circuit.poll_ends.tolist()
-    run, agreed = native(_run, *_HELPERS, position, uniform_at, mix), native(_agreed)
+    run, agreed = native(_run, *_HELPERS, _order, position, uniform_at, mix), native(_agreed)
+    twins = _twins(rules.distinct, circuit)
 
     horizon = Horizon(circuit, window)
     done = polled = 0
     while done < horizon.nodes:
         stop, last = horizon.nodes, horizon.poll
-        run(done, stop, wiring, team, rules.of_agent, keys, redrawn, answers, said)
+        run(done, stop, wiring, team, twins, rules.of_agent, keys, redrawn, answers, said)
         for poll in range(polled, last + 1):
             horizon.observe(poll, [agreed(answers, ends[poll] - circuit.poll_size, ends[poll])])
         done, polled = stop, last + 1

@@ -120,6 +120,8 @@ def _merge(sql: sqlite3.Connection, moved: bool) -> Imported:
 def _other_design(own: str, other: str) -> bool:
     """A setting that only one of them has is newer than the other, and is at its default."""
     a, b = json.loads(own), json.loads(other)
+    for model in (model for design in (a, b) for model in design["team"].values() if "twin" in model):
+        del model["name"]  # A twin is told by its contents, wherever its file lay.
     parts = (a[part][name] != b[part][name] for part in ("settings", "files") for name in a[part].keys() & b[part])
     return any(parts) or any(a.get(part) != b.get(part) for part in ("version", "team", "aside"))
 

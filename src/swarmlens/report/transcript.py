@@ -54,7 +54,7 @@ def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: boo
 
 
 def _listed(row: Row) -> str:
-    return ", ".join(f"{name}={cell(value)}" for name, value in row.items() if value is not None)
+    return ", ".join(f"{name}={cell(value)}" for name, value in row.items() if not isinstance(value, dict | None))
 
 
 def _call(call: Call, reply: Reply) -> Iterator[str]:

@@ -9,6 +9,7 @@ from swarmlens.store.ledger import StoredTrial
 from swarmlens.studies import differences
 from swarmlens.studies.condition import Design
 from swarmlens.studies.stored import StoredStudy, span
+from swarmlens.studies.twinned import SHIFTS, widened
 from swarmlens.text import fold, pick, unknown
 from swarmlens.trials.game import Row
 
@@ -76,12 +77,15 @@ def _paired(design: Design, base: Design, trials: BySeed, base_trials: BySeed) -
         seed for seed, trial in trials.items() if trial.counted and seed in base_trials and base_trials[seed].counted
     ]
     row: Row = {"pairs": len(seeds), "dropped": len(trials.keys() | base_trials.keys()) - len(seeds)}
+    shifts = [(trials[seed].measures.get(SHIFTS, {}), base_trials[seed].measures.get(SHIFTS, {})) for seed in seeds]
+    shifts = [pair for pair in shifts if any(pair)]
     for measure in design.game.measures:
         name = measure.name
         pairs = [(trials[seed].measures[name], base_trials[seed].measures[name]) for seed in sorted(seeds)]
         gaps = [value - other for value, other in pairs if None not in (value, other)]
         (low, high), (base_low, base_high) = span(measure, design), span(measure, base)
-        row |= stats.columns(name, stats.mean(gaps, low - base_high, high - base_low) if gaps else None)
+        ends = low - base_high, high - base_low
+        row |= stats.columns(name, widened(stats.mean(gaps, *ends), name, shifts, *ends) if gaps else None)
     return row
 
 

@@ -5,10 +5,13 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any
 
+from swarmlens.circuits.twin import Twin, parse_twin
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.store.database import Database
+from swarmlens.studies.twinned import TWIN, TwinName, Twinned, twinning_of
 from swarmlens.text import digest, pick
 from swarmlens.trials.game import Game, Row, Simulated
 from swarmlens.trials.prompts import Prompts
@@ -30,11 +33,23 @@ class Condition:
     """With a `purpose`, such as a patch or grading, the trials share the folder's journal and are in no summary."""
 
     def simulated(self, name: str) -> Simulated:
+        if isinstance(name, TwinName):
+            return Twinned(name.twin, twinning_of(self.game))
         return self.game.simulated[pick("simulated agent", name.removeprefix(SIMULATED), self.game.simulated)]
 
     @property
     def models(self) -> list[Model]:
         return [model for model in self.team.values() if isinstance(model, Model)]
+
+    @cached_property
+    def twins(self) -> dict[str, Twin]:
+        return {role: name.twin for role, name in self.team.items() if isinstance(name, TwinName)}
+
+    @cached_property
+    def extrapolation(self) -> str:
+        """The settings under which its twins were not fitted. A twin that cannot play at all is an error."""
+        outside = (twinning_of(self.game).extrapolation(twin, self.settings, role) for role, twin in self.twins.items())
+        return "; ".join(dict.fromkeys(chain.from_iterable(outside)))
 
     @property
     def prompts(self) -> Prompts:
@@ -50,17 +65,21 @@ class Condition:
     @cached_property
     def id(self) -> str:
         """A hash of all that can change a trial. Trials are pooled only under one id."""
-        identity = [self.game.name, self.game.version, self.settings.identity(), self._team]
+        team = self._team | {role: {"twin": twin.hash} for role, twin in self.twins.items()}  # Wherever its file lies.
+        identity = [self.game.name, self.game.version, self.settings.identity(), team]
         return base64.b32encode(digest([*identity, self.aside] if self.aside else identity))[:10].decode().lower()
 
     def store(self, database: Database) -> dict[str, Any]:
         """Store the files that the settings named, and return the design that refers to them."""
         sources = self.settings.sources()
         files = {name: {file: database.put(data) for file, data in s.files.items()} for name, s in sources.items()}
+        if self.twins:
+            files["twins"] = {role: database.put(twin.file.text().encode()) for role, twin in self.twins.items()}
         return self.design(files)
 
     def design(self, files: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
         design = {"version": self.game.version, "settings": self.settings.columns(), "files": files, "team": self._team}
+        design |= {"extrapolation": self.extrapolation} if self.twins else {}
         return design | ({"aside": self.aside} if self.aside else {})
 
 
@@ -89,7 +108,8 @@ class Design:
         columns: Row = {
             "condition": self.id,
             "model": " + ".join(dict.fromkeys(names.values())),
-            "simulated": any(name.startswith(SIMULATED) for name in names.values()),
+            "simulated": any(name.startswith((SIMULATED, TWIN)) for name in names.values()),
+            **({"extrapolation": self.stored["extrapolation"] or None} if "extrapolation" in self.stored else {}),
             **self.settings,
             **{f"model_{role}": names.get(role) for role in self.game.team},
             "game_version": self.stored["version"],
@@ -116,15 +136,23 @@ class Design:
     def restore(self, database: Database) -> Condition:
         """The condition again, with the files as they were when it was first run."""
         values = {k: v for k, v in self.stored["settings"].items() if k in self.game.settings.model_fields}
-        for name, files in self.stored["files"].items():
+        sources = dict(self.stored["files"])
+        twins = sources.pop("twins", {})
+        for name, files in sources.items():
             values[name] = Source(values[name], {file: database.get(blob) for file, blob in files.items()})
         team = {role: Model(**model) if "route" in model else model["name"] for role, model in self.team.items()}
+        team |= {role: TwinName.of(str(team[role]), _twin(database.get(blob))) for role, blob in twins.items()}
         return Condition(self.game, self.game.settings.model_validate(values), team, self.stored.get("aside", {}))
 
 
 def _options(identity: Mapping[str, Any]) -> Row:
     options = {option: identity.get(option, Model.model_fields[option].default) for option in ("route", *SAMPLING)}
     return options | {"extra": json.dumps(identity["extra"], sort_keys=True) if "extra" in identity else None}
+
+
+@lru_cache(maxsize=8)
+def _twin(stored: bytes) -> Twin:
+    return parse_twin(stored.decode(), "the folder's twin")
 
 
 @lru_cache(maxsize=64)

@@ -1,10 +1,13 @@
 """Playing one trial of a condition."""
 
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from swarmlens.models.model import Model
 from swarmlens.studies.condition import Condition
+from swarmlens.studies.twinned import SHIFTS, refits_of, twinning_of
 from swarmlens.trials.edits import Reseat
 from swarmlens.trials.model_agent import TALLIES, Calls, ModelAgent
 from swarmlens.trials.trial import Trial
@@ -29,7 +32,23 @@ async def play(
     """A trial's measures, and its record as JSON."""
     trial, tally = seat(condition, seed, number, caller, may_compile)
     record = await condition.game.play(condition.settings, trial)
-    return {**condition.game.measure(condition.settings, record), **tally}, record.model_dump_json().encode()
+    measures: dict[str, Any] = {**condition.game.measure(condition.settings, record), **tally}
+    # Playing again beside a real model would have to be paid for.
+    if any(twin.refits for twin in condition.twins.values()) and not (condition.models or condition.aside):
+        measures[SHIFTS] = {str(n): await _shifts(condition, trial, n, measures) for n in refits_of(seed)}
+    return measures, record.model_dump_json().encode()
+
+
+async def _shifts(condition: Condition, trial: Trial, refit: int, measures: Mapping[str, Any]) -> dict[str, float]:
+    """How the measures move when the twins play the same game, with the same luck, by one of their refits."""
+    game, settings = condition.game, condition.settings
+    twins = {role: twin.refits[refit] for role, twin in condition.twins.items() if twin.refits}
+    team = {**trial.team, **{role: twinning_of(game).seat(twin, settings) for role, twin in twins.items()}}
+    again: dict[str, Any] = game.measure(
+        settings, await game.play(settings, replace(trial, team=team, may_compile=True))
+    )
+    pairs = ((measure.name, again[measure.name], measures[measure.name]) for measure in game.measures)
+    return {name: round(new - old, 6) for name, new, old in pairs if None not in (new, old) and new != old}
 
 
 def first_of(error: BaseException) -> BaseException:

@@ -14,6 +14,7 @@ from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 from swarmlens.studies import differences
 from swarmlens.studies.condition import AnyGame, Design
+from swarmlens.studies.twinned import SHIFTS, widened
 from swarmlens.text import dollars, printable, quote
 from swarmlens.trials.game import Measure, Row, Sample
 from swarmlens.trials.model_agent import TALLIES
@@ -55,7 +56,9 @@ class StoredStudy:
         for design in self.designs:
             for trial in self.trials[design.id]:
                 state = {"status": trial.status, "counted": trial.counted}
-                yield {"trial": trial.id, "seed": trial.seed, **state, **design.columns, **trial.measures}
+                row = {"trial": trial.id, "seed": trial.seed, **state, **design.columns, **trial.measures}
+                row.pop(SHIFTS, None)
+                yield row
 
     @cached_property
     def summary_rows(self) -> list[Row]:
@@ -67,6 +70,9 @@ class StoredStudy:
                 for measure in self.game.measures:
                     values = [value for trial in trials if (value := trial.measures[measure.name]) is not None]
                     estimate = measure.interval(values, *span(measure, design)) if values else None
+                    if estimate and SHIFTS in trials[0].measures:
+                        shifts = ((trial.measures[SHIFTS], dict[str, Any]()) for trial in trials)
+                        estimate = widened(estimate, measure.name, shifts, *span(measure, design))
                     row |= stats.columns(measure.name, estimate)
                 rows.append(row | {name: sum(trial.measures[name] for trial in trials) for name in TALLIES})
         return rows
@@ -80,7 +86,13 @@ class StoredStudy:
 
     def warnings(self) -> list[str]:
         """What a reader of the results must know about the calls behind them."""
-        notes = []
+        notes = [
+            f"EXTRAPOLATION: {model} is used outside the settings that it was fitted under: {outside}."
+            for model, outside in dict.fromkeys(
+                (d.columns["model"], d.columns.get("extrapolation")) for d in self.designs
+            )
+            if outside
+        ]
         for row in self.spending:
             if "; " in row["served_by"]:
                 notes.append(f"WARNING: {row['model']} was answered by several deployments: {row['served_by']}.")

@@ -23,7 +23,7 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
     """Every distinct condition. `team` and `changes` come from the command line, and override the study."""
     changes = _spelled(game, changes)
     cases = [_changed(_spelled(game, case), changes) for case in study.cases]
-    in_study, given = teams.by_role(game, study.team), teams.by_role(game, team)
+    in_study, given = teams.by_role(game, study.team, study.root), teams.by_role(game, team)
     stated = in_study | given
     size = math.prod(map(len, stated.values())) * sum(math.prod(map(len, case.values())) for case in cases)
     if size > MAX_CONDITIONS:
@@ -55,6 +55,7 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
             seated = teams.seated(game, lineup, game.roles(settings), options, chosen)
             condition = Condition(game, settings, seated | teams.substitutes(game, settings.edits, options))
             conditions.setdefault(condition.id, condition)
+            _ = condition.extrapolation
             for model in condition.models:
                 reached = model.model_dump(exclude=set(SAMPLING))
                 if access.setdefault(model.name, reached) != reached:

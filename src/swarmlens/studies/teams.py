@@ -4,26 +4,39 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
+from pathlib import Path
 from typing import Any
 
+from swarmlens.circuits.twin import read_twin
 from swarmlens.errors import InputError
 from swarmlens.models.model import Model
 from swarmlens.models.routes import ROUTES, route_class
 from swarmlens.studies.condition import SIMULATED, AnyGame
-from swarmlens.text import fold, pick, quote, unknown
+from swarmlens.studies.twinned import TWIN, TwinName
+from swarmlens.text import fold, path_of, pick, quote, unknown
 from swarmlens.trials.edits import Edit, Reseat
 from swarmlens.trials.validation import validate
 
 
-def by_role(game: AnyGame, entries: Sequence[str]) -> dict[str, list[str]]:
-    """Sort entries of the form [ROLE=]MODEL. Several for one role sweep it."""
+def by_role(game: AnyGame, entries: Sequence[str], root: Path = Path()) -> dict[str, list[str]]:
+    """Sort entries of the form [ROLE=]MODEL. Several for one role sweep it. A twin's path is relative to `root`."""
     models: dict[str, list[str]] = {}
     for entry in entries:
         role, assigned, name = entry.partition("=")
         if not assigned or ":" in role:
             role, name = next(iter(game.team)), entry
-        models.setdefault(pick("role", role.strip(), game.team), []).append(name.strip())
+        models.setdefault(pick("role", role.strip(), game.team), []).append(with_twin(name.strip(), root))
     return models
+
+
+def with_twin(name: str, root: Path) -> str:
+    """A name, with its file read if it is a twin's."""
+    prefix, _, file = (part.strip() for part in name.partition(":"))
+    if fold(prefix) != "twin":
+        return name
+    if not file:
+        raise InputError("write a twin as twin:FILE; `swarmlens twin fit` writes the file")
+    return TwinName.of(TWIN + file, read_twin(root / path_of(file)))
 
 
 def lineups(game: AnyGame, stated: Mapping[str, list[str]]) -> Iterator[dict[str, str]]:
@@ -76,6 +89,10 @@ def resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set[
         return pick("model", route, simulated)
     if fold(prefix) == "sim" or name.startswith(SIMULATED):
         raise InputError(f"model {quote(name)}: write a simulated agent as {simulated[0]}, with no [models] entry")
+    if fold(prefix) == "twin":
+        if name in declared:
+            raise InputError(f"model {quote(name)}: write a twin as twin:FILE, with no [models] entry")
+        return name if isinstance(name, TwinName) else with_twin(name, Path())
     if fold(prefix) not in ROUTES or not served.strip():
         if name in declared and route == name:
             raise InputError(f'model {quote(name)} needs a route, such as route = "openai:{name}"')

@@ -126,6 +126,8 @@ class Game(Generic[S, R]):
     roles: Callable[[S], Sequence[str]]
     """The roles that have a seat under the given settings."""
     simulated: Mapping[str, Simulated]
+    twinning: object = None
+    """A `circuits.twinning.Twinning`, if twins can play the game."""
     token_cap: int
     most_questions: Callable[[S], int]
     """How many times one trial can call `ask`."""

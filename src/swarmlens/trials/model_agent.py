@@ -32,10 +32,11 @@ class ModelAgent(Agent):
     caller: Calls
     trial_number: int
     tally: Counter[str]
+    attempts: int = ATTEMPTS
 
     async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A | None:
         answer = problem = None
-        for attempt in range(ATTEMPTS):
+        for attempt in range(self.attempts):
             request = self.prompts.request(view, schema_of(form), problem)
             address = Address(trial.seed, trial.draw, *place, attempt)
             reply = await self.caller.call(self.model, address, request, self.trial_number)

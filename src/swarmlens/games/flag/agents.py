@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 from swarmlens.circuits.choice import Floats, Rule
-from swarmlens.circuits.compiled import choose
+from swarmlens.circuits.compiled import choose, falls_silent
 from swarmlens.games.flag.pool import Crop, Pool, pool_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import FlagView
@@ -70,13 +70,14 @@ class Chooser(Agent):
         private = self.preset.spread * tastes - self.preset.penalty * (likelihood == 0)
         return np.asarray(np.exp(private - private.max()))
 
-    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A:
+    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A | None:
         assert isinstance(view, FlagView)
         countries = self.pool.countries
         heard = [countries.index(message.country) for message in view.memory + view.reports]
-        label = choose(
-            self.rule(view.crop.kind if view.crop else None, view.uptake), heard, self.full, trial.luck(place)
-        )
+        rule, luck = self.rule(view.crop.kind if view.crop else None, view.uptake), trial.luck(place)
+        if falls_silent(rule.unanswered, luck):
+            return None
+        label = choose(rule, heard, self.full, luck, len(view.reports))
         notes = {view.note_field: scripted_note(view.crop, view.note_field)} if view.note_field else {}
         return form.model_validate({"country": countries[label], **notes})
 

@@ -8,6 +8,7 @@ from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.transcript import transcript
+from swarmlens.games.flag.twin import TWINNING
 from swarmlens.trials.game import Game
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ GAME = Game(
     team={"a": "sim:bounded", "b": "sim:reasoner", "manager": "a"},
     roles=FlagSettings.roles,
     simulated=PRESETS,
+    twinning=TWINNING,
     # An answer takes under 100 tokens, but a reasoning model's thinking counts against the cap too.
     token_cap=4_000,
     most_questions=FlagSettings.most_questions,

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from swarmlens.circuits.choice import Rule
-from swarmlens.circuits.compiled import choose
+from swarmlens.circuits.compiled import choose, falls_silent
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.views import NamingView
 from swarmlens.trials.prompts import View
@@ -51,9 +51,12 @@ class Chooser(Agent):
         """How many labels make a full memory."""
         return self.settings.memory * self.settings.bandwidth
 
-    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A:
+    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A | None:
         assert isinstance(view, NamingView)
         words = self.settings.words
         heard = [words.index(word) for message in view.memory for word in message]
-        lucks = {field: trial.luck(place, number) for number, field in enumerate(view.fields)}
-        return form.model_validate({f: words[choose(self.rule, heard, self.full, luck)] for f, luck in lucks.items()})
+        if falls_silent(self.rule.unanswered, trial.luck(place)):
+            return None
+        lucks = (trial.luck(place, number) for number in range(len(view.fields)))
+        labels = (choose(self.rule, heard, self.full, luck, width=self.settings.bandwidth) for luck in lucks)
+        return form.model_validate({field: words[label] for field, label in zip(view.fields, labels, strict=True)})

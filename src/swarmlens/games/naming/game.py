@@ -8,6 +8,7 @@ from swarmlens.games.naming.agents import PRESETS
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.transcript import transcript
+from swarmlens.games.naming.twin import TWINNING
 from swarmlens.trials.game import Game, Sample
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ GAME = Game(
     team={rules.ROLE: "sim:bounded"},
     roles=lambda settings: [rules.ROLE],
     simulated=PRESETS,
+    twinning=TWINNING,
     # An answer takes a few tokens, but a reasoning model's thinking counts against the cap too.
     token_cap=4_000,
     most_questions=NamingSettings.most_questions,
