@@ -16,7 +16,7 @@ def pays(steps: int) -> bool:
 
 
 def borrowing(helper: F) -> F:
-    """Mark a helper that makes no array. Counting references to those that it is lent can double a loop's time."""
+    """Mark a helper that makes and returns no array. Counting references to those it is lent can double the time."""
     _BORROWERS.add(helper)
     return helper
 

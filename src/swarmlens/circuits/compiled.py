@@ -27,8 +27,10 @@ _MOST_TABULATED = 32
 _TERMS = len(TERMS)
 _Team = tuple[Floats, Floats, Floats, Floats, int, int]
 _Mind = tuple[Indices, NDArray[np.uint32], Floats]
-_Order = tuple[Indices, int, int, int, int]
-"""The labels in memory, oldest first; how many there are; how many make a message; the first and the last report."""
+_Shape = tuple[int, int, int, int]
+"""How many labels are in memory, how many make a message, and the first and the last report."""
+_Order = tuple[Indices, _Shape]
+"""The labels in memory, oldest first, and their shape."""
 
 
 @borrowing
@@ -137,7 +139,7 @@ def _draw(team: _Team, rule: Any, mind: _Mind, distinct: int, unheard: float, lu
 def _describe(label: int, mind: _Mind, distinct: int, order: _Order, full: int, values: Floats) -> None:
     """Set `values` to TERMS for a label that was heard."""
     heard, named, _ = mind
-    memory, length, width, first_report, last_report = order
+    memory, (length, width, first_report, last_report) = order
     times, entries, rival = heard[label], 0, 0
     for slot in range(distinct):
         entries += heard[named[slot]]
@@ -179,12 +181,12 @@ def falls_silent(unanswered: float, luck: float) -> bool:
 
 
 @borrowing
-def _listen(labels: Indices, reports: int, width: int, mind: _Mind) -> tuple[int, _Order]:
+def _listen(labels: Indices, reports: int, width: int, mind: _Mind) -> tuple[int, _Shape]:
     distinct, length = 0, len(labels) - reports
     for label in labels:
         distinct = _hear(label, 1, mind, distinct)
     first, last = (_signed(labels[length]), _signed(labels[-1])) if reports else (INVALID, INVALID)
-    return distinct, (labels, length, width, first, last)
+    return distinct, (length, width, first, last)
 
 
 _HELPERS = (_score, _team, _blank_mind, _hear, _sort, _choose, _draw, _describe, _weigh, falls_silent, _listen)
@@ -194,10 +196,11 @@ def _choose_once(
     rules: tuple[Floats, Floats, int], terms: Floats | None, labels: Indices, reports: int, width: int, luck: float
 ) -> int:
     team, mind = _team(*rules), _blank_mind(rules[0].shape[1])
-    distinct, order = _listen(labels, reports, width, mind)
+    distinct, shape = _listen(labels, reports, width, mind)
     if terms is None:
         return _choose(team, _at(0), mind, distinct, luck)
-    return _draw(team, _at(0), mind, distinct, _weigh(terms, mind, distinct, order, rules[2], np.zeros(_TERMS)), luck)
+    unheard = _weigh(terms, mind, distinct, (labels, shape), rules[2], np.zeros(_TERMS))
+    return _draw(team, _at(0), mind, distinct, unheard, luck)
 
 
 def choose(rule: Rule, heard: Sequence[int], full: int, luck: float, reports: int = 0, width: int = 1) -> int:
@@ -214,10 +217,11 @@ def _describe_all(labels: Indices, shapes: Indices, size: int, rows: Indices, va
     start = row = 0
     for number in range(len(shapes)):
         length, reports, width, full = shapes[number]
-        distinct, order = _listen(labels[start : start + length], reports, width, mind)
+        own = labels[start : start + length]
+        distinct, shape = _listen(own, reports, width, mind)
         for slot in range(distinct):
             rows[row, 0], rows[row, 1] = number, named[slot]
-            _describe(named[slot], mind, distinct, order, full, values[row])
+            _describe(named[slot], mind, distinct, (own, shape), full, values[row])
             row += 1
         heard[:size] = 0
         start += length
@@ -252,7 +256,8 @@ def _twins(rules: Sequence[Rule], circuit: Circuit) -> tuple[Any, ...] | None:
 
 
 @borrowing
-def _order(node: Any, wiring: tuple[Any, ...], said: Answers, labels: Indices) -> _Order:
+def _recall(node: Any, wiring: tuple[Any, ...], said: Answers, labels: Indices) -> _Shape:
+    """Write a node's memory into `labels`."""
     agent, _, _, tape, memory, reports = wiring
     length = 0
     for entry in range(memory[node, 0], memory[node, 1]):
@@ -266,7 +271,7 @@ def _order(node: Any, wiring: tuple[Any, ...], said: Answers, labels: Indices) -
         last = _signed(said[late, 0]) if last == INVALID and agent[late] != agent[node] else last
         if first != INVALID and last != INVALID:
             break
-    return labels, length, said.shape[1], first, last
+    return length, said.shape[1], first, last
 
 
 def _run(
@@ -317,7 +322,7 @@ def _run(
                 if twins is None or not twins[1][rule]:
                     label = _choose(team, rule, mind, distinct, luck)
                 elif not falls_silent(twins[2][rule], uniform_at(keys[draw, kind[node], 0], at)):
-                    order = _order(node, wiring, said, twins[3])
+                    order = twins[3], _recall(node, wiring, said, twins[3])
                     unheard = _weigh(twins[0][rule], mind, distinct, order, rules[2], twins[4])
                     label = _draw(team, rule, mind, distinct, unheard, luck)
             answers[node, number] = label
@@ -351,7 +356,7 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
             keys[draw, kind] = [drawn.luck_of(KINDS[kind], number).key for number in range(width)]
     wiring = (circuit.agent, circuit.kind, circuit.step, circuit.tape, circuit.memory, circuit.reports)
     team, ends = (*_stacked(rules.distinct), rules.full), circuit.poll_ends.tolist()
-    run, agreed = native(_run, *_HELPERS, _order, position, uniform_at, mix), native(_agreed)
+    run, agreed = native(_run, *_HELPERS, _recall, position, uniform_at, mix), native(_agreed)
     twins = _twins(rules.distinct, circuit)
 
     horizon = Horizon(circuit, window)
