@@ -1,8 +1,9 @@
 """Playing one trial of a condition."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from swarmlens.models.model import Model
@@ -10,7 +11,11 @@ from swarmlens.studies.condition import Condition
 from swarmlens.studies.twinned import SHIFTS, refits_of, twinning_of
 from swarmlens.trials.edits import Reseat
 from swarmlens.trials.model_agent import TALLIES, Calls, ModelAgent
-from swarmlens.trials.trial import Trial
+from swarmlens.trials.settings import Settings
+from swarmlens.trials.trial import Place, Trial
+
+# Past every value of the setting `draw`, so that a replicate repeats no trial.
+_DRAWS_APART = 10**7
 
 
 def seat(condition: Condition, seed: int, number: int, caller: Calls, may_compile: bool) -> tuple[Trial, Counter[str]]:
@@ -22,8 +27,27 @@ def seat(condition: Condition, seed: int, number: int, caller: Calls, may_compil
         else condition.simulated(model).seat(condition.settings, seed)
         for role, model in condition.team.items()
     }
-    reseated = {edit.agent: edit.role for edit in condition.settings.edits if isinstance(edit, Reseat)}
-    return Trial(seed, condition.settings.draw, team, may_compile, reseated), tally
+    trial = Trial(seed, condition.settings.draw, team, may_compile, _reseated(condition.settings))
+    if replicate := condition.aside.get("replicate"):
+        before = condition.settings.model_copy(update={"patch": condition.aside["before"]})
+        cone = _cone(condition.game.cone, before, str(condition.aside["edits"]), seed)
+        trial = replace(trial, cone=cone, redraw=trial.draw + _DRAWS_APART * int(replicate))
+    return trial, tally
+
+
+def _reseated(settings: Settings) -> dict[int, str]:
+    return {edit.agent: edit.role for edit in settings.edits if isinstance(edit, Reseat)}
+
+
+class _Everywhere:
+    def __contains__(self, place: object) -> bool:
+        return True
+
+
+@lru_cache(maxsize=2)  # All replicates of a patch have one cone.
+def _cone(cone_of: Callable[..., Container[Place]] | None, before: Settings, edits: str, seed: int) -> Container[Place]:
+    trial = Trial(seed, before.draw, {}, reseated=_reseated(before))
+    return cone_of(before, trial, before.parse(edits)) if cone_of else _Everywhere()
 
 
 async def play(

@@ -39,7 +39,9 @@ async def replay_study(study: StoredStudy) -> int:
                         measures, record = await play(condition, trial.seed, trial.number, caller)
                     except* CheckFailed as group:
                         raise CheckFailed(f"trial {trial.id}: {first_of(group)}") from None
-                    if record != ledger.record(trial.number) or measures != trial.measures:
+                    # A record from an earlier release can lack a field, or be stored in another way.
+                    stored = condition.game.record.model_validate_json(ledger.record(trial.number))
+                    if record != stored.model_dump_json().encode() or measures != trial.measures:
                         raise CheckFailed(f"trial {trial.id} does not replay to its stored record and measures")
                     replayed += 1
     return replayed

@@ -45,6 +45,21 @@ class Line(NamedTuple):
     number: int | None = None
     place: Place | None = None
     view: Callable[[], View] | None = None
+    answer: str = ""
+    """The answer alone, where the text says more. Two trials diverge where this, or else the text, first differs."""
+
+
+class Switch(NamedTuple):
+    """An answer that differs from the same agent's last. Entries are numbered as in the transcript."""
+
+    entry: int
+    step: int
+    agent: int
+    before: str
+    after: str
+    followed: int | None
+    """The newest entry that names the new belief and has reached the agent since its last answer."""
+    speaker: int | None
 
 
 class Simulated(Protocol):
@@ -155,3 +170,6 @@ class Game(Generic[S, R]):
 
     It is given the settings and trial of the game without these edits. It must not depend on any fresh answer.
     """
+    course: Callable[[S, R], Iterable[Row]] | None = None
+    """A trial over time, to set beside its patched form: rows of a time and then the same few numbers."""
+    switches: Callable[[S, Trial, R], Iterable[Switch]] | None = None

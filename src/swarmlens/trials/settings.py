@@ -79,12 +79,16 @@ class Settings(BaseModel):
     @field_validator("patch")
     @classmethod
     def _spelled(cls, patch: str | None) -> str | None:
-        return patch and spelled(_edits(cls, patch))
+        return patch and spelled(cls.parse(patch))
 
     @property
     def edits(self) -> tuple[Edit, ...]:
         """What the setting `patch` changes. `play` applies the game's own, and `ask` applies a change of model."""
-        return _edits(type(self), self.patch) if self.patch else ()
+        return self.parse(self.patch) if self.patch else ()
+
+    @classmethod
+    def parse(cls, patch: str) -> tuple[Edit, ...]:
+        return _edits(cls, patch)
 
     def idle(self) -> dict[str, str]:
         """The settings that have no effect beside the others, each with what it applies to."""

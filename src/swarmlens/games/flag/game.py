@@ -1,13 +1,14 @@
 """The Flag Game, assembled."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
-from swarmlens.games.flag import measures, rules, tables
+from swarmlens.games.flag import gain, measures, rules, tables
 from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.games.flag.transcript import transcript
+from swarmlens.games.flag.transcript import switches, transcript
 from swarmlens.games.flag.twin import TWINNING
 from swarmlens.trials.game import Game
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 def _figures(samples: Sequence[tables.FlagSample]) -> Iterable["Plot"]:
     from swarmlens.games.flag.figures import figures  # Only a report needs Matplotlib.
 
-    return figures(samples)
+    return chain(gain.figures(samples), figures(samples))
 
 
 GAME = Game(
@@ -40,4 +41,8 @@ GAME = Game(
     transcript=transcript,
     tables={"trajectory": tables.trajectory, "thresholds": tables.thresholds},
     figures=_figures,
+    cone=rules.cone,
+    course=tables.course,
+    switches=switches,
+    overviews={"gain": gain.GAIN},
 )

@@ -32,3 +32,5 @@ class FlagRecord(World):
     """Polls by judges: all agents, or the manager alone. The last row is the result."""
     rounds: tuple[float, ...]
     """When each poll was taken, in steps divided by agents."""
+    lone: dict[str, dict[int, list[int]]] = {}
+    """The answers to the lone probes that found an informative crop, by role and position."""

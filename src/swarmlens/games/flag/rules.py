@@ -1,27 +1,32 @@
 """The rules of the Flag Game: deal the crops, build the protocol's circuit, and let the agents talk."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from swarmlens.circuits import protocols
 from swarmlens.circuits.choice import Rules
 from swarmlens.circuits.circuit import Circuit
+from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.edits import rewire
 from swarmlens.circuits.evaluate import evaluate
-from swarmlens.circuits.graphs import edges_of
 from swarmlens.games.flag.agents import Chooser
-from swarmlens.games.flag.pool import POSITIONS, Crop, pool_of
+from swarmlens.games.flag.edits import Recrop
+from swarmlens.games.flag.lone import ask_about, lone_view
+from swarmlens.games.flag.pool import Crop, pool_of
 from swarmlens.games.flag.record import FlagRecord, World
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message, form_of
+from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message
+from swarmlens.games.flag.world import deal, replace_crops
+from swarmlens.trials.edits import Edit, Reseat
 from swarmlens.trials.settings import Source
 from swarmlens.trials.trial import Trial
 
 
 async def play(settings: FlagSettings, trial: Trial) -> FlagRecord:
     table = Table(settings, trial, deal(settings, trial))
-    circuit = table.circuit
+    circuit, lone = table.circuit, await replace_crops(settings, trial, table.world)
     answers = (await evaluate(trial, circuit, settings.early_stop, table.ask, table.rules))[:, 0]
     ends = circuit.poll_ends[circuit.poll_ends <= len(answers)].tolist()
     return FlagRecord(
@@ -32,23 +37,7 @@ async def play(settings: FlagSettings, trial: Trial) -> FlagRecord:
         final=circuit.poll(answers, len(ends) - 1)[: settings.agents],
         beliefs=np.array([answers[end - circuit.judges : end] for end in ends]),
         rounds=circuit.poll_rounds[: len(ends)].tolist(),
-    )
-
-
-def deal(settings: FlagSettings, trial: Trial) -> World:
-    """A seed gives the same country at every size, and a smaller swarm's crops are the first of a larger one's."""
-    countries, agents = pool_of(settings.pool).countries, settings.agents
-    drawn = trial.stream("world/country").integer(len(countries), 0)
-    crops = trial.stream("world/crops")
-    positions = np.append(
-        crops.permutation(POSITIONS)[:agents], crops.integers(POSITIONS, np.arange(POSITIONS, agents))
-    )
-    return World(
-        countries=countries,
-        truth=countries.index(settings.country) if settings.country else drawn,
-        positions=positions.astype(np.int16),
-        b_seats=np.sort(trial.stream("world/seats").permutation(agents)[: settings.b_agents]),
-        edges=edges_of(settings.graph, agents, settings.degree, settings.rewire, trial.stream("world/graph")),
+        lone=lone,
     )
 
 
@@ -74,10 +63,6 @@ class Table:
         manages = self.roles[agent] == "manager"
         return None if manages else self.pool.crop(self.world.truth, int(self.world.positions[agent]))
 
-    def uptake(self, role: str) -> float | None:
-        """Uptake weighs peers against a crop, and the manager has none."""
-        return None if role == "manager" else self.settings.uptake
-
     def note_field(self, node: int) -> str | None:
         place = self.circuit.place(node)
         return None if place.kind == "probe" and place.step else NOTE_FIELDS[self.settings.bandwidth]
@@ -87,34 +72,22 @@ class Table:
         return isinstance(self.trial.seat(self.roles[agent], agent), Chooser)
 
     def view(self, node: int) -> FlagView:
-        agent, kind, step = place = self.circuit.place(node)
-        crop, countries = self.crop(agent), self.pool.countries
-        if self.settings.shuffle:
-            order = self.trial.at(place).noise(f"order/{kind}/{agent}/{step}").permutation(len(countries))
-            countries = tuple(countries[index] for index in order)
-        return FlagView(
-            template="agent.txt" if crop else "manager.txt",
-            pictures=(crop.picture,) if crop and self.settings.crops == "image" else (),
-            protocol=self.settings.protocol,
-            question=kind,
-            countries=countries,
-            crop=crop,
-            memory=self._read(self.circuit.remembered(node)),
-            reports=self._read(self.circuit.reported(node)),
-            uptake=self.uptake(self.roles[agent]),
-            note_field=self.note_field(node),
-        )
+        place = self.circuit.place(node)
+        memory, reports = self._read(self.circuit.remembered(node)), self._read(self.circuit.reported(node))
+        alone = lone_view(self.settings, self.trial, place, self.crop(place.agent), memory)
+        protocol, note_field = self.settings.protocol, self.note_field(node)
+        return replace(alone, protocol=protocol, question=place.kind, reports=reports, note_field=note_field)
 
     def _read(self, nodes: Iterable[int]) -> tuple[Message, ...]:
         return tuple(heard for node in nodes if (heard := self.planted.get(node, self.said.get(node))))
 
     async def ask(self, node: int) -> list[int]:
-        place, view = self.circuit.place(node), self.view(node)
-        guess = await self.trial.ask(self.roles[place.agent], place, view, form_of(self.pool, view.note_field))
-        if guess is None:
+        place = self.circuit.place(node)
+        said = await ask_about(self.pool, self.trial, self.roles[place.agent], place, self.view(node))
+        if said is None:
             return []
-        self.said[node] = Message(guess.country, getattr(guess, view.note_field) if view.note_field else "")
-        return [self.pool.countries.index(guess.country)]
+        self.said[node] = said
+        return [self.pool.countries.index(said.country)]
 
     def rules(self) -> Rules | None:
         team = {role: agent for role, agent in self.trial.team.items() if isinstance(agent, Chooser)}
@@ -146,6 +119,12 @@ def _circuit(settings: FlagSettings, trial: Trial, world: World) -> Circuit:
         speakers, listeners = protocols.contacts(trial.stream("schedule"), agents, agents * rounds, world.edges)
         return protocols.pairwise(agents, speakers, listeners, memory, settings.probe_every or agents)
     return (protocols.broadcast if settings.protocol == "broadcast" else protocols.manager)(agents, rounds, memory)
+
+
+def cone(settings: FlagSettings, trial: Trial, edits: Sequence[Edit]) -> Cone:
+    plain, label = _circuit(settings, trial, deal(settings, trial)), pool_of(settings.pool).label
+    before, after = (rewire(plain, [*settings.edits, *more], settings.memory, label) for more in ((), edits))
+    return Cone(before, after, {edit.agent for edit in edits if isinstance(edit, Recrop | Reseat)})
 
 
 def sample_views(settings: FlagSettings) -> Iterator[FlagView]:

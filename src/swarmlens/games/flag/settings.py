@@ -9,17 +9,47 @@ from swarmlens.circuits.edits import EDITS
 from swarmlens.circuits.graphs import GRAPHS, MAX_EDGE_LIST_BYTES, clean_edge_list, listed_edges
 from swarmlens.errors import InputError
 from swarmlens.games.flag import images
+from swarmlens.games.flag.edits import Recrop
 from swarmlens.games.flag.flags import POOLS
-from swarmlens.games.flag.pool import pool_of
+from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.text import fold, path_of, pick, read_text
 from swarmlens.trials.settings import Settings, Source
 
 MAX_QUESTIONS = 10_000_000
 
 
-class FlagSettings(Settings):
+class PoolSettings(Settings):
+    """The base of settings that have a `pool` of flags, and after it a `country`."""
+
     prompt_folder = Path(__file__).with_name("prompts")
-    edit_kinds = EDITS
+
+    @classmethod
+    def read(cls, setting: str, name: str, root: Path) -> Source:
+        if setting != "pool":
+            return super().read(setting, name, root)
+        if name not in POOLS and (path := root / path_of(name)).is_dir():
+            return Source(name, images.read_folder(path))
+        return Source(pick("pool or path", name, POOLS))
+
+    @field_validator("pool", check_fields=False)
+    @classmethod
+    def _readable(cls, pool: Source) -> Source:
+        pool_of(pool)  # Bad files are found now, before any call.
+        return pool
+
+    @field_validator("country", check_fields=False)
+    @classmethod
+    def _in_the_pool(cls, country: str | None, info: ValidationInfo) -> str | None:
+        if country is None or "pool" not in info.data:
+            return country
+        pool = pool_of(info.data["pool"])
+        return pool.names.get(fold(country)) or pick(
+            f"country in pool {info.data['pool'].name}:", country, pool.countries
+        )
+
+
+class FlagSettings(PoolSettings):
+    edit_kinds = (Recrop, *EDITS)
 
     protocol: Literal["pairwise", "broadcast", "manager"] = "pairwise"
     agents: int = Field(default=8, ge=1, le=100_000)
@@ -37,28 +67,17 @@ class FlagSettings(Settings):
     country: str | None = None
     crops: Literal["image", "text"] = "image"
     shuffle: bool = False
+    crop_seed: int | None = Field(default=None, ge=0, lt=10**15)
+    repeat_crops: int | None = Field(default=None, ge=1, le=POSITIONS)
+    informed: float = Field(default=0, ge=0, le=1)
 
     @classmethod
     def read(cls, setting: str, name: str, root: Path) -> Source:
-        if setting not in ("pool", "graph"):
+        if setting != "graph":
             return super().read(setting, name, root)
-        built_in = POOLS if setting == "pool" else GRAPHS
-        path = root / path_of(name)
-        if name not in built_in and setting == "pool" and path.is_dir():
-            return Source(name, images.read_folder(path))
-        if name not in built_in and setting == "graph" and path.is_file():
+        if name not in GRAPHS and (path := root / path_of(name)).is_file():
             return Source(name, {"edges": clean_edge_list(read_text(path, MAX_EDGE_LIST_BYTES), name)})
-        return Source(pick(f"{setting} or path", name, built_in))
-
-    @field_validator("country")
-    @classmethod
-    def _in_the_pool(cls, country: str | None, info: ValidationInfo) -> str | None:
-        if country is None or "pool" not in info.data:
-            return country
-        pool = pool_of(info.data["pool"])
-        return pool.names.get(fold(country)) or pick(
-            f"country in pool {info.data['pool'].name}:", country, pool.countries
-        )
+        return Source(pick("graph or path", name, GRAPHS))
 
     @model_validator(mode="after")
     def _playable(self) -> Self:
@@ -74,8 +93,8 @@ class FlagSettings(Settings):
                 f"one trial would ask {self.most_questions():,} questions and the limit is {MAX_QUESTIONS:,}; "
                 "lower agents or rounds, or raise probe_every"
             )
-        # Bad files are found now, before any call.
-        pool_of(self.pool)
+        for edit in (edit for edit in self.edits if isinstance(edit, Recrop) and edit.agent >= self.agents):
+            raise InputError(f"{edit}: the agents that have a crop are numbered from 0 to {self.agents - 1}")
         if pairwise and self.graph.files:
             listed_edges(self.graph, self.agents)
         return self

@@ -53,3 +53,8 @@ def thresholds(sample: FlagSample) -> Iterator[Row]:
         for name in OUTCOMES:
             row |= stats.mean(results == name, 0, 1).columns(name)
         yield row
+
+
+def course(settings: FlagSettings, record: FlagRecord) -> Iterator[Row]:
+    for time, share in zip(*shares(record, record.truth), strict=True):
+        yield {"round": float(time), "truth_share": float(share)}

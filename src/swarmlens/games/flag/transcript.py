@@ -1,23 +1,28 @@
 """A recorded trial, line by line."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from swarmlens.circuits.circuit import INVALID, NOBODY
+from swarmlens.circuits.switches import switches as switches_in
 from swarmlens.games.flag.agents import scripted_note
+from swarmlens.games.flag.lone import Prober, lone_place
 from swarmlens.games.flag.pool import corner
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import Message
-from swarmlens.trials.game import Line
+from swarmlens.games.flag.world import role_of
+from swarmlens.trials.game import Line, Switch
 from swarmlens.trials.trial import Trial
+
+NO_ANSWER = "(no valid answer)"
 
 
 def transcript(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iterator[Line]:
     table = Table(settings, trial, record)
-    circuit, countries = table.circuit, [*record.countries, "(no valid answer)"]
+    circuit, countries = table.circuit, [*record.countries, NO_ANSWER]
 
     def who(agent: int) -> str:
         return "the manager" if table.roles[agent] == "manager" else f"agent {agent}"
@@ -25,7 +30,14 @@ def transcript(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iter
     yield Line(f"The flag is {countries[record.truth]}.")
     for agent, position in enumerate(record.positions.tolist()):
         crop = table.pool.crop(record.truth, position)
-        yield Line(f"{who(agent)} (role {table.roles[agent]}) sees {crop.text}, at pixel {corner(position)}")
+        role, where = role_of(record, trial, agent), f"at position {position}, pixel {corner(position)}"
+        yield Line(f"{who(agent)} (role {role}) sees {crop.text}, {where}")
+    first = len(circuit.agent) + sum(node >= len(circuit.agent) for node in circuit.planted)
+    for node in range(len(circuit.agent), first):
+        yield Line(f"A patch puts {table.planted[node]} into a memory, as #{node}.")
+    for role, answers in record.lone.items():
+        yield from lone_lines(Prober(settings, trial, role, record.truth), answers, record.countries, first)
+        first += sum(map(len, answers.values()))
 
     polls = dict(zip(circuit.poll_ends.tolist(), zip(record.rounds, record.beliefs, strict=True), strict=False))
     memories: defaultdict[int, deque[int]] = defaultdict(deque)
@@ -39,14 +51,28 @@ def transcript(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iter
                 note = scripted_note(table.crop(place.agent), field)
             table.said[node] = Message(countries[label], note)
             text += f' "{note}"' if note else ""
+        if node in table.planted and place.kind != "probe":
+            text += f" [patched: heard as {table.planted[node] or 'nothing'}]"
         if remembered := circuit.remembered(node):
             text += f" [remembers {' '.join(f'#{read}' for read in remembered)}]"
         if listener != NOBODY:
             memories[listener].append(node)
             if len(memories[listener]) > settings.memory:
                 text += f" [#{memories[listener].popleft()} leaves the memory of {who(listener)}]"
-        yield Line(text, node, place, partial(table.view, node))
+        yield Line(text, node, place, partial(table.view, node), countries[label])
         if node + 1 in polls:
             time, beliefs = polls[node + 1]
             held = ", ".join(f"{countries[held]} {n}" for held, n in Counter(beliefs.tolist()).most_common())
             yield Line(f"== round {time:g}: {held}")
+
+
+def lone_lines(prober: Prober, answers: Mapping[int, list[int]], pool: Sequence[str], first: int) -> Iterator[Line]:
+    """A prober's questions, numbered from `first`."""
+    asked = ((position, *answer) for position, labels in answers.items() for answer in enumerate(labels))
+    for entry, (position, number, label) in enumerate(asked, first):
+        text = f"lone probe {number + 1} of the crop at position {position}: {[*pool, NO_ANSWER][label]}"
+        yield Line(text, entry, lone_place(position, number), partial(prober.view, position, number))
+
+
+def switches(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iterator[Switch]:
+    return switches_in(Table(settings, trial, record).circuit, record.answers[:, None], record.countries)

@@ -7,7 +7,7 @@ from swarmlens.games.naming import measures, rules
 from swarmlens.games.naming.agents import PRESETS
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.games.naming.transcript import transcript
+from swarmlens.games.naming.transcript import course, switches, transcript
 from swarmlens.games.naming.twin import TWINNING
 from swarmlens.trials.game import Game, Sample
 
@@ -40,4 +40,6 @@ GAME = Game(
     transcript=transcript,
     figures=_figures,
     cone=rules.cone,
+    course=course,
+    switches=switches,
 )

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from swarmlens.circuits.circuit import INVALID
+from swarmlens.circuits.switches import switches as switches_in
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.rules import Table
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.trials.game import Line
+from swarmlens.trials.game import Line, Row, Switch
 from swarmlens.trials.trial import Trial
 
 
@@ -27,7 +28,16 @@ def transcript(settings: NamingSettings, trial: Trial, record: NamingRecord) -> 
             text += f" [heard as {'/'.join(words[label] for label in circuit.planted[node].labels) or 'nothing'}]"
         if remembered := circuit.remembered(node):
             text += f" [remembers {' '.join(f'#{read}' for read in remembered)}]"
-        yield Line(text, node, place, partial(table.view, node))
+        yield Line(text, node, place, partial(table.view, node), said)
         if (poll := polls.get(node + 1)) is not None:
             held = Counter(record.beliefs[poll].tolist()).most_common()
             yield Line(f"== round {record.rounds[poll]:g}: {', '.join(f'{words[label]} {n}' for label, n in held)}")
+
+
+def switches(settings: NamingSettings, trial: Trial, record: NamingRecord) -> Iterator[Switch]:
+    return switches_in(Table(settings, trial).circuit, record.answers, record.labels)
+
+
+def course(settings: NamingSettings, record: NamingRecord) -> Iterator[Row]:
+    for time, beliefs in zip(record.rounds, record.beliefs, strict=True):
+        yield {"round": time, **{f"share_{word}": float((beliefs == n).mean()) for n, word in enumerate(record.labels)}}

@@ -1,0 +1,116 @@
+"""One agent alone with a crop: its lone accuracy, and the search for an informative crop."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Protocol
+
+from swarmlens.circuits.circuit import INVALID
+from swarmlens.games.flag.pool import POSITIONS, Crop, Pool, pool_of
+from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message, form_of
+from swarmlens.trials.settings import Source
+from swarmlens.trials.trial import Place, Trial
+
+PROBES = 10
+"""A crop is informative when it draws the true country in this many lone probes out of as many."""
+
+
+class Sight(Protocol):
+    """The settings that shape one question."""
+
+    @property
+    def pool(self) -> Source: ...
+    @property
+    def crops(self) -> str: ...
+    @property
+    def shuffle(self) -> bool: ...
+    @property
+    def bandwidth(self) -> int: ...
+    @property
+    def uptake(self) -> float | None: ...
+
+
+def lone_view(sight: Sight, trial: Trial, place: Place, crop: Crop | None, memory: Sequence[Message] = ()) -> FlagView:
+    """What an agent of a pairwise game is shown at its first probe. Every other view is a variation of it."""
+    countries = pool_of(sight.pool).countries
+    if sight.shuffle:
+        order = trial.at(place).noise(f"order/{place.kind}/{place.agent}/{place.step}").permutation(len(countries))
+        countries = tuple(countries[index] for index in order)
+    return FlagView(
+        template="agent.txt" if crop else "manager.txt",
+        pictures=(crop.picture,) if crop and sight.crops == "image" else (),
+        protocol="pairwise",
+        question="probe",
+        countries=countries,
+        crop=crop,
+        memory=tuple(memory),
+        reports=(),
+        # Uptake weighs peers against a crop, and a manager has none.
+        uptake=sight.uptake if crop else None,
+        note_field=NOTE_FIELDS[sight.bandwidth],
+    )
+
+
+async def ask_about(pool: Pool, trial: Trial, role: str, place: Place, view: FlagView) -> Message | None:
+    guess = await trial.ask(role, place, view, form_of(pool, view.note_field))
+    if guess is None:
+        return None
+    return Message(guess.country, getattr(guess, view.note_field) if view.note_field else "")
+
+
+@lru_cache(maxsize=64)
+def alike(pool: Pool, country: int) -> list[int]:
+    """For each position on a flag, the first that has the same picture."""
+    first: dict[str, int] = {}
+    return [first.setdefault(pool.crop(country, at).picture.hash, at) for at in range(POSITIONS)]
+
+
+def by_promise(pool: Pool, country: int) -> list[int]:
+    """A flag's distinct crops, those first whose kind points most surely to it."""
+
+    def posterior(position: int) -> float:
+        likelihood = pool.likelihood(pool.kinds[country][position])
+        return round(float(likelihood[country] / likelihood.sum()), 9)
+
+    return sorted(set(alike(pool, country)), key=lambda position: (-posterior(position), position))
+
+
+def lone_place(position: int, number: int) -> Place:
+    return Place(-1, f"lone/{position}", number + 1)
+
+
+class Prober:
+    """Asks the model in one role about the crops of one flag, each distinct picture once."""
+
+    def __init__(self, sight: Sight, trial: Trial, role: str, truth: int, probes: int = PROBES) -> None:
+        self._sight, self._trial, self._role, self._truth, self._probes = sight, trial, role, truth, probes
+        self._pool = pool_of(sight.pool)
+        self.answers: dict[int, list[int]] = {}
+        """By the first position that has the picture."""
+
+    def view(self, position: int, number: int) -> FlagView:
+        crop = self._pool.crop(self._truth, position)
+        return lone_view(self._sight, self._trial, lone_place(position, number), crop)
+
+    async def accuracy(self, position: int) -> float:
+        """An invalid answer stays in the denominator."""
+        position = alike(self._pool, self._truth)[position]
+        if position not in self.answers:
+            async with asyncio.TaskGroup() as tasks:
+                asked = [tasks.create_task(self._ask(position, number)) for number in range(self._probes)]
+            self.answers[position] = [task.result() for task in asked]
+        return self.answers[position].count(self._truth) / self._probes
+
+    async def _ask(self, position: int, number: int) -> int:
+        place = lone_place(position, number)
+        said = await ask_about(self._pool, self._trial, self._role, place, self.view(position, number))
+        return self._pool.countries.index(said.country) if said else INVALID
+
+    async def informative(self) -> int:
+        """The first crop that is always answered rightly or, with none, the most accurate."""
+        accuracies: dict[int, float] = {}
+        for position in by_promise(self._pool, self._truth):
+            accuracies[position] = await self.accuracy(position)
+            if accuracies[position] == 1:
+                break
+        return max(accuracies, key=accuracies.__getitem__)
