@@ -9,29 +9,45 @@ from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError, U
 if TYPE_CHECKING:
     from swarmlens.api.exchange import check, export, import_archive
     from swarmlens.api.labelling import estimate_labels, forget_labels, label, label_text, read_sheet, write_sheet
+    from swarmlens.api.patching import (
+        Attribution,
+        Patched,
+        attribute,
+        estimate_attribution,
+        estimate_patch,
+        list_edits,
+        patch,
+    )
     from swarmlens.api.reading import Results, compare, compare_text, load, replay, show, write_prompts, write_report
     from swarmlens.api.running import Estimate, estimate, run, run_async
 
 __all__ = [
+    "Attribution",
     "CheckFailed",
     "Estimate",
     "InputError",
+    "Patched",
     "Results",
     "Stopped",
     "SwarmLensError",
     "Unconfirmed",
+    "attribute",
     "check",
     "compare",
     "compare_text",
     "estimate",
+    "estimate_attribution",
     "estimate_labels",
+    "estimate_patch",
     "export",
     "forget_labels",
     "import_archive",
     "label",
     "label_text",
+    "list_edits",
     "list_studies",
     "load",
+    "patch",
     "read_sheet",
     "replay",
     "run",
@@ -48,7 +64,15 @@ _MODULES = {
     "reading": ("Results", "compare", "compare_text", "load", "replay", "show", "write_prompts", "write_report"),
     "exchange": ("export", "import_archive", "check"),
     "labelling": ("label", "estimate_labels", "write_sheet", "read_sheet", "forget_labels", "label_text"),
-    "patching": ("patch", "attribute"),
+    "patching": (
+        "Attribution",
+        "Patched",
+        "attribute",
+        "estimate_attribution",
+        "estimate_patch",
+        "list_edits",
+        "patch",
+    ),
     "twins": ("fit_twin", "check_twin", "load_twin", "correct"),
 }
 

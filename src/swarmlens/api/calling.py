@@ -50,9 +50,9 @@ def changes_of(options: PriceOptions) -> Sweep:
 async def carry_out(plan: Plan, options: CallOptions) -> None:
     """Play what the plan's folder lacks. Paid calls need a cap or the user's yes."""
     manner, forecast = manner_of(options), None
-    if any(service.paid for service in plan.services.values()):
+    if plan.paid:
         forecast = await forecast_of(plan)
-        _confirm(forecast, manner, options.get("yes", False))
+        confirm(forecast, manner, options.get("yes", False))
     await run_study(plan, forecast, manner)
 
 
@@ -71,7 +71,7 @@ def manner_of(options: CallOptions) -> Manner:
     )
 
 
-def _confirm(forecast: Forecast, manner: Manner, yes: bool) -> None:
+def confirm(forecast: Forecast, manner: Manner, yes: bool) -> None:
     if any(cost.service.paid and cost.demand.calls for seed in forecast.demands for cost in forecast.costs(seed)):
         expected = Estimate(forecast)
         manner.say(expected.text(example=False))

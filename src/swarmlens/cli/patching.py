@@ -1,1 +1,108 @@
-"""The commands that patch a trial and attribute its outcome."""
+"""The commands that replay a recorded trial with something changed."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+import swarmlens
+from swarmlens.cli import options as shared
+from swarmlens.cli.options import Folder, Format, TrialId, app, call_options, confirmed, format_of
+
+if TYPE_CHECKING:
+    from swarmlens.plotting import Plot
+
+Replicates = Annotated[
+    int | None,
+    Option(metavar="K", help="Redraws of the causal cone in both arms.  [default: 10, or up to 200 if simulated]"),
+]
+Allowed = Annotated[
+    list[str] | None, Option("--model", metavar="MODEL", help="Allow the trial's command: or hf: model to start.")
+]
+NoFigure = Annotated[bool, Option("--no-figure", help="Do not draw into DIR/figures.")]
+
+
+@app.command()
+def patch(
+    context: typer.Context,
+    folder: Folder,
+    trial: TrialId,
+    edit: Annotated[
+        list[str] | None, Option(metavar='"VERB FIELD=VALUE"', help="Repeat it for more. With none, they are listed.")
+    ] = None,
+    replicates: Replicates = None,
+    model: Allowed = None,
+    base_url: shared.BaseUrl = None,
+    set_: shared.Set = None,
+    concurrency: shared.Concurrency = 32,
+    max_cost: shared.MaxCost = None,
+    price: shared.Price = None,
+    dry_run: shared.DryRun = False,
+    batch: shared.Batch = False,
+    yes: shared.Yes = False,
+    keep_going: shared.KeepGoing = False,
+    moved: shared.Moved = False,
+    resubmit: shared.Resubmit = False,
+    no_figure: NoFigure = False,
+    format: Format = "table",
+) -> None:
+    """Replay a trial with an edit, and measure the edit's effect."""
+    chosen = format_of(format)
+    if not edit:
+        for usage, meaning in swarmlens.list_edits(folder).items():
+            typer.echo(f"{usage}\n    {meaning}")
+        return
+    options: dict[str, Any] = call_options(context) | {"replicates": replicates, "model": model}
+    if dry_run:
+        typer.echo(swarmlens.estimate_patch(folder, trial, *edit, **options).text(chosen), nl=False)
+        return
+    patched = confirmed(partial(swarmlens.patch, folder, trial, *edit, **options), yes)
+    typer.echo(patched.text(chosen), nl=False)
+    if not no_figure:
+        _save(patched.plot(), folder)
+
+
+@app.command()
+def attribute(
+    context: typer.Context,
+    folder: Folder,
+    trial: TrialId,
+    verify: Annotated[bool, Option("--verify", help="Also patch each agent in turn.")] = False,
+    replicates: Replicates = None,
+    source: Annotated[
+        int | None, Option("--from", metavar="AGENT", help="Draw the paths from this agent.  [default: the top score]")
+    ] = None,
+    model: Allowed = None,
+    base_url: shared.BaseUrl = None,
+    set_: shared.Set = None,
+    concurrency: shared.Concurrency = 32,
+    max_cost: shared.MaxCost = None,
+    price: shared.Price = None,
+    dry_run: shared.DryRun = False,
+    batch: shared.Batch = False,
+    yes: shared.Yes = False,
+    keep_going: shared.KeepGoing = False,
+    moved: shared.Moved = False,
+    resubmit: shared.Resubmit = False,
+    no_figure: NoFigure = False,
+    format: Format = "table",
+) -> None:
+    """Score each agent of a Flag Game by how much its evidence matters."""
+    chosen = format_of(format)
+    options: dict[str, Any] = call_options(context) | {"replicates": replicates, "model": model}
+    if dry_run:
+        typer.echo(swarmlens.estimate_attribution(folder, trial, verify=verify, **options).text(chosen), nl=False)
+        return
+    found = confirmed(partial(swarmlens.attribute, folder, trial, verify=verify, **options), yes)
+    typer.echo(found.text(chosen), nl=False)
+    if not no_figure:
+        _save(found.plot(source), folder)
+
+
+def _save(plot: "Plot | None", folder: Path) -> None:
+    if plot:
+        (folder / "figures").mkdir(exist_ok=True)
+        plot.figure.savefig(path := folder / "figures" / f"{plot.name}.png", dpi=130)
+        typer.echo(f"Figure: {path}", err=True)

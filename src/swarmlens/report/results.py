@@ -74,9 +74,13 @@ class Results:
 
 
 def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:
-    name = pick("table", name, ("summary", "trials", "spending", *study.game.tables, *study.game.overviews))
+    name = pick("table", name, ("summary", "trials", "spending", "patches", *study.game.tables, *study.game.overviews))
     if name in study.game.overviews:
         return _overview(study, name)
+    if name == "patches":
+        patches = list(study.patch_rows())
+        shown = ["trial", "original", "edits", "status", *(m.name for m in study.game.measures if m.headline)]
+        return Listing(patches, lambda: across(patches, shown, []))
     if name == "spending":
         return Listing(study.spending, lambda: plain(study.spending, study.notes()))
     measures = [measure.name for measure in study.game.measures if measure.headline or every_measure]

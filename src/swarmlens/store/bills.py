@@ -69,6 +69,9 @@ class Bills:
         self._sql.execute("INSERT OR REPLACE INTO prices VALUES (?, ?)", (model, json.dumps(price)))
         return bool(known != (json.dumps(price),))
 
+    def stated(self) -> dict[str, list[float]]:
+        return {model: json.loads(price) for model, price in self._sql.execute("SELECT * FROM prices")}
+
     def to_price(self, model: str, again: bool) -> list[tuple[int, bool, bool, Usage]]:
         """A model's bills that have no dollars, or `again` all of which the service has not said the cost itself."""
         lacking = "charged" if again else "dollars"

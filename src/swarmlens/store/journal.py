@@ -111,6 +111,15 @@ class Journal:
             )
         return calls
 
+    def newest(self) -> int:
+        """The number of the latest call."""
+        return int(self._sql.execute("SELECT max(number) FROM calls").fetchone()[0] or 0)
+
+    def used(self, trial: int) -> list[tuple[int, tuple[int, str, int]]]:
+        """The number, agent, kind and step of each call that a trial used."""
+        query = "SELECT number, agent, kind, step FROM uses JOIN calls ON call = number WHERE trial = ?"
+        return [(row[0], row[1:]) for row in self._sql.execute(query, (trial,))]
+
     def period(self, condition: str) -> tuple[float, float] | None:
         """When the first and last calls of a condition's counted trials were made, in seconds since 1970."""
         first, last = self._sql.execute(

@@ -19,6 +19,7 @@ from swarmlens.trials.settings import Settings, Source, Value
 
 AnyGame = Game[Any, Any]
 SIMULATED = "sim:"
+PATCH = "patch"
 
 
 @dataclass(frozen=True)

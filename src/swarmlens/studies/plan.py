@@ -38,6 +38,10 @@ class Plan:
         for service in self.services.values() if cap is not None else ():
             service.check_cap_can_hold()
 
+    @property
+    def paid(self) -> bool:
+        return any(service.paid for service in self.services.values())
+
 
 def _batch(services: list[Service]) -> None:
     """Batch the paid models and call their free teammates directly. With none paid, batch those that can be."""

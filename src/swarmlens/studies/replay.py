@@ -31,9 +31,9 @@ async def replay_study(study: StoredStudy) -> int:
     replayed = 0
     with reading(study.folder) as database:
         ledger, caller = Ledger(database), Recorded(Journal(database))
-        for design in study.designs:
+        for design in (*study.designs, *study.patches):
             condition = design.restore(database)
-            for trial in study.trials[design.id]:
+            for trial in ledger.trials(design.id):
                 if trial.status == COMPLETE:
                     try:
                         measures, record = await play(condition, trial.seed, trial.number, caller)
@@ -41,7 +41,7 @@ async def replay_study(study: StoredStudy) -> int:
                         raise CheckFailed(f"trial {trial.id}: {first_of(group)}") from None
                     # A record from an earlier release can lack a field, or be stored in another way.
                     stored = condition.game.record.model_validate_json(ledger.record(trial.number))
-                    if record != stored.model_dump_json().encode() or measures != trial.measures:
+                    if record != stored.model_dump_json().encode() or not trial.measures.items() <= measures.items():
                         raise CheckFailed(f"trial {trial.id} does not replay to its stored record and measures")
                     replayed += 1
     return replayed

@@ -13,8 +13,8 @@ from swarmlens.store.journal import Journal
 from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 from swarmlens.studies import differences
-from swarmlens.studies.condition import AnyGame, Design
 from swarmlens.studies.twinned import SHIFTS, widened
+from swarmlens.studies.condition import PATCH, AnyGame, Design
 from swarmlens.text import dollars, printable, quote
 from swarmlens.trials.game import Measure, Row, Sample
 from swarmlens.trials.model_agent import TALLIES
@@ -29,6 +29,8 @@ class StoredStudy:
             self.endpoints = Journal(database).endpoints()
             self.game = game_named(self.heading.game)
             self.designs = [Design(id, self.game, stored) for id, stored in ledger.designs().items()]
+            self.patches = [Design(id, self.game, stored) for id, stored in ledger.designs(PATCH).items()]
+            """Those of patched trials, and of their replicates."""
 
     @cached_property
     def trials(self) -> dict[str, list[StoredTrial]]:
@@ -59,6 +61,15 @@ class StoredStudy:
                 row = {"trial": trial.id, "seed": trial.seed, **state, **design.columns, **trial.measures}
                 row.pop(SHIFTS, None)
                 yield row
+
+    def patch_rows(self) -> Iterator[Row]:
+        """One row for each patched trial, with the trial that it is a patch of."""
+        with reading(self.folder) as database:
+            for design in self.patches:
+                aside = design.stored["aside"]
+                for trial in () if "replicate" in aside else Ledger(database).trials(design.id):
+                    row = {"trial": trial.id, "original": f"{aside['parent']}-{trial.seed}", "edits": aside["edits"]}
+                    yield row | {"seed": trial.seed, "status": trial.status, **design.columns, **trial.measures}
 
     @cached_property
     def summary_rows(self) -> list[Row]:
@@ -162,12 +173,13 @@ class StoredStudy:
     def find(self, trial_id: str) -> tuple[Design, StoredTrial]:
         """A trial by its id, CONDITION-SEED. Any start of the condition that is unique will do."""
         start, _, seed = trial_id.strip().lower().rpartition("-")
-        designs = [design for design in self.designs if design.id.startswith(start)]
+        own, patches = ([d for d in among if d.id.startswith(start)] for among in (self.designs, self.patches))
+        designs = own or patches
         if len(designs) == 1 and seed.isdecimal() and len(seed) <= 15:
             with reading(self.folder) as database:
                 for trial in Ledger(database).trials(designs[0].id, int(seed)):
                     return designs[0], trial
-        example = "".join(f", such as {self.trials[design.id][0].id}" for design in (designs or self.designs)[:1])
+        example = "".join(f", such as {self.trials[design.id][0].id}" for design in (own or self.designs)[:1])
         raise InputError(
             f"no single trial is {quote(trial_id)}; `swarmlens results DIR --trials` lists their ids{example}"
         )

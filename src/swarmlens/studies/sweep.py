@@ -21,8 +21,8 @@ _OPTIONS = [option for option in Model.model_fields if option not in ("name", "r
 
 def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Sweep) -> list[Condition]:
     """Every distinct condition. `team` and `changes` come from the command line, and override the study."""
-    changes = _spelled(game, changes)
-    cases = [_changed(_spelled(game, case), changes) for case in study.cases]
+    changes = spelled_keys(game, changes)
+    cases = [_changed(spelled_keys(game, case), changes) for case in study.cases]
     in_study, given = teams.by_role(game, study.team, study.root), teams.by_role(game, team)
     stated = in_study | given
     size = math.prod(map(len, stated.values())) * sum(math.prod(map(len, case.values())) for case in cases)
@@ -76,7 +76,7 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
     return found
 
 
-def _spelled(game: AnyGame, sweep: Sweep) -> Sweep:
+def spelled_keys(game: AnyGame, sweep: Sweep) -> Sweep:
     """The sweep with every key checked and in its own spelling."""
     spelled: Sweep = {}
     for key, values in sweep.items():

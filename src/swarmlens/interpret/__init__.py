@@ -1,0 +1,1 @@
+"""Why a group believed what it did: patching a recorded trial, and attributing its result to agents."""

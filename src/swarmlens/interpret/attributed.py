@@ -1,0 +1,72 @@
+"""Which agent mattered, as rows, text and the social circuit."""
+
+from typing import TYPE_CHECKING
+
+from swarmlens.errors import InputError
+from swarmlens.games.flag.lone import PROBES
+from swarmlens.interpret.attribution import Suspects
+from swarmlens.report.formats import to_frame
+from swarmlens.report.listing import Format, Listing
+from swarmlens.report.tables import across
+from swarmlens.trials.game import Row
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from swarmlens.plotting import Plot
+
+_SHOWN = ("agent", "crop", "lone_accuracy", "delta_p", "mean_arrival", "closeness", "score", "twin_score", "effect")
+
+
+class Attribution:
+    """One row for each agent. Printing it shows them."""
+
+    def __init__(self, suspects: Suspects, rows: list[Row]) -> None:
+        origin = suspects.origin
+        about = {"trial": origin.stored.id, **{name: origin.design.columns[name] for name in ("model", "simulated")}}
+        self._suspects, self._rows = suspects, [row | about for row in rows]
+        self.trial: str = origin.stored.id
+        self.top: int = max(rows, key=lambda row: row["score"])["agent"]
+        """The agent with the highest score; of several, the first."""
+        self.rank_correlation: float | None = rows[0].get("rank_correlation")
+        """Spearman's, between score and effect. None without `verify`, or if either is the same for all."""
+        self.regret: float | None = rows[0].get("regret")
+        """The largest effect less that of the top-scoring agent."""
+
+    @property
+    def frame(self) -> "pl.DataFrame":
+        return to_frame(self._rows)
+
+    def plot(self, source: int | None = None) -> "Plot":
+        """The social circuit, with the earliest paths from an agent: by default, the one with the highest score."""
+        from swarmlens.interpret.figures import social_circuit  # Only figures need Matplotlib.
+
+        if source is not None and not 0 <= source < len(self._rows):
+            raise InputError(f"the agents are numbered from 0 to {len(self._rows) - 1}, not {source}")
+        return social_circuit(self._suspects, self._rows, self.top if source is None else source)
+
+    def text(self, format: Format = "table") -> str:
+        return Listing(self._rows, lambda: across(self._rows, _SHOWN, self._notes())).text(format)
+
+    def _notes(self) -> list[str]:
+        notes, record = [], self._suspects.record
+        for at, accuracy in dict.fromkeys((r["informative_position"], r["informative_accuracy"]) for r in self._rows):
+            what = "The informative crop" if accuracy == 1 else "No crop is informative, so the best is used. It"
+            text = self._suspects.table.pool.crop(record.truth, at).text
+            notes.append(
+                f"{what} is at position {at}, {text}: right in {accuracy * PROBES:.0f} of {PROBES} lone probes."
+            )
+        if any(row["mean_arrival"] is None for row in self._rows):
+            notes.append("An agent with no mean_arrival cannot reach every other.")
+        if self.regret is not None:
+            best = max(self._rows, key=lambda row: row["effect"])
+            correlation = "undefined" if self.rank_correlation is None else f"{self.rank_correlation:.2f}"
+            notes += [
+                f"Effects on final accuracy are over {best['replicates']:,} redraws in both arms, with 95% intervals.",
+                f"The highest score is agent {self.top}'s and the largest effect agent {best['agent']}'s. Choosing by "
+                f"score loses {self.regret:.3f}, and the rank correlation is {correlation}.",
+            ]
+        return notes
+
+    def __repr__(self) -> str:
+        return self.text().rstrip()

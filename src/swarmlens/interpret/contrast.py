@@ -1,0 +1,77 @@
+"""A patched trial beside its original: where they part, and what the patch cost in calls."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import groupby, zip_longest
+from typing import NamedTuple
+
+from swarmlens.interpret.played import Played
+from swarmlens.store.database import Database
+from swarmlens.store.journal import Journal
+from swarmlens.store.ledger import Ledger
+from swarmlens.studies.condition import Condition
+from swarmlens.trials.game import Line, Row
+from swarmlens.trials.trial import Place
+
+
+class Divergence(NamedTuple):
+    """The first entry whose answer differs, as each transcript has it. A game that had ended has None."""
+
+    entry: int | None
+    original: str | None
+    patched: str | None
+
+
+class Calls(NamedTuple):
+    made: int = 0
+    """New calls at places that the original also reached."""
+    reused: int = 0
+    """Replies that were in the journal, or that another replicate had just paid for."""
+    added: int = 0
+    """New calls at places that it did not: the game ran longer, or the patch needed lone probes."""
+
+
+def divergence(original: Played, patched: Played) -> Divergence | None:
+    for before, after in zip_longest(_answers(original), _answers(patched)):
+        if not (before and after and (before.answer or before.text) == (after.answer or after.text)):
+            return Divergence((after or before).number, before and before.text, after and after.text)
+    return None
+
+
+def _answers(played: Played) -> Iterator[Line]:
+    return (line for line in played.lines() if line.place and line.place.agent >= 0)
+
+
+def trajectories(original: Played, patched: Played) -> list[Row]:
+    """A row for each time, with each number of the game's course in both trials. One that had ended has None."""
+    rows: dict[float, Row] = {}
+    for arm, played in (("original", original), ("patched", patched)):
+        for point in played.course():
+            (clock, time), *numbers = point.items()
+            blank = {f"{name}_{side}": None for name, _ in numbers for side in ("original", "patched")}
+            rows.setdefault(time, {clock: time} | blank).update((f"{name}_{arm}", value) for name, value in numbers)
+    return [rows[time] for time in sorted(rows)]
+
+
+def switches(original: Played, patched: Played) -> Iterator[Row]:
+    """Every switch of belief, in order. `trial` says whether it is in the original, the patched trial or both."""
+    marked = (((switch, "original") for switch in original.switches()), ((s, "patched") for s in patched.switches()))
+    for switch, found in groupby(heapq.merge(*marked, key=lambda item: item[0].entry), key=lambda item: item[0]):
+        arms = [arm for _, arm in found]
+        yield {"trial": "both" if len(arms) > 1 else arms[0], **switch._asdict()}
+
+
+def calls_of(database: Database, original: Played, groups: Sequence[Sequence[Condition]], known: int) -> list[Calls]:
+    """The calls behind each group of stored trials. Those numbered up to `known` were in the journal before."""
+    journal, ledger, seed = Journal(database), Ledger(database), original.stored.seed
+    used = [
+        [use for c in group for t in ledger.trials(c.id, seed) for use in journal.used(t.number)] for group in groups
+    ]
+    reached = {line.place for line in _answers(original)} if any(used) else set()
+    counted, tallies = set[int](), []
+    for uses in used:
+        new = {number: Place(*place) for number, place in uses if number > known and number not in counted}
+        counted |= new.keys()
+        made = sum(place in reached for place in new.values())
+        tallies.append(Calls(made, len(uses) - len(new), len(new) - made))
+    return tallies

@@ -1,0 +1,157 @@
+"""What a patch did, as rows, text and a figure."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from swarmlens import stats
+from swarmlens.interpret import contrast
+from swarmlens.interpret.contrast import Calls
+from swarmlens.interpret.patching import Pair, Patch
+from swarmlens.interpret.played import Played
+from swarmlens.report.formats import to_frame
+from swarmlens.report.listing import Format, Listing
+from swarmlens.report.tables import Table, across, cell
+from swarmlens.text import printable
+from swarmlens.trials.game import Row
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from swarmlens.plotting import Plot
+
+_SWITCHES_SHOWN, _TIMES_SHOWN = 12, 21
+
+
+class Patched:
+    """A patched trial beside its original. Printing it shows all that is described here."""
+
+    def __init__(self, patch: Patch, played: Played, pairs: Sequence[Pair] | None, calls: Sequence[Calls]) -> None:
+        self._patch, self._played, self._pairs = patch, played, pairs or ()
+        self.trial: str = played.stored.id
+        """The patched trial's id, to show or to patch again."""
+        self.original: str = patch.origin.stored.id
+        self.changes_nothing = pairs is None
+        """Whether every agent was asked exactly as before. The effect is then exactly 0, and nothing is redrawn."""
+        self.calls, self.replicate_calls = calls
+        """`made`, `reused` and `added`, of the patched trial and of the replicates."""
+        self.divergence = contrast.divergence(patch.origin, played)
+        """The first `entry` whose answer differs, with the `original` and the `patched` line; or None."""
+        self._rows = [
+            self._effect(measure.name) | {"headline": measure.headline} for measure in patch.base.game.measures
+        ]
+
+    def _effect(self, name: str) -> Row:
+        patch, origin = self._patch, self._patch.origin
+        (measure,) = (measure for measure in patch.base.game.measures if measure.name == name)
+        row: Row = {
+            "measure": name,
+            "original": origin.stored.measures.get(name),
+            "patched": self._played.stored.measures[name],
+        }
+        for side, arm in enumerate(("unpatched_mean", "patched_mean")):
+            values = [pair[side][name] for pair in self._pairs if None not in (pair[0][name], pair[1][name])]
+            row[arm] = sum(values) / len(values) if values else None
+        effect = stats.Estimate(0.0, 0.0, 0.0) if self.changes_nothing else patch.effect(measure, self._pairs)
+        return (
+            row
+            | stats.columns("effect", effect)
+            | {
+                "replicates": len(self._pairs),
+                "trial": self.trial,
+                "original_trial": self.original,
+                "edits": patch.patched.aside["edits"],
+                "model": self._played.design.columns["model"],
+                "simulated": self._played.design.columns["simulated"] or origin.design.columns["simulated"],
+                "diverges_at": self.divergence and self.divergence.entry,
+                **{f"calls_{kind}": count for kind, count in self.calls._asdict().items()},
+                **{f"replicate_calls_{kind}": count for kind, count in self.replicate_calls._asdict().items()},
+            }
+        )
+
+    @property
+    def effects(self) -> "pl.DataFrame":
+        """One row for each measure: its `original` and `patched` values, and `effect` with its interval."""
+        return to_frame(self._rows)
+
+    @property
+    def trajectories(self) -> "pl.DataFrame":
+        """Both trials over time."""
+        return to_frame(contrast.trajectories(self._patch.origin, self._played))
+
+    @property
+    def switches(self) -> "pl.DataFrame":
+        """Every switch of belief in either trial, with the message that it `followed` and that message's `speaker`."""
+        return to_frame(contrast.switches(self._patch.origin, self._played))
+
+    def plot(self) -> "Plot | None":
+        """The paired trajectories, for a game that has a course. Its `figure` is a Matplotlib figure."""
+        from swarmlens.interpret.figures import paired  # Only figures need Matplotlib.
+
+        rows = contrast.trajectories(self._patch.origin, self._played)
+        return paired(rows, self._rows[0]) if rows else None
+
+    def text(self, format: Format = "table") -> str:
+        means = ["unpatched_mean", "patched_mean"] if self._pairs else []
+        shown = ["measure", "original", "patched", *means, *["effect"] * bool(self._pairs or self.changes_nothing)]
+        listing = Listing(self._rows, lambda: across([r for r in self._rows if r["headline"]], shown, self._notes()))
+        if format != "table":
+            return listing.text(format)
+        head = f"Trial {self.trial} is {self.original} with: {self._rows[0]['edits']}"
+        return "\n".join(
+            filter(
+                None,
+                [printable(head) + "\n", self._divergence(), self._course(), self._switches(), listing.text(format)],
+            )
+        )
+
+    def _divergence(self) -> str:
+        if not self.divergence:
+            return "No answer differs from the original's.\n"
+        entry, *lines = self.divergence
+        original, patched = (line or "(the game had ended)" for line in lines)
+        return printable(f"The first answer that differs is #{entry}.\n  original: {original}\n  patched:  {patched}\n")
+
+    def _course(self) -> str:
+        rows = contrast.trajectories(self._patch.origin, self._played)
+        stride = -(-len(rows) // _TIMES_SHOWN) or 1
+        return _text([*rows[:-1:stride], *rows[-1:]], [])
+
+    def _switches(self) -> str:
+        differing = (row for row in contrast.switches(self._patch.origin, self._played) if row["trial"] != "both")
+        rows = list(islice(differing, _SWITCHES_SHOWN + 1)) if self.divergence else []
+        which = f"The first {_SWITCHES_SHOWN} switches" if len(rows) > _SWITCHES_SHOWN else "The switches"
+        note = (
+            f"{which} of belief that only one of the trials has, each with the new message that named the new belief."
+        )
+        return _text(rows[:_SWITCHES_SHOWN], [note])
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self.changes_nothing:
+            notes.append("This patch changes nothing that any agent is shown, so its effect is exactly 0.")
+        elif self._pairs:
+            notes.append(
+                f"The effect is the mean difference over {len(self._pairs):,} redraws of the patch's causal cone in "
+                "both arms, with a 95% interval."
+            )
+        else:
+            notes.append("With no replicates, a difference between the two trials may be sampling noise.")
+        if not self._patch.calls_models:
+            return [*notes, "No model plays, so 0 calls were made, reused or added."]
+        groups = {"the patched trial": self.calls} | ({"the replicates": self.replicate_calls} if self._pairs else {})
+        for what, calls in groups.items():
+            added = f"{calls.added:,} added because the game ran longer or needed lone probes"
+            notes.append(f"Calls for {what}: {calls.made:,} made, {calls.reused:,} reused, {added}.")
+        return notes
+
+    def __repr__(self) -> str:
+        return self.text().rstrip()
+
+
+def _text(rows: Sequence[Row], notes: list[str]) -> str:
+    columns = [
+        (name, ["" if row[name] is None else cell(row[name]) for row in rows]) for name in (rows[0] if rows else ())
+    ]
+    table = Table(dict(columns[:1]), dict(columns[1:]), notes)
+    return Listing([], lambda: table).text("table").rstrip() + "\n" if rows else ""
