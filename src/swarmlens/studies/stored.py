@@ -13,8 +13,8 @@ from swarmlens.store.journal import Journal
 from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 from swarmlens.studies import differences
-from swarmlens.studies.twinned import SHIFTS, widened
 from swarmlens.studies.condition import PATCH, AnyGame, Design
+from swarmlens.studies.twinned import SHIFTS, widened
 from swarmlens.text import dollars, printable, quote
 from swarmlens.trials.game import Measure, Row, Sample
 from swarmlens.trials.model_agent import TALLIES

@@ -10,9 +10,9 @@ from swarmlens.games.flag.agents import Chooser
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.rules import Table
-from swarmlens.games.flag.world import deal
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import Message, form_of
+from swarmlens.games.flag.world import deal
 from swarmlens.models.parsing import Answer
 from swarmlens.trials.prompts import View
 from swarmlens.trials.trial import Trial
