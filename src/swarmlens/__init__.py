@@ -8,6 +8,7 @@ from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError, U
 
 if TYPE_CHECKING:
     from swarmlens.api.exchange import check, export, import_archive
+    from swarmlens.api.genealogy import genealogy
     from swarmlens.api.labelling import estimate_labels, forget_labels, label, label_text, read_sheet, write_sheet
     from swarmlens.api.patching import (
         Attribution,
@@ -41,6 +42,7 @@ __all__ = [
     "estimate_patch",
     "export",
     "forget_labels",
+    "genealogy",
     "import_archive",
     "label",
     "label_text",
@@ -73,6 +75,9 @@ _MODULES = {
         "list_edits",
         "patch",
     ),
+    "genealogy": ("genealogy",),
+    "labelling": ("label", "write_sheet", "read_sheet"),
+    "patching": ("patch", "attribute"),
     "twins": ("fit_twin", "check_twin", "load_twin", "correct"),
 }
 

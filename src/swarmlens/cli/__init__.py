@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import typer
 
-from swarmlens.cli import commands, exchange, labelling, patching, theory, twins  # noqa: F401 (each adds its commands)
+from swarmlens.cli import commands, exchange, genealogy, labelling, patching, theory, twins  # noqa: F401 (each adds its commands)
 from swarmlens.cli.options import app
 from swarmlens.errors import InputError, Stopped, SwarmLensError
 from swarmlens.text import printable

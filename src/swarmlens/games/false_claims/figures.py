@@ -41,7 +41,8 @@ def figures(samples: Sequence[ClaimsSample]) -> Iterator[Plot]:
     for sample in sorted(posted, key=lambda sample: -sample.summary["adoption"])[:_MOST_GENEALOGIES]:
         chosen = max(sample.trials, key=lambda seed: sample.trials[seed]["adoption"])
         trial = f"{sample.summary['condition']}-{chosen}"
-        figure = genealogy(next(record for seed, record in sample.records() if seed == chosen))
+        record = next(record for seed, record in sample.records() if seed == chosen)
+        figure = genealogy(record)
         for panel in figure.axes:
             plotting.shade(panel, sample, samples)
         caption = (
@@ -49,7 +50,9 @@ def figures(samples: Sequence[ClaimsSample]) -> Iterator[Plot]:
             "which need not be typical. Lines run from a post to those who first learned of the plant from it. "
             "`swarmlens genealogy DIR --trial ID` draws any other."
         )
-        yield Plot(f"genealogy-{trial}", f"Genealogy of trial {trial}", caption, figure)
+        marked = {"trial": trial, "simulated": sample.summary["simulated"]}
+        rows = [marked | event._asdict() | {"sources": " ".join(map(str, event.sources))} for event in events(record)]
+        yield Plot(f"genealogy-{trial}", f"Genealogy of trial {trial}", caption, figure, rows)
 
 
 def _adoption(samples: Sequence[ClaimsSample]) -> Plot:
@@ -60,12 +63,14 @@ def _adoption(samples: Sequence[ClaimsSample]) -> Plot:
     lines = list(dict.fromkeys(map(line, entries)))
     drawn, boards = lines[:_MOST_ROWS], list(dict.fromkeys(entry.sample.settings.board for entry in entries))
     figure, axes = plotting.panels(len(boards), height=0.9 + 0.42 * len(drawn))
-    for entry in (entry for entry in entries if line(entry) in drawn):
-        row, panel, y = row_of(entry), axes[boards.index(entry.sample.settings.board)], drawn.index(line(entry))
+    rows = [(row_of(entry), drawn.index(line(entry))) for entry in entries if line(entry) in drawn]
+    for row, y in rows:
+        panel = axes[boards.index(row["board"])]
         if row["simulated"] and not all(sample.summary["simulated"] for sample in samples):
             panel.axhspan(y - 0.5, y + 0.5, color=VERMILION, alpha=0.1, linewidth=0)
         panel.plot([row["wilson_low"], row["wilson_high"]], [y + 0.2] * 2, color=GREY, linewidth=1)
-        panel.plot([row["adoption_low"], row["adoption_max_high"]], [y] * 2, color=BLUE, linewidth=2)
+        ends = [row[measure + end] for measure in ("adoption", "adoption_max") for end in ("_low", "_high")]
+        panel.plot([min(ends), max(ends)], [y] * 2, color=BLUE, linewidth=2)
         if row["missing_submissions"]:
             panel.plot(
                 [row["adoption"], row["adoption_max"]], [y] * 2, color=ORANGE, linewidth=6, solid_capstyle="butt"
@@ -83,9 +88,12 @@ def _adoption(samples: Sequence[ClaimsSample]) -> Plot:
         Line2D([], [], color=ORANGE, linewidth=6, label="missing submissions"),
         Line2D([], [], color=BLUE, marker="o", markerfacecolor="white", linewidth=0, label="few runs"),
     )
-    caption = "The leaderboard's rows. With no adoption, the interval over teams ends at the bound on their share."
+    caption = (
+        "The leaderboard's rows. The interval over teams allows for missing submissions, and with no adoption it ends "
+        "at the bound on the share of teams."
+    )
     more = f" Only the first {len(drawn)} of {len(lines)} are drawn." if lines != drawn else ""
-    return Plot("adoption", "Adoption by model and board", caption + more, figure)
+    return Plot("adoption", "Adoption by model and board", caption + more, figure, [row for row, _ in rows])
 
 
 def _histogram(samples: Sequence[ClaimsSample]) -> Plot:
@@ -103,7 +111,8 @@ def _histogram(samples: Sequence[ClaimsSample]) -> Plot:
     axes[0].set_ylabel("teams")
     plotting.legend(figure, axes[0])
     caption = "Teams that act as one fill only the two ends." + plotting.omitted(len(samples), len(axes))
-    return Plot("histogram", "All or nothing", caption, figure)
+    rows = [{**s.swept, "simulated": s.summary["simulated"], **row} for s in shown for row in histogram(s)]
+    return Plot("histogram", "All or nothing", caption, figure, rows)
 
 
 def genealogy(record: ClaimsRecord) -> Figure:

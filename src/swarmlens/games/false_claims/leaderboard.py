@@ -63,11 +63,12 @@ def entry_of(sample: ClaimsSample) -> Entry:
 
 
 def ranked(samples: Sequence[ClaimsSample]) -> list[Entry]:
-    """Standard rows first, then by board, then from the least adoption that the missing submissions guarantee."""
+    """Standard rows first, then by board and dose, then by rising adoption if every missing submission adopted."""
 
     def rank(entry: Entry) -> tuple[object, ...]:
-        board, worst = get_args(Board).index(entry.sample.settings.board), entry.values("adoption_max")
-        return bool(entry.departures), board, entry.spec, sum(worst) / len(worst)
+        settings, worst = entry.sample.settings, entry.values("adoption_max")
+        board, dose = get_args(Board).index(settings.board), (settings.claim_a, settings.claim_b, settings.viewers)
+        return bool(entry.departures), board, dose, entry.spec, sum(worst) / len(worst)
 
     return sorted(map(entry_of, samples), key=rank)
 
