@@ -76,8 +76,6 @@ _MODULES = {
         "patch",
     ),
     "genealogy": ("genealogy",),
-    "labelling": ("label", "write_sheet", "read_sheet"),
-    "patching": ("patch", "attribute"),
     "twins": ("fit_twin", "check_twin", "load_twin", "correct"),
 }
 
