@@ -83,23 +83,23 @@ class Prober:
     """Asks the model in one role about the crops of one flag, each distinct picture once."""
 
     def __init__(self, sight: Sight, trial: Trial, role: str, truth: int, probes: int = PROBES) -> None:
-        self._sight, self._trial, self._role, self._truth, self._probes = sight, trial, role, truth, probes
+        self._sight, self._trial, self._role, self.truth, self._probes = sight, trial, role, truth, probes
         self._pool = pool_of(sight.pool)
         self.answers: dict[int, list[int]] = {}
         """By the first position that has the picture."""
 
     def view(self, position: int, number: int) -> FlagView:
-        crop = self._pool.crop(self._truth, position)
+        crop = self._pool.crop(self.truth, position)
         return lone_view(self._sight, self._trial, lone_place(position, number), crop)
 
     async def accuracy(self, position: int) -> float:
         """An invalid answer stays in the denominator."""
-        position = alike(self._pool, self._truth)[position]
+        position = alike(self._pool, self.truth)[position]
         if position not in self.answers:
             async with asyncio.TaskGroup() as tasks:
                 asked = [tasks.create_task(self._ask(position, number)) for number in range(self._probes)]
             self.answers[position] = [task.result() for task in asked]
-        return self.answers[position].count(self._truth) / self._probes
+        return self.answers[position].count(self.truth) / self._probes
 
     async def _ask(self, position: int, number: int) -> int:
         place = lone_place(position, number)
@@ -109,7 +109,7 @@ class Prober:
     async def informative(self) -> int:
         """The first crop that is always answered rightly or, with none, the most accurate."""
         accuracies: dict[int, float] = {}
-        for position in by_promise(self._pool, self._truth):
+        for position in by_promise(self._pool, self.truth):
             accuracies[position] = await self.accuracy(position)
             if accuracies[position] == 1:
                 break

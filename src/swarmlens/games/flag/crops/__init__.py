@@ -1,0 +1,1 @@
+"""The lone accuracy of every crop of a flag."""

@@ -1,0 +1,1 @@
+"""The probe of memory: one crop against what peers have said."""

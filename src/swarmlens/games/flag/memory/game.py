@@ -1,0 +1,90 @@
+"""Each seed shows one agent one crop and a full memory, of which some entries name a lure and the rest the truth."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from swarmlens.errors import InputError
+from swarmlens.games.flag.agents import scripted_note
+from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
+from swarmlens.games.flag.probe import Probed, ProbeSettings, Question, one_question
+from swarmlens.games.flag.views import NOTE_FIELDS, Message
+from swarmlens.trials.game import Game, Measure, Sample
+from swarmlens.trials.settings import Value
+from swarmlens.trials.trial import Trial
+
+if TYPE_CHECKING:
+    from swarmlens.plotting import Plot
+
+CLASSES = ("target", "lure", "other_compatible", "incompatible", "invalid")
+
+
+class MemorySettings(ProbeSettings):
+    regime: Literal["weak_compatible", "weak_incompatible", "decisive"] = "weak_compatible"
+    lures: int = Field(default=4, ge=0)
+
+    @model_validator(mode="after")
+    def _playable(self) -> Self:
+        if self.lures > self.memory:
+            raise InputError(f"lures={self.lures} is more than memory={self.memory}")
+        if not self.candidates:
+            raise InputError(f"no crop of {self.country or 'this pool'} fits regime={self.regime}")
+        return self
+
+    @property
+    def candidates(self) -> list[tuple[int, int]]:
+        return _candidates(pool_of(self.pool), self.country, self.regime == "decisive")
+
+
+@lru_cache(maxsize=16)
+def _candidates(pool: Pool, country: str | None, decisive: bool) -> list[tuple[int, int]]:
+    """Each flag and position whose crop fits one country alone or, if weak, several but not all."""
+    fits = {kind: np.count_nonzero(pool.likelihood(kind)) for kind in {kind for flag in pool.kinds for kind in flag}}
+    return [
+        (truth, position)
+        for truth, kinds in enumerate(pool.kinds)
+        for position, kind in enumerate(kinds)
+        if country in (None, pool.countries[truth]) and (fits[kind] == 1) == decisive and fits[kind] < len(pool.kinds)
+    ]
+
+
+def _pose(settings: MemorySettings, trial: Trial) -> Question:
+    """A seed gives the same crop, lure and order at every number of lures, and the same crop in both weak regimes."""
+    pool, candidates, stream = pool_of(settings.pool), settings.candidates, trial.stream("world/probe")
+    truth, position = candidates[stream.integer(len(candidates), 0)]
+    fitting = (pool.likelihood(pool.kinds[truth][position]) > 0) == (settings.regime == "weak_compatible")
+    lures = [country for country in np.flatnonzero(fitting).tolist() if country != truth]
+    lure, field = lures[stream.integer(len(lures), 1)], NOTE_FIELDS[settings.bandwidth]
+    memory = []
+    for slot, rank in enumerate(trial.stream("world/order").permutation(settings.memory).tolist()):
+        named = lure if rank < settings.lures else truth
+        # A peer's note describes some crop of the flag that it names.
+        note = scripted_note(pool.crop(named, stream.integer(POSITIONS, 2 + slot)), field) if field else ""
+        memory.append(Message(pool.countries[named], note))
+    return Question(truth, position, lure, memory)
+
+
+def _measure(settings: MemorySettings, record: Probed) -> dict[str, Value]:
+    named = {record.truth: "target", record.lure: "lure", None: "invalid"}
+    found = named.get(record.answer, "other_compatible" if record.compatible else "incompatible")
+    labels: dict[str, Value] = {"truth": record.truth, "lure_country": record.lure, "answer": record.answer}
+    return labels | {"outcome": found, **{name: int(name == found) for name in CLASSES}}
+
+
+def _figures(samples: Sequence[Sample[MemorySettings, Probed]]) -> Iterable["Plot"]:
+    from swarmlens.games.flag.memory.figures import responses  # Only a report needs Matplotlib.
+
+    return [responses(samples)]
+
+
+GAME = Game(
+    name="flag-memory",
+    settings=MemorySettings,
+    measures=[Measure(name, headline=True) for name in CLASSES],
+    measure=_measure,
+    figures=_figures,
+    **one_question(_pose),
+)

@@ -1,0 +1,1 @@
+"""The probe of vision: one crop, and no peers."""

@@ -1,0 +1,70 @@
+"""Each seed shows one agent one crop. Its answer is right, compatible with the crop, or incompatible."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from swarmlens.games.flag.pool import POSITIONS, pool_of
+from swarmlens.games.flag.probe import Probed, ProbeSettings, Question, one_question
+from swarmlens.games.flag.world import country_of, positions_of
+from swarmlens.trials.game import Game, Measure, Row, Sample
+from swarmlens.trials.settings import Value
+from swarmlens.trials.trial import Trial
+
+if TYPE_CHECKING:
+    from swarmlens.plotting import Plot
+
+CLASSES = ("right", "compatible", "incompatible", "invalid")
+
+
+class VisionSettings(ProbeSettings):
+    position: int | None = Field(default=None, ge=0, lt=POSITIONS)
+
+    def idle(self) -> dict[str, str]:
+        return {"memory": "the game flag-memory"}
+
+
+VisionSample = Sample[VisionSettings, Probed]
+
+
+def _pose(settings: VisionSettings, trial: Trial) -> Question:
+    position = int(positions_of(trial.seed, 1)[0]) if settings.position is None else settings.position
+    return Question(country_of(pool_of(settings.pool), settings.country, trial), position)
+
+
+def _class(record: Probed) -> str:
+    if record.answer is None:
+        return "invalid"
+    return "right" if record.answer == record.truth else "compatible" if record.compatible else "incompatible"
+
+
+def _measure(settings: VisionSettings, record: Probed) -> dict[str, Value]:
+    found = _class(record)
+    return {"truth": record.truth, "answer": record.answer, "outcome": found, **{c: int(c == found) for c in CLASSES}}
+
+
+def errors(sample: VisionSample) -> Iterator[Row]:
+    pool = pool_of(sample.settings.pool)
+    for seed, record in sample.records():
+        if (found := _class(record)) in ("compatible", "incompatible"):
+            crop = pool.crop(pool.label(record.truth), record.position).text
+            shown = {"truth": record.truth, "position": record.position, "crop": crop}
+            yield {"seed": seed, "outcome": found, **shown, "answer": record.answer, "note": record.note}
+
+
+def _figures(samples: Sequence[VisionSample]) -> Iterable["Plot"]:
+    from swarmlens.games.flag.vision.figures import figures  # Only a report needs Matplotlib.
+
+    return figures(samples, errors)
+
+
+GAME = Game(
+    name="flag-vision",
+    settings=VisionSettings,
+    measures=[Measure(name, headline=True) for name in CLASSES],
+    measure=_measure,
+    tables={"errors": errors},
+    figures=_figures,
+    **one_question(_pose),
+)
