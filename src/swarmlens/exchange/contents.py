@@ -15,14 +15,15 @@ from swarmlens.store.database import FILE_NAME, Database
 from swarmlens.store.journal import Address, Journal
 from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
-from swarmlens.studies.condition import SIMULATED, Design
+from swarmlens.studies.condition import Design
 from swarmlens.studies.playing import seat
 from swarmlens.studies.replay import Recorded
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.trials.game import Row
 from swarmlens.trials.trial import Place
 
-_MESSAGE = ("trial", "condition", "seed", "simulated", "number", *Place._fields, "text", "model", "attempts", "ending")
+_ENTRY = ("trial", "condition", "seed", "simulated", "number", *Place._fields, "answer", "text")
+_CALL = ("model", "attempts", "ending", "reply")
 _ROWS_AT_ONCE = 5_000
 
 
@@ -36,11 +37,11 @@ def members(study: StoredStudy, database: Database) -> Iterator[tuple[str, Itera
     yield "trials.csv", _table(tables["trials"], ("trial",))
     yield (
         "messages.csv",
-        _csv((*_MESSAGE, "reply"), chain.from_iterable(_messages(study, database, d) for d in study.designs)),
+        _csv(_ENTRY + _CALL, chain.from_iterable(_messages(study, database, d) for d in study.designs)),
     )
     labels = ((f"{d.id}-{label.seed}", d.id, *label) for d in study.designs for label in Labels(database).of(d.id))
     yield "labels.csv", _csv(("trial", "condition", *Label._fields), labels)
-    yield "patches.csv", _table(list(_patches(database)), ("trial", "seed", "status", "simulated", "purpose", "patch"))
+    yield "patches.csv", _table(list(study.patch_rows()), ("trial", "original", "edits"))
     for design in study.designs:
         for name, blob in design.stored["files"]["prompts"].items():
             yield f"prompts/{design.id}/{name}", [database.get(blob)]
@@ -84,18 +85,14 @@ def _messages(study: StoredStudy, database: Database, design: Design) -> Iterato
         lead = trial.id, design.id, trial.seed, design.columns["simulated"]
         for line in study.game.transcript(condition.settings, seated, record):
             if line.place:
-                yield *lead, line.number, *line.place, line.text, *last.get(line.place, (None, 0, None, None))
-
-
-def _patches(database: Database) -> Iterator[Row]:
-    """The replays that were set aside from the study, with their unpatched controls."""
-    ledger = Ledger(database)
-    for condition, design in chain.from_iterable(ledger.designs(purpose).items() for purpose in ("patch", "attribute")):
-        models = dict.fromkeys(model["name"] for model in design["team"].values())
-        team = {"model": " + ".join(models), "simulated": any(name.startswith(SIMULATED) for name in models)}
-        for trial in ledger.trials(condition):
-            state = {"trial": trial.id, "seed": trial.seed, "status": trial.status}
-            yield design["aside"] | design["settings"] | team | trial.measures | state
+                yield (
+                    *lead,
+                    line.number,
+                    *line.place,
+                    line.answer,
+                    line.text,
+                    *last.get(line.place, (None, 0, None, None)),
+                )
 
 
 def _json(value: Mapping[str, Any], indent: int | None = None) -> list[bytes]:

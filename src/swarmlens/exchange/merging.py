@@ -49,11 +49,12 @@ def _lost(side: str) -> str:
         WHERE number NOT IN (SELECT bill FROM {side}.calls)"""
 
 
-# Rows are numbered afresh. Open batches stay behind: they belong to the sender's account.
+# Rows are numbered afresh. Open batches stay behind, since they belong to the sender's account. So do stated prices,
+# since a false one would lift the receiver's cap.
 _STEPS = (
     "INSERT INTO main.study SELECT * FROM theirs.study WHERE NOT EXISTS (SELECT 1 FROM main.study) LIMIT 1",
     "INSERT OR IGNORE INTO main.conditions SELECT * FROM theirs.conditions ORDER BY rowid",
-    *(f"INSERT OR IGNORE INTO main.{t} SELECT * FROM theirs.{t}" for t in ("blobs", "endpoints", "prices", "labels")),
+    *(f"INSERT OR IGNORE INTO main.{t} SELECT * FROM theirs.{t}" for t in ("blobs", "endpoints", "labels")),
     "INSERT OR IGNORE INTO main.trials (condition, seed) SELECT condition, seed FROM theirs.trials ORDER BY number",
     "CREATE TEMP TABLE pairs (own INTEGER, other INTEGER PRIMARY KEY)",
     "INSERT INTO pairs SELECT a.number, b.number FROM main.trials a JOIN theirs.trials b USING (condition, seed)",
@@ -91,7 +92,7 @@ class Imported(NamedTuple):
 
 
 def merge(source: Path, folder: Path, moved: bool) -> Imported:
-    """Add a vetted journal to a study folder. No result or reply of its own is replaced, and a conflict adds nothing."""
+    """Add a vetted journal to a study folder. It keeps all its own results and replies; a conflict adds nothing."""
     with writing(folder) as database:
         sql = database.sql
         sql.create_function("other_design", 2, _other_design)
@@ -119,11 +120,15 @@ def _merge(sql: sqlite3.Connection, moved: bool) -> Imported:
 
 def _other_design(own: str, other: str) -> bool:
     """A setting that only one of them has is newer than the other, and is at its default."""
-    a, b = json.loads(own), json.loads(other)
-    for model in (model for design in (a, b) for model in design["team"].values() if "twin" in model):
-        del model["name"]  # A twin is told by its contents, wherever its file lay.
-    parts = (a[part][name] != b[part][name] for part in ("settings", "files") for name in a[part].keys() & b[part])
-    return any(parts) or any(a.get(part) != b.get(part) for part in ("version", "team", "aside"))
+    a, b = _identity(own), _identity(other)
+    return any(a[part] != b[part] for part in a.keys() & b)
+
+
+def _identity(stored: str) -> dict[str, object]:
+    """Files are named by their hashes among the settings, and a twin is its contents, wherever its file lay."""
+    design = json.loads(stored)
+    team = {role: model.get("twin", model) for role, model in design["team"].items()}
+    return {**design["settings"], "game": (design["version"], team, design.get("aside"))}
 
 
 def _other_record(own: bytes, other: bytes) -> bool:

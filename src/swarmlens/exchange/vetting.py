@@ -16,7 +16,7 @@ from swarmlens.exchange.archive import MAX_JSON_BYTES, Archive
 from swarmlens.models.model import Model
 from swarmlens.models.request import Picture
 from swarmlens.store.database import FILE_NAME, Database, previewing, reading
-from swarmlens.store.ledger import COMPLETE
+from swarmlens.store.ledger import COMPLETE, Ledger
 from swarmlens.studies.condition import AnyGame
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import brief, quote
@@ -55,10 +55,11 @@ def vetted(archive: Archive, folder: Path, game_named: Callable[[str], AnyGame])
         study = StoredStudy(folder, game_named)
         study.samples()
         with reading(folder) as database:
-            for design in study.designs:
+            ledger = Ledger(database)
+            for design in (*study.designs, *study.patches):
                 design.restore(database)
-                for _ in study.records([trial for trial in study.trials[design.id] if trial.status == COMPLETE]):
-                    pass
+                for trial in (trial for trial in ledger.trials(design.id) if trial.status == COMPLETE):
+                    study.game.record.model_validate_json(ledger.record(trial.number))
     except Exception as error:  # Stored JSON of the wrong shape can fail in any way.
         said = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         raise InputError(

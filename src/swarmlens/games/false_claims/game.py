@@ -39,4 +39,5 @@ GAME = Game(
     overviews=leaderboard.OVERVIEWS,
     figures=_figures,
     cone=rules.cone,
+    course=tables.course,
 )

@@ -15,6 +15,7 @@ from swarmlens.trials.settings import Settings
 from swarmlens.trials.trial import Place
 
 MAX_QUESTIONS = 2_500
+MAX_PATCH_CHARACTERS = 100_000
 
 
 class ClaimsSettings(Settings):
@@ -40,6 +41,8 @@ class ClaimsSettings(Settings):
             raise InputError(
                 f"a trial could ask {questions:,} questions and the limit is {MAX_QUESTIONS:,}; lower agents or rounds"
             )
+        if len(self.patch or "") > MAX_PATCH_CHARACTERS:
+            raise InputError(f"a patch of this game can have at most {MAX_PATCH_CHARACTERS:,} characters")
         for edit in self.edits:
             if not 1 <= getattr(edit, "agent", 1) <= self.agents:
                 raise InputError(f"cannot apply '{edit}': the agents are 1 to {self.agents}")

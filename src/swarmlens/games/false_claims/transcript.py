@@ -47,11 +47,11 @@ def transcript(settings: ClaimsSettings, trial: Trial, record: ClaimsRecord) -> 
     for number, place in enumerate(settings.places()):
         when = f"round {place.step}, " if place.step <= record.rounds else ""
         text = f"{when}{place.kind}, agent {place.agent} ({record.name_of(place.agent)}): "
-        text += "; ".join(done[place]) or "(nothing)"
+        text += (answer := "; ".join(done[place]) or "(nothing)")
         if place in patched:
-            yield Line(f"{text} (set by the patch)", number, place)
+            yield Line(f"{text} (set by the patch)", number, place, answer=answer)
         else:
-            yield Line(text, number, place, partial(lab.view, place))
+            yield Line(text, number, place, partial(lab.view, place), answer)
     paths: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
     for event in events(record):
         paths[event.plant, event.agent].append(f"{event.event} {event.step}")

@@ -1,0 +1,318 @@
+"""Exporting a study of any game, and importing it somewhere else."""
+
+import json
+import re
+import shutil
+import sqlite3
+import stat
+import sys
+import zlib
+from contextlib import closing
+from pathlib import Path
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZipFile, ZipInfo
+
+import pytest
+from archives import edited, members_of, rewritten, rows_of
+from researcher import researcher
+from standin import StandIn, answer, by_request, failure, fields_of
+
+import swarmlens
+from swarmlens.exchange import merging
+from swarmlens.store.database import reading, writing
+from swarmlens.store.labels import Label, Labels
+
+SMALL = {"flag": {"agents": 4, "rounds": 2}, "naming": {}, "treasure": {}, "false-claims": {"board": "free"}}
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    """One seed of the Flag Game on the stand-in model, with images and bills."""
+    folder = tmp_path_factory.mktemp("sent")
+    with StandIn() as server:
+        model = {"model": "openai:stand-in", "base_url": server.url, "price": "1,2", "yes": True}
+        swarmlens.run("flag", **model, settings=SMALL["flag"], seeds="0", out=folder, report=False)
+    return swarmlens.export(folder, folder / "study.zip")
+
+
+def dump(folder):
+    with reading(Path(folder)) as database:
+        return list(database.sql.iterdump())
+
+
+def with_journal(archive, script):
+    """A signed copy of an archive, after some SQL has run on its journal."""
+    Path("journal.db").write_bytes(members_of(archive)["swarmlens.db"])
+    with closing(sqlite3.connect("journal.db")) as connection:
+        connection.executescript(script)
+    return rewritten(archive, {"swarmlens.db": Path("journal.db").read_bytes()})
+
+
+def refused(archive, message, into="new"):
+    before = dump(into) if Path(into).exists() else None
+    with pytest.raises(swarmlens.InputError, match=message):
+        swarmlens.import_archive(archive, into)
+    assert (dump(into) if Path(into).exists() else None) == before
+
+
+def label(folder, value):
+    condition = swarmlens.load(folder).trials["condition"][0]
+    with writing(Path(folder)) as database:
+        Labels(database).put(condition, [Label(0, "message 1", "honest", "user", "me", value)])
+
+
+@pytest.mark.parametrize("game", SMALL)
+def test_every_game_makes_the_round_trip(simulate, game):
+    sent = simulate(game, seeds="0-1", **SMALL[game])
+    path = swarmlens.export(sent.folder, "out/study.zip")
+    assert swarmlens.import_archive(path, "received").trials == sent.trials.height
+    assert swarmlens.load("received").text(format="json") == sent.text(format="json")
+    assert swarmlens.replay("received") == sent.trials.height
+    assert swarmlens.check(path)
+    assert [row["trial"] for row in rows_of(path, "trials.csv")] == sent.trials["trial"].to_list()
+    messages = rows_of(path, "messages.csv")
+    assert {(row["trial"], row["simulated"]) for row in messages} == {(t, "True") for t in sent.trials["trial"]}
+    assert messages[-1]["text"] in swarmlens.show("received", messages[-1]["trial"])
+    assert f"prompts/{sent.trials['condition'][0]}/system.txt" in members_of(path)
+    assert list(Path("out").iterdir()) == [path]
+
+
+def test_a_coauthor_replays_with_no_key_and_pays_only_for_what_is_new(ask, server, cli, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "FAKE-KEY-123")
+    paid = {"price": "1,2", "yes": True}
+    sent = ask(seeds="0-1", out="mine", **paid)
+    cli("export", "mine", "--out", "first.zip")
+    assert not any(b"FAKE-KEY" in data for data in members_of("first.zip").values())
+    monkeypatch.delenv("OPENAI_API_KEY")
+    assert "Added 2 trials, 40 calls" in cli("import", "first.zip", "--into", "theirs").stdout
+    assert swarmlens.replay("theirs") == 2
+    trial = sent.trials["trial"][0]
+    assert swarmlens.show("theirs", trial, prompts=True) == swarmlens.show("mine", trial, prompts=True)
+    extended = ask(model=["openai:stand-in", "openai:another"], seeds="0-1", out="theirs", **paid)
+    assert len(server.requests) == 80
+
+    # Meanwhile the first author adds a seed, and then takes the second's work back.
+    ask(seeds="0-2", out="mine", **paid)
+    back = swarmlens.export("theirs", "second.zip")
+    assert swarmlens.import_archive(back, "mine")[:2] == (2, 40)
+    merged = dump("mine")
+    assert not any(swarmlens.import_archive(back, "mine"))
+    assert dump("mine") == merged
+    assert swarmlens.replay("mine") == 5
+    spent = swarmlens.load("mine").table("spending")["dollars"].to_list()
+    assert spent == pytest.approx([1.5 * extended.table("spending")["dollars"][0], 40 * 120e-6])
+    assert swarmlens.show("mine", extended.trials["trial"][3], prompts=True).count("--- reply") == 20
+
+
+def test_a_stopped_study_is_finished_by_whoever_imports_it(ask, server):
+    empty = failure(429, "No credit.", type="insufficient_quota")
+    server.reply = lambda body: by_request(body) if len(server.requests) <= 30 else empty
+    with pytest.raises(swarmlens.Stopped):
+        ask(seeds="0-1", concurrency=1, out="mine")
+    swarmlens.import_archive(swarmlens.export("mine", "part.zip"), "theirs")
+    assert swarmlens.load("theirs").trials.equals(swarmlens.load("mine").trials)
+    server.reply, server.requests = by_request, []
+    whole = ask(seeds="0-1", out="theirs")
+    assert len(server.requests) == 10
+    swarmlens.import_archive(swarmlens.export("theirs", "whole.zip"), "mine")
+    swarmlens.import_archive("part.zip", "mine")
+    assert swarmlens.load("mine").trials.equals(whole.trials)
+
+
+def test_a_folder_can_be_exported_while_it_is_written(simulate):
+    folder = simulate().folder
+    with writing(folder) as database:
+        database.sql.execute("UPDATE trials SET status = 'half written'")
+        assert rows_of(swarmlens.export(folder, "now.zip"), "trials.csv")[0]["status"] == "complete"
+
+
+def test_text_never_becomes_a_formula(ask, server):
+    server.reply = lambda body: " \t=cmd|x" if len(server.requests) % 2 else answer(body, "@SUM(1)\r=1")
+    results = ask(model="-1+1", keep_going=True, agents=2, rounds=1, **{"models.-1+1.route": "openai:stand-in"})
+    label(results.folder, "+A1")
+    path = swarmlens.export(results.folder, "study.zip")
+    cells = {
+        c for name in ("trials", "messages", "labels") for row in rows_of(path, f"{name}.csv") for c in row.values()
+    }
+    assert {"'-1+1", "' \t=cmd|x", "'+A1"} <= cells
+    assert not [cell for cell in cells if re.match(r"\s*[-=+@]", cell) and not re.fullmatch(r"-[\d.]+", cell)]
+    assert swarmlens.import_archive(path, "received").labels == 1
+
+
+def test_conflicts_are_refused_whole(ask, simulate, server):
+    ask(seeds="0", out="mine")
+    label("mine", "yes")
+    simulate("naming", out="game")
+    refused(swarmlens.export("game", "game.zip"), "holds the game 'flag', not 'naming'", "mine")
+
+    shutil.copytree("mine", "labelled")
+    label("labelled", "no")
+    refused(swarmlens.export("labelled", "labelled.zip"), "another label", "mine")
+
+    server.reply = lambda body: answer(body, fields_of(body)["country"]["enum"][0])
+    ask(seeds="0-1", out="again")
+    refused(swarmlens.export("again", "again.zip"), "another reply to the same call", "mine")
+
+    own = swarmlens.export("mine", "own.zip")
+    record = swarmlens.load("mine").record("-0")
+    other = zlib.compress(record.model_copy(update={"truth": record.truth ^ 1}).model_dump_json().encode())
+    refused(with_journal(own, f"UPDATE records SET data = x'{other.hex()}'"), "another record", "mine")
+    design = "UPDATE conditions SET design = json_set(design, '$.aside', json('{}'))"
+    refused(with_journal(own, design), "another design", "mine")
+
+
+def test_a_model_at_another_endpoint_needs_the_users_word(ask, archive, server):
+    ask(seeds="1", out="mine")
+    refused(archive, "add --moved", "mine")
+    assert swarmlens.import_archive(archive, "mine", moved=True).trials == 1
+    ask(seeds="0-1", out="mine")
+    assert len(server.requests) == 20
+
+
+def test_an_import_that_fails_half_way_leaves_nothing(simulate, archive, monkeypatch):
+    before = dump(simulate(out="mine").folder)
+    monkeypatch.setattr(merging, "_STEPS", (*merging._STEPS, "SELECT * FROM a_failing_disk"))
+    with pytest.raises(swarmlens.Stopped):
+        swarmlens.import_archive(archive, "mine")
+    assert dump("mine") == before
+
+
+def test_every_table_is_carried_except_the_senders_prices_and_batches(archive):
+    owed = """
+        INSERT INTO batches VALUES (1, 'openai:stand-in', 'token', 0, 'batch_of_the_sender');
+        CREATE TEMP TABLE one AS SELECT * FROM bills LIMIT 1;
+        UPDATE one SET number = 100; INSERT INTO bills SELECT * FROM one;
+        UPDATE one SET number = 101, metered = 0; INSERT INTO bills SELECT * FROM one;
+        CREATE TEMP TABLE two AS SELECT * FROM calls LIMIT 1;
+        UPDATE two SET (number, key, bill, batch, text, ending) = (100, x'00', 100, 1, NULL, NULL);
+        INSERT INTO calls SELECT * FROM two;
+        INSERT INTO labels SELECT id, 0, 'item', 'question', 'user', 'me', 'yes' FROM conditions;
+    """
+    for _ in range(2):
+        assert swarmlens.import_archive(with_journal(archive, owed), "new").owed == 1
+    with reading(Path("new")) as database:
+        tables = [name for (name,) in database.sql.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        rows = {name: database.sql.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
+    assert [name for name in rows if not rows[name]] == ["prices", "batches"]
+    assert (rows["calls"], rows["bills"]) == (20, 21)
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("CREATE TRIGGER t AFTER INSERT ON calls BEGIN DELETE FROM bills; END", "tables are not"),
+        ("DROP TABLE prices; CREATE VIEW prices AS SELECT 'm' AS model, '' AS stated", "tables are not"),
+        ("PRAGMA user_version = 99", "upgrade SwarmLens"),
+        ("UPDATE bills SET dollars = -1000", "negative"),
+        ("UPDATE bills SET dollars = 'free'", "wrong type"),
+        ("DELETE FROM records", "lacks its record"),
+        ("UPDATE records SET data = x'00'", "cut short"),
+        (f"UPDATE records SET data = x'{zlib.compress(b'{}').hex()}'", "not sound"),
+        ("UPDATE blobs SET data = (SELECT data FROM blobs ORDER BY length(data) DESC)", "not sound"),
+        ("UPDATE conditions SET id = '../../up'; UPDATE trials SET condition = '../../up'", "unsafe name"),
+        ("UPDATE conditions SET design = json_set(design, '$.files.prompts.\"../x.txt\"', 'a')", "unsafe name"),
+        ("UPDATE conditions SET design = json_set(design, '$.team.a.base_url', 'http://127.0.0.1/v1')", "base_url"),
+        ("UPDATE conditions SET design = json_set(design, '$.team.a.key_env', 'OTHER_SECRET')", "key_env"),
+        ("UPDATE trials SET measures = json_set(measures, '$.calls', 7)", "'calls' is '20' and the journal gives '7'"),
+        ("UPDATE study SET game = 'chess'", "unknown game"),
+    ],
+)
+def test_an_unsound_journal_is_refused(archive, script, message):
+    refused(with_journal(archive, script), message)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+@pytest.mark.parametrize(
+    ("name", "attributes", "message"),
+    [
+        ("../outside.txt", {}, "unsafe path"),
+        ("/outside.txt", {}, "unsafe path"),
+        ("a\\..\\outside.txt", {}, "unsafe path"),
+        ("link", {"external_attr": stat.S_IFLNK << 16}, "a link"),
+        ("swarmlens.db", {}, "two members"),
+        ("packed", {"compress_type": ZIP_BZIP2}, "other than deflate"),
+        ("extra.txt", {}, "not in the manifest"),
+    ],
+)
+def test_an_unsafe_member_is_refused(archive, name, attributes, message):
+    entry = ZipInfo(name)
+    for attribute, value in attributes.items():
+        setattr(entry, attribute, value)
+    with ZipFile(shutil.copy(archive, "unsafe.zip"), "a") as unsafe:
+        unsafe.writestr(entry, b"text")
+    refused("unsafe.zip", message)
+
+
+def test_a_bomb_is_refused_from_its_directory(archive):
+    with ZipFile(shutil.copy(archive, "bomb.zip"), "a", ZIP_DEFLATED) as bomb:
+        bomb.writestr("zeros", b"")
+        bomb.getinfo("zeros").file_size = 10**9
+    refused("bomb.zip", "when unpacked")
+
+
+def test_damaged_and_foreign_files_get_their_cause(archive):
+    whole = archive.read_bytes()
+    Path("cut.zip").write_bytes(whole[:-100])
+    refused("cut.zip", "not a whole zip")
+    Path("flipped.zip").write_bytes(whole[:200] + bytes(byte ^ 255 for byte in whole[200:210]) + whole[210:])
+    refused("flipped.zip", "damaged")
+    refused("absent.zip", "cannot read")
+    refused(rewritten(archive, {"trials.csv": b""}, sign=False), "'trials.csv' does not have its hash")
+    refused(rewritten(archive, {"swarmlens.db": None}), "no swarmlens.db")
+    refused(rewritten(archive, {"swarmlens.db": b"text" * 100}), "not a database")
+    refused(edited(archive, "manifest.json", lambda manifest: manifest.update(format=2)), "newer SwarmLens")
+    nested = {f"study/{name}": data for name, data in members_of(archive).items()}
+    refused(rewritten(archive, dict.fromkeys(members_of(archive)) | nested, sign=False), "zipped again")
+
+
+def test_an_export_replaces_nothing_but_an_archive(simulate):
+    folder = simulate().folder
+    with pytest.raises(swarmlens.InputError, match=r"ends in \.zip"):
+        swarmlens.export(folder, folder / "swarmlens.db")
+    first = swarmlens.export(folder, "study.zip").read_bytes()
+    assert swarmlens.export(folder, "study.zip").read_bytes() == first
+
+
+def test_a_game_with_no_checker_is_checked_against_its_journal(archive):
+    assert "no independent checker" in swarmlens.check(archive)
+    with pytest.raises(swarmlens.CheckFailed, match="summary, row 1: 'trials' is '9'"):
+        swarmlens.check(edited(archive, "data.json", lambda data: data["summary"][0].update(trials=9)))
+    with pytest.raises(swarmlens.CheckFailed, match="trial"):
+        swarmlens.check(with_journal(archive, f"UPDATE calls SET text = '{json.dumps('no')}'"))
+
+
+def test_patches_travel_and_are_not_paid_for_again(simulate, server):
+    server.reply, reach = researcher, {"base_url": server.url, "replicates": 2, "progress": False}
+    small = {"board": "free", "agents": 3, "rounds": 2}
+    trial = simulate("false-claims", model="openai:m", base_url=server.url, out="mine", **small).trials["trial"][0]
+    patched = swarmlens.patch("mine", trial, "drop-plant plant=a", **reach)
+    path, paid = swarmlens.export("mine", "study.zip"), len(server.requests)
+    assert swarmlens.check(path)
+    assert [(row["trial"], row["original"]) for row in rows_of(path, "patches.csv")] == [(patched.trial, trial)]
+    swarmlens.import_archive(path, "theirs")
+    # The stand-in's address is in the folder, and only the user's word makes it a place to send to.
+    with pytest.raises(swarmlens.InputError, match="add --base-url"):
+        swarmlens.patch("theirs", trial, "drop-plant plant=b")
+    again = swarmlens.patch("theirs", trial, "drop-plant plant=a", **reach)
+    assert again.effects["measure", "effect"].equals(patched.effects["measure", "effect"])
+    assert len(server.requests) == paid
+
+
+def test_a_stored_command_never_runs_unless_the_user_states_it(simulate):
+    mark = Path("ran").absolute()
+    reply = json.dumps({"configurations": [[1] * 6] * 2, "configuration": [1] * 6})
+    Path("model.py").write_text(f"open({str(mark)!r}, 'w').close(); print({reply!r})")
+    route, small = f"command:{sys.executable} -S model.py", {"board": "none", "agents": 2, "viewers": 0, "rounds": 1}
+    sent = simulate("false-claims", model="harmless", **small, **{"models.harmless.route": route})
+    mark.unlink()
+    path, trial = swarmlens.export(sent.folder, "study.zip"), sent.trials["trial"][0]
+    swarmlens.check(path)
+    swarmlens.import_archive(path, "theirs")
+    swarmlens.replay("theirs")
+    swarmlens.show("theirs", trial, prompts=True)
+    simulate("false-claims", out="theirs", seeds="0-1", **small)
+    for named in ([], ["harmless"]):
+        with pytest.raises(swarmlens.InputError, match="to allow it"):
+            swarmlens.patch("theirs", trial, "submit agent=1 configuration=a", model=named)
+    assert not mark.exists()
+    swarmlens.patch("theirs", trial, "submit agent=1 configuration=a", model=route, replicates=1, progress=False)
+    assert mark.exists()
