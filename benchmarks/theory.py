@@ -55,13 +55,14 @@ def timed(function, *arguments):
 
 def main() -> None:
     MODEL.simulate(2, 1), MODEL.outcomes(2)  # Loads the compiled code.
-    for agents, rounds, runs in ((16, 500, 400), (128, 500, 60), (4096, 500, 2)):
+    # Mesa is given a hundredth of the work. Its rate does not depend on how the steps are split into runs.
+    for agents, rounds, runs in ((16, 500, 64_000), (128, 500, 6_400), (4096, 500, 256), (4096, 100_000, 1)):
         rates = []
-        for simulate, count in ((MODEL.simulate, 100 * runs), (in_mesa, runs)):
-            held, seconds = timed(simulate, agents, rounds, count)
-            rates.append(agents * rounds * count / seconds / 1e6)
+        for simulate, size in ((MODEL.simulate, (rounds, runs)), (in_mesa, (500, rounds * runs // 50_000))):
+            held, seconds = timed(simulate, agents, *size)
+            rates.append(agents * math.prod(size) / seconds / 1e6)
             print(f"  {simulate.__name__}: {rates[-1]:.1f} million a second, accuracy {held.mean() / agents:.3f}")
-        print(f"{agents} agents: ratio {rates[0] / rates[1]:.0f} (target 100)")
+        print(f"{runs:,} runs of {agents:,} agents: ratio {rates[0] / rates[1]:.0f} (target 100)")
 
     outcomes, seconds = timed(MODEL.outcomes, 4096)
     print(f"exact outcomes of 4,096 agents: {seconds:.2f} s, accuracy {outcomes['accuracy']:.6f}")

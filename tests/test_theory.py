@@ -22,7 +22,6 @@ from swarmlens.theory import (
     fit_alpha,
     fit_zealots,
     order_parameters,
-    outcome_grid,
     phase_diagram,
 )
 
@@ -234,26 +233,29 @@ def test_a_message_is_drawn_from_the_tilted_tempered_belief(bandwidth, bias, tem
     assert 2 * after.mean(axis=0) - belief == pytest.approx(weights / weights.sum(), abs=0.01)
 
 
-def test_the_fit_recovers_evidence_and_bias_and_counts_a_repeated_seed_once():
-    rng = np.random.default_rng(0)
-    agents, rival_shares = np.repeat([4, 8, 32], 500), rng.integers(0, 21, 1500) / 20
-    chances = [outcome_grid(n, [0.3], [s], -0.5)[0, 0, :4] for n, s in zip(agents, rival_shares, strict=True)]
-    games = [agents, rival_shares, [rng.choice(OUTCOMES, p=p) for p in chances]]
-    fit = fit_zealots(*games)
-    assert 0.2 < fit.evidence.low < 0.3 < fit.evidence.high < 0.4
-    assert -0.8 < fit.bias.low < -0.5 < fit.bias.high < -0.2
-    assert fit.stray.high < 0.03
+@pytest.mark.parametrize("firmness", [1, 0.5])
+def test_the_fit_recovers_evidence_and_bias_and_counts_a_repeated_seed_once(firmness):
+    rng, rows = np.random.default_rng(0), []
+    for agents in [4, 8, 16] * 800:
+        share, counted = rng.random(), 0.3 / firmness
+        probed = rng.multinomial(agents, [counted * (1 - share), counted * share, 1 - counted])[:2]
+        truth, rival = rng.binomial(probed, firmness)
+        law = Swarm(truth, rival, agents - truth - rival, -0.5).law()
+        rows.append((agents, *probed, outcome(truth + rng.choice(len(law), p=law), agents)))
+    fit = fit_zealots(*zip(*rows, strict=True))
+    assert 0.22 < fit.evidence.low < 0.3 < fit.evidence.high < 0.38
+    assert -0.8 < fit.bias.low < -0.5 < fit.bias.high < -0.3
+    assert fit.stray.high < 0.06
 
-    few = [column[::15] for column in games]
-    once = fit_zealots(*few).evidence
-    copied = fit_zealots(*(np.tile(column, 20) for column in few), seeds=np.tile(range(100), 20)).evidence
+    once = fit_zealots(*zip(*rows[:100], strict=True)).evidence
+    copied = fit_zealots(*zip(*rows[:100] * 20, strict=True), seeds=[*range(100)] * 20).evidence
     assert copied.mean == pytest.approx(once.mean, abs=1e-3)
-    assert copied.high - copied.low > 0.7 * (once.high - once.low)
+    assert copied.high - copied.low > 0.6 * (once.high - once.low)
 
 
 def test_an_impossible_outcome_is_put_down_to_chance_and_one_game_settles_nothing():
-    fit = fit_zealots([16], [0.0], ["polarization"])
-    assert (fit.stray.mean, fit.evidence.low, fit.evidence.high) == (1, 0, 1)
+    fit = fit_zealots([16], [16], [0], ["polarization"])
+    assert (fit.stray.mean, fit.evidence.low, fit.evidence.high, fit.bias.low, fit.bias.high) == (1, 0, 1, -4, 4)
     assert fit.log_likelihood == pytest.approx(math.log(1 / 4))
 
 
@@ -267,6 +269,8 @@ def test_the_fit_recovers_alpha_whatever_the_start():
     assert 0.09 < alpha.low < 0.1 < alpha.high < 0.115
     assert start == pytest.approx(0.54)
     assert fit_alpha([([0, 1], {0: np.ones(2)})]) is None
+    # Games that agree by the second poll give a floor and no ceiling.
+    assert fit_alpha([([0, 1], {seed: [0.3, 1] for seed in range(9)})]).alpha.high == 1000
 
 
 @pytest.mark.parametrize(
@@ -283,7 +287,9 @@ def test_the_fit_recovers_alpha_whatever_the_start():
         (lambda: Gossip(bias=1).consensus_steps(), "holds only with no bias"),
         (lambda: Gossip().simulate([5, 2]), "rising order"),
         (lambda: Gossip(2, 2).simulate(1, start=[[1, 1], [1, 0]]), "adding up to 1"),
-        (lambda: fit_zealots([4], [0.5], []), "for each game"),
+        (lambda: fit_zealots([4], [1], [1], []), "for each game"),
+        (lambda: fit_zealots([4], [3], [2], ["polarization"]), "rival zealots must be"),
+        (lambda: fit_alpha([([0, 1], {0: [0.5]})]), "for each of its times"),
     ],
 )
 def test_bad_input_is_named(call, message):

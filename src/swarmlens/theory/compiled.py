@@ -18,7 +18,7 @@ _LANES, _AHEAD = 64, 256
 _HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)
 
 
-@compiled(inline="always")
+@compiled(forceinline=True)
 def _mix(x: Any) -> Any:
     """SplitMix64, which unlike NumPy's generators gives the same numbers in every release."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -26,18 +26,18 @@ def _mix(x: Any) -> Any:
     return x ^ (x >> np.uint64(31))
 
 
-@compiled(inline="always")
+@compiled(forceinline=True)
 def _start(seed: int, run: int) -> Any:
     return _mix(_mix(np.uint64(seed) + _STRIDE) + np.uint64(run))
 
 
-@compiled(inline="always")
+@compiled(forceinline=True)
 def _uniform(state: Any) -> tuple[Any, float]:
     state += _STRIDE
     return state, np.int64(_mix(state) >> np.uint64(11)) * 2.0**-53
 
 
-@compiled(inline="always")
+@compiled(forceinline=True)
 def _pair(state: Any, first: int, second: int) -> tuple[Any, Any, Any]:
     """Two whole numbers, below `first` and below `second`."""
     state += _STRIDE
@@ -45,13 +45,13 @@ def _pair(state: Any, first: int, second: int) -> tuple[Any, Any, Any]:
     return state, ((bits >> _HALF) * np.uint64(first)) >> _HALF, ((bits & _LOW) * np.uint64(second)) >> _HALF
 
 
-@compiled(inline="always")
+@compiled(forceinline=True)
 def _along(bits: Any, length: int) -> float:
     """A point strictly between 0 and `length`, from the low 32 bits."""
     return float(np.int32(bits)) * (length / 2**32) + length * (0.5 + 2**-33)
 
 
-@compiled(inline="always", error_model="numpy")
+@compiled(forceinline=True, error_model="numpy")
 def _ratio(n: int, size: int, odds: float, truth: int, rival: int) -> float:
     """p(n + 1) / p(n) in the stationary law, or with no zealots in a binomial."""
     if truth == 0:
@@ -85,21 +85,25 @@ def _hump(size: int, odds: float, truth: int, rival: int, law: Floats) -> tuple[
     return low, high + 1
 
 
+@compiled()
+def _binomial(size: int, odds: float, law: Floats) -> tuple[int, int]:
+    none = size - size  # Given a literal 0, Numba would compile `_hump` a second time.
+    return _hump(size, odds, none, none, law)
+
+
 @compiled(error_model="numpy")
 def _evolve(truth: int, rival: int, size: int, odds: float, steps: int, law: Floats) -> None:
-    n = np.arange(size + 1)
-    pairs = float(truth + rival + size) ** 2
-    up = odds / (1 + odds) * (size - n) * (truth + n) / pairs
-    down = 1 / (1 + odds) * n * (rival + size - n) / pairs
-    now, flow = np.zeros(size + 1), np.zeros(size + 2)
-    _hump(size, 1.0, 0, 0, now)
+    up, down, flow = np.empty(size + 1), np.empty(size + 1), np.zeros(size + 2)
+    pairs = (1 + odds) * float(truth + rival + size) ** 2
+    for n in range(size + 1):
+        up[n], down[n], law[n] = odds * (size - n) * (truth + n) / pairs, n * (rival + size - n) / pairs, 0
+    _binomial(size, 1.0, law)
     for _ in range(steps):
-        for k in range(size):
-            flow[k + 1] = now[k] * up[k] - now[k + 1] * down[k + 1]
-        for k in range(size + 1):
-            chance = now[k] + flow[k] - flow[k + 1]
-            now[k] = chance if chance > 1e-100 else 0.0  # Subnormal numbers are a hundred times slower.
-    law[: size + 1] = now
+        for n in range(size):
+            flow[n + 1] = law[n] * up[n] - law[n + 1] * down[n + 1]
+        for n in range(size + 1):
+            chance = law[n] + flow[n] - flow[n + 1]
+            law[n] = chance if chance > 1e-100 else 0.0  # Subnormal numbers are a hundred times slower.
 
 
 @compiled(error_model="numpy")
@@ -124,32 +128,53 @@ def zealot_law(truth: int, rival: int, size: int, bias: float, steps: int, law: 
 
 
 @compiled(error_model="numpy", fastmath={"reassoc", "contract"})
-def outcomes_by_zealots(zealots: Counts, odds: Floats, bias: float, steps: int, classes: Counts) -> Floats:
-    """The four outcomes and the accuracy, for each number of zealots and each odds that a zealot is a rival's.
+def _sum_up(truth: int, span: tuple[int, int], law: Floats, bands: Counts, out: Floats) -> None:
+    """Write the four outcomes and the accuracy of a law into `out`.
 
-    `classes` gives the outcome at each number of agents on the truth.
+    Each row of `bands` holds the end of a run of numbers of agents on the truth, and their outcome.
     """
-    agents = len(classes) - 1
+    low, high = span
+    for measure in range(5):
+        out[measure] = 0
+    for band in range(len(bands)):
+        part, mass, moment = law[low : max(low, min(high, bands[band, 0] - truth))], 0.0, 0.0
+        for n in range(len(part)):
+            mass += part[n]
+            moment += part[n] * (truth + low + n)
+        out[bands[band, 1]] += mass
+        out[4] += moment / (bands[-1, 0] - 1)
+        low += len(part)
+
+
+@compiled()
+def outcomes_by_counts(truths: int, rivals: int, bias: float, steps: int, bands: Counts) -> Floats:
+    """The four outcomes and the accuracy, with up to this many zealots of each kind."""
+    agents = bands[-1, 0] - 1
+    result, law = np.zeros((truths + 1, rivals + 1, 5)), np.empty(agents + 1)
+    for truth in range(truths + 1):
+        for rival in range(min(rivals, agents - truth) + 1):
+            span = zealot_law(truth, rival, agents - truth - rival, bias, steps, law)
+            _sum_up(truth, span, law, bands, result[truth, rival])
+    return result
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def outcomes_by_zealots(zealots: Counts, odds: Floats, bias: float, steps: int, bands: Counts) -> Floats:
+    """The four outcomes and the accuracy, for each number of zealots and each odds that a zealot is a rival's."""
+    agents = bands[-1, 0] - 1
     result = np.zeros((len(zealots), len(odds), 5))
-    law, split, given = np.empty(agents + 1), np.empty(agents + 1), np.empty((5, agents + 1))
-    edges = np.append(np.flatnonzero(classes[1:] != classes[:-1]) + 1, agents + 1)
+    law, split, given, one = np.empty(agents + 1), np.empty(agents + 1), np.empty((5, agents + 1)), np.empty(5)
     for row, count in enumerate(zealots):
         known = np.zeros(count + 1, np.bool_)
         for column in range(len(odds)):
-            first, last = _hump(count, odds[column], 0, 0, split)
+            first, last = _binomial(count, odds[column], split)
             for rival in range(first, last):
                 # What happens given the counts does not depend on the share, so every share reuses it.
                 if not known[rival]:
-                    known[rival], given[:, rival], truth = True, 0, count - rival
-                    low, high = zealot_law(truth, rival, agents - count, bias, steps, law)
-                    for edge in edges:
-                        span, mass, moment = law[low : max(low, min(high, edge - truth))], 0.0, 0.0
-                        for n in range(len(span)):
-                            mass += span[n]
-                            moment += span[n] * (truth + low + n)
-                        given[classes[edge - 1], rival] += mass
-                        given[4, rival] += moment / agents
-                        low += len(span)
+                    known[rival], truth = True, count - rival
+                    _sum_up(truth, zealot_law(truth, rival, agents - count, bias, steps, law), law, bands, one)
+                    for measure in range(5):
+                        given[measure, rival] = one[measure]
             for measure in range(5):
                 weights, values, total = split[first:last], given[measure, first:last], 0.0
                 for n in range(len(weights)):
@@ -158,7 +183,7 @@ def outcomes_by_zealots(zealots: Counts, odds: Floats, bias: float, steps: int, 
     return result
 
 
-@compiled(inline="always")
+@compiled(forceinline=True)
 def _meet(bits: Any, agents: int, doubts: Pair, first: float, last: float) -> tuple[float, float, float]:
     """Draw a pair. The truth gains an agent if low < `held` <= middle, and loses one if middle < `held` <= high.
 

@@ -26,8 +26,13 @@ def sizes_axis(panel: Axes, agents: Sequence[int]) -> None:
     panel.minorticks_off()
 
 
-def draw_phases(panel: Axes, agents: Sequence[int], rival_shares: Sequence[float], diagram: Floats) -> None:
-    """Colour each place of a `phase_diagram` by its likeliest outcome, more deeply where that is surer."""
+def draw_phases(
+    panel: Axes, agents: Sequence[int], rival_shares: Sequence[float], diagram: Floats, at_edge: bool = False
+) -> None:
+    """Colour each place of a `phase_diagram` by its likeliest outcome, more deeply where that is surer.
+
+    With `at_edge` the phases are named down the right side, which leaves the rest clear for marks.
+    """
     chances = phase_chances(diagram).transpose(1, 0, 2)
     phase, depth = chances.argmax(axis=2), 0.75 * chances.max(axis=2, keepdims=True) - 0.15
     tint = 1 - depth * (1 - np.array([to_rgb(colour) for colour in COLOURS])[phase])
@@ -36,11 +41,15 @@ def draw_phases(panel: Axes, agents: Sequence[int], rival_shares: Sequence[float
     # Each name goes where its phase is widest, as the eye sees it.
     across, up = np.linspace(x[0], x[-1], 82)[1:-1], np.linspace(y[0], y[-1], 122)[1:-1]
     seen = phase[np.ix_(np.searchsorted(y, up) - 1, np.searchsorted(x, across) - 1)]
-    for number in np.unique(seen):
+    for number in np.unique(seen[:, -1] if at_edge else seen):
+        if at_edge:
+            height = np.median(up[seen[:, -1] == number])
+            panel.text(np.exp(across[-1]), height, PHASES[number], ha="right", va="center", size=8, weight="bold")
+            continue
         room = distance_transform_edt(np.pad(seen == number, 1))[1:-1, 1:-1]
         row, column = np.unravel_index(room.argmax(), room.shape)
         name = PHASES[number].replace(" ", "\n", 1)
-        panel.text(np.exp(across[column]), up[row], name, ha="center", va="center", size=11, weight="bold", zorder=5)
+        panel.text(np.exp(across[column]), up[row], name, ha="center", va="center", size=11, weight="bold")
     sizes_axis(panel, agents)
     panel.set(ylabel="rival share of the zealots", xlim=np.exp(x[[0, -1]]), ylim=(y[0], y[-1]))
 

@@ -1,26 +1,26 @@
 """Fitting the two theories to games. Games that share a seed share a world, so intervals resample whole seeds."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, stdtrit
 
 from swarmlens.errors import InputError
-from swarmlens.stats import Estimate, Z
+from swarmlens.stats import Estimate, Z, wilson
 from swarmlens.text import pick
 from swarmlens.theory import checks
 from swarmlens.theory.gossip import mean_field
-from swarmlens.theory.zealots import OUTCOMES, outcome_grid
+from swarmlens.theory.zealots import OUTCOMES, bands, binomial
 
 Floats = NDArray[np.float64]
-MAX_FITTED_AGENTS = 1024
+MAX_FITTED_AGENTS = 512
 MAX_ALPHA = 1000.0
 _RESAMPLES = 400
 _FEWEST_SEEDS = 5
-_EVIDENCES = np.linspace(0, 1, 51)
-_BIASES = np.sinh(np.linspace(-1, 1, 61) * np.arcsinh(4 / 0.3)) * 0.3  # From -4 to 4, and finest near 0.
+_FIRMS = np.linspace(0, 1, 51)
+_BIASES = (np.sinh(np.linspace(-1, 1, 61) * np.arcsinh(4 / 0.3)) * 0.3).round(9)  # From -4 to 4, finest near 0.
 _STRAYS = np.array([1e-6, 0.005, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.55, 0.75, 1])
 _ALPHAS = np.append(0, np.geomspace(1e-3, MAX_ALPHA, 3000))
 
@@ -28,9 +28,12 @@ _ALPHAS = np.append(0, np.geomspace(1e-3, MAX_ALPHA, 3000))
 class ZealotFit(NamedTuple):
     evidence: Estimate
     bias: Estimate
+    firmness: Estimate
+    """The chance that a counted zealot acts as one. Evidence is this times the share that was counted."""
     stray: Estimate
     """The share of games whose outcome is put down to chance alone, since the model rules some outcomes out."""
     log_likelihood: float
+    """Of the outcomes, given the counts."""
 
 
 class AlphaFit(NamedTuple):
@@ -50,7 +53,7 @@ def _resamples(seeds: int) -> Floats:
     return np.vstack([np.ones(seeds), drawn])
 
 
-def _middle(values: NDArray[np.integer], seeds: int) -> NDArray[np.integer]:
+def _middle(values: NDArray[Any], seeds: int) -> NDArray[Any]:
     """The ends of a 95% interval from resamples, widened by Student's t, since few seeds understate their spread."""
     tail = ndtr(np.sqrt(seeds / (seeds - 1)) * stdtrit(seeds - 1, 0.025)) if seeds > 1 else 0
     return np.asarray(np.quantile(values, [tail, 1 - tail], method="nearest"))
@@ -63,51 +66,65 @@ def _around(best: float, grid: Floats, plausible: ArrayLike) -> Estimate:
 
 
 def fit_zealots(
-    agents: Sequence[int], rival_shares: Sequence[float], outcomes: Sequence[str], seeds: Sequence[int] | None = None
+    agents: Sequence[int],
+    truth: Sequence[int],
+    rival: Sequence[int],
+    outcomes: Sequence[str],
+    seeds: Sequence[int] | None = None,
 ) -> ZealotFit:
-    """The likeliest evidence and bias, given each game's size, rival share and outcome. Bias lies within 4 of 0.
+    """The likeliest evidence and bias, from each game's size, its counted zealots of each kind, and its outcome.
 
-    An interval covers both the profile likelihood's and that of resampling seeds.
+    An agent that is firm alone may yield in company, so each counted zealot is a true one with a fitted chance.
+    The likelihood rests on the counts: taking their ratio as a rival share would draw them twice, and inflate both
+    values. Bias lies within 4 of 0. An interval covers both the profile likelihood's and that of resampling seeds.
     """
     from scipy.optimize import minimize  # Slow to import.
     from scipy.sparse import coo_array
 
-    sizes, shares = np.asarray(agents), np.asarray(rival_shares)
-    _, cluster = np.unique(range(len(sizes)) if seeds is None else seeds, return_inverse=True)
-    if not 0 < len(sizes) == len(shares) == len(outcomes) == len(cluster):
-        raise InputError("a fit needs one size, rival share, outcome and seed for each game, and at least one game")
-    for size in set(sizes.tolist()):
+    from swarmlens.theory.compiled import outcomes_by_counts
+
+    _, cluster = np.unique(range(len(agents)) if seeds is None else seeds, return_inverse=True)
+    if not 0 < len(agents) == len(truth) == len(rival) == len(outcomes) == len(cluster):
+        raise InputError("a fit needs a size, two counts, an outcome and a seed for each game, and at least one game")
+    for size, for_truth, for_rival in set(zip(agents, truth, rival, strict=True)):
         checks.whole("agents in a fit", size, 1, MAX_FITTED_AGENTS)
+        checks.whole("truth zealots", for_truth, 0, size)
+        checks.whole("rival zealots", for_rival, 0, size - for_truth)
     seen = [OUTCOMES.index(pick("outcome", outcome, OUTCOMES)) for outcome in outcomes]
     # Games that are alike have one likelihood.
-    cases, case_of = np.unique(np.column_stack([sizes, shares, seen]), axis=0, return_inverse=True)
+    cases, case_of = np.unique(np.column_stack([agents, truth, rival, seen]), axis=0, return_inverse=True)
     games = coo_array((np.ones(len(cluster)), (cluster, case_of.ravel()))).tocsr()
-
-    def log_chances(evidences: Floats, bias: float, strays: Floats) -> Floats:
-        parts = []
-        for size in np.unique(cases[:, 0]):
-            _, share, outcome = cases[cases[:, 0] == size].T
-            grid = outcome_grid(int(size), evidences, share, bias)
-            parts.append(grid[:, np.arange(len(share)), outcome.astype(int)].T)
-        return np.asarray(np.log(np.concatenate(parts)[..., None] * (1 - strays) + strays / len(OUTCOMES)))
-
     weights = np.asarray(_resamples(games.shape[0]) @ games)
-    surface = np.stack([np.tensordot(weights, log_chances(_EVIDENCES, h, _STRAYS), 1) for h in _BIASES], axis=2)
-    grids = (_EVIDENCES, _BIASES, _STRAYS)
-    peaks = np.unravel_index(surface.reshape(len(weights), -1).argmax(axis=1), surface.shape[1:])
+
+    def log_chances(firms: Floats, biases: Floats, strays: Floats) -> Iterator[Floats]:
+        """For each bias: cases by firmness by stray."""
+        kept = {count: binomial(count, firms) for count in np.unique(cases[:, 1:3]).tolist()}
+        for bias in biases:
+            chances = []
+            for size in np.unique(cases[:, 0]):
+                own = cases[cases[:, 0] == size, 1:]
+                table = outcomes_by_counts(own[:, 0].max(), own[:, 1].max(), float(bias), -1, bands(size))
+                chances += [((kept[t] @ table[: t + 1, : r + 1, end]) * kept[r]).sum(axis=1) for t, r, end in own]
+            yield np.log(np.array(chances)[..., None] * (1 - strays) + strays / len(OUTCOMES))
 
     def loss(at: Floats) -> float:
-        return -float(weights[0] @ log_chances(at[:1], at[1], at[2:]).ravel())
+        return -float(weights[0] @ next(log_chances(at[:1], at[1:2], at[2:])).ravel())
 
+    grids = (_FIRMS, _BIASES, _STRAYS)
+    surface = np.stack([np.tensordot(weights, part, 1) for part in log_chances(*grids)], axis=2)
+    peaks = np.unravel_index(surface.reshape(len(weights), -1).argmax(axis=1), surface.shape[1:])
     nearest = [float(grid[peak[0]]) for grid, peak in zip(grids, peaks, strict=True)]
     best = minimize(loss, nearest, method="L-BFGS-B", bounds=[(grid[0], grid[-1]) for grid in grids])
     likely = np.nonzero(surface[0] >= surface[0].max() - Z**2 / 2)
-    evidence, bias, stray = (
+    firm, bias, stray = (
         _around(value, grid, [*near, *_middle(peak[1:], games.shape[0])])
         for value, grid, near, peak in zip(best.x, grids, likely, peaks, strict=True)
     )
     stray = Estimate(*(0.0 if end <= _STRAYS[0] else end for end in stray))  # Its floor only keeps logarithms finite.
-    return ZealotFit(evidence, bias, stray, -float(best.fun))
+    counted = (weights @ cases[:, 1:3].sum(axis=1)) / (weights @ cases[:, 0])
+    ends = [*wilson(counted[0], sum(agents)), *_middle(counted[1:], games.shape[0])]
+    evidence = Estimate(float(firm.mean * counted[0]), float(firm.low * min(ends)), float(firm.high * max(ends)))
+    return ZealotFit(evidence, bias, firm, stray, -float(best.fun))
 
 
 def fit_alpha(curves: Sequence[tuple[ArrayLike, Mapping[int, ArrayLike]]]) -> AlphaFit | None:

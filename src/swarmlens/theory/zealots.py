@@ -109,6 +109,20 @@ def classes(agents: int) -> NDArray[np.int64]:
     return np.select([100 * truth >= consensus, 100 * rival >= consensus, camps], [0, 1, 2], 3)
 
 
+def bands(agents: int) -> NDArray[np.int64]:
+    """`classes` as runs: the end of each, and its outcome."""
+    outcome = classes(agents)
+    ends = np.flatnonzero(np.diff(outcome, append=-1))
+    return np.column_stack([ends + 1, outcome[ends]])
+
+
+def binomial(size: int, chances: ArrayLike) -> Floats:
+    """For each chance, the law of 0 to `size` successes."""
+    chance, counts = np.asarray(chances, float)[:, None], np.arange(size + 1)
+    ways = gammaln(size + 1) - gammaln(counts + 1) - gammaln(size - counts + 1)
+    return np.asarray(np.exp(ways + xlogy(counts, chance) + xlog1py(size - counts, -chance)))
+
+
 def outcome_grid(
     agents: int, evidences: Iterable[float], rival_shares: Iterable[float], bias: float, rounds: int | None = None
 ) -> Floats:
@@ -118,9 +132,7 @@ def outcome_grid(
     evidences, rival_shares = list(evidences), list(rival_shares)
     checks.whole("agents", agents, 1, 100_000)
     _check(evidences, rival_shares, bias)
-    evidence, shares, counts = np.array(evidences, float)[:, None], np.array(rival_shares, float), np.arange(agents + 1)
-    ways = gammaln(agents + 1) - gammaln(counts + 1) - gammaln(agents - counts + 1)
-    weights = np.exp(ways + xlogy(counts, evidence) + xlog1py(agents - counts, -evidence))
+    shares, weights = np.array(rival_shares, float), binomial(agents, evidences)
     counts = np.flatnonzero((weights > NEGLIGIBLE).any(axis=0))
     weights = weights[:, counts] / weights.sum(axis=1, keepdims=True)
 
@@ -132,7 +144,7 @@ def outcome_grid(
         checks.whole("rounds", rounds, 0)
         checks.affordable(float(laws @ (agents - counts + 10)) * rounds * agents, "agents or rounds, or simulate")
     steps = -1 if rounds is None else int(rounds) * int(agents)
-    given = outcomes_by_zealots(counts, shares / np.maximum(1 - shares, 1e-200), float(bias), steps, classes(agents))
+    given = outcomes_by_zealots(counts, shares / np.maximum(1 - shares, 1e-200), float(bias), steps, bands(agents))
     return np.asarray(np.tensordot(weights, given, 1).clip(0, 1))
 
 
