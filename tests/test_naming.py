@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy.optimize import curve_fit
 from standin import fields_of, number_of, text_of
 
 import swarmlens
@@ -122,3 +123,29 @@ def test_the_presets_have_the_flag_games_social_weights():
 def test_bad_settings_are_named(simulate, settings, message):
     with pytest.raises(InputError, match=message):
         simulate("naming", **settings)
+
+
+def test_alpha_is_fitted_in_the_laws_units(simulate):
+    results = simulate("naming", seeds="0-7", agents=[4, 8], bandwidth=[1, 2], rounds=12, early_stop=2, probe_every=5)
+    curves = results.table("trajectory")
+    assert results.trials["rounds_played"].min() < 12
+    assert curves.group_by("condition").last()["round"].to_list() == [12] * 4
+    start = curves.filter(round=0)["pair_agreement"].mean()
+    times = (curves["round"] / curves["agents"] / curves["bandwidth"]).to_numpy()
+    (expected,), _ = curve_fit(lambda t, a: 1 - (1 - start) * np.exp(-(a**2) * t), times, curves["pair_agreement"])
+    for row in results.table("alpha").iter_rows(named=True):
+        assert row["pooled_alpha_low"] < row["pooled_alpha"] == pytest.approx(expected, rel=0.005)
+        assert (row["start"], row["simulated"]) == (pytest.approx(start), True)
+    assert {"law", "scaling"} <= results.figures().keys()
+
+
+def test_a_shared_taste_is_not_taken_for_learning(ask, server):
+    server.reply = lambda body: '{"label": "kefo"}'
+    results = ask("naming", agents=[2, 3], rounds=1)
+    assert results.table("alpha")["alpha"].to_list() == [None, None]
+    assert "law" in results.figures()
+
+
+def test_agents_who_remember_nothing_learn_nothing(simulate):
+    (row,) = simulate("naming", seeds="0-19", memory=0).table("alpha").iter_rows(named=True)
+    assert row["alpha_low"] == 0 <= row["alpha"] < 0.2

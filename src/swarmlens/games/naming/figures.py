@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from swarmlens import plotting
+from swarmlens.games.naming import law
+from swarmlens.games.naming.law import NamingSample
 from swarmlens.games.naming.measures import CONSENSUS_PERCENT
-from swarmlens.games.naming.record import NamingRecord
-from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.plotting import BLUE, GREEN, GREY, Plot
-from swarmlens.trials.game import Sample
+from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
+from swarmlens.trials.game import Row, families
 
 _ENDS = {
     "agreement": ("U at the end", BLUE),
@@ -16,9 +18,64 @@ _ENDS = {
 }
 
 
-def figures(samples: Sequence[Sample[NamingSettings, NamingRecord]]) -> Iterator[Plot]:
+def figures(samples: Sequence[NamingSample]) -> Iterator[Plot]:
+    yield _law(samples)
+    yield from _scaling(samples)
     caption = (
-        f"U is the sum of the labels' squared shares in a poll, and consensus is U of at least {CONSENSUS_PERCENT}%. "
-        "Bars are 95% intervals over trials."
+        "U is the sum of the labels' squared shares in a poll, and consensus is U of at least "
+        f"{CONSENSUS_PERCENT / 100}. Chance alone gives a small group a high U. Bars are 95% intervals over trials."
     )
     yield plotting.sweep("agreement", "Agreement", caption, samples, _ENDS)
+
+
+def _law(samples: Sequence[NamingSample]) -> Plot:
+    fitted = [(s, fit) for _, family in families(samples, *law.SCALES) for fit in [law.fit(family)] for s in family]
+    figure, axes = plotting.titled_panels([sample.swept for sample, _ in fitted])
+    data: list[Row] = []
+    for panel, (sample, fit) in zip(axes, fitted, strict=False):
+        plotting.shade(panel, sample, samples)
+        seen, rows = sample.once(law.curve), list(law.trajectory(sample))
+        low, high = ([row[f"pair_agreement_{end}"] for row in rows] for end in ("low", "high"))
+        panel.plot(seen.rounds, seen.mean, ".-", color=BLUE, label="the games")
+        panel.fill_between(seen.rounds, low, high, color=BLUE, alpha=0.15, linewidth=0)
+        panel.axhline(1 / sample.settings.labels, color=GREY, linewidth=0.8, linestyle=":", label="chance")
+        if fit:
+            expected = fit.agreement(seen.times)
+            panel.plot(seen.rounds, expected, "--", color=VERMILION, label="the fitted law")
+            panel.text(0.97, 0.03, f"alpha = {fit.alpha.mean:.2f}", ha="right", size=9, transform=panel.transAxes)
+            rows = [row | {"law": value} for row, value in zip(rows, expected.tolist(), strict=True)]
+        data += [sample.swept | row for row in rows]
+        panel.set(xlabel="round", ylim=(0, 1.03))
+    axes[0].set_ylabel("share of pairs that agree")
+    plotting.legend(figure, axes[0])
+    caption = (
+        "The mean share of pairs of agents that name one label, with 95% intervals over trials, beside the law of "
+        "Quantized Simplex Gossip. Conditions that differ only in size or bandwidth share one fitted alpha and start."
+    )
+    return Plot("law", "The games and the law", caption + plotting.omitted(len(samples), len(axes)), figure, data)
+
+
+def _scaling(samples: Sequence[NamingSample]) -> Iterator[Plot]:
+    rows = {row["condition"]: row for row in law.alphas(samples) if row["alpha"] is not None}
+    known = [sample for sample in samples if sample.summary["condition"] in rows]
+    sweeps = [(name, *found) for name in law.SCALES for found in families(known, name) if len(found[1]) > 1]
+    if not sweeps:
+        return
+    figure, axes = plotting.titled_panels([shared for _, shared, _ in sweeps])
+    for panel, (name, _, family) in zip(axes, sweeps, strict=False):
+        plotting.shade(panel, family[0], samples)
+        points, x = [rows[sample.summary["condition"]] for sample in family], [s.summary[name] for s in family]
+        mean, low, high = np.array([[row[f"alpha{end}"] for row in points] for end in ("", "_low", "_high")])
+        panel.errorbar(x, mean, [mean - low, high - mean], fmt="o", color=BLUE, elinewidth=0.8, label="each alone")
+        panel.axhline(points[0]["pooled_alpha"], linestyle="--", color=VERMILION, label="all together")
+        panel.set(xscale="log", xlabel=name)
+        panel.set_xticks(x, list(map(str, x)))
+        panel.minorticks_off()
+    axes[0].set(ylabel="effective alpha", ylim=(0, 2 * max(row["alpha"] for row in rows.values()) or 1))
+    plotting.legend(figure, axes[0])
+    caption = (
+        "The law has the steps to consensus grow as bandwidth times size squared. Where that holds, the effective "
+        "alpha is level. Bars are 95% intervals over seeds, and may run off the top."
+    )
+    caption += plotting.omitted(len(sweeps), len(axes))
+    yield Plot("scaling", "Does one alpha fit all?", caption, figure, list(rows.values()))

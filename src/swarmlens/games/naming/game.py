@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from swarmlens.games.naming import measures, rules
+from swarmlens.games.naming import law, measures, rules
 from swarmlens.games.naming.agents import PRESETS
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
@@ -38,6 +38,8 @@ GAME = Game(
     measures=measures.MEASURES,
     measure=measures.measure,
     transcript=transcript,
+    tables={"trajectory": law.trajectory},
+    overviews={"alpha": law.ALPHA},
     figures=_figures,
     cone=rules.cone,
     course=course,
