@@ -1,0 +1,120 @@
+"""Games beside the zealot theory: how often it names their phase, its accuracy curve, and its fit."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from swarmlens import stats
+from swarmlens.games.flag.phases.record import PhaseRecord
+from swarmlens.games.flag.phases.settings import PhaseSettings
+from swarmlens.theory import OUTCOMES, PHASES, ZealotFit, Zealots, fit_zealots, outcome_grid
+from swarmlens.theory.fits import MAX_FITTED_AGENTS
+from swarmlens.theory.zealots import phase_chances
+from swarmlens.trials.game import Row, Sample, families
+
+PhaseSample = Sample[PhaseSettings, PhaseRecord]
+MAX_SOLVED_AGENTS = 4_096
+"""A larger swarm is given the outcomes of this size, which are near their limit and take a second to solve."""
+PAPER = Zealots()
+"""The evidence and bias that the paper chose by eye."""
+
+
+class Run(NamedTuple):
+    agents: int
+    share: float
+    outcome: str
+    seed: int
+    accuracy: float
+
+    @property
+    def phase(self) -> int:
+        """A place in PHASES. Both kinds of split count as polarization."""
+        return min(OUTCOMES.index(self.outcome), len(PHASES) - 1)
+
+
+def placed(samples: Sequence[PhaseSample]) -> tuple[Run, ...]:
+    """The games that have a place on the diagram. One with no zealot has no rival share."""
+    return tuple(
+        Run(sample.settings.agents, trial["zealot_rival_share"], trial["outcome"], seed, trial["accuracy"])
+        for sample in samples
+        for seed, trial in sample.trials.items()
+        if trial["zealot_rival_share"] is not None
+    )
+
+
+def _fitted(samples: Sequence[PhaseSample]) -> tuple[tuple[int, int, int, str, int], ...]:
+    return tuple(
+        (sample.settings.agents, trial["truth_zealots"], trial["rival_zealots"], trial["outcome"], seed)
+        for sample in samples
+        for seed, trial in sample.trials.items()
+        if sample.settings.agents <= MAX_FITTED_AGENTS
+    )
+
+
+def fit(samples: Sequence[PhaseSample]) -> ZealotFit | None:
+    return _fit(_fitted(samples))
+
+
+@lru_cache(maxsize=64)
+def _fit(games: tuple[tuple[int, int, int, str, int], ...]) -> ZealotFit | None:
+    return fit_zealots(*zip(*games, strict=True)) if games else None
+
+
+def models(samples: Sequence[PhaseSample]) -> dict[str, Zealots]:
+    fitted = fit(samples)
+    return {"paper": PAPER} | ({"fitted": Zealots(fitted.evidence.mean, bias=fitted.bias.mean)} if fitted else {})
+
+
+@lru_cache(maxsize=256)
+def _predicted(runs: tuple[Run, ...], model: Zealots) -> dict[Run, tuple[int, float]]:
+    """Each game's likeliest phase and expected accuracy, from its size and rival share."""
+    found: dict[Run, tuple[int, float]] = {}
+    for agents in {run.agents for run in runs}:
+        own = [run for run in runs if run.agents == agents]
+        shares, at = np.unique([run.share for run in own], return_inverse=True)
+        grid = outcome_grid(min(agents, MAX_SOLVED_AGENTS), [model.evidence], shares, model.bias)[0, at]
+        found |= zip(
+            own, zip(phase_chances(grid).argmax(axis=1).tolist(), grid[:, -1].tolist(), strict=True), strict=True
+        )
+    return found
+
+
+def _mean(name: str, values: dict[Run, float]) -> Row:
+    """Games of one seed share a flag and crops, so they are one observation."""
+    by_seed = defaultdict(list)
+    for run, value in values.items():
+        by_seed[run.seed].append(value)
+    return stats.columns(name, stats.mean([np.mean(own) for own in by_seed.values()], 0, 1) if values else None)
+
+
+def by_size(samples: Sequence[PhaseSample]) -> Iterator[Row]:
+    for _, family in families(samples, "agents"):
+        for sample in family:
+            runs = placed([sample])
+            row: Row = {"agents": sample.settings.agents, **sample.swept, "games": len(runs)}
+            row |= {"no_zealot": len(sample.trials) - len(runs), **_mean("accuracy", {r: r.accuracy for r in runs})}
+            for name, model in models(family).items():
+                predicted = _predicted(runs, model)
+                row |= _mean(f"{name}_accuracy", {run: accuracy for run, (_, accuracy) in predicted.items()})
+                row |= _mean(f"{name}_agreement", {run: phase == run.phase for run, (phase, _) in predicted.items()})
+            yield row | {name: sample.summary[name] for name in ("condition", "simulated")}
+
+
+def fits(samples: Sequence[PhaseSample]) -> Iterator[Row]:
+    for shared, family in families(samples, "agents"):
+        if not (fitted := fit(family)):
+            continue
+        runs = placed(family)
+        row: Row = {**shared, "games": len(_fitted(family))}
+        for name in ("evidence", "bias", "firmness", "stray"):
+            row |= getattr(fitted, name).columns(name)
+        for name, model in models(family).items():
+            hits = {run: float(phase == run.phase) for run, (phase, _) in _predicted(runs, model).items()}
+            row |= _mean(f"{name}_agreement", hits)
+        commonest = np.bincount([run.phase for run in runs], minlength=1).argmax()
+        row |= _mean("baseline_agreement", {run: run.phase == commonest for run in runs})
+        simulated = any(sample.summary["simulated"] for sample in family)
+        yield row | {"log_likelihood": fitted.log_likelihood, "simulated": simulated}

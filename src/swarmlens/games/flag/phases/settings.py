@@ -1,0 +1,24 @@
+"""The Flag Game's settings, and those of the probes."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from swarmlens.errors import InputError
+from swarmlens.games.flag.pool import POSITIONS
+from swarmlens.games.flag.settings import FlagSettings
+
+
+class PhaseSettings(FlagSettings):
+    probes: int = Field(default=50, ge=2, le=1_000)
+    zealot_percent: int = Field(default=90, gt=50, le=100)
+    rival_from: Literal["first", "final"] = "first"
+
+    @model_validator(mode="after")
+    def _a_group_decides(self) -> Self:
+        if self.protocol == "manager":
+            raise InputError("the theory has no manager; use protocol=pairwise or broadcast")
+        return self
+
+    def most_questions(self) -> int:
+        return super().most_questions() + self.probes * min(self.agents, 2 * POSITIONS + len(self.edits))
