@@ -1,5 +1,6 @@
 """Exporting a study of any game, and importing it somewhere else."""
 
+import gzip
 import json
 import re
 import shutil
@@ -213,6 +214,7 @@ def test_every_table_is_carried_except_the_senders_prices_and_batches(archive):
         ("UPDATE conditions SET design = json_set(design, '$.team.a.base_url', 'http://127.0.0.1/v1')", "base_url"),
         ("UPDATE conditions SET design = json_set(design, '$.team.a.key_env', 'OTHER_SECRET')", "key_env"),
         ("UPDATE trials SET measures = json_set(measures, '$.calls', 7)", "'calls' is '20' and the journal gives '7'"),
+        ("UPDATE conditions SET design = json_remove(design, '$.files.pool')", "files of the setting pool"),
         ("UPDATE study SET game = 'chess'", "unknown game"),
     ],
 )
@@ -272,6 +274,16 @@ def test_an_export_replaces_nothing_but_an_archive(simulate):
     assert swarmlens.export(folder, "study.zip").read_bytes() == first
 
 
+def test_a_study_with_too_many_messages_is_exported_without_them(simulate, monkeypatch):
+    folder = simulate("false-claims", board="free").folder
+    monkeypatch.setattr("swarmlens.exchange.contents.MAX_MESSAGES", 65)
+    with pytest.raises(swarmlens.InputError, match=r"66 rows.*--no-messages"):
+        swarmlens.export(folder, "out/study.zip")
+    assert not list(Path("out").iterdir())
+    assert "messages.csv" not in members_of(path := swarmlens.export(folder, "study.zip", messages=False))
+    assert swarmlens.check(path)
+
+
 def test_a_game_with_no_checker_is_checked_against_its_journal(archive):
     assert "no independent checker" in swarmlens.check(archive)
     with pytest.raises(swarmlens.CheckFailed, match="summary, row 1: 'trials' is '9'"):
@@ -316,3 +328,11 @@ def test_a_stored_command_never_runs_unless_the_user_states_it(simulate):
     assert not mark.exists()
     swarmlens.patch("theirs", trial, "submit agent=1 configuration=a", model=route, replicates=1, progress=False)
     assert mark.exists()
+
+
+def test_a_folder_of_the_first_format_is_exported_and_left_as_it_was():
+    Path("old").mkdir()
+    stored = gzip.decompress(Path(__file__).with_name("data").joinpath("format1.db.gz").read_bytes())
+    Path("old/swarmlens.db").write_bytes(stored)
+    assert swarmlens.import_archive(swarmlens.export("old", "old.zip"), "new").trials == swarmlens.replay("new") > 0
+    assert Path("old/swarmlens.db").read_bytes() == stored

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from swarmlens.api.names import PathArg, game_named, stored_at
-from swarmlens.api.reading import replay
+from swarmlens.api.reading import replay, write_report
 from swarmlens.catalog import GAMES
 from swarmlens.errors import CheckFailed, InputError
 from swarmlens.exchange.archive import Archive, pack, unpacking
@@ -23,8 +23,11 @@ from swarmlens.text import path_of, pick, quote
 _MOST_MISMATCHES = 1_000
 
 
-def export(folder: PathArg, out: PathArg) -> Path:
-    """Write a study folder, even a running one, as one zip file. Only a whole archive replaces a file at `out`."""
+def export(folder: PathArg, out: PathArg, *, messages: bool = True) -> Path:
+    """Write a study folder, even a running one, as one zip file. Only a whole archive replaces a file at `out`.
+
+    `messages` writes messages.csv, which is most of the size and time of a large simulated study.
+    """
     source, path = stored_at(folder).folder, path_of(out)
     if path.suffix.lower() != ".zip" or path.is_dir():
         raise InputError(f"the archive must be a file whose name ends in .zip, not {quote(path)}")
@@ -39,7 +42,8 @@ def export(folder: PathArg, out: PathArg) -> Path:
             pass
         study = stored_at(copy)
         with reading(copy) as database:
-            pack(copy / "zip", study.game.name, chain(members(study, database), _checker_files(study.game.name)))
+            contents = chain(members(study, database, messages), _checker_files(study.game.name))
+            pack(copy / "zip", study.game.name, contents)
         (copy / "zip").replace(path)
     return path
 
@@ -49,6 +53,7 @@ def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False) -> I
 
     An unsafe or altered archive, or one that conflicts with the folder, raises `InputError` and changes nothing.
     `moved` confirms that a model which the two have called at different endpoints is one model.
+    A report that the folder has is brought up to date.
     """
     with unpacking(path_of(archive)) as opened, TemporaryDirectory() as scratch:
         for fault in opened.altered():
@@ -57,7 +62,10 @@ def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False) -> I
         # A checker reads data.json, so the journal must not bring in other results than those that were checked.
         for fault in departures(opened.json(DATA), {"trials": list(study.trial_rows())}):
             raise InputError(fault)
-        return merge(study.folder, path_of(into), moved)
+        gained = merge(study.folder, path_of(into), moved)
+    if any(gained) and (path_of(into) / "report").is_dir():
+        write_report(into)
+    return gained
 
 
 def check(archive: PathArg) -> str:

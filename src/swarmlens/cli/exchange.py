@@ -15,9 +15,13 @@ Archive = Annotated[Path, Argument(metavar="FILE.zip", help="From `swarmlens exp
 
 
 @app.command()
-def export(folder: Folder, out: Annotated[Path, Option(metavar="FILE.zip")]) -> None:
+def export(
+    folder: Folder,
+    out: Annotated[Path, Option(metavar="FILE.zip")],
+    no_messages: Annotated[bool, Option("--no-messages", help="Leave out messages.csv.")] = False,
+) -> None:
     """Write a study as one zip file, to share or publish."""
-    typer.echo(swarmlens.export(folder, out))
+    typer.echo(swarmlens.export(folder, out, messages=not no_messages))
 
 
 @app.command("import")

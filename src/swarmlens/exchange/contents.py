@@ -8,7 +8,8 @@ from importlib.metadata import version
 from itertools import chain, islice
 from typing import Any
 
-from swarmlens.exchange.archive import chunks
+from swarmlens.errors import InputError
+from swarmlens.exchange.archive import MAX_MEMBERS, chunks
 from swarmlens.exchange.published import DATA, tables_of
 from swarmlens.report.formats import inert
 from swarmlens.store.database import FILE_NAME, Database
@@ -22,23 +23,25 @@ from swarmlens.studies.stored import StoredStudy
 from swarmlens.trials.game import Row
 from swarmlens.trials.trial import Place
 
+MAX_MESSAGES = 50_000_000
 _ENTRY = ("trial", "condition", "seed", "simulated", "number", *Place._fields, "answer", "text")
 _CALL = ("model", "attempts", "ending", "reply")
+_NO_CALL = (None, 0, None, None)
 _ROWS_AT_ONCE = 5_000
 
 
-def members(study: StoredStudy, database: Database) -> Iterator[tuple[str, Iterable[bytes]]]:
+def members(study: StoredStudy, database: Database, messages: bool) -> Iterator[tuple[str, Iterable[bytes]]]:
     """Each member's name and contents. `study` must be a copy that nothing writes to."""
+    _check_size(study, database, messages)
     tables, ledger = tables_of(study), Ledger(database)
     conditions = [{"id": design.id, "columns": design.columns, "team": design.team} for design in study.designs]
     about = study.heading._asdict() | {"swarmlens": version("swarmlens"), "notes": study.notes()}
     yield "study.json", _json(about | {"spending": study.spending, "conditions": conditions}, indent=1)
     yield DATA, _json(tables)
     yield "trials.csv", _table(tables["trials"], ("trial",))
-    yield (
-        "messages.csv",
-        _csv(_ENTRY + _CALL, chain.from_iterable(_messages(study, database, d) for d in study.designs)),
-    )
+    if messages:
+        entries = chain.from_iterable(_messages(study, database, design) for design in study.designs)
+        yield "messages.csv", _csv(_ENTRY + _CALL, entries)
     labels = ((f"{d.id}-{label.seed}", d.id, *label) for d in study.designs for label in Labels(database).of(d.id))
     yield "labels.csv", _csv(("trial", "condition", *Label._fields), labels)
     yield "patches.csv", _table(list(study.patch_rows()), ("trial", "original", "edits"))
@@ -61,38 +64,36 @@ def _calls(database: Database, trial: StoredTrial) -> Iterator[Row]:
     times = {Address(*address): time for *address, time in database.sql.execute(query, (trial.number,))}
     for call, reply in Journal(database).calls(trial.number):
         place = {name: getattr(call.address, name) for name in (*Place._fields, "attempt")}
-        sent = {"parameters": call.parameters, "system": call.system, "user": call.user, "images": list(call.pictures)}
-        yield place | {
-            "time": times[call.address],
-            "model": call.model,
-            **sent,
-            "reply": reply.text,
-            "ending": reply.ending,
-        }
+        sent = {"time": times[call.address], "model": call.model, "parameters": call.parameters}
+        prompt = {"system": call.system, "user": call.user, "images": list(call.pictures)}
+        yield place | sent | prompt | {"reply": reply.text, "ending": reply.ending}
 
 
 def _messages(study: StoredStudy, database: Database, design: Design) -> Iterator[tuple[object, ...]]:
     """Each entry of each transcript, as `swarmlens show` numbers them, with the last reply behind it."""
     condition, journal, trials = design.restore(database), Journal(database), _complete(study, design)
     for trial, (_, record) in zip(trials, study.records(trials), strict=True):
-        last = {
-            Place(call.address.agent, call.address.kind, call.address.step): (
-                *(call.model, call.address.attempt + 1, reply.ending, reply.text),
-            )
-            for call, reply in journal.calls(trial.number)
-        }
+        last = {}
+        for call, reply in journal.calls(trial.number):
+            at = call.address
+            last[at.agent, at.kind, at.step] = call.model, at.attempt + 1, reply.ending, reply.text
         seated, _ = seat(condition, trial.seed, trial.number, Recorded(journal), may_compile=True)
         lead = trial.id, design.id, trial.seed, design.columns["simulated"]
         for line in study.game.transcript(condition.settings, seated, record):
             if line.place:
-                yield (
-                    *lead,
-                    line.number,
-                    *line.place,
-                    line.answer,
-                    line.text,
-                    *last.get(line.place, (None, 0, None, None)),
-                )
+                yield *lead, line.number, *line.place, line.answer, line.text, *last.get(line.place, _NO_CALL)
+
+
+def _check_size(study: StoredStudy, database: Database, messages: bool) -> None:
+    played = [(design.restore(database).settings, len(_complete(study, design))) for design in study.designs]
+    if sum(trials for _, trials in played) >= MAX_MEMBERS:
+        raise InputError(f"an archive holds fewer than {MAX_MEMBERS:,} trials; copy the folder instead")
+    most = sum(trials * study.game.most_questions(settings) for settings, trials in played)
+    if messages and most > MAX_MESSAGES:
+        raise InputError(
+            f"messages.csv could have {most:,} rows and the limit is {MAX_MESSAGES:,}; add --no-messages, which "
+            "leaves out only that file"
+        )
 
 
 def _json(value: Mapping[str, Any], indent: int | None = None) -> list[bytes]:

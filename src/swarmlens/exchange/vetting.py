@@ -20,6 +20,7 @@ from swarmlens.store.ledger import COMPLETE, Ledger
 from swarmlens.studies.condition import AnyGame
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import brief, quote
+from swarmlens.trials.settings import Source
 
 # A worst case's tokens are a guess, and need not be whole.
 _TYPES = {"TEXT": "'text'", "BLOB": "'blob'", "INTEGER": "'integer', 'real'", "REAL": "'real'"}
@@ -53,13 +54,17 @@ def vetted(archive: Archive, folder: Path, game_named: Callable[[str], AnyGame])
             _vet_tables(database, layout)
             _vet_contents(database)
         study = StoredStudy(folder, game_named)
-        study.samples()
+        sources = {name for name, field in study.game.settings.model_fields.items() if field.annotation is Source}
         with reading(folder) as database:
             ledger = Ledger(database)
             for design in (*study.designs, *study.patches):
+                # A setting whose files are not stored would be read from the receiver's disk.
+                for name in sources & design.stored["settings"].keys() - design.stored["files"].keys():
+                    raise InputError(f"the files of the setting {name} are missing")
                 design.restore(database)
                 for trial in (trial for trial in ledger.trials(design.id) if trial.status == COMPLETE):
                     study.game.record.model_validate_json(ledger.record(trial.number))
+        study.samples()
     except Exception as error:  # Stored JSON of the wrong shape can fail in any way.
         said = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         raise InputError(
