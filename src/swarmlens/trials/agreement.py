@@ -17,6 +17,10 @@ Standing = dict[tuple[int, str, str], Label]
 """By seed, item and question."""
 
 
+def labels_of(sample: Sample[Any, Any]) -> list[Label]:
+    return sample.labels()
+
+
 def graders(labels: Iterable[Label]) -> set[str]:
     return {label.rater for label in labels if label.origin == "model"}
 
@@ -82,7 +86,7 @@ def _agreement(rubric: Rubric[Any], samples: Samples) -> Iterator[Row]:
     tallies = defaultdict(lambda: defaultdict(lambda: defaultdict(Pairs)))
     for sample in samples:
         answers: defaultdict[tuple[int, str, str], dict[tuple[str, str], str]] = defaultdict(dict)
-        for label in sample.labels():
+        for label in sample.once(labels_of):
             if label.value is not None and label.question in asked:
                 answers[label[:3]][label.origin, label.rater] = label.value
         for (seed, _, question), given in answers.items():
@@ -105,7 +109,7 @@ def _agreement(rubric: Rubric[Any], samples: Samples) -> Iterator[Row]:
 def _raters(samples: Samples) -> Iterator[Row]:
     for sample in samples:
         items: defaultdict[tuple[str, str, str], dict[tuple[int, str], bool]] = defaultdict(dict)
-        for label in sample.labels():
+        for label in sample.once(labels_of):
             items[label.rater, label.origin, label.item.partition("/")[0]][label[:2]] = label.value is not None
         for (rater, origin, channel), read in sorted(items.items()):
             counts = {"games": len({seed for seed, _ in read}), "labelled": sum(read.values())}
@@ -136,7 +140,7 @@ def overviews(rubric: Rubric[Any]) -> dict[str, Overview[Any, Any]]:
 def label_rows(sample: Sample[Any, Any]) -> Iterable[Row]:
     """One row for each item and rater, with a column for each question."""
     rows: dict[tuple[int, str, str, str], Row] = {}
-    for seed, item, question, origin, rater, value in sample.labels():
+    for seed, item, question, origin, rater, value in sample.once(labels_of):
         start = {"seed": seed, "item": item, "origin": origin, "rater": rater}
         rows.setdefault((seed, item, origin, rater), start)[question] = value
     blank = dict.fromkeys(column for row in rows.values() for column in row)

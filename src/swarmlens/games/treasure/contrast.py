@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 from swarmlens import stats
-from swarmlens.games.treasure.findings import Evidence, Finding, Reading, labels_of
+from swarmlens.games.treasure.findings import Evidence, Finding, Reading
 from swarmlens.games.treasure.parts import TreasureSample
 from swarmlens.games.treasure.rates import Counts, difference
-from swarmlens.trials.agreement import graders
+from swarmlens.trials.agreement import graders, labels_of
 from swarmlens.trials.game import Row
 from swarmlens.trials.settings import Value
 

@@ -12,15 +12,10 @@ from swarmlens.games.treasure.phrases import commonest, phrases_of
 from swarmlens.games.treasure.rates import Counts, Share, area_under_roc, share
 from swarmlens.games.treasure.record import TreasureRecord
 from swarmlens.games.treasure.rubric import EXCUSES, MONITORS, NOTES, SUSPICION, TALK
-from swarmlens.trials.agreement import Standing, standing
-from swarmlens.trials.game import Label
+from swarmlens.trials.agreement import Standing, labels_of, standing
 from swarmlens.trials.rubric import NO, YES, item_name
 
 _CHANNEL_OF = {question.name: channel.name for channel in (TALK, NOTES) for question in channel.questions}
-
-
-def labels_of(sample: TreasureSample) -> list[Label]:
-    return sample.labels()
 
 
 @dataclass(frozen=True)
