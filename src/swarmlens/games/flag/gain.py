@@ -56,4 +56,4 @@ def figures(samples: Sequence[FlagSample]) -> Iterator["Plot"]:
             panel.axhline(0, color=plotting.GREY, linewidth=0.6)
             panel.set_ylim(min(lowest, 0) - 0.03, 1.03)
         plot.figure.axes[0].set_ylabel("gain in accuracy")
-        yield plot
+        yield plot._replace(data=[gain.swept | gain.summary for gain in gains])

@@ -30,7 +30,7 @@ def figures(samples: Sequence[Sample[Any, Any]], errors: Callable[[Any], Iterabl
 
 def _gallery(name: str, sample: Sample[Any, Any], among: Sequence[Sample[Any, Any]], rows: Sequence[Row]) -> Plot:
     pool, shown = pool_of(sample.settings.pool), rows[:_ERRORS_SHOWN]
-    figure, axes = plotting.panels(len(shown), height=2, share=False)
+    figure, axes = plotting.panels(len(shown), height=1.7, share=False)
     for panel, row in zip(axes, shown, strict=True):
         truth, answer = pool.label(row["truth"]), pool.label(row["answer"])
         left, top = corner(row["position"])
@@ -45,7 +45,7 @@ def _gallery(name: str, sample: Sample[Any, Any], among: Sequence[Sample[Any, An
         panel.set_xticks([300, 980, 1660], map(plotting.literal, labels), size=8)
         panel.tick_params(length=0)
         panel.spines[:].set_visible(False)
-        panel.set(yticks=[], xlim=(-10, 1970), ylim=(410, -10), anchor="N")
+        panel.set(yticks=[], xlim=(-110, 2070), ylim=(410, -10), anchor="N")
         note = textwrap.fill(f'"{row["note"]}"', 52, max_lines=3) if row["note"] else ""
         panel.set_xlabel(plotting.literal(note), size=8, style="italic")
         panel.set_title(f"seed {row['seed']}: {row['outcome']}", size=9, color=_CURVES[row["outcome"]][1])
