@@ -1,0 +1,53 @@
+"""Temporal closeness of every agent of a 1,024-agent, 10-round game, against a plain Python pass for each source.
+
+python benchmarks/closeness.py
+"""
+
+import time
+
+import numpy as np
+
+from swarmlens.circuits import protocols
+from swarmlens.circuits.closeness import closeness, contacts_of
+from swarmlens.trials.streams import Stream
+
+AGENTS, ROUNDS = 1_024, 10
+
+
+def one_pass_each(messages: list[tuple[int, int]]) -> list[float]:
+    """It stops a pass as soon as everyone is reached."""
+    scores = []
+    for source in range(AGENTS):
+        reached, total, left = [False] * AGENTS, 0.0, AGENTS - 1
+        reached[source] = True
+        for number, (speaker, listener) in enumerate(messages, 1):
+            if reached[speaker] and not reached[listener]:
+                reached[listener] = True
+                total, left = total + AGENTS / number, left - 1
+                if not left:
+                    break
+        scores.append(total / (AGENTS - 1))
+    return scores
+
+
+def best_of(times: int, work):
+    seconds = []
+    for _ in range(times):
+        start = time.process_time()
+        result = work()
+        seconds.append(time.process_time() - start)
+    return min(seconds), result
+
+
+def main() -> None:
+    speakers, listeners = protocols.contacts(Stream(0, "schedule"), AGENTS, AGENTS * ROUNDS, None)
+    circuit = protocols.pairwise(AGENTS, speakers, listeners, 8, AGENTS)
+    messages = list(zip(speakers.tolist(), listeners.tolist(), strict=True))
+    plain, expected = best_of(5, lambda: one_pass_each(messages))
+    ours, found = best_of(5, lambda: closeness(contacts_of(circuit, AGENTS)).closeness)
+    assert np.allclose(found, expected)
+    print(f"closeness: {ours * 1e3:.2f} ms; a pass for each source: {plain * 1e3:.0f} ms; ratio {plain / ours:.0f}")
+
+
+if __name__ == "__main__":
+    main()
