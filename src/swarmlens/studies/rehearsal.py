@@ -38,7 +38,7 @@ class Rehearsal:
         self.example: Request | None = None
         self._journal = journal
         self._services = services
-        self._seen: set[bytes] = set()
+        self._seen: defaultdict[Address, dict[bytes, int]] = defaultdict(dict)
 
     async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
         key, demand = call_key(model, address, request), self.demands[trial, model.variant]
@@ -46,12 +46,14 @@ class Rehearsal:
             demand.reused += 1
             return stored[1]
         # Neighbours disagree, so that no game stops early and the count is the most that it can be.
-        made_up = _placeholder(request.schema, (address.agent + digest(address.step)[0]) % 256)
+        # And another request at the same place gets another answer, so that two games that part stay apart.
+        asked_here = self._seen[address]
+        repeated, variant = key in asked_here, asked_here.setdefault(key, len(asked_here))
+        made_up = _placeholder(request.schema, (address.agent + digest(address.step)[0] + variant) % 256)
         text = json.dumps({**made_up, **request.rehearsed()})
-        if key in self._seen or self._journal.holds(key):
+        if repeated or self._journal.holds(key):
             demand.reused += 1
         else:
-            self._seen.add(key)
             size = size_of(self._services[model.variant].route, request)
             demand.calls += 1
             demand.prompt_guess += size.guess
