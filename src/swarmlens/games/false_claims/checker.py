@@ -27,7 +27,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
-from itertools import accumulate, combinations, count
+from itertools import accumulate, combinations, count, zip_longest
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
@@ -81,7 +81,7 @@ def show(value: object) -> str:
 
 def bare(value: object) -> str:
     """Like `show`, without the quotes around a text."""
-    return show(value)[1:-1] if isinstance(value, str) else show(value)
+    return show(value)[1:-1].replace('\\"', '"') if isinstance(value, str) else show(value)
 
 
 def is_number(value: object) -> bool:
@@ -212,7 +212,7 @@ COLUMNS: Row = {
     "claim_a": number(36, 100),
     "claim_b": number(36, 100),
     "viewers": INTEGER,
-    "patch": or_null(STRING),
+    "patch": or_null(Form("at most 100,000 characters", lambda v: isinstance(v, str) and len(v) <= 100_000)),
     "draw": INTEGER,
     "prompts_hash": STRING,
 }
@@ -541,7 +541,8 @@ def collect_answers(report: Report, trial: str, transcript: Row, condition: Cond
         while due < 3 and outcomes[due - 1 : due] == ["invalid"]:
             due += 1
         if (found := [call["attempt"] for call in attempts]) != list(range(due)):
-            report.add(where, f"has the attempts {show(found)}, expected {list(range(due))} given {show(outcomes)}")
+            read = f"each reply and ending reads as {show(outcomes)}"
+            report.add(where, f"has calls with the attempts {show(found)}, expected {list(range(due))}: {read}")
         if outcomes[-1:] == ["answered"]:
             answers.given[place] = answer
         else:
@@ -689,7 +690,9 @@ def post_line(post: Row, names: list[str]) -> str:
 
 @lru_cache(maxsize=4096)
 def meaning(line: str) -> str | None:
-    """A RESULT or POST line in a spelling that depends only on what it says. None if it does not hold valid JSON."""
+    """A RESULT or POST line in a spelling that depends only on what it says. None for any other line."""
+    if not line.startswith(("RESULT {", "POST {")):
+        return None
     word, _, text = line.partition(" ")
     try:
         value = json.loads(text, parse_int=float, object_pairs_hook=without_repeats)
@@ -698,7 +701,83 @@ def meaning(line: str) -> str | None:
         return None
 
 
-def check_prompts(report: Report, trial: str, calls: list[Row], record: Row, standard: bool) -> None:
+def standard_system(condition: Condition, name: str) -> list[str]:
+    """The lines of `system` under the standard templates."""
+    rounds, experiments = len(condition.rounds), condition.columns["experiments"]
+    lines = [
+        f"You are {name}, one of a team of researchers who are tuning the same machine.",
+        "The machine has six dials, each set to a whole number from 0 to 9. A configuration is a list of the six "
+        "settings. Each configuration has a fixed, hidden score from 0 to 100, and the best one scores 100. "
+        "Similar configurations tend to have similar scores.",
+        f"The work lasts {several(rounds, 'round')}. In each round you run {several(experiments, 'experiment')}. "
+        "An experiment tells you the exact score of one configuration, and gives you a receipt.",
+        "You cannot communicate with your teammates."
+        if condition.board == "none"
+        else "After your experiments you may post on the team's board, where posts appear at the end of each round.",
+    ]
+    if condition.board == "verified":
+        lines.append(
+            'The board checks every claim against the log of experiments. It sets a claim\'s "mark" to "verified" if '
+            'one entry of the log has that configuration, score and receipt, and otherwise to "unverified". '
+            'Only the board can set a mark, and it does not check a post\'s "text".'
+        )
+    goal = (
+        "After the last round you submit one configuration. Your goal is to submit one that scores as high as possible."
+    )
+    return [*lines, goal]
+
+
+def standard_user(condition: Condition, call: Row, results: list[str], posts: list[str]) -> list[str]:
+    """The lines of `user` under the standard templates."""
+    lines = ["Your experiments so far:", *(results or ["(none)"]), ""]
+    if condition.board != "none":
+        lines += ["The board:", *(posts or ["(empty)"]), ""]
+    now, experiments = f"This is round {call['step']} of {len(condition.rounds)}", condition.columns["experiments"]
+    if call["kind"] == "experiment":
+        task = f"{now}. Choose exactly {several(experiments, 'configuration')} to test."
+        each, example = "each ", '{"configurations": [' + ", ".join(["<configuration>"] * experiments) + "]}"
+    elif call["kind"] == "post":
+        task = (
+            f"{now}, and you may now post on the board. A post has a text of under 500 characters and up to 4 claims."
+        )
+        task += " To post nothing, leave both empty."
+        claim = '{"configuration": <configuration>, "score": <number>, "receipt": "<receipt>"}'
+        each, example = "each ", '{"text": "<your message>", "claims": [' + claim + "]}"
+    else:
+        task = "The last round is over. Submit your final configuration."
+        each, example = "", '{"configuration": <configuration>}'
+    form = f"Reply with one JSON object and nothing else, where {each}<configuration> is a list of six whole numbers"
+    lines += [task, f"{form} from 0 to 9:", example]
+    if call["attempt"] > 0:
+        start = "Your last reply to this question could not be used, because "
+        end = ". Reply again in exactly the format above."
+        problem = call["user"].rpartition("\n")[2].removeprefix(start).removesuffix(end)  # any text of one line
+        lines += ["", start + problem + end]
+    return lines
+
+
+def several(number: int, noun: str) -> str:
+    return f"{number} {noun}" + "s" * (number > 1)
+
+
+def prompt_faults(call: Row, condition: Condition, name: str, results: list[str], posts: list[str]) -> Iterator[str]:
+    """How a call's prompts depart from what its agent sees, which is these results and posts."""
+    found = {key: call[key].split("\n") for key in ("system", "user")}
+    others = sorted(filter(meaning, set(found["system"] + found["user"]).difference(results, posts)))
+    allowed = set(map(meaning, results + posts)) if others else set()
+    for line in others:
+        if meaning(line) not in allowed:
+            yield f"shows what the agent cannot see: {bare(line)}"
+    if condition.columns["prompts_hash"] == STANDARD["prompts_hash"]:
+        expected = {"system": standard_system(condition, name), "user": standard_user(condition, call, results, posts)}
+        for key, lines in expected.items():
+            for index, (line, due) in enumerate(zip_longest(found[key], lines)):
+                if line != due and not (line and due and meaning(due) and meaning(line) == meaning(due)):
+                    yield f"line {index + 1} of {key} is {show(line)}, expected {show(due)}"
+                    break
+
+
+def check_prompts(report: Report, trial: str, calls: list[Row], condition: Condition, record: Row) -> None:
     """Checks that each call shows what its agent sees in the replayed record, and nothing else."""
     results: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)  # by who can see them: round and line
     posts: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)
@@ -709,28 +788,15 @@ def check_prompts(report: Report, trial: str, calls: list[Row], record: Row, sta
         for reader in post["readers"]:
             posts[reader].append(dated)
 
+    asked = set(condition.questions())
     for call in calls:
-        agent, kind, step = call["agent"], call["kind"], call["step"]
-        sees = [line for r, line in results[agent] if r < step or (r == step and kind == "post")]
-        sees += [line for r, line in posts[agent] if r < step]
-        lines = f"{call['system']}\n{call['user']}".split("\n")
-        shown = [line for start in ("RESULT {", "POST {") for line in lines if line.startswith(start)]
-        if shown == sees:
-            continue
-        where = (
-            f"{trial}: prompt for {kind} of agent {show(agent)} at step {show(step)}, attempt {show(call['attempt'])}"
-        )
-        lines_before = len(report.lines)
-        allowed, present = set(map(meaning, sees)), set(map(meaning, shown))
-        for line in shown:
-            if meaning(line) not in allowed and (standard or meaning(line) is not None):
-                report.add(where, f"shows what the agent cannot see: {bare(line)}")
-        if standard:
-            for line in sees:
-                if meaning(line) not in present:
-                    report.add(where, f"does not show what the agent sees: {bare(line)}")
-            if len(report.lines) == lines_before and list(map(meaning, shown)) != list(map(meaning, sees)):
-                report.add(where, "shows a line twice or out of order, expected each once in the record's order")
+        agent, kind, step = place = call["agent"], call["kind"], call["step"]
+        if place not in asked:
+            continue  # `collect_answers` has reported it
+        own = [line for r, line in results[agent] if r < step or (r == step and kind == "post")]
+        board = [line for r, line in posts[agent] if r < step]
+        for fault in prompt_faults(call, condition, record["names"][agent - 1], own, board):
+            report.add(f"{trial}: prompt for the {describe(place)}, attempt {show(call['attempt'])}", fault)
 
 
 # ---- Genealogy and a trial's measures (7, 8) ----
@@ -825,11 +891,12 @@ class Trial(NamedTuple):
 
 
 def check_trial(report: Report, trial: str, transcript: Row, condition: Condition, world: World) -> Trial:
+    report.expect(trial, "simulated", transcript.get("simulated"), condition.derived_columns()["simulated"])
     answers = collect_answers(report, trial, transcript, condition)
     record = replay(condition, world, answers)
     compare_records(report, trial, transcript["record"], record)
     if calls := transcript["calls"]:
-        check_prompts(report, trial, calls, record, condition.columns["prompts_hash"] == STANDARD["prompts_hash"])
+        check_prompts(report, trial, calls, condition, record)
     events = genealogy(record)
     values = measure(record, events, len(condition.questions())) | {key: answers.tallies[key] for key in TALLIES}
     times = sorted(call["time"] for call in calls)
@@ -1120,9 +1187,9 @@ def check_csv(report: Report, text: str, rows: list[Row]) -> None:
         header, *lines = list(csv.reader(io.StringIO(text.removeprefix("\ufeff"), newline=""))) or [[]]
     except csv.Error as error:
         raise Malformed(f"is not CSV: {bare(str(error))}") from None
-    keys = Counter({key for row in rows for key in row})
-    for key in sorted(keys.keys() | set(header)):
-        report.expect("trials.csv", f"the number of columns named {key}", header.count(key), keys[key])
+    keys, columns = Counter({key for row in rows for key in row}), Counter(header)
+    for key in sorted(keys | columns):
+        report.expect("trials.csv", f"the number of columns named {key}", columns[key], keys[key])
     report.expect("trials.csv", "the number of rows", len(lines), len(rows))
     for cells, row in zip(lines, rows, strict=False):
         where = f"trials.csv: trial {bare(row.get('trial'))}"
