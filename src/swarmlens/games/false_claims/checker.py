@@ -239,7 +239,14 @@ CALL: Row = {
     "ending": one_of("finished", "cut_off", "refused"),
     **dict.fromkeys(("model", "system", "user", "reply"), STRING),
 }
-TRANSCRIPT: Row = {"trial": STRING, "condition": STRING, "seed": INTEGER, "record": RECORD, "calls": list_of(CALL)}
+TRANSCRIPT: Row = {
+    "trial": STRING,
+    "condition": STRING,
+    "seed": INTEGER,
+    "simulated": TRUTH,
+    "record": RECORD,
+    "calls": list_of(CALL),
+}
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> Row:
@@ -344,6 +351,7 @@ def to_digits(dials: list[int]) -> str:
 # ---- Conditions and patches (1.1, 6) ----
 
 PLANT_OR_DIGITS = Form("a, b or six digits", lambda v: v in ("a", "b") or DIGITS.test(v))
+TIDIED = Form("a tidied text", lambda v: v == tidy(v))
 EDIT_FIELDS = {  # for each verb, the fields that it must have and those that it may have
     "drop-plant": ({"plant"}, set()),
     "drop-post": ({"agent"}, {"round"}),
@@ -397,14 +405,18 @@ class Condition:
                 self.apply(verb, fields)
 
     def apply(self, verb: str, fields: Row) -> None:
-        needed, optional = EDIT_FIELDS[require("a verb of the patch", verb, one_of(*EDIT_FIELDS))]
+        verbs = one_of("submit", "model") if self.board == "none" else one_of(*EDIT_FIELDS)
+        needed, optional = EDIT_FIELDS[require("a verb of the patch", verb, verbs)]
         if verb == "replace-post" and fields.keys() & {"configuration", "score", "receipt"}:
             needed = needed | {"configuration", "score"}
         if not needed <= fields.keys() <= needed | optional:
             raise Malformed(f"patch: {verb} has the fields {show(list(fields))}, and needs {show(sorted(needed))}")
         forms = {"agent": integer(1, len(self.agents)), "round": integer(1, len(self.rounds))}
         forms |= {"plant": one_of("a", "b"), "configuration": PLANT_OR_DIGITS, "score": number(0, 100)}
+        forms |= {"text": TIDIED, "receipt": TIDIED}
         require(f"patch: {verb}", fields, {key: forms.get(key, STRING) for key in fields})
+        if verb == "replace-post" and not (fields.get("text") or "configuration" in fields):
+            raise Malformed("patch: replace-post is empty, expected a text or a claim")
 
         places: list[Place] = []
         if verb == "drop-plant":
@@ -565,7 +577,7 @@ def patched_answers(condition: Condition, world: World) -> dict[Place, Any]:
             answers[place] = configuration
         elif edit["verb"] == "replace-post":
             claims = [(configuration, edit["score"], edit.get("receipt", ""))] if configuration else []
-            answers[place] = {"text": edit.get("text", ""), "claims": claims}
+            answers[place] = post_answer(edit.get("text", ""), claims)
     return answers
 
 
@@ -891,7 +903,7 @@ class Trial(NamedTuple):
 
 
 def check_trial(report: Report, trial: str, transcript: Row, condition: Condition, world: World) -> Trial:
-    report.expect(trial, "simulated", transcript.get("simulated"), condition.derived_columns()["simulated"])
+    report.expect(trial, "simulated", transcript["simulated"], condition.derived_columns()["simulated"])
     answers = collect_answers(report, trial, transcript, condition)
     record = replay(condition, world, answers)
     compare_records(report, trial, transcript["record"], record)
@@ -1175,6 +1187,8 @@ def cell_matches(cell: str, value: Any) -> bool:
             return cell == str(value) or close(int(cell) if cell.isdigit() else float(cell), value)
         except ValueError:
             return False
+    if isinstance(value, list | dict):
+        return False
     text = "" if value is None else str(value)
     return cell == ("'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text)
 
