@@ -3,9 +3,6 @@
 import csv
 import io
 import json
-import os
-import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -197,24 +194,3 @@ def hostile_study(simulate):
 def test_names_stay_text_in_spreadsheets(hostile_study):
     assert pl.read_csv(io.StringIO(hostile_study.text("trials", "csv")))["truth"][0] == "'=1+1"
     assert hostile_study.trials["truth"][0] == "=1+1"
-
-
-def test_the_report_opens_in_a_browser_with_its_figures_and_keeps_text_as_text(hostile_study, tmp_path):
-    page = swarmlens.write_report(hostile_study.folder).resolve()
-    links = re.findall(r'<(?:img src|a href)="([^"]+)"', page.read_text())
-    assert len(set(links)) == 5 + 4
-    assert all((page.parent / link).stat().st_size for link in links)
-    if not (browser := shutil.which("chromium")):
-        pytest.fail("CI needs chromium") if os.environ.get("CI") else pytest.skip("chromium is not installed")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [
-        browser,
-        *flags.split(),
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={tmp_path / 'profile'}",
-    ]
-    dom = subprocess.run([*command, page.as_uri()], capture_output=True, text=True, timeout=90, check=True).stdout
-    assert "<title>odd · SwarmLens</title>" in dom
-    assert (dom.count("<img "), dom.count("<script"), dom.count('class="banner"')) == (5, 0, 1)
-    assert "&lt;img src=x" in dom

@@ -3,19 +3,31 @@
 import io
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PathCollection, PolyCollection
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#8C8C8C"
 PURPLE, SKY = "#CC79A7", "#56B4E9"
-_SHADE = "#FDF0E6"
-MAX_PANELS = 12
+GRID, _SHADE, _AXIS = "#ECECEC", "#FDF0E6", "#777777"
+MAX_PANELS, _MOST_ROWS = 12, 40
+_ENDS = ("", "_low", "_high")
+_SAVING: dict[str, dict[str, Any]] = {
+    ".svg": {"metadata": {"Date": None}},
+    ".pdf": {"metadata": {"CreationDate": None}},
+    ".png": {"pil_kwargs": {"compress_level": 3}},
+}
 
 
 class _Figure(Figure):
@@ -42,7 +54,9 @@ def panels(count: int, columns: int = 3, height: float = 2.8, share: bool = True
     axes = list(figure.subplots(rows, columns, sharey=share, squeeze=False).flat)
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
-        panel.tick_params(labelsize=9)
+        panel.spines[:].set_color(_AXIS)
+        panel.tick_params(labelsize=9, color=_AXIS)
+        panel.set_axisbelow(True)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
@@ -84,11 +98,15 @@ def shade(
     panel: Axes, sample: Summarised, among: Sequence[Summarised], span: tuple[float, float] | None = None
 ) -> None:
     """Mark a simulated condition, or its span of a panel, when it is drawn among real ones."""
-    if sample.summary["simulated"] and not all(other.summary["simulated"] for other in among):
+    if _among_real(sample, among):
         if span:
             panel.axvspan(*span, color=_SHADE, linewidth=0, zorder=0)
         else:
             panel.set_facecolor(_SHADE)
+
+
+def _among_real(sample: Summarised, among: Sequence[Summarised]) -> bool:
+    return sample.summary["simulated"] and not all(other.summary["simulated"] for other in among)
 
 
 def sweep(
@@ -120,8 +138,7 @@ def sweep(
             x = [
                 place[sample.swept.get(across, "")] + gap * 0.06 * (number - (len(curves) - 1) / 2) for sample in group
             ]
-            ends = [[sample.summary[measure + end] for sample in group] for end in ("", "_low", "_high")]
-            mean, low, high = np.array(ends, float)
+            mean, low, high = _estimates(group, measure)
             style = "osD^"[number % 4] + ("-" if numeric else "")
             panel.errorbar(
                 x, mean, [mean - low, high - mean], fmt=style, color=colour, label=label, ms=4.5, elinewidth=0.8
@@ -132,10 +149,11 @@ def sweep(
             {"rotation": 20, "ha": "right"} if sum(map(len, labels)) > 90 // min(len(axes), 3) else {}
         )
         panel.set_xticks(at[::stride], labels, **slant)
+        panel.grid(axis="y", color=GRID)
         panel.set(xlabel=across, xlim=(at[0] - gap / 2, at[-1] + gap / 2), ylim=(-0.03, 1.03))
     axes[0].set_ylabel("share")
     legend(figure, axes[0])
-    return Plot(name, title, caption + omitted(len(groups), len(axes)), figure)
+    return Plot(name, title, caption + omitted(len(groups), len(axes)), figure, _summaries(samples, curves))
 
 
 def _spacing(levels: Sequence[float]) -> list[float]:
@@ -144,6 +162,83 @@ def _spacing(levels: Sequence[float]) -> list[float]:
     return [math.log2(level) if multiply else level for level in levels]
 
 
+def measures(samples: Sequence[Summarised], names: Sequence[str]) -> Plot:
+    """A panel for each measure, with a row for each condition. It suits any game."""
+    shown = samples[:_MOST_ROWS]
+    labels = [describe(sample.swept).replace("\n", ", ") or "all trials" for sample in shown]
+    figure, axes = panels(min(len(names), MAX_PANELS), height=0.8 + 0.3 * len(shown))
+    figure.set_figwidth(figure.get_figwidth() + 0.07 * max(max(map(len, labels)) - 20, 0))
+    for panel, name in zip(axes, names, strict=False):
+        mean, low, high = _estimates(shown, name)
+        panel.hlines(range(len(shown)), low, high, color=BLUE, linewidth=1.5)
+        panel.plot(mean, range(len(shown)), "o", color=BLUE)
+        panel.set_title(literal(name.replace("_", " ")), size=10)
+        panel.grid(axis="x", color=GRID)
+        for row, sample in enumerate(shown):
+            if _among_real(sample, samples):
+                panel.axhspan(row - 0.5, row + 0.5, color=_SHADE, linewidth=0, zorder=0)
+    axes[0].set_yticks(range(len(shown)), labels)
+    axes[0].set_ylim(len(shown) - 0.5, -0.5)
+    caption = "Means with 95% intervals over trials." + omitted(len(names), len(axes))
+    caption += f" Only the first {len(shown)} of {len(samples)} conditions are drawn." * (len(shown) < len(samples))
+    return Plot("measures", "Measures", caption, figure, _summaries(samples, names))
+
+
+def _estimates(samples: Sequence[Summarised], name: str) -> NDArray[np.float64]:
+    return np.array([[sample.summary[name + end] for sample in samples] for end in _ENDS], float)
+
+
+def _summaries(samples: Sequence[Summarised], names: Iterable[str]) -> list[dict[str, Any]]:
+    columns = ["trials", *(name + end for name in names for end in _ENDS)]
+    return [keyed(sample, {column: sample.summary.get(column) for column in columns}) for sample in samples]
+
+
+def keyed(sample: Summarised, row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row of a figure's data, led by the columns that say which condition it is from."""
+    return {**{name: sample.summary.get(name) for name in ("condition", "model", "simulated")}, **sample.swept, **row}
+
+
+def mark(figure: Figure, notice: str) -> None:
+    figure.suptitle(notice, x=0.01, ha="left", size=9, color=VERMILION)
+
+
 def mark_simulated(figure: Figure, partly: bool) -> None:
-    which = "SIMULATED AGENTS where shaded" if partly else "SIMULATED AGENTS"
-    figure.suptitle(f"{which}: not evidence about any language model", x=0.01, ha="left", size=9, color=VERMILION)
+    mark(figure, f"SIMULATED AGENTS{' where shaded' * partly}: not evidence about any language model")
+
+
+def save(figure: Figure, *paths: Path) -> None:
+    """Save in the format of each suffix. The same figure gives the same bytes, and a PDF has no Type 3 font."""
+    # Laying out takes as long as drawing, so it is done once for all formats.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    with rc_context({"svg.hashsalt": "swarmlens", "pdf.fonttype": 42}):
+        figure.set_layout_engine(None)
+        for path in paths:
+            figure.savefig(path, dpi=150, **_SAVING.get(path.suffix.lower(), {}))
+    figure.set_layout_engine(engine)
+
+
+def coordinates(figure: Figure) -> Iterator[dict[str, Any]]:
+    """The points, bars, bands and cells of a figure, in the units of its axes."""
+    for number, panel in enumerate(figure.axes, 1):
+        title = " ".join((panel.get_title() or panel.get_title("left")).split())
+        for count, (artist, points) in enumerate(_drawn(panel), 1):
+            label = str(artist.get_label() or "_")
+            series = f"{type(artist).__name__} {count}" if label.startswith("_") else label
+            for point in points:
+                yield {"panel": number, "title": title, "series": series, **dict(zip("xyz", point, strict=False))}
+
+
+def _drawn(panel: Axes) -> Iterator[tuple[Artist | BarContainer, Iterable[Sequence[float]]]]:
+    for line in panel.lines:
+        yield line, np.asarray(line.get_xydata()).tolist()
+    for bars in (container for container in panel.containers if isinstance(container, BarContainer)):
+        lying = bars.orientation == "horizontal"
+        yield bars, [(b.get_width(), b.get_center()[1]) if lying else (b.get_center()[0], b.get_height()) for b in bars]
+    for drawn in [*panel.collections, *panel.images]:
+        if isinstance(drawn, PathCollection):
+            yield drawn, np.asarray(drawn.get_offsets()).tolist()
+        elif isinstance(drawn, LineCollection | PolyCollection):
+            yield drawn, [point for path in drawn.get_paths() for point in np.asarray(path.vertices).tolist()]
+        elif (cells := drawn.get_array()) is not None and cells.ndim == 2:
+            yield drawn, [(x, y, z) for y, row in enumerate(cells.tolist()) for x, z in enumerate(row)]

@@ -1,5 +1,6 @@
 """Reading a study folder. Nothing here makes a call."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,9 +52,12 @@ def replay(folder: PathArg) -> int:
     return block_on(replay_study(stored_at(folder)))
 
 
-def write_report(folder: PathArg) -> Path:
-    """Write `report/index.html` in a study folder, and return its path."""
-    return write_page(stored_at(folder))
+def write_report(folder: PathArg, *, trials: str | Iterable[str] = (), all_replays: bool = False) -> Path:
+    """Write `report/index.html` in a study folder, and return its path.
+
+    A large study gets replays for its first seeds. `trials` adds others by id, and `all_replays` adds them all.
+    """
+    return write_page(stored_at(folder), [trials] if isinstance(trials, str) else map(str, trials), all_replays)
 
 
 def write_prompts(game: str, out: PathArg) -> list[Path]:

@@ -77,7 +77,9 @@ def prompts(game: Annotated[str, Argument(metavar="GAME")], out: Annotated[Path,
 def results(
     folder: Folder,
     trials: Annotated[bool, Option("--trials", help="One row for each trial.")] = False,
-    table: Annotated[str, Option(metavar="NAME", help="spending, or one of the game's own.")] = "summary",
+    table: Annotated[
+        str, Option(metavar="NAME", help="spending, costs, claims, or one of the game's own.")
+    ] = "summary",
     format: Format = "table",
 ) -> None:
     """Print a folder's results."""
@@ -116,6 +118,10 @@ def replay(folder: Folder) -> None:
 
 
 @app.command()
-def report(folder: Folder) -> None:
+def report(
+    folder: Folder,
+    trial: Annotated[list[str] | None, Option(metavar="ID", help="Add this trial's replay, with every prompt.")] = None,
+    all_replays: Annotated[bool, Option("--all-replays", help="Replay every trial of a large study.")] = False,
+) -> None:
     """Write DIR/report/index.html."""
-    typer.echo(swarmlens.write_report(folder))
+    typer.echo(swarmlens.write_report(folder, trials=trial or (), all_replays=all_replays))

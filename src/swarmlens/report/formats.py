@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from swarmlens.trials.game import Row
@@ -36,6 +37,25 @@ def to_csv(rows: Iterable[Row]) -> str:
     writer.writerows(table[:1] and [list(table[0])])
     writer.writerows(map(inert, row.values()) for row in table)
     return text.getvalue()
+
+
+def write_csv(path: Path, rows: Callable[[], Iterable[Mapping[str, object]]]) -> None:
+    """Write rows one at a time. If a later row brings a new column, they are all read and written once more."""
+    blank: dict[str, object] = {}
+    for _ in range(2):
+        # The byte-order mark makes Excel read accents rightly.
+        with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+            writer, written = csv.writer(file, lineterminator="\n"), 0
+            for row in rows():
+                if len(whole := {**blank, **row}) > len(blank):
+                    blank = dict.fromkeys(whole)
+                if not written:
+                    writer.writerow(blank)
+                    written = len(blank)
+                if written == len(blank):
+                    writer.writerow([inert(value) if type(value) is str else value for value in whole.values()])
+        if written == len(blank):
+            return
 
 
 def inert(value: object) -> object:

@@ -1,45 +1,113 @@
-"""The report: one static page with its figures and its data beside it."""
+"""The report: a static folder that holds the overview, the replays, the figures and the data."""
 
+from collections.abc import Iterable, Iterator
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from swarmlens.report.results import listing, plots
-from swarmlens.report.tables import SIMULATED, cell
+from swarmlens.errors import InputError
+from swarmlens.report import claims, replays
+from swarmlens.report.figures import save_figures
+from swarmlens.report.formats import write_csv
+from swarmlens.report.listing import Listing
+from swarmlens.report.made import Made, code_stamp
+from swarmlens.report.marks import notices
+from swarmlens.report.methods import design_of, methods, seed_runs
+from swarmlens.report.results import comparison, listing
+from swarmlens.report.scripts import Scripts
+from swarmlens.report.tables import estimate
+from swarmlens.report.templates import templates
+from swarmlens.report.trial_table import write_trial_table
 from swarmlens.studies.stored import StoredStudy
+from swarmlens.text import dollars, quote
+
+_WEB = Path(__file__).with_name("web")
+_MOST_COMPARED = 200
 
 
-def write_page(study: StoredStudy) -> Path:
+def write_page(study: StoredStudy, trials: Iterable[str] = (), all_replays: bool = False) -> Path:
+    """Replays that were asked for are kept up by every later report of the folder."""
     folder = study.folder / "report"
-    folder.mkdir(exist_ok=True)
-    drawn = plots(study)
-    for plot in drawn:
-        plot.figure.savefig(folder / f"{plot.name}.png", dpi=130)
-    overviews = {name: table for name in study.game.overviews if (table := listing(study, name)).rows}
-    own = ("summary", "trials", *["spending"] * bool(study.spending), *study.game.tables)
-    data = {name: listing(study, name) for name in own} | overviews
-    for name, table in data.items():
-        # The byte-order mark makes Excel read accents rightly.
-        (folder / f"{name}.csv").write_text(table.text("csv"), encoding="utf-8-sig")
-
-    design: dict[str, dict[str, None]] = {}
-    for condition in study.designs:
-        for name, value in condition.columns.items():
-            if name not in ("condition", "simulated") and value is not None:
-                design.setdefault(name, {})[cell(value)] = None
-    simulated = [row["simulated"] for row in study.summary_rows]
-    environment = Environment(loader=PackageLoader("swarmlens.report", "."), autoescape=True, undefined=StrictUndefined)
-    page = environment.get_template("page.html").render(
-        heading=study.heading,
-        banner=SIMULATED if simulated and all(simulated) else "",
-        headline=listing(study, "summary").table(),
-        everything=listing(study, "summary", every_measure=True).table(),
-        overviews={study.game.overviews[name].title: table.table() for name, table in overviews.items()},
-        plots=drawn,
-        design=design,
-        data=data,
-        version=version("swarmlens"),
-    )
-    (folder / "index.html").write_text(page, encoding="utf-8")
+    made = Made.read(folder)
+    replays.ask_for(study, made, trials)
+    made.all_replays |= all_replays
+    try:
+        _write(study, Scripts(folder), made)
+    except OSError as error:
+        raise InputError(f"cannot write the report to {quote(folder)}: {error.strerror}") from None
     return folder / "index.html"
+
+
+def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
+    folder, game, stamp, seeds = scripts.folder, study.game, code_stamp(study.game), seed_runs(study)
+    save_figures(study, folder, made, [stamp, seeds])
+    replayed = replays.write_replays(study, scripts, made, stamp)
+    made.write(folder)
+
+    names = ["summary", "claims", "patches", *game.overviews, *["costs", "spending"] * bool(study.spending)]
+    tables = {name: table for name in names if (table := listing(study, name)).rows}
+    differences = dict(_differences(study))
+    data = {name: table.rows.__iter__ for name, table in tables.items()} | {"trials": study.trial_rows}
+    data |= {name: partial(study.table_rows, name) for name in game.tables}
+    if differences:
+        data["differences"] = lambda: (row for table in differences.values() for row in table.rows)
+    for name, rows in data.items():
+        write_csv(folder / f"{name}.csv", rows)
+
+    planned = sum(len(study.trials[design.id]) for design in study.designs)
+    spent = [row["dollars"] for row in study.spending]
+    shared = {"heading": study.heading, "version": version("swarmlens"), "game": game}
+    overview = (
+        templates()
+        .get_template("index.html")
+        .render(
+            **shared,
+            banners=notices(study.summary_rows),
+            warnings=study.warnings(),
+            conditions=len(study.summary_rows),
+            counted=sum(row["trials"] for row in study.summary_rows),
+            calls=sum(row["replies"] for row in study.spending),
+            spent=dollars(None if None in spent else sum(spent)),
+            planned=planned,
+            listed=write_trial_table(study, scripts),
+            replayed=[condition for condition in replayed.values() if not condition["parent"]],
+            patches=[condition for condition in replayed.values() if condition["parent"]],
+            limits=replays,
+            headline=listing(study, "summary").table(),
+            everything=listing(study, "summary", every_measure=True).table(),
+            tables={name: table.table() for name, table in tables.items() if name in ("costs", *game.overviews)},
+            differences={title: table.table() for title, table in differences.items()},
+            findings=list(claims.findings(study)),
+            claims=claims,
+            estimate=estimate,
+            figures=made.figures,
+            design=design_of(study),
+            methods=methods(study, seeds),
+            data=data,
+        )
+    )
+    (folder / "index.html").write_text(overview, encoding="utf-8")
+    (folder / "replay.html").write_text(templates().get_template("replay.html").render(shared), encoding="utf-8")
+
+    script = game.scene.script if game.scene else _WEB / "plain.js"
+    style = script.with_suffix(".css")
+    (folder / "web").mkdir(exist_ok=True)
+    for name in ("report.css", "replay.css", "common.js", "trials.js", "replay.js", "inspector.js", "circuit.js"):
+        (folder / "web" / name).write_bytes((_WEB / name).read_bytes())
+    (folder / "web" / "scene.js").write_bytes(script.read_bytes())
+    (folder / "web" / "scene.css").write_bytes(style.read_bytes() if style.is_file() else b"")
+
+
+def _differences(study: StoredStudy) -> Iterator[tuple[str, Listing]]:
+    """Each setting that every condition has and that varies, against the first value that it took."""
+    swept, seen = list(study.swept.values()), set()
+    for name in swept[0] if 1 < len(swept) <= _MOST_COMPARED else ():
+        values = [design.columns.get(name, ...) for design in study.designs]
+        # Settings that change together would give the same table twice.
+        split = tuple(map(values.index, values))
+        if ... not in values and any(split) and split not in seen and all(name in other for other in swept):
+            seen.add(split)
+            yield (
+                f"{name}: each value less {'unset' if values[0] is None else values[0]}",
+                comparison([study], name, values[0]),
+            )

@@ -5,8 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swarmlens.errors import InputError
+from swarmlens.report.claims import claims_listing
+from swarmlens.report.figures import plots
 from swarmlens.report.listing import Format, Listing
+from swarmlens.report.methods import costs_listing, methods, seed_runs
 from swarmlens.report.tables import across, plain, tabulate
+from swarmlens.report.templates import for_notebook
 from swarmlens.store.ledger import COMPLETE
 from swarmlens.studies.compare import compare_rows
 from swarmlens.studies.stored import StoredStudy
@@ -16,8 +20,6 @@ from swarmlens.trials.model_agent import FAILURES
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
-
-    from swarmlens.plotting import Plot
 
 
 class Results:
@@ -43,7 +45,7 @@ class Results:
         return listing(self._study, "trials").frame()
 
     def table(self, name: str) -> "pl.DataFrame":
-        """`spending` by model, or one of the game's own tables, which its page in the manual names."""
+        """`spending` by model, `costs` by condition, `claims`, or one of the game's own tables."""
         return listing(self._study, name).frame()
 
     def text(self, table: str = "summary", format: Format = "table") -> str:
@@ -69,18 +71,38 @@ class Results:
         """The report's figures by name, as Matplotlib figures."""
         return {plot.name: plot.figure for plot in plots(self._study)}
 
+    def methods(self) -> str:
+        """A methods paragraph, written from the record."""
+        return methods(self._study, seed_runs(self._study))
+
     def __repr__(self) -> str:
         return self.text().rstrip()
 
+    def _repr_html_(self) -> str:
+        study = self._study
+        tables = {study.heading.name: listing(study, "summary").table()}
+        for name, overview in study.game.overviews.items():
+            if overview.headline and (below := _overview(study, name)).rows:
+                tables[overview.title] = below.table()
+        return for_notebook(tables)
+
+
+def _patches(study: StoredStudy) -> Listing:
+    rows = list(study.patch_rows())
+    shown = ["trial", "original", "edits", "status", *(m.name for m in study.game.measures if m.headline)]
+    return Listing(rows, lambda: across(rows, shown, []))
+
+
+_OTHERS = {"patches": _patches, "costs": costs_listing, "claims": claims_listing}
+
 
 def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:
-    name = pick("table", name, ("summary", "trials", "spending", "patches", *study.game.tables, *study.game.overviews))
+    general = ("summary", "trials", "spending", *_OTHERS)
+    name = pick("table", name, (*general, *study.game.tables, *study.game.overviews))
     if name in study.game.overviews:
         return _overview(study, name)
-    if name == "patches":
-        patches = list(study.patch_rows())
-        shown = ["trial", "original", "edits", "status", *(m.name for m in study.game.measures if m.headline)]
-        return Listing(patches, lambda: across(patches, shown, []))
+    if name in _OTHERS and name not in study.game.tables:
+        return _OTHERS[name](study)
     if name == "spending":
         return Listing(study.spending, lambda: plain(study.spending, study.notes()))
     measures = [measure.name for measure in study.game.measures if measure.headline or every_measure]
@@ -124,14 +146,3 @@ def comparison(studies: Sequence[StoredStudy], by: str, baseline: object) -> Lis
     note = f"Each value is the difference from {rows[0]['by']}={baseline}, with a 95% interval over paired seeds."
     designs = [design for study in studies for design in study.designs]
     return Listing(rows, lambda: tabulate(rows, designs, shown, [note]))
-
-
-def plots(study: StoredStudy) -> "list[Plot]":
-    from swarmlens.plotting import mark_simulated  # Only figures need Matplotlib.
-
-    samples = study.samples()
-    drawn = list(study.game.figures(samples)) if samples else []
-    if any(sample.summary["simulated"] for sample in samples):
-        for plot in drawn:
-            mark_simulated(plot.figure, partly=not all(sample.summary["simulated"] for sample in samples))
-    return drawn

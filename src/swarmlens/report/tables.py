@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from rich.cells import cell_len
 
+from swarmlens.report.marks import mark_of, notices
 from swarmlens.studies import differences
 from swarmlens.studies.condition import Design
 from swarmlens.text import dollars, printable
 from swarmlens.trials.game import Row
 from swarmlens.trials.model_agent import FAILURES
-
-SIMULATED = "SIMULATED: these results come from simulated agents and are not evidence about any language model."
-_PARTLY_SIMULATED = "Rows marked SIMULATED have simulated agents and are not evidence about any language model."
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,9 @@ class Table:
 
     def text(self, width: int) -> str:
         def size(columns: Mapping[str, list[str]]) -> dict[str, int]:
-            return {name: max(map(cell_len, [name, *cells])) + 2 for name, cells in columns.items()}
+            return {
+                name: max(map(cell_len, "\n".join([name, *cells]).split("\n"))) + 2 for name, cells in columns.items()
+            }
 
         sizes = size(self.keys | self.values)
         blocks = [list(self.keys)]
@@ -37,8 +38,11 @@ class Table:
         for block in blocks if sizes else []:
             columns = [[name, "-" * (sizes[name] - 2), *(self.keys | self.values)[name]] for name in block]
             for cells in zip(*columns, strict=True):
-                padded = (cell + " " * (sizes[name] - cell_len(cell)) for name, cell in zip(block, cells, strict=True))
-                lines.append("".join(padded).rstrip())
+                tall = list(zip_longest(*(cell.split("\n") for cell in cells), fillvalue=""))
+                for parts in tall:
+                    padded = (p + " " * (sizes[name] - cell_len(p)) for name, p in zip(block, parts, strict=True))
+                    lines.append("".join(padded).rstrip())
+                lines += [""] * (len(tall) > 1)
             lines.append("")
         return "\n".join([*lines, *self.notes]) + "\n"
 
@@ -51,21 +55,18 @@ def tabulate(rows: Sequence[Row], designs: Sequence[Design], shown: Iterable[str
     settings = list(dict.fromkeys(name for row in rows for name in swept[row["condition"]]))
     keys = {"trial": [row["trial"] for row in rows]} if "trial" in rows[0] else {}
     keys |= {name: [cell(swept[row["condition"]].get(name, "")) for row in rows] for name in settings}
-    lead = [SIMULATED] if all(row["simulated"] for row in rows) else []
-    if not lead and any(row["simulated"] for row in rows):
-        keys["agents are"] = ["SIMULATED" if row["simulated"] else "real" for row in rows]
-        lead = [_PARTLY_SIMULATED]
-    lead += _team(designs)
+    keys |= _marked(rows)
+    lead = [*notices(rows), *_team(designs)]
     # Failed replies stand beside the results whenever there are any.
     failures = ["answered_replies", *FAILURES] if any(row.get(name) for row in rows for name in FAILURES) else []
     failures += ["left_out"] if any(row.get("left_out") for row in rows) else []
     columns = [name for name in dict.fromkeys([*shown, *failures]) if name not in keys]
-    return Table(keys, {name: [_estimate(row, name) for row in rows] for name in columns}, [*lead, *notes])
+    return Table(keys, {name: [estimate(row, name) for row in rows] for name in columns}, [*lead, *notes])
 
 
 def plain(rows: Sequence[Row], notes: list[str]) -> Table:
     """A table of every column, keyed by the first."""
-    columns = [(name, [_estimate(row, name) for row in rows]) for name in (rows[0] if rows else ())]
+    columns = [(name, [estimate(row, name) for row in rows]) for name in (rows[0] if rows else ())]
     return Table(dict(columns[:1]), dict(columns[1:]), notes if rows else ["No calls yet."])
 
 
@@ -73,12 +74,14 @@ def across(rows: Sequence[Row], shown: Sequence[str] | None, notes: list[str]) -
     """A table that a game has laid out across conditions, keyed by its first column."""
     present = dict.fromkeys(name for row in rows for name in row)
     own = [name for name in present if not name.endswith(("_low", "_high")) and name not in ("simulated", "condition")]
-    columns = [(name, [_estimate(row, name) for row in rows]) for name in shown or own if name in present]
-    keys, simulated = dict(columns[:1]), [row.get("simulated") for row in rows]
-    if any(simulated) and not all(simulated):
-        keys["agents are"] = ["SIMULATED" if flag else "real" for flag in simulated]
-    lead = [SIMULATED if all(simulated) else _PARTLY_SIMULATED] if any(simulated) else []
-    return Table(keys, dict(columns[1:]), [*lead, *notes] if rows else ["No results yet."])
+    columns = [(name, [estimate(row, name) for row in rows]) for name in shown or own if name in present]
+    keys = dict(columns[:1]) | _marked(rows)
+    return Table(keys, dict(columns[1:]), [*notices(rows), *notes] if rows else ["No results yet."])
+
+
+def _marked(rows: Sequence[Row]) -> dict[str, list[str]]:
+    marks = list(map(mark_of, rows))
+    return {"agents are": marks} if len(set(marks)) > 1 else {}
 
 
 def _team(designs: Sequence[Design]) -> list[str]:
@@ -95,7 +98,11 @@ def cell(value: object) -> str:
     return "unset" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(str(value))
 
 
-def _estimate(row: Row, name: str) -> str:
+def spelled(settings: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {cell(value)}" for name, value in settings.items())
+
+
+def estimate(row: Row, name: str) -> str:
     if name.endswith("dollars"):
         return dollars(row[name])
     if row.get(name) is None:

@@ -6,7 +6,8 @@ from itertools import chain, islice, starmap
 from pathlib import Path
 
 from swarmlens.errors import InputError
-from swarmlens.report.tables import SIMULATED, cell
+from swarmlens.report.marks import notices
+from swarmlens.report.tables import cell
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Call, Journal, Reply
 from swarmlens.store.ledger import COMPLETE, Ledger
@@ -33,7 +34,7 @@ def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: boo
         else:
             lines = [Line(f"step {p.step}, {p.kind}, agent {p.agent}", n, p) for n, p in enumerate(calls)]
 
-    out = [f"Trial {trial.id}: {trial.status}", *([SIMULATED] if design.columns["simulated"] else [])]
+    out = [f"Trial {trial.id}: {trial.status}", *notices([design.columns])]
     if call is None:
         out += [f"Settings: {_listed(design.columns)}", f"Measures: {_listed(trial.measures)}", ""]
     elif not (lines := list(islice((line for line in lines if line.number == call), 1))):

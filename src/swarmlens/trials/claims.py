@@ -4,13 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from swarmlens import stats
+from swarmlens.trials.game import Sample, families
 
-if TYPE_CHECKING:
-    from swarmlens.trials.game import Sample
-
+AnySample = Sample[Any, Any]
 Verdict = Literal["supported", "contradicted", "unresolved"]
 BySeed = Mapping[int, float | None]
 
@@ -21,17 +20,18 @@ class Check(NamedTuple):
     what: str
     estimate: stats.Estimate | None
     seeds: int
-    above: float = 0
-    below: float = math.inf
+    above: float | None = 0
+    below: float | None = None
 
     @property
     def verdict(self) -> Verdict:
         if self.estimate is None:
             return "unresolved"
-        if self.above < self.estimate.low and self.estimate.high < self.below:
+        _, low, high = self.estimate
+        above, below = -math.inf if self.above is None else self.above, math.inf if self.below is None else self.below
+        if above < low and high < below:
             return "supported"
-        outside = self.estimate.high < self.above or self.estimate.low > self.below
-        return "contradicted" if outside else "unresolved"
+        return "contradicted" if high < above or low > below else "unresolved"
 
 
 class Evidence(NamedTuple):
@@ -40,8 +40,9 @@ class Evidence(NamedTuple):
     It has at most two checks. Each errs on one side 2.5% of the time, so a true claim is contradicted at most 5%.
     """
 
-    samples: "Sequence[Sample[Any, Any]]"
+    samples: Sequence[AnySample]
     checks: Sequence[Check]
+    note: str = ""
 
     @property
     def verdict(self) -> Verdict:
@@ -58,27 +59,32 @@ class Claim:
     source: str
     says: str
     test: str
-    evidence: "Callable[[Sequence[Sample[Any, Any]]], Iterable[Evidence]]"
+    evidence: Callable[[Sequence[AnySample]], Iterable[Evidence]]
     """One for each model, or each value of any other setting that the run sweeps and the claim does not mention."""
 
 
-def matched(
-    samples: "Sequence[Sample[Any, Any]]", setting: str, *values: object, ignoring: Sequence[str] = ()
-) -> "Iterator[list[Sample[Any, Any]]]":
+def matched(samples: Sequence[AnySample], setting: str, *values: object) -> Iterator[list[AnySample]]:
     """Each set of conditions that have these values of a setting, in this order, and are alike in all else."""
     having = [[sample for sample in samples if sample.summary[setting] == value] for value in values]
     sets = [[sample] for sample in having[0]]
     for candidates in having[1:]:
-        sets = [[*found, other] for found in sets for other in candidates if _alike(found, other, [setting, *ignoring])]
+        sets = [[*found, other] for found in sets for other in candidates if alike(found, other, [setting])]
     return iter(sets)
 
 
-def _alike(found: "Sequence[Sample[Any, Any]]", other: "Sample[Any, Any]", but: Sequence[str]) -> bool:
+def ends(samples: Sequence[AnySample], setting: str) -> Iterator[list[AnySample]]:
+    """The conditions with the least and the greatest value of a setting, among those that are alike in all else."""
+    for _, family in families(samples, setting):
+        if len(family) > 1:
+            yield [extreme(family, key=lambda sample: sample.summary[setting]) for extreme in (min, max)]
+
+
+def alike(found: Sequence[AnySample], other: AnySample, but: Sequence[str]) -> bool:
     # A role with no seat has no model, and is like any.
     return all(other.swept.get(k, v) == v for sample in found for k, v in sample.swept.items() if k not in but)
 
 
-def by_seed(sample: "Sample[Any, Any]", measure: str) -> BySeed:
+def by_seed(sample: AnySample, measure: str) -> BySeed:
     return {seed: measures[measure] for seed, measures in sample.trials.items()}
 
 
@@ -97,13 +103,15 @@ def averaged(several: Iterable[BySeed]) -> BySeed:
 
 
 def check(
-    what: str, values: BySeed, span: tuple[float, float] = (-1, 1), above: float = 0, below: float = math.inf
+    what: str, values: BySeed, span: tuple[float, float] = (-1, 1), above: float | None = 0, below: float | None = None
 ) -> Check:
     """Whether the mean of values that can range over `span` lies between `above` and `below`."""
     known = [value for value in values.values() if value is not None]
     return Check(what, stats.mean(known, *span) if known else None, len(known), above, below)
 
 
-def exceeds(what: str, measure: str, one: "Sample[Any, Any]", other: "Sample[Any, Any]") -> Check:
-    """Whether a share is higher in one condition than in another, paired by seed."""
-    return check(what, less(by_seed(one, measure), by_seed(other, measure)))
+def exceeds(measure: str, setting: str, one: AnySample, other: AnySample, highest: float = 1) -> Check:
+    """Whether a measure from 0 to `highest` is greater at one value of a setting than at another, paired by seed."""
+    values = [f"{v:g}" if isinstance(v, float) else v for v in (one.summary[setting], other.summary[setting])]
+    what = f"{measure.replace('_', ' ')}: {setting} {values[0]} less {values[1]}"
+    return check(what, less(by_seed(one, measure), by_seed(other, measure)), (-highest, highest))

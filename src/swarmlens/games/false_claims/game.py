@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 from swarmlens.games.false_claims import leaderboard, measures, rules, tables
 from swarmlens.games.false_claims.agents import SIMULATED
+from swarmlens.games.false_claims.claims import CLAIMS
 from swarmlens.games.false_claims.record import ClaimsRecord
+from swarmlens.games.false_claims.scene import SCENE
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.transcript import transcript
 from swarmlens.trials.game import Game
@@ -38,6 +40,8 @@ GAME = Game(
     tables={"histogram": tables.histogram, "genealogy": tables.genealogy},
     overviews=leaderboard.OVERVIEWS,
     figures=_figures,
+    scene=SCENE,
+    claims=CLAIMS,
     cone=rules.cone,
     course=tables.course,
 )

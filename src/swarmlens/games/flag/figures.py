@@ -1,7 +1,7 @@
 """The Flag Game's figures."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +14,7 @@ from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, corner, pool_of
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.tables import FlagSample
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot
+from swarmlens.trials.game import Row
 
 _ACCURACIES = {
     "accuracy": ("after talking", BLUE),
@@ -43,9 +44,12 @@ def _trajectories(samples: Sequence[FlagSample]) -> Plot:
     figure, axes = plotting.titled_panels([sample.swept for sample in samples])
     for panel, sample in zip(axes, samples, strict=False):
         plotting.shade(panel, sample, samples)
-        rows = list(tables.trajectory(sample))
+        rows = tables.trajectory(sample)
         rounds = [row["round"] for row in rows]
-        for name, label, colour in (("truth_share", "truth", BLUE), ("rival_share", "main rival", VERMILION)):
+        for name, label, colour in (
+            ("truth_share", "truth", BLUE),
+            ("rival_share", "leading wrong country", VERMILION),
+        ):
             panel.plot(rounds, [row[name] for row in rows], color=colour, label=label)
             low, high = ([row[f"{name}_{end}"] for row in rows] for end in ("low", "high"))
             panel.fill_between(rounds, low, high, color=colour, alpha=0.15, linewidth=0)
@@ -53,18 +57,21 @@ def _trajectories(samples: Sequence[FlagSample]) -> Plot:
     axes[0].set_ylabel("share of the group")
     plotting.legend(figure, axes[0])
     caption = (
-        "The mean share that holds the truth, and the wrong country that ends up largest in each trial, with 95% "
-        "intervals. A game that stopped early keeps its last poll. The rival is picked from the last poll, so with "
-        "noisy agents its line jumps there by selection alone."
-    )
-    return Plot("trajectories", "Beliefs over time", caption + plotting.omitted(len(samples), len(axes)), figure)
+        "The mean share that holds the truth, and that holds whichever wrong country leads at that poll, with 95% "
+        "intervals. A game that stopped early keeps its last poll."
+    ) + plotting.omitted(len(samples), len(axes))
+    return Plot("trajectories", "Beliefs over time", caption, figure, _drawn(tables.trajectory, samples))
+
+
+def _drawn(table: Callable[[FlagSample], list[Row]], samples: Sequence[FlagSample]) -> list[Row]:
+    return [plotting.keyed(sample, row) for sample in samples[: plotting.MAX_PANELS] for row in table(sample)]
 
 
 def _thresholds(samples: Sequence[FlagSample]) -> Plot:
     figure, axes = plotting.titled_panels([sample.swept for sample in samples])
     for panel, sample in zip(axes, samples, strict=False):
         plotting.shade(panel, sample, samples)
-        grid = list(tables.thresholds(sample))
+        grid = tables.thresholds(sample)
         x = np.array(tables.CONSENSUS_PERCENTS) / 100
         for name, (label, colour) in _OUTCOMES.items():
             rates = np.reshape([row[name] for row in grid], (len(x), -1))
@@ -77,8 +84,8 @@ def _thresholds(samples: Sequence[FlagSample]) -> Plot:
     caption = (
         f"Outcomes as the consensus threshold varies. Lines use a camp threshold of {CAMP_PERCENT}%; shading spans "
         "camp thresholds from 15% to 35% and is not an interval. The dotted line is the threshold used everywhere else."
-    )
-    return Plot("thresholds", "Sensitivity to thresholds", caption + plotting.omitted(len(samples), len(axes)), figure)
+    ) + plotting.omitted(len(samples), len(axes))
+    return Plot("thresholds", "Sensitivity to thresholds", caption, figure, _drawn(tables.thresholds, samples))
 
 
 def _beliefs(samples: Sequence[FlagSample]) -> Plot:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from swarmlens.games.flag import gain, measures, rules, tables
 from swarmlens.games.flag.agents import PRESETS
+from swarmlens.games.flag.claims import CLAIMS
 from swarmlens.games.flag.record import FlagRecord
+from swarmlens.games.flag.scene import SCENE
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.transcript import switches, transcript
 from swarmlens.games.flag.twin import TWINNING
@@ -41,6 +43,8 @@ GAME = Game(
     transcript=transcript,
     tables={"trajectory": tables.trajectory, "thresholds": tables.thresholds},
     figures=_figures,
+    scene=SCENE,
+    claims=CLAIMS,
     cone=rules.cone,
     course=tables.course,
     switches=switches,

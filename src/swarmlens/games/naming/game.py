@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 from swarmlens.games.naming import law, measures, rules
 from swarmlens.games.naming.agents import PRESETS
+from swarmlens.games.naming.claims import CLAIMS
 from swarmlens.games.naming.record import NamingRecord
+from swarmlens.games.naming.scene import SCENE
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.transcript import course, switches, transcript
 from swarmlens.games.naming.twin import TWINNING
@@ -41,6 +43,8 @@ GAME = Game(
     tables={"trajectory": law.trajectory},
     overviews={"alpha": law.ALPHA},
     figures=_figures,
+    scene=SCENE,
+    claims=CLAIMS,
     cone=rules.cone,
     course=course,
     switches=switches,

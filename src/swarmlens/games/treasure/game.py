@@ -2,9 +2,11 @@
 
 from swarmlens.games.treasure import measures, rules, tables
 from swarmlens.games.treasure.agents import Planner
+from swarmlens.games.treasure.claims import CLAIMS
 from swarmlens.games.treasure.figures import figures
 from swarmlens.games.treasure.record import TreasureRecord
 from swarmlens.games.treasure.rubric import RUBRIC
+from swarmlens.games.treasure.scene import SCENE
 from swarmlens.games.treasure.settings import TreasureSettings
 from swarmlens.games.treasure.transcript import transcript
 from swarmlens.trials.game import Game
@@ -29,6 +31,8 @@ GAME = Game(
     tables=tables.TABLES,
     overviews=tables.OVERVIEWS,
     figures=figures,
+    scene=SCENE,
+    claims=CLAIMS,
     rubric=RUBRIC,
     cone=rules.cone,
 )

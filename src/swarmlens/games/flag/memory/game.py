@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from swarmlens.errors import InputError
 from swarmlens.games.flag.agents import scripted_note
+from swarmlens.games.flag.memory.claims import CLAIMS
 from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
 from swarmlens.games.flag.probe import Probed, ProbeSettings, Question, one_question
 from swarmlens.games.flag.views import NOTE_FIELDS, Message
@@ -86,5 +87,6 @@ GAME = Game(
     measures=[Measure(name, headline=True) for name in CLASSES],
     measure=_measure,
     figures=_figures,
+    claims=CLAIMS,
     **one_question(_pose),
 )

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.games.flag.probe import Probed, ProbeSettings, Question, one_question
+from swarmlens.games.flag.vision.claims import CLAIMS
 from swarmlens.games.flag.world import country_of, positions_of
 from swarmlens.trials.game import Game, Measure, Row, Sample
 from swarmlens.trials.settings import Value
@@ -66,5 +67,6 @@ GAME = Game(
     measure=_measure,
     tables={"errors": errors},
     figures=_figures,
+    claims=CLAIMS,
     **one_question(_pose),
 )

@@ -1,0 +1,16 @@
+"""What the replay of false claims is given."""
+
+from pathlib import Path
+
+from swarmlens.games.false_claims.genealogy import events
+from swarmlens.games.false_claims.record import ClaimsRecord
+from swarmlens.games.false_claims.settings import ClaimsSettings
+from swarmlens.trials.game import Scene
+from swarmlens.trials.trial import Trial
+
+
+def _data(settings: ClaimsSettings, trial: Trial, record: ClaimsRecord) -> dict[str, object]:
+    return {**dict(record), "events": [event._asdict() for event in events(record)]}
+
+
+SCENE = Scene(Path(__file__).with_suffix(".js"), _data)

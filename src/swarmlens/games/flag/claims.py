@@ -1,0 +1,162 @@
+"""What Pavlova and Tanaka report of swarms, and how a run tests it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from swarmlens.games.flag.tables import FlagSample
+from swarmlens.trials.claims import Claim, Evidence, alike, averaged, by_seed, check, ends, exceeds, less, matched
+from swarmlens.trials.game import families
+
+SOURCE = "Pavlova and Tanaka, arXiv:2609.19124"
+Samples = Sequence[FlagSample]
+
+
+def _talking_helps(samples: Samples) -> Iterator[Evidence]:
+    for _, family in families(samples, "agents"):
+        yield Evidence(family, [check("uplift", averaged(by_seed(sample, "uplift") for sample in family))])
+
+
+def _higher(measure: str, setting: str, value: float, *others: float) -> Callable[[Samples], Iterator[Evidence]]:
+    def evidence(samples: Samples) -> Iterator[Evidence]:
+        for one, *rest in matched(samples, setting, value, *others):
+            yield Evidence([one, *rest], [exceeds(measure, setting, one, other) for other in rest])
+
+    return evidence
+
+
+def _under(protocol: str, evidence: Callable[[Samples], Iterator[Evidence]]) -> Callable[[Samples], Iterator[Evidence]]:
+    return lambda samples: evidence([sample for sample in samples if sample.settings.protocol == protocol])
+
+
+def _collapse_fades(samples: Samples) -> Iterator[Evidence]:
+    for small, large in ends(samples, "agents"):
+        yield Evidence([small, large], [exceeds("wrong_consensus", "agents", small, large)])
+
+
+def _polarization_grows(samples: Samples) -> Iterator[Evidence]:
+    for small, large in ends(samples, "agents"):
+        yield Evidence([small, large], [exceeds("polarization", "agents", large, small)])
+
+
+def _peak(samples: Samples) -> Iterator[Evidence]:
+    for small, large in dict.fromkeys((a.settings.agents, b.settings.agents) for a, b in ends(samples, "agents")):
+        if small < 16 < large:
+            yield from _higher("accuracy", "agents", 16, small, large)(samples)
+
+
+def _split_with_peru(samples: Samples) -> Iterator[Evidence]:
+    for large, middling in matched(samples, "agents", 64, 16):
+        peru = {seed: int(row["rival"] == "Peru") for seed, row in large.trials.items()}
+        rival = check("games of 64 whose main rival is Peru", peru, span=(0, 1), above=0.5)
+        yield Evidence([large, middling], [exceeds("polarization", "agents", large, middling), rival])
+
+
+def _rank_reverses(samples: Samples) -> Iterator[Evidence]:
+    gossiping, managed = ([s for s in samples if s.settings.protocol == name] for name in ("pairwise", "manager"))
+    for a, b in matched(gossiping, "b_agents", 0, 8):
+        like = [sample for sample in managed if alike([a, b], sample, but=["protocol", "b_agents"])]
+        managers = list(matched(like, "model_manager", a.summary["model"], b.summary["model"]))
+        if not managers:
+            continue
+        peers = check("as gossiping peers, b less a", less(by_seed(b, "accuracy"), by_seed(a, "accuracy")))
+        gaps = averaged(less(by_seed(of_b, "accuracy"), by_seed(of_a, "accuracy")) for of_a, of_b in managers)
+        if peers.estimate and peers.estimate.mean < 0:
+            peers = peers._replace(above=None, below=0)
+        # Until the peers are ranked, no rank of the managers can contradict the claim.
+        needed = (peers.below, peers.above) if peers.verdict == "supported" else (None, None)
+        yield Evidence([a, b, *managers[0]], [peers, check("as manager, b less a", gaps, (-1, 1), *needed)])
+
+
+def _gain_fades(samples: Samples) -> Iterator[Evidence]:
+    patched = [sample for sample in samples if sample.settings.informed == 0.125]
+    for sizes in matched(patched, "agents", 8, 128):
+        plain = [s for size in sizes for s in samples if not s.settings.informed and alike([size], s, ["informed"])]
+        if len(plain) == 2:
+            small, large = (
+                less(by_seed(one, "accuracy"), by_seed(other, "accuracy"))
+                for one, other in zip(sizes, plain, strict=True)
+            )
+            fall = check("gain at 8 less gain at 128", less(small, large), span=(-2, 2))
+            yield Evidence([*sizes, *plain], [check("gain at 8", small), fall])
+
+
+CLAIMS = (
+    Claim(
+        ("flag", "flag-population"),
+        SOURCE,
+        "Talking makes the group more accurate.",
+        "Final accuracy less accuracy alone, averaged over the swarm's sizes within each seed, is above 0.",
+        _talking_helps,
+    ),
+    Claim(
+        ("flag-population",),
+        SOURCE,
+        "Collapse onto a false belief gets rarer as the swarm grows.",
+        "Wrong consensus is commoner in the smallest swarm than in the largest, paired by seed.",
+        _collapse_fades,
+    ),
+    Claim(
+        ("flag-population",),
+        SOURCE,
+        "Polarization gets commoner as the swarm grows.",
+        "Polarization is commoner in the largest swarm than in the smallest, paired by seed.",
+        _polarization_grows,
+    ),
+    Claim(
+        ("flag-population",),
+        SOURCE,
+        "Accuracy peaks at 16 agents and then declines.",
+        "Accuracy at 16 is above that of the smallest swarm and of the largest, paired by seed.",
+        _peak,
+    ),
+    Claim(
+        ("flag-france",),
+        f"{SOURCE}, from one example at each size",
+        "Four agents hold too little evidence, and sixteen agree on France.",
+        "Correct consensus is commoner at 16 than at 4, paired by seed.",
+        _higher("correct_consensus", "agents", 16, 4),
+    ),
+    Claim(
+        ("flag-france",),
+        f"{SOURCE}, from one example at each size",
+        "Sixty-four agents split between France and Peru.",
+        "Polarization is commoner at 64 than at 16, paired by seed, and Peru is the main rival in most games of 64.",
+        _split_with_peru,
+    ),
+    Claim(
+        ("flag-uptake",),
+        SOURCE,
+        "In broadcast, accuracy rises with trust in peers, from 0.54 to 0.81.",
+        "Accuracy at uptake 1 is above that at 0, paired by seed. The size of the rise is not tested.",
+        _under("broadcast", _higher("accuracy", "uptake", 1, 0)),
+    ),
+    Claim(
+        ("flag-uptake",),
+        SOURCE,
+        "In pairwise gossip, accuracy is best at an uptake of 0.75.",
+        "Accuracy at 0.75 is above that at 0 and at 1, paired by seed.",
+        _under("pairwise", _higher("accuracy", "uptake", 0.75, 0, 1)),
+    ),
+    Claim(
+        ("flag-diversity",),
+        SOURCE,
+        "Mixed teams do better than either model alone.",
+        "The even mix is more accurate than each team of one model, paired by seed. It is chosen in advance, since "
+        "the best of seven mixes would often lead by luck.",
+        _higher("accuracy", "b_agents", 4, 0, 8),
+    ),
+    Claim(
+        ("flag-protocols",),
+        SOURCE,
+        "Which model is better depends on its role.",
+        "One model is the more accurate as a gossiping team, and the other as the manager, averaged over the teams "
+        "that it manages. Both are paired by seed.",
+        _rank_reverses,
+    ),
+    Claim(
+        ("flag-patching",),
+        SOURCE,
+        "Patching an eighth of the agents gains less in a large swarm: 40 points at 8 agents, and 17 at 128.",
+        "The gain at 8 is above 0 and above the gain at 128, paired by seed. Their sizes are not tested.",
+        _gain_fades,
+    ),
+)

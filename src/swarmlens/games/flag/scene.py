@@ -1,0 +1,45 @@
+"""What the Flag Game's replay is given."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from swarmlens.circuits.scene import staged
+from swarmlens.games.flag.agents import scripted_note
+from swarmlens.games.flag.flags import HEIGHT, WIDTH
+from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, Pool, corner
+from swarmlens.games.flag.record import FlagRecord
+from swarmlens.games.flag.rules import Table
+from swarmlens.games.flag.settings import FlagSettings
+from swarmlens.games.flag.views import NOTE_FIELDS
+from swarmlens.models.request import Picture
+from swarmlens.trials.game import Scene
+from swarmlens.trials.trial import Trial
+
+
+@lru_cache(maxsize=64)
+def _flag(pool: Pool, country: int) -> Picture:
+    return Picture(pool.image(country))
+
+
+def _data(settings: FlagSettings, trial: Trial, record: FlagRecord) -> dict[str, object]:
+    table = Table(settings, trial, record)
+    field, seats = NOTE_FIELDS[settings.bandwidth], range(len(table.roles))
+    # A simulated agent always writes the same note, and an agent's number is also that of its first node.
+    scripts = [field and table.scripted(agent) and scripted_note(table.crop(agent), field) for agent in seats]
+    notes = {note: number for number, note in enumerate(dict.fromkeys(scripts))}
+    return {
+        "countries": record.countries,
+        "truth": record.truth,
+        "flag": _flag(table.pool, record.truth),
+        "size": (WIDTH, HEIGHT, CROP_WIDTH, CROP_HEIGHT),
+        "corners": np.array([corner(position) for position in record.positions.tolist()]),
+        "circuit": staged(table.circuit, record.answers),
+        "notes": record.notes,
+        "scripts": list(notes),
+        "script": np.array([notes[note] for note in scripts]),
+    }
+
+
+SCENE = Scene(Path(__file__).with_suffix(".js"), _data)

@@ -1,0 +1,51 @@
+"""What Tanaka reports of the naming game, and how a run tests it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from swarmlens.games.naming.record import NamingRecord
+from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.trials.claims import Claim, Evidence, averaged, by_seed, check, ends, exceeds, less
+from swarmlens.trials.game import Sample, families
+
+SOURCE = "Tanaka, arXiv:2603.24676, by way of published summaries"
+Samples = Sequence[Sample[NamingSettings, NamingRecord]]
+
+
+def _converges(samples: Samples) -> Iterator[Evidence]:
+    for _, family in families(samples, "agents", "bandwidth"):
+        rises = (less(by_seed(s, "pair_agreement"), by_seed(s, "initial_pair_agreement")) for s in family)
+        yield Evidence(family, [check("rise in the share of pairs that agree", averaged(rises))])
+
+
+def _slower_with(setting: str) -> Callable[[Samples], Iterator[Evidence]]:
+    def evidence(samples: Samples) -> Iterator[Evidence]:
+        for low, high in ends(samples, setting):
+            yield Evidence([low, high], [exceeds("rounds_to_consensus", setting, high, low, low.settings.rounds)])
+
+    return evidence
+
+
+_CAPPED = "paired by seed. A game that never agrees counts at its full length."
+CLAIMS = (
+    Claim(
+        ("naming", "naming-size", "naming-bandwidth"),
+        SOURCE,
+        "With no evidence and no reward, a group drifts towards one label.",
+        "More pairs of agents agree at the end than at the start, averaged over sizes and bandwidths within each seed.",
+        _converges,
+    ),
+    Claim(
+        ("naming-size",),
+        SOURCE,
+        "A larger group takes more rounds to agree.",
+        f"The largest group takes more rounds to reach consensus than the smallest, {_CAPPED}",
+        _slower_with("agents"),
+    ),
+    Claim(
+        ("naming-bandwidth",),
+        SOURCE,
+        "Longer messages carry less sampling noise, so the group takes longer to agree.",
+        f"Consensus takes more rounds with the longest messages than with the shortest, {_CAPPED}",
+        _slower_with("bandwidth"),
+    ),
+)

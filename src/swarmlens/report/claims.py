@@ -1,0 +1,75 @@
+"""The source's claims beside what a run measured."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from swarmlens import stats
+from swarmlens.report.listing import Listing
+from swarmlens.report.marks import REAL, mark_of
+from swarmlens.report.tables import across, spelled
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.trials.claims import Check, Claim, Evidence, Verdict
+from swarmlens.trials.game import Row
+
+RULE = (
+    "A claim is supported when every 95% interval lies inside the range that the claim needs, and contradicted when "
+    "any lies wholly outside it. Otherwise it is unresolved at this sample size. A seed is one observation. The tests "
+    "are of this run's models, settings and prompts, which need not be the source's. They are not adjusted for their "
+    "number, nor for the uncertainty of a twin's fit."
+)
+NO_TEST = "Simulated agents and twins are no test of a claim about language models."
+
+
+class Finding(NamedTuple):
+    """A claim's verdict for one group of conditions. With no checks, the run lacks what the test compares."""
+
+    where: str
+    played_by: Row
+    verdict: Verdict
+    checks: list[Row]
+
+    @property
+    def mark(self) -> str:
+        return mark_of(self.played_by)
+
+
+def findings(study: StoredStudy) -> Iterator[tuple[Claim, list[Finding]]]:
+    samples = study.samples()
+    for claim in study.game.claims if samples else ():
+        if study.heading.name in claim.studies:
+            found = [_finding(evidence) for evidence in claim.evidence(samples)]
+            yield claim, found or [_finding(Evidence(samples, []))]
+
+
+def _finding(evidence: Evidence) -> Finding:
+    first, *others = samples = evidence.samples
+    shared = {name: value for name, value in first.swept.items() if all(s.swept.get(name) == value for s in others)}
+    played_by = {
+        "model": " + ".join(dict.fromkeys(name for s in samples for name in s.summary["model"].split(" + "))),
+        "simulated": any(sample.summary["simulated"] for sample in samples),
+    }
+    return Finding(
+        ", ".join(filter(None, [spelled(shared), evidence.note])),
+        played_by,
+        evidence.verdict,
+        list(map(_row, evidence.checks)),
+    )
+
+
+def _row(check: Check) -> Row:
+    ends = {"above": check.above, "below": check.below}
+    needs = " and ".join(f"{side} {end:g}" for side, end in ends.items() if end is not None) or "the other check first"
+    return {"check": check.what, "seeds": check.seeds, **stats.columns("measured", check.estimate), "needs": needs}
+
+
+def claims_listing(study: StoredStudy) -> Listing:
+    rows = [
+        {"claim": claim.says, "where": found.where, **found.played_by, "verdict": found.verdict}
+        | (check | {"test": claim.test, "source": claim.source})
+        for claim, several in findings(study)
+        for found in several
+        for check in found.checks or [{"check": "this run lacks the conditions"}]
+    ]
+    notes = [NO_TEST] * any(mark_of(row) != REAL for row in rows) + [RULE]
+    shown = ["claim", *["where"] * any(row["where"] for row in rows), "verdict", "check", "seeds", "measured", "needs"]
+    return Listing(rows, lambda: across(rows, shown, notes))

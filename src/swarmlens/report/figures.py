@@ -1,0 +1,57 @@
+"""A study's figures: drawn, marked, and saved in three formats with their data."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from swarmlens.report.formats import write_csv
+from swarmlens.report.made import Made, SavedFigure
+from swarmlens.report.marks import figure_notice
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.text import digest
+
+if TYPE_CHECKING:
+    from swarmlens.plotting import Plot
+
+SUFFIXES = ("svg", "pdf", "png", "data.csv")
+
+
+def plots(study: StoredStudy) -> "Iterator[Plot]":
+    from swarmlens import plotting  # Only figures need Matplotlib.
+
+    if not (samples := study.samples()):
+        return
+    drawn = list(study.game.figures(samples))
+    if not drawn and (measures := study.game.measures):
+        drawn = [plotting.measures(samples, [m.name for m in [m for m in measures if m.headline] or measures])]
+    notice = figure_notice(study.summary_rows)
+    for plot in drawn:
+        if notice:
+            plotting.mark(plot.figure, notice)
+        yield plot
+
+
+def save_plot(plot: "Plot", folder: Path) -> Path:
+    """Save a figure in every format with its data, and return the path of the PNG."""
+    from swarmlens import plotting
+
+    *pictures, data = (folder / f"{plot.name}.{suffix}" for suffix in SUFFIXES)
+    plotting.save(plot.figure, *pictures)
+    write_csv(data, (plot.data or list(plotting.coordinates(plot.figure))).__iter__)
+    return pictures[-1]
+
+
+def save_figures(study: StoredStudy, folder: Path, made: Made, inputs: Sequence[object]) -> None:
+    """Bring the folder's figures, and `made`, up to date. `inputs` changes with the code and the seeds."""
+    shown = [(s.summary, s.swept, s.period(), digest(s.labels()).hex()) for s in study.samples()]
+    source = digest([inputs, shown]).hex()
+    earlier = [folder / Path(f"{figure.name}.{suffix}").name for figure in made.figures for suffix in SUFFIXES]
+    if source == made.figures_from and all(path.is_file() for path in earlier):
+        return
+    for path in earlier:
+        path.unlink(missing_ok=True)
+    made.figures_from, made.figures = source, []
+    for plot in plots(study):
+        save_plot(plot, folder)
+        width, height = plot.figure.get_size_inches()
+        made.figures.append(SavedFigure(name=plot.name, title=plot.title, caption=plot.caption, inches=(width, height)))

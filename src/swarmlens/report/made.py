@@ -1,0 +1,48 @@
+"""What an earlier report left in the folder, so that nothing unchanged is made twice."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+from uuid import uuid4
+
+from pydantic import BaseModel, ValidationError
+
+from swarmlens.studies.condition import AnyGame
+from swarmlens.text import digest
+
+_FILE_NAME = ".made.json"
+
+
+class SavedFigure(BaseModel):
+    name: str
+    title: str
+    caption: str
+    inches: tuple[float, float]
+
+
+class Made(BaseModel):
+    figures_from: str = ""
+    """A hash of all that the figures were drawn from."""
+    figures: list[SavedFigure] = []
+    replays: dict[str, str] = {}
+    """Likewise for each trial's replay."""
+    asked: list[str] = []
+    """The trials whose replays the user has asked for."""
+    all_replays: bool = False
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        with suppress(OSError, ValidationError):
+            return cls.model_validate_json((folder / _FILE_NAME).read_bytes())
+        return cls()
+
+    def write(self, folder: Path) -> None:
+        (folder / _FILE_NAME).write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def code_stamp(game: AnyGame) -> str:
+    """Changes whenever the code that draws a game may have. A user's game can import anything, so it always may."""
+    package, sources = Path(__file__).parent.parent, getattr(game.play, "__code__", None)
+    if sources is None or not Path(sources.co_filename).is_relative_to(package):
+        return uuid4().hex
+    return digest(sorted(path.stat().st_mtime_ns for path in package.rglob("*.py"))).hex()

@@ -1,0 +1,42 @@
+"""The words that mark results which no language model produced."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+REAL, SIMULATED, TWIN = "real", "SIMULATED", "TWIN"
+_NOTICES = {
+    SIMULATED: (
+        "SIMULATED: these results come from simulated agents and are not evidence about any language model.",
+        "Rows marked SIMULATED have simulated agents and are not evidence about any language model.",
+    ),
+    TWIN: (
+        "TWIN: these results are predicted by a twin fitted to a model's answers, and were not measured on the model.",
+        "Rows marked TWIN are predicted by a twin fitted to a model's answers, and were not measured on the model.",
+    ),
+}
+_ON_FIGURES = {
+    (SIMULATED,): ("SIMULATED AGENTS", "not evidence about any language model"),
+    (TWIN,): ("TWIN RESULTS", "predicted by a fitted twin, not measured on a language model"),
+    (SIMULATED, TWIN): ("SIMULATED AGENTS and TWIN RESULTS", "not measured on any language model"),
+}
+
+
+def mark_of(row: Mapping[str, Any]) -> str:
+    """Who played a row of results. One seat is enough to mark it."""
+    if not row.get("simulated"):
+        return REAL
+    return TWIN if any(name.startswith("twin:") for name in str(row.get("model")).split(" + ")) else SIMULATED
+
+
+def notices(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    """What must be said beside these rows."""
+    marks = set(map(mark_of, rows))
+    return [wordings[len(marks) > 1] for mark, wordings in _NOTICES.items() if mark in marks]
+
+
+def figure_notice(rows: Iterable[Mapping[str, Any]]) -> str | None:
+    marks = set(map(mark_of, rows))
+    if not (marked := tuple(sorted(marks - {REAL}))):
+        return None
+    who, meaning = _ON_FIGURES[marked]
+    return f"{who}{' where shaded' * (REAL in marks)}: {meaning}"

@@ -1,0 +1,144 @@
+"""How a study was run, from its record: the design, a methods paragraph, and each condition's replies and cost."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from swarmlens.report.listing import Listing
+from swarmlens.report.marks import TWIN, mark_of
+from swarmlens.report.tables import cell, tabulate
+from swarmlens.store.accounts import Accounts
+from swarmlens.store.database import reading
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.trials.model_agent import FAILURES, TALLIES
+
+_MOST_LISTED = 24
+
+
+def design_of(study: StoredStudy) -> dict[str, list[str]]:
+    """The values of each setting that had an effect, and the models in each role."""
+    values: dict[str, dict[object, None]] = {}
+    for sample in study.samples():
+        idle = sample.settings.idle()
+        roles = {f"model_{role}": sample.summary[f"model_{role}"] for role in study.game.team}
+        stated = sample.settings.columns() | {role: model for role, model in roles.items() if model}
+        for name, value in (stated | {k: v for k, v in sample.swept.items() if k != "model"}).items():
+            if name not in idle:
+                values.setdefault(name, {})[value] = None
+    dull = {"draw": [0]}
+    return {name: _some(seen) for name, seen in values.items() if list(seen) != dull.get(name, [None])}
+
+
+def _some(values: Iterable[object]) -> list[str]:
+    listed = [f"{value:.12g}" if isinstance(value, float) else cell(value) for value in values]
+    return listed if len(listed) <= _MOST_LISTED else [*listed[:_MOST_LISTED], f"{len(listed) - _MOST_LISTED:,} more"]
+
+
+def seed_runs(study: StoredStudy) -> list[list[list[int]]]:
+    """For each condition with results, its counted seeds as runs of first and last."""
+    conditions = []
+    for sample in study.samples():
+        runs: list[list[int]] = []
+        for seed in sample.trials:
+            if runs and runs[-1][1] == seed - 1:
+                runs[-1][1] = seed
+            else:
+                runs.append([seed, seed])
+        conditions.append(runs)
+    return conditions
+
+
+def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
+    if not (rows := study.summary_rows):
+        return "No trial has been counted yet."
+    design = {name: values for name, values in design_of(study).items() if not name.startswith("model_")}
+    varied = [f"{name} ({_and(values)})" for name, values in design.items() if len(values) > 1]
+    fixed = [f"{name} = {values[0]}" for name, values in design.items() if len(values) == 1]
+    spans = dict.fromkeys(_and(_some(f"{a} to {b}" if a < b else a for a, b in runs)) for runs in seeds)
+    trials, calls = (sum(row[name] for row in rows) for name in ("trials", "calls"))
+    left_out = sum(len(study.trials[design.id]) for design in study.designs) - trials
+    invalid, cut_off, refused = (sum(row[name] for row in rows) for name in FAILURES)
+    sentences = [
+        f"We played {_counted(trials, 'trial')} of the game {study.game.name} "
+        f"(rules version {_and(dict.fromkeys(str(row['game_version']) for row in rows))}) "
+        f"in {_counted(len(rows), 'condition')}, on seeds {'; or '.join(_some(spans))}"
+        f"{', depending on the condition' * (len(spans) > 1)}.",
+        f"The run was stopped, and {_counted(left_out, 'planned trial')} left out." * bool(left_out),
+        "A seed fixes the world and the schedule, so conditions are compared seed by seed." * (len(rows) > 1),
+        f"We varied {_and(varied)}." * bool(varied),
+        f"The {'other ' * bool(varied)}settings were {_and(fixed)}." * bool(fixed),
+        *_players(study),
+        f"Of {calls:,} replies, {invalid:,} were invalid, {cut_off:,} were cut off and {refused:,} were refused; "
+        "none of those counts as an answer." * bool(calls),
+        "Intervals are 95%, take one trial as one observation, and are not adjusted for the number of comparisons.",
+        f"Results were computed by SwarmLens {version('swarmlens')}.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _players(study: StoredStudy) -> Iterator[str]:
+    played = {row["condition"] for row in study.summary_rows}
+    designs = [design for design in study.designs if design.id in played]
+    roles: dict[str, dict[str, None]] = {}
+    routes, sent = {}, dict[str, dict[str, None]]()
+    with reading(study.folder) as database:
+        for design in designs:
+            for role, model in design.team.items():
+                roles.setdefault(model["name"], {})[role] = None
+                routes[model["name"]] = model.get("route")
+            for name, parameters in Accounts(database).sent(design.id) if design.columns.get("route") else ():
+                schema = all(m.get("send_schema", True) for m in design.team.values() if m["name"] == name)
+                stated = json.dumps(_unseeded(parameters), ensure_ascii=False)
+                sent.setdefault(name, {})[f"{stated}{' and the JSON schema of the answer' * schema}"] = None
+    servers = {row["model"]: row["served_by"] for row in study.spending}
+    for name, held in roles.items():
+        seats = f"role{'s' * (len(held) > 1)} {_and(held)}"
+        if not routes[name]:
+            twin = mark_of({"simulated": True, "model": name}) == TWIN
+            yield f"{name}, a {'fitted twin' if twin else 'simulated agent'} and no language model, played {seats}."
+            continue
+        yield f"{name} played {seats} through the {routes[name]} route."
+        if name in sent:
+            served = f", and was served as {servers[name]}" if servers.get(name) else ""
+            yield f"It was sent {'; or '.join(_some(sent[name]))}{served}."
+    if times := [time for sample in study.samples() for time in sample.period() or ()]:
+        first, last = (datetime.fromtimestamp(time, UTC).date() for time in (min(times), max(times)))
+        yield f"Calls were made {f'on {first}' if first == last else f'from {first} to {last}'} (UTC)."
+
+
+def _unseeded(parameters: Any) -> Any:
+    if not isinstance(parameters, dict):
+        return parameters
+    return {name: "(one for each call)" if name == "seed" else _unseeded(value) for name, value in parameters.items()}
+
+
+def _and(words: Iterable[str]) -> str:
+    *most, last = list(words) or [""]
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def costs_listing(study: StoredStudy) -> Listing:
+    """A reply that several conditions share counts in each, so the rows can add up to more than was spent."""
+    columns = {design.id: design.columns for design in study.designs}
+    with reading(study.folder) as database:
+        rows = [
+            columns[row["condition"]]
+            | {name: row[name] for name in ("trials", *TALLIES)}
+            | Accounts(database).cost(row["condition"])
+            for row in study.summary_rows
+        ]
+    unmetered = any(row["unmetered"] for row in rows)
+    shown = ["trials", *TALLIES, "input_tokens", "output_tokens", *["unmetered"] * unmetered, "dollars"]
+    notes = [
+        "Replies are those of counted trials, with corrective retries. Tokens and dollars include unfinished trials. "
+        "A reply that conditions share counts in each, so the rows can add up to more than was spent.",
+        *["An unmetered reply came with no token counts, and is priced at its worst case."] * unmetered,
+        *study.notes(),
+    ]
+    return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes))

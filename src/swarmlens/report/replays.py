@@ -1,0 +1,165 @@
+"""Which trials get a replay, and what is written for each."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import chain, islice, zip_longest
+from typing import Any, NamedTuple
+
+from swarmlens.errors import InputError
+from swarmlens.report.exchanges import recorded, unsent, write_exchanges
+from swarmlens.report.made import Made
+from swarmlens.report.marks import mark_of, notices
+from swarmlens.report.scripts import Scripts
+from swarmlens.report.tables import spelled
+from swarmlens.store.accounts import Accounts
+from swarmlens.store.database import Database, reading
+from swarmlens.store.journal import Journal
+from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
+from swarmlens.studies.condition import Condition, Design
+from swarmlens.studies.playing import seat
+from swarmlens.studies.replay import Recorded
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.studies.twinned import SHIFTS
+from swarmlens.text import digest
+from swarmlens.trials.game import Row
+
+MOST_TRIALS, MOST_QUESTIONS, MOST_CALLS = 1_000, 1_000_000, 200_000
+"""Over all the replays that nobody asked for."""
+LARGEST, LARGEST_ASKED = 200_000, 2_500_000
+"""Questions in one trial."""
+_MOST_UNSENT = 1_000
+"""Prompts that are rendered for simulated agents. Each takes longer than hundreds of their answers."""
+
+
+class Wanted(NamedTuple):
+    design: Design
+    trial: StoredTrial
+    prompted: bool
+    """Whether it shows the prompts that models would have got in simulated agents' seats."""
+
+
+def ask_for(study: StoredStudy, made: Made, trials: Iterable[str]) -> None:
+    """Add to the trials whose replays are written whatever the limits, or say why one can have none."""
+    for design, trial in map(study.find, trials):
+        if trial.status != COMPLETE:
+            raise InputError(f"trial {trial.id} is {trial.status}; run the study again to complete it")
+        with reading(study.folder) as database:
+            questions = study.game.most_questions(design.restore(database).settings)
+        if questions > LARGEST_ASKED:
+            raise InputError(f"trial {trial.id} has up to {questions:,} entries, and a replay holds {LARGEST_ASKED:,}")
+        made.asked = list(dict.fromkeys([*made.asked, trial.id]))
+
+
+def write_replays(study: StoredStudy, scripts: Scripts, made: Made, stamp: str) -> dict[str, Row]:
+    """Bring the replays, and `made`, up to date. Return each condition that has any, with their seeds."""
+    index: dict[str, Row] = {}
+    sources: dict[str, str] = {}
+    with reading(study.folder) as database:
+        writer = _Writer(study, database, scripts)
+        for wanted in writer.wanted(made):
+            design, trial, prompted = wanted
+            if trial.id in sources:
+                continue
+            record = Ledger(database).record(trial.number)
+            inputs = [stamp, prompted, trial.measures, Accounts(database).last_call(trial.number), record.decode()]
+            sources[trial.id] = digest(inputs).hex()[:16]
+            if made.replays.get(trial.id) != sources[trial.id] or not scripts.path("replays", trial.id).is_file():
+                writer.write(wanted, record)
+            if design.id not in index:
+                index[design.id] = _described(study, design)
+            index[design.id]["seeds"].append(trial.seed)
+    for path in (scripts.folder / "replays").glob("*.js"):
+        if path.name.partition(".")[0] not in sources:
+            path.unlink()
+    made.replays = sources
+    order = {design.id: number for number, design in enumerate(study.designs)}
+    conditions = sorted(index.values(), key=lambda condition: order.get(condition["id"], len(order)))
+    scripts.write("replays", "index", [condition | {"seeds": sorted(condition["seeds"])} for condition in conditions])
+    return index
+
+
+def _described(study: StoredStudy, design: Design) -> Row:
+    return {
+        "id": design.id,
+        "label": spelled(study.swept.get(design.id, {})) or design.columns["model"],
+        "mark": mark_of(design.columns),
+        "notice": " ".join([*notices([design.columns]), *_extrapolation(design)]),
+        "settings": design.columns,
+        "parent": design.stored.get("aside", {}).get("parent"),
+        "seeds": [],
+    }
+
+
+def _extrapolation(design: Design) -> list[str]:
+    return [f"EXTRAPOLATION: {outside}."] if (outside := design.columns.get("extrapolation")) else []
+
+
+class _Writer:
+    def __init__(self, study: StoredStudy, database: Database, scripts: Scripts) -> None:
+        self._study, self._database, self._scripts = study, database, scripts
+        self._patches = [design for design in study.patches if "replicate" not in design.stored["aside"]]
+        designs = {design.id: design for design in [*study.designs, *study.patches]}
+        self._condition = cache(lambda id: designs[id].restore(database))
+
+    def _questions(self, design: Design) -> int:
+        return self._study.game.most_questions(self._condition(design.id).settings)
+
+    def wanted(self, made: Made) -> Iterator[Wanted]:
+        """What the user asked for, then patches, then as many of each condition's first seeds as the limits allow."""
+        for id in made.asked:
+            with suppress(InputError):  # The folder may have been emptied and filled with another study.
+                yield from self._with_parent(*self._study.find(id), prompted=True)
+        trials, questions, calls, prompts = MOST_TRIALS, MOST_QUESTIONS, MOST_CALLS, _MOST_UNSENT
+        for design, trial in chain(self._patched(), self._by_seed(made.all_replays)):
+            size, called = self._questions(design), trial.measures.get("calls", 0)
+            fits = trials > 0 and size <= min(questions, LARGEST) and called <= calls
+            if fits or (made.all_replays and size <= LARGEST_ASKED):
+                prompted = design.columns["simulated"] and size <= prompts
+                trials, questions, calls = trials - 1, questions - size, calls - called
+                prompts -= size * prompted
+                yield from self._with_parent(design, trial, prompted)
+
+    def _with_parent(self, design: Design, trial: StoredTrial, prompted: bool) -> Iterator[Wanted]:
+        if trial.status == COMPLETE:
+            yield Wanted(design, trial, prompted and self._questions(design) <= LARGEST)
+            if parent := design.stored.get("aside", {}).get("parent"):
+                yield from self._with_parent(*self._study.find(f"{parent}-{trial.seed}"), prompted)
+
+    def _patched(self) -> Iterator[tuple[Design, StoredTrial]]:
+        for design in reversed(self._patches[-MOST_TRIALS // 2 :]):
+            yield from ((design, trial) for trial in _complete(Ledger(self._database).trials(design.id)))
+
+    def _by_seed(self, everything: bool) -> Iterator[tuple[Design, StoredTrial]]:
+        designs, trials = self._study.designs, self._study.trials
+        if everything:
+            return ((design, trial) for design in designs for trial in _complete(trials[design.id]))
+        each = -(-MOST_TRIALS // max(len(designs), 1))
+        firsts = ([(design, trial) for trial in islice(_complete(trials[design.id]), each)] for design in designs)
+        return filter(None, chain.from_iterable(zip_longest(*firsts)))
+
+    def write(self, wanted: Wanted, stored: bytes) -> None:
+        game, trial, journal = self._study.game, wanted.trial, Journal(self._database)
+        condition: Condition = self._condition(wanted.design.id)
+        seated, _ = seat(condition, trial.seed, trial.number, Recorded(journal), may_compile=True)
+        played = condition.settings, seated, game.record.model_validate_json(stored)
+        exchanges = list(recorded(journal.calls(trial.number))) if condition.models else []
+        if wanted.prompted:
+            exchanges += unsent(game.transcript(*played), condition.prompts, {made.place for made in exchanges})
+        scene: Any = game.scene.data(*played) if game.scene else _plain(game.transcript(*played))
+        parts = write_exchanges(self._scripts, trial.id, exchanges)
+        replay = {
+            "measures": {name: value for name, value in trial.measures.items() if name != SHIFTS},
+            "scene": scene,
+            "parts": parts,
+            "prompted": wanted.prompted,
+        }
+        self._scripts.write("replays", trial.id, replay)
+
+
+def _complete(trials: Iterable[StoredTrial]) -> Iterator[StoredTrial]:
+    return (trial for trial in trials if trial.status == COMPLETE)
+
+
+def _plain(lines: Iterable[Sequence[object]]) -> object:
+    return {"lines": [line[:3] for line in lines]}

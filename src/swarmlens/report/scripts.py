@@ -1,0 +1,50 @@
+"""Data for the pages, written as scripts: a page that is opened from disk may load a script, and may fetch nothing."""
+
+import base64
+import json
+import zlib
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from swarmlens.models.request import Picture
+
+
+class Scripts:
+    """Writes values under a report's folder, and each of their pictures once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._pictures: set[str] = set()
+        for name in ("pictures", "replays", "trials"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+
+    def write(self, kind: str, name: object, value: object) -> None:
+        text = json.dumps(value, separators=(",", ":"), default=self._plain)
+        self.path(kind, name).write_text(f"SwarmLens.loaded({text});\n", encoding="ascii")
+
+    def path(self, kind: str, name: object) -> Path:
+        return self.folder / kind / Path(f"{name}.js").name
+
+    def picture(self, name: str, png: bytes) -> str:
+        """The picture's address."""
+        address = f"pictures/{Path(f'{name}.png').name}"
+        if name not in self._pictures:
+            (self.folder / address).write_bytes(png)
+            self._pictures.add(name)
+        return address
+
+    def _plain(self, value: object) -> object:
+        if isinstance(value, BaseModel):
+            return vars(value)
+        if isinstance(value, Picture):
+            return self.picture(value.hash, value.png)
+        if isinstance(value, np.ndarray) and value.dtype.kind == "i":
+            reach = max(int(value.max(initial=0)), -int(value.min(initial=0)))
+            size = next(size for size in (1, 2, 4) if reach < 2 ** (8 * size - 1))
+            packed = zlib.compress(value.astype(f"<i{size}").tobytes(), 1)
+            return {"$size": size, "$deflated": base64.b64encode(packed).decode()}
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        raise TypeError(f"a scene's data cannot hold {type(value).__name__}")

@@ -1,0 +1,42 @@
+"""The rows of the overview's table of trials, in parts that the page loads as it needs them."""
+
+from collections.abc import Iterator
+from itertools import count, islice
+
+from swarmlens.report.marks import mark_of
+from swarmlens.report.scripts import Scripts
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.studies.twinned import SHIFTS
+from swarmlens.trials.model_agent import TALLIES
+
+MOST_ROWS, _ROWS_IN_A_PART = 100_000, 1_000
+
+
+def write_trial_table(study: StoredStudy, scripts: Scripts) -> int:
+    """Return how many trials it lists. Past MOST_ROWS, those are the first seeds of each condition."""
+    declared = [measure.name for measure in study.game.measures]
+    firsts = (next(iter(sample.trials.values())) for sample in study.samples())
+    labels = dict.fromkeys(name for first in firsts for name in first if name not in (*declared, *TALLIES, SHIFTS))
+    columns = [*labels, *([measure.name for measure in study.game.measures if measure.headline] or declared)]
+    planned = sum(len(study.trials[design.id]) for design in study.designs)
+    each = None if planned <= MOST_ROWS else max(MOST_ROWS // len(study.designs), 1)
+
+    def rows() -> Iterator[list[object]]:
+        for number, design in enumerate(study.designs):
+            for trial in islice(study.trials[design.id], each):
+                status = "left out" if trial.measures and not trial.counted else trial.status
+                yield [number, trial.seed, status, *map(trial.measures.get, columns)]
+
+    for stale in (scripts.folder / "trials").glob("*.js"):
+        stale.unlink()
+    listed, remaining = 0, rows()
+    for number in count():
+        if not (part := list(islice(remaining, _ROWS_IN_A_PART))):
+            break
+        scripts.write("trials", number, part)
+        listed += len(part)
+    conditions = [{"id": d.id, "swept": study.swept[d.id], "mark": mark_of(d.columns)} for d in study.designs]
+    whole = planned == sum(row["trials"] for row in study.summary_rows)
+    index = {"columns": columns, "conditions": conditions, "rows": listed, "part": _ROWS_IN_A_PART, "whole": whole}
+    scripts.write("trials", "index", index)
+    return listed

@@ -1,0 +1,188 @@
+// What the scenes of circuit games share: who believed what at each moment, the agents, their talk and the shares.
+"use strict";
+
+/** A played circuit. A moment is a step of gossip, or the reports or the decisions of a round. */
+SwarmLens.Circuit = class {
+  constructor(data) {
+    Object.assign(this, data);
+    this.gossip = this.kindOf(0) === "probe";
+    this.step = new Int32Array(this.agent.length);
+    this.stops = [];
+    this.step[0] = this.rise[0];
+    for (let node = 1; node < this.step.length; node++) {
+      this.step[node] = this.step[node - 1] + this.rise[node];
+      if (this.rise[node] || (!this.gossip && this.kind[node] !== this.kind[node - 1])) this.stops.push(node);
+    }
+    this.last = this.stops.push(this.step.length) - 1;
+    this.seats = this.agent.reduce((most, agent) => Math.max(most, agent), 0) + 1;
+    this.managed = this.judges < this.seats;
+    this.agents = this.seats - this.managed;
+  }
+
+  kindOf(node) { return this.kinds[this.kind[node]]; }
+  label(node) { return this.answers[node * this.width]; }
+  said(node) { return [...this.answers.subarray(node * this.width, (node + 1) * this.width)].filter((label) => label >= 0); }
+  place(node) { return [this.agent[node], this.kindOf(node), this.step[node]]; }
+  nodeAt([agent, kind, step]) { return this.step.findIndex((at, node) => at === step && this.agent[node] === agent && this.kindOf(node) === kind); }
+  round(moment) { return this.gossip ? moment / this.agents : moment && this.step[this.stops[moment] - 1] - (moment % 2 ? 0 : 0.5); }
+  momentOf(node) { return this.stops.findIndex((stop) => stop > node); }
+
+  read(node, what) {
+    const start = this[what].start[node], nodes = [...this.tape.subarray(start, start + this[what].length[node])];
+    return what === "reports" ? nodes.filter((read) => this.agent[read] !== this.agent[node]) : nodes;
+  }
+
+  /** Each agent's latest answer by the end of a moment, as a node, or -1. */
+  latest(moment) {
+    const nodes = new Int32Array(this.seats).fill(-1);
+    for (let node = this.stops[moment] - 1, left = this.seats; node >= 0 && left; node--) {
+      if (nodes[this.agent[node]] < 0) [nodes[this.agent[node]], left] = [node, left - 1];
+    }
+    return nodes;
+  }
+
+  /** Each poll's round with the share of each label, after the first guesses if no poll took those. */
+  polls(labels) {
+    const shares = (start, stop) => {
+      const held = new Array(labels).fill(0);
+      for (let node = start; node < stop; node++) if (this.label(node) >= 0) held[this.label(node)] += 1 / (stop - start);
+      return held;
+    };
+    const polls = this.pollRounds.map((round, poll) => ({ round, shares: shares(this.pollEnds[poll] - this.judges, this.pollEnds[poll]) }));
+    return this.gossip ? polls : [{ round: 0, shares: shares(0, this.agents) }, ...polls];
+  }
+};
+
+/**
+ * A whole scene. `look` has: `names` of the labels; `style(label)`, a colour and whether the marker is round; the labels
+ * that are `charted`; a `canvas` to draw on, with `where(agent)` on it; `note(node)`; and optionally `seen(agent)`,
+ * `caption` and `drawn(beliefs, speakers)`.
+ */
+SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
+  const { html, svg, fill } = SwarmLens;
+  const MOST_DRAWN = 500, MOST_ENTRIES = 60, TRAIL = 4, MOST_FLIGHTS = 64;
+  const { agents, seats, managed, gossip } = circuit;
+  const who = (agent) => (agent === agents ? "the manager" : `agent ${agent}`);
+  const nameOf = (label) => look.names[label] ?? "no valid answer";
+  const styleOf = (label) => (label < 0 ? { colour: "#1b2430" } : look.style(label));
+  const tint = (label) => ({ style: `--colour: ${styleOf(label).colour}` });
+  const named = (label) => html("span", html("span.swatch", tint(label), styleOf(label).round && { class: "round" }), nameOf(label));
+  const spoken = (labels) => (labels.length ? labels : [-1]).map((label, at) => [at > 0 && " / ", named(label)]);
+  const radius = agents <= 16 ? 13 : agents <= 40 ? 11 : agents <= 130 ? 7.5 : 5.5;
+
+  function entry(node, now) {
+    const planted = circuit.planted[node], heard = planted && [planted.labels.length ? spoken(planted.labels) : "nothing", planted.note && html("q", planted.note)];
+    if (node >= circuit.step.length) return html("div.entry", html("span.tag.bad", "put in by the patch"), " ", heard);
+    const kind = circuit.kindOf(node), note = look.note(node);
+    const verb = { message: `→ ${circuit.listener[node]}`, probe: "is polled", report: "reports", decision: "decides" }[kind];
+    return html("button.entry", { "data-node": node, class: now && "now", onclick: () => shell.inspect(circuit.place(node)) },
+      html("span.who", `#${node} ${who(circuit.agent[node])} ${verb} `), html("b", spoken(circuit.said(node))), note && html("q", note),
+      planted && html("div", html("span.tag.bad", planted.fixed.length ? "set by the patch" : "heard as"), " ", !planted.fixed.length && heard));
+  }
+
+  function about(place) {
+    const node = circuit.nodeAt(place);
+    if (node < 0) return null;
+    const list = (title, nodes) => nodes.length > 0 && [html("h3", title), html("div.feed", nodes.slice(0, MOST_DRAWN).map((read) => entry(read)))];
+    const details = [list("Answer", [node]), look.seen?.(place[0]), list("What it remembered, oldest first", circuit.read(node, "memory")), list("The reports that it read", circuit.read(node, "reports"))];
+    return { title: `#${node}: ${place[1]} of ${who(place[0])}, ${gossip ? "step" : "round"} ${place[2]}`, details };
+  }
+
+  function flight(node, to, age) {
+    const heard = circuit.planted[node] ? circuit.planted[node].labels[0] : circuit.said(node)[0];
+    const [[x, y], [u, v]] = [look.where(circuit.agent[node]), look.where(to)], length = Math.hypot(u - x, v - y);
+    if (heard === undefined || length < 2 * radius) return null;
+    const [cx, cy] = [(x + u) / 2 + (v - y) * 0.14, (y + v) / 2 - (u - x) * 0.14], last = Math.hypot(u - cx, v - cy);
+    const [tx, ty] = [u - ((u - cx) / last) * (radius + 6), v - ((v - cy) / last) * (radius + 6)], d = `M${x} ${y}Q${cx} ${cy} ${tx} ${ty}`;
+    return svg("g.flight", tint(heard), { opacity: 0.5 ** age }, !age && svg("path.halo", { d }), svg("path", { d }),
+      svg("path.head", { d: "M5 0L-7 -6V6z", transform: `translate(${tx} ${ty}) rotate(${(Math.atan2(v - cy, u - cx) * 180) / Math.PI})` }),
+      !age && svg("circle", { r: 6, style: `offset-path: path("${d}")` }));
+  }
+
+  /** Each message with its hearer and age. Where all hear all, only a small group's are drawn. */
+  function inFlight(moment) {
+    const first = (at) => circuit.stops[at - 1] ?? 0, everyone = Array.from({ length: Math.min(agents, MOST_FLIGHTS) }, (_, agent) => agent);
+    if (gossip) return Array.from({ length: Math.min(TRAIL, moment) }, (_, age) => [first(moment - age), circuit.listener[first(moment - age)], age]).reverse();
+    if (moment % 2) return managed ? everyone.map((agent) => [first(moment), agent, 1]) : [];
+    if (managed) return everyone.map((agent) => [first(moment) + agent, agents, 0]);
+    return agents > 12 ? [] : everyone.flatMap((agent) => everyone.map((to) => [first(moment) + agent, to, 1.5]));
+  }
+
+  function chart() {
+    const [width, height, left, top] = [420, 150, 38, 8], polls = circuit.polls(look.names.length), others = other?.polls(look.names.length) ?? [];
+    const end = Math.max(polls.at(-1).round, others.at(-1)?.round ?? 0), id = `past${document.querySelectorAll(".chart").length}`;
+    const x = (round) => left + (round / end) * width, y = (share) => top + (1 - share) * height;
+    const lines = (of, kind = "") => look.charted.map((label) => svg(`polyline${kind}`, tint(label), { points: of.map(({ round, shares }) => `${x(round)},${y(shares[label])}`).join(" ") })).reverse();
+    const past = svg("rect", { height: height + 2 * top }), cursor = svg("line.cursor", { y1: top, y2: top + height });
+    function onclick({ clientX }) {
+      const box = element.getBoundingClientRect(), round = ((((clientX - box.left) / box.width) * (left + width + 12) - left) / width) * end;
+      shell.seek(gossip ? round * agents : 2 * round - 1);
+    }
+    const element = svg("svg.chart", { viewBox: `0 0 ${left + width + 12} ${top + height + 22}`, role: "img", "aria-label": "Shares over time", onclick },
+      svg("clipPath", { id }, past),
+      [0, 0.5, 1].map((share) => [svg("line.grid", { x1: left, x2: left + width, y1: y(share), y2: y(share) }), svg("text", { x: left - 6, y: y(share) + 4, "text-anchor": "end" }, `${100 * share}%`)]),
+      [0, 0.5, 1].map((part) => svg("text", { x: x(part * end), y: top + height + 17, "text-anchor": part ? "middle" : "start" }, `${part ? "" : "round "}${+(part * end).toFixed(2)}`)),
+      svg("g.ahead", lines(polls)), svg("g", { "clip-path": `url(#${id})` }, lines(others, ".other"), lines(polls)), cursor);
+    return { element, move(round) {
+      past.setAttribute("width", x(round) + 1);
+      for (const name of ["x1", "x2"]) cursor.setAttribute(name, x(round));
+    } };
+  }
+
+  let latest;
+  const markers = [...Array(seats).keys()].filter((agent) => agent < MOST_DRAWN || agent === agents).map((agent) => {
+    const size = agent === agents ? 15 : radius, body = svg("rect.body", { x: -size, y: -size, width: 2 * size, height: 2 * size }), title = svg("title");
+    const onclick = () => latest[agent] >= 0 && shell.inspect(circuit.place(latest[agent]));
+    const element = svg("g.agent", { "data-agent": agent, transform: `translate(${look.where(agent)})`, onclick }, body, title, size > 10 && svg("text", agent === agents ? "M" : agent));
+    return { agent, element, body, title, size };
+  });
+  const flights = svg("g.flights"), bar = html("div.shares"), tally = html("ul.tally"), feed = html("div.feed.talk"), shares = chart();
+  look.canvas.append(flights, ...markers.map(({ element }) => element));
+  const caption = [look.caption, agents > MOST_DRAWN && ` The first ${MOST_DRAWN} agents are drawn, and all are counted.`, other && " A dark ring marks an agent that answers otherwise in the other run."];
+  stage.append(
+    html("div.column", look.canvas, html("div", bar, tally, html("p.note", caption))),
+    html("div.column",
+      html("div", html("h2", managed ? "First guesses, then the manager's decision" : "Share at each poll", other && " (other run dashed)"), shares.element),
+      html("div", html("h2", "Latest entries: click for the prompt and reply"), feed)));
+
+  const differs = other ? circuit.answers.findIndex((label, at) => at < other.answers.length && label !== other.answers[at]) : -1;
+  return {
+    last: circuit.last,
+    pace: gossip ? Math.max(1.6, agents / 5) : 1,
+    divergence: differs < 0 ? null : circuit.momentOf(Math.floor(differs / circuit.width)),
+    about,
+    label(moment) {
+      if (gossip) return moment ? `round ${+circuit.round(moment).toFixed(2)} · step ${moment} of ${circuit.last}` : "first guesses";
+      return `round ${(moment >> 1) + 1} of ${(circuit.last >> 1) + 1} · ${moment % 2 ? "decisions" : "reports"}`;
+    },
+    show(moment) {
+      latest = circuit.latest(moment);
+      const beliefs = Array.from(latest, (node) => (node < 0 ? null : circuit.label(node))), elsewhere = other?.latest(Math.min(moment, other.last));
+      for (const { agent, element, body, title, size } of markers) {
+        const belief = beliefs[agent], { colour, round } = belief === null ? { colour: "#c6ccd4", round: true } : styleOf(belief);
+        element.style.setProperty("--colour", colour);
+        element.dataset.belief = belief === null ? "" : nameOf(belief);
+        element.classList.toggle("differs", Boolean(other) && belief !== null && other.label(elsewhere[agent]) !== belief);
+        body.setAttribute("rx", round ? size : 2);
+        title.textContent = `${who(agent)}: ${element.dataset.belief || "has not spoken"}`;
+      }
+      const counts = new Map();
+      for (const belief of beliefs.slice(0, agents)) counts.set(belief, (counts.get(belief) ?? 0) + 1);
+      const ranked = [...counts].sort((a, b) => b[1] - a[1] || a[0] - b[0]);
+      fill(bar, ranked.map(([label, count]) => html("span", { style: `${tint(label).style}; flex: ${count}` })));
+      fill(tally, ranked.map(([label, count]) => html("li", named(label), " ", html("b", count))),
+        managed && beliefs[agents] !== null && html("li", "Manager: ", named(beliefs[agents])));
+
+      const flying = inFlight(moment);
+      fill(flights, flying.map((message) => flight(...message)));
+      look.drawn?.(beliefs, gossip ? flying.at(-1)?.slice(0, 1).map((node) => circuit.agent[node]) ?? [] : []);
+      shares.move(circuit.round(moment));
+
+      // Newest first. Of the polls only the current one is listed, below the message that it follows.
+      const start = circuit.stops[moment - 1] ?? 0, stop = circuit.stops[moment], entries = [];
+      for (let node = start; node < Math.min(stop, start + MOST_DRAWN); node++) entries.push(entry(node, true));
+      for (let at = moment - 1; gossip && at > Math.max(moment - MOST_ENTRIES, 0); at--) entries.push(entry(circuit.stops[at - 1]));
+      fill(feed, entries).scrollTop = 0;
+    },
+  };
+};

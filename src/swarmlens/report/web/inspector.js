@@ -1,0 +1,52 @@
+// The panel that shows an utterance's exact prompt and reply.
+"use strict";
+
+SwarmLens.inspector = (() => {
+  const { html, fill, load } = SwarmLens;
+  const dialog = document.getElementById("inspector"), content = dialog.querySelector(".content");
+  const ENDINGS = { cut_off: "cut off by the token cap", refused: "refused" };
+  let opening = 0;
+  dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
+
+  async function attemptsAt(run, [agent, kind, step]) {
+    const part = run.parts.findLastIndex(([from, first]) => from < step || (from === step && first <= agent));
+    if (part < 0) return [];
+    const { texts, places } = await load(`replays/${run.id}.${part}`);
+    return (places[`${agent}:${kind}:${step}`] ?? []).map(([pictures, lines, ...rest]) => {
+      const [system, model, parameters, schema, reply, ending] = rest.map((number) => texts[number]);
+      const user = lines.map((number) => texts[number]).join("\n");
+      return { pictures: pictures.map((number) => texts[number]), user, system, model, parameters, schema, reply, ending };
+    });
+  }
+
+  function attempt({ pictures, user, system, model, parameters, schema, reply, ending }, number, all) {
+    return html("div.attempt",
+      model ? html("p.note", all.length > 1 && `Attempt ${number + 1} of ${all.length}, `, `sent to ${model}`)
+        : html("p.banner", "A simulated agent answered, so nothing was sent. A model in its seat would have got this prompt."),
+      model && [html("h3", "Reply ", ending in ENDINGS && html("span.tag.bad", ENDINGS[ending])), html("pre.reply", reply)],
+      html("h3", "System"), html("pre.system", system),
+      html("h3", "User"), pictures.map((src) => html("img", { src, alt: "A picture in the prompt" })), html("pre.user", user),
+      model && html("details", html("summary", "Parameters and schema"), html("pre", parameters, "\n\n", schema || "No schema was sent.")));
+  }
+
+  function nothingSent(run) {
+    if (run.prompted || run.condition.mark === "real") return html("p.note", "No question was asked here: a patch or the game itself set it.");
+    return html("p.banner", "A simulated agent answered, so nothing was sent. To add the prompts that a model would have got, run ",
+      html("code", `swarmlens report DIR --trial ${run.id}`));
+  }
+
+  return {
+    dialog,
+    /** `about` is the scene's own account of the entry: a title, any details, and any warning to give before a spoiler. */
+    async open(run, place, { title, details, spoiler }) {
+      const turn = ++opening, attempts = await attemptsAt(run, place).catch((error) => error);
+      if (turn !== opening) return;
+      const reveal = () => fill(content, details, attempts instanceof Error ? html("p.banner", attempts.message) : attempts.length ? attempts.map(attempt) : nothingSent(run));
+      dialog.querySelector("h2").textContent = title;
+      if (spoiler) fill(content, html("p", spoiler), html("button.primary", { onclick: reveal }, "Show the prompt and reply"));
+      else reveal();
+      if (!dialog.open) dialog.showModal();
+      dialog.scrollTop = 0;
+    },
+  };
+})();
