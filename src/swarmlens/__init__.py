@@ -21,26 +21,45 @@ if TYPE_CHECKING:
     )
     from swarmlens.api.reading import Results, compare, compare_text, load, replay, show, write_prompts, write_report
     from swarmlens.api.running import Estimate, estimate, run, run_async
+    from swarmlens.api.twins import (
+        Corrections,
+        TwinCheck,
+        TwinProfile,
+        check_twin,
+        correct,
+        estimate_check,
+        estimate_twin,
+        fit_twin,
+        load_twin,
+    )
 
 __all__ = [
     "Attribution",
     "CheckFailed",
+    "Corrections",
     "Estimate",
     "InputError",
     "Patched",
     "Results",
     "Stopped",
     "SwarmLensError",
+    "TwinCheck",
+    "TwinProfile",
     "Unconfirmed",
     "attribute",
     "check",
+    "check_twin",
     "compare",
     "compare_text",
+    "correct",
     "estimate",
     "estimate_attribution",
+    "estimate_check",
     "estimate_labels",
     "estimate_patch",
+    "estimate_twin",
     "export",
+    "fit_twin",
     "forget_labels",
     "genealogy",
     "import_archive",
@@ -49,6 +68,7 @@ __all__ = [
     "list_edits",
     "list_studies",
     "load",
+    "load_twin",
     "patch",
     "read_sheet",
     "replay",
@@ -76,7 +96,17 @@ _MODULES = {
         "patch",
     ),
     "genealogy": ("genealogy",),
-    "twins": ("fit_twin", "check_twin", "load_twin", "correct"),
+    "twins": (
+        "Corrections",
+        "TwinCheck",
+        "TwinProfile",
+        "check_twin",
+        "correct",
+        "estimate_check",
+        "estimate_twin",
+        "fit_twin",
+        "load_twin",
+    ),
 }
 
 if not TYPE_CHECKING:

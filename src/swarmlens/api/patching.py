@@ -7,6 +7,7 @@ from swarmlens import stats
 from swarmlens.api.calling import CallOptions, changes_of, check_keywords, confirm, manner_of
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.blocking import block_on
+from swarmlens.circuits.twin import read_twin
 from swarmlens.errors import InputError
 from swarmlens.games.flag.edits import INFORMATIVE, Recrop
 from swarmlens.interpret.attributed import Attribution as Attribution
@@ -15,6 +16,7 @@ from swarmlens.interpret.contrast import calls_of
 from swarmlens.interpret.patched import Patched as Patched
 from swarmlens.interpret.patching import Patch, replicates_for
 from swarmlens.interpret.played import Played
+from swarmlens.interpret.twin_scores import TwinScorer
 from swarmlens.report.estimate import Estimate
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
@@ -27,6 +29,7 @@ from swarmlens.studies.rehearsal import Rehearsal
 from swarmlens.studies.revival import Revival
 from swarmlens.studies.runner import run_study
 from swarmlens.studies.study import as_list
+from swarmlens.text import path_of
 from swarmlens.trials.edits import Edit, Reseat
 
 
@@ -58,12 +61,15 @@ def estimate_patch(folder: PathArg, trial: str, *edits: str, **options: Unpack[P
     return bench.estimate(block_on(_patch_work(bench, edits))[1])
 
 
-def attribute(folder: PathArg, trial: str, *, verify: bool = False, **options: Unpack[PatchOptions]) -> Attribution:
+def attribute(
+    folder: PathArg, trial: str, *, verify: bool = False, twin: PathArg | None = None, **options: Unpack[PatchOptions]
+) -> Attribution:
     """Score each agent of a Flag Game by how much an informative crop in its hands should help the group.
 
-    `verify` also patches that crop into each agent in turn. The other keywords are those of `patch`.
+    `verify` also patches that crop into each agent in turn. `twin` is the file of a twin, which simulates each of
+    those patches at no cost. The other keywords are those of `patch`.
     """
-    return block_on(_attribute(_Bench(folder, trial, options), verify))
+    return block_on(_attribute(_Bench(folder, trial, options), verify, twin))
 
 
 def estimate_attribution(
@@ -157,8 +163,9 @@ def _attribution_work(bench: _Bench, suspects: Suspects, verify: bool) -> list[C
     return [suspects.probing(plain.base), *(arm for patch in patches for arm in patch.arms(replicates))]
 
 
-async def _attribute(bench: _Bench, verify: bool) -> Attribution:
+async def _attribute(bench: _Bench, verify: bool, twin: PathArg | None) -> Attribution:
     suspects = Suspects(bench.origin)
+    scorer = None if twin is None else TwinScorer(suspects, read_twin(path_of(twin)))
     probing, *_ = whole = _attribution_work(bench, suspects, verify)
     replicates = bench.replicates(bench.patch(()))
     await bench.confirm(whole)
@@ -167,6 +174,10 @@ async def _attribute(bench: _Bench, verify: bool) -> Attribution:
         ledger = Ledger(database)
         lone = Lone.model_validate_json(ledger.record(next(ledger.trials(probing.id, bench.origin.stored.seed)).number))
     rows = suspects.scores(lone)
+    if scorer:
+        about = {"twin": str(twin), "twin_draws": scorer.draws, "extrapolation": scorer.extrapolation}
+        scores = scorer.scores([row["informative_position"] for row in rows])
+        rows = [row | {"twin_score": score} | about for row, score in zip(rows, scores, strict=True)]
     if verify:
         # An agent that already sees the informative crop would be patched to no effect.
         patches = {
@@ -181,5 +192,7 @@ async def _attribute(bench: _Bench, verify: bool) -> Attribution:
             effect = patch.effect(accuracy, await patch.pairs(replicates)) if patch else stats.Estimate(0.0, 0.0, 0.0)
             row |= stats.columns("effect", effect) | {"replicates": replicates}
         agreed = agreement([row["score"] for row in rows], [row["effect"] for row in rows])
+        if scorer:
+            agreed |= {f"twin_{k}": v for k, v in agreement(scores, [row["effect"] for row in rows]).items()}
         rows = [row | agreed for row in rows]
     return Attribution(suspects, rows)

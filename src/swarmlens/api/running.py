@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Unpack
 
 from swarmlens.api.calling import CallOptions, PriceOptions, carry_out, changes_of, check_keywords, manner_of
-from swarmlens.api.names import PathArg, game_named, stored_at
+from swarmlens.api.names import PathArg, game_named, stored_at, study_named
 from swarmlens.blocking import block_on
-from swarmlens.catalog import STUDIES
 from swarmlens.errors import InputError, Stopped
 from swarmlens.report.estimate import Estimate as Estimate
 from swarmlens.report.page import write_page
@@ -16,9 +15,9 @@ from swarmlens.report.results import Results
 from swarmlens.store.ledger import Heading
 from swarmlens.studies.forecast import forecast_of
 from swarmlens.studies.plan import Plan
-from swarmlens.studies.study import Seeds, as_list, parse_seeds, read_study
+from swarmlens.studies.study import Seeds, as_list, parse_seeds
 from swarmlens.studies.sweep import conditions_of
-from swarmlens.text import path_of, pick
+from swarmlens.text import path_of
 
 
 class StudyOptions(PriceOptions, total=False):
@@ -84,9 +83,7 @@ def estimate(study: PathArg, **options: Unpack[StudyOptions]) -> Estimate:
 
 
 def plan_of(study: PathArg, options: StudyOptions) -> Plan:
-    path = path_of(study)
-    is_file = str(study) not in STUDIES and (path.suffix.lower() == ".toml" or path.is_file())
-    stated = read_study(path if is_file else STUDIES[pick("study", study, STUDIES)])
+    stated = study_named(study)
     game, seeds, out = game_named(stated.game), options.get("seeds"), options.get("out")
     return Plan(
         folder=Path("runs", stated.name) if out is None else path_of(out),

@@ -57,7 +57,8 @@ class Twinning(ABC):
     def seat(self, twin: Twin, settings: Any) -> Agent: ...
 
     @abstractmethod
-    def board(self, settings: Any, trial: Trial) -> Board: ...
+    def board(self, settings: Any, trial: Trial, record: Any) -> Board:
+        """That of a recorded game or, with None, as the seed deals it."""
 
     @abstractmethod
     def said(self, record: Any) -> tuple[Answers, Mapping[int, str]]:

@@ -69,6 +69,7 @@ def attribute(
     context: typer.Context,
     folder: Folder,
     trial: TrialId,
+    twin: Annotated[Path | None, Option(metavar="FILE", help="Also simulate each patch with this twin.")] = None,
     verify: Annotated[bool, Option("--verify", help="Also patch each agent in turn.")] = False,
     replicates: Replicates = None,
     source: Annotated[
@@ -95,7 +96,7 @@ def attribute(
     if dry_run:
         typer.echo(swarmlens.estimate_attribution(folder, trial, verify=verify, **options).text(chosen), nl=False)
         return
-    found = confirmed(partial(swarmlens.attribute, folder, trial, verify=verify, **options), yes)
+    found = confirmed(partial(swarmlens.attribute, folder, trial, verify=verify, twin=twin, **options), yes)
     typer.echo(found.text(chosen), nl=False)
     if not no_figure:
         _save(found.plot(source), folder)

@@ -1,1 +1,126 @@
 """The commands of twins."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import swarmlens
+from swarmlens.cli import options as shared
+from swarmlens.cli.options import Folder, Format, app, call_options, confirmed, format_of
+from swarmlens.errors import CheckFailed
+
+twin = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(twin, name="twin", help="Fit a simulated twin to a model, check it, and correct estimates with it.")
+
+File = Annotated[Path, Argument(metavar="FILE", help="A twin, from `swarmlens twin fit`.")]
+
+
+@twin.command()
+def fit(
+    context: typer.Context,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the twin.")],
+    study: Annotated[
+        str | None, Argument(metavar="[STUDY]", help="The game or study whose settings apply.  [default: flag]")
+    ] = None,
+    model: Annotated[str | None, Option("--model", metavar="MODEL", help="The model to fit.")] = None,
+    calls: Annotated[int, Option(metavar="K", help="The most calls for probes, counting retries.")] = 0,
+    recorded: Annotated[
+        list[Path] | None, Option("--from", metavar="DIR", help="Also learn from a study folder, at no cost.")
+    ] = None,
+    journal: Annotated[Path | None, Option(metavar="DIR", help="For the probes.  [default: FILE-probes]")] = None,
+    base_url: shared.BaseUrl = None,
+    set_: shared.Set = None,
+    concurrency: shared.Concurrency = 32,
+    max_cost: shared.MaxCost = None,
+    price: shared.Price = None,
+    dry_run: shared.DryRun = False,
+    batch: shared.Batch = False,
+    yes: shared.Yes = False,
+    keep_going: shared.KeepGoing = False,
+    moved: shared.Moved = False,
+    resubmit: shared.Resubmit = False,
+    no_figure: Annotated[bool, Option("--no-figure", help="Do not draw FILE-profile.png.")] = False,
+    format: Format = "table",
+) -> None:
+    """Fit a twin to a model's single answers, or continue such a fit."""
+    chosen = format_of(format)
+    options: dict[str, Any] = call_options(context)
+    options |= {"model": model, "calls": calls, "recorded": recorded, "journal": journal, "out": out}
+    if dry_run:
+        typer.echo(swarmlens.estimate_twin(study, **options).text(chosen), nl=False)
+        return
+    profile = confirmed(partial(swarmlens.fit_twin, study, **options), yes)
+    typer.echo(profile.text(chosen), nl=False)
+    typer.echo(f"Twin: {out}", err=True)
+    if not no_figure:
+        _draw(profile, out.expanduser().with_name(f"{out.stem}-profile.png"))
+
+
+@twin.command()
+def show(
+    file: File,
+    figure: Annotated[Path | None, Option(metavar="PNG", help="Also draw the profile.")] = None,
+    format: Format = "table",
+) -> None:
+    """Print a twin's settings, weights and held-out log loss."""
+    profile = swarmlens.load_twin(file)
+    typer.echo(profile.text(format_of(format)), nl=False)
+    if figure:
+        _draw(profile, figure)
+
+
+@twin.command()
+def check(
+    context: typer.Context,
+    file: File,
+    study: Annotated[
+        str | None,
+        Argument(metavar="[STUDY|DIR]", help="What to play, or a folder of games.  [default: the fit's settings]"),
+    ] = None,
+    model: Annotated[str | None, Option("--model", metavar="MODEL", help="[default: the twin's own]")] = None,
+    seeds: Annotated[str | None, Option("--seeds", metavar="0-9", help="[default: ten, or a folder's]")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="For the live games.  [default: FILE-check]")] = None,
+    base_url: shared.BaseUrl = None,
+    set_: shared.Set = None,
+    concurrency: shared.Concurrency = 32,
+    max_cost: shared.MaxCost = None,
+    price: shared.Price = None,
+    dry_run: shared.DryRun = False,
+    batch: shared.Batch = False,
+    yes: shared.Yes = False,
+    keep_going: shared.KeepGoing = False,
+    moved: shared.Moved = False,
+    resubmit: shared.Resubmit = False,
+    format: Format = "table",
+) -> None:
+    """Compare a twin with a few live games. A bad twin exits with status 1."""
+    chosen = format_of(format)
+    options: dict[str, Any] = call_options(context) | {"model": model, "seeds": seeds, "out": out}
+    if dry_run:
+        typer.echo(swarmlens.estimate_check(file, study, **options).text(chosen), nl=False)
+        return
+    checked = confirmed(partial(swarmlens.check_twin, file, study, **options), yes)
+    typer.echo(checked.text(chosen), nl=False)
+    if checked.verdict == "bad":
+        raise CheckFailed(f"{file} is a bad twin")
+
+
+@twin.command()
+def correct(
+    file: File,
+    folder: Folder,
+    games: Annotated[int, Option(metavar="K", help="Fresh seeds for the twin, in each condition.")] = 4_000,
+    draws: Annotated[int, Option(metavar="K", help="The twin's games on each live seed.")] = 50,
+    format: Format = "table",
+) -> None:
+    """Narrow a folder's intervals with a twin. They hold however wrong it is."""
+    chosen = format_of(format)
+    typer.echo(swarmlens.correct(file, folder, games=games, draws=draws).text(chosen), nl=False)
+
+
+def _draw(profile: "swarmlens.TwinProfile", path: Path) -> None:
+    profile.plot().figure.savefig(path, dpi=130, format=None if path.suffix in (".pdf", ".svg") else "png")
+    typer.echo(f"Figure: {path}", err=True)

@@ -8,6 +8,7 @@ from swarmlens.interpret.attribution import Suspects
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import across
+from swarmlens.text import printable
 from swarmlens.trials.game import Row
 
 if TYPE_CHECKING:
@@ -58,6 +59,17 @@ class Attribution:
             )
         if any(row["mean_arrival"] is None for row in self._rows):
             notes.append("An agent with no mean_arrival cannot reach every other.")
+        if "twin_score" in (first := self._rows[0]):
+            top = max(self._rows, key=lambda row: row["twin_score"])["agent"]
+            loses = f" Choosing by it loses {first['twin_regret']:.3f}." if "twin_regret" in first else ""
+            notes.append(
+                printable(
+                    f"twin_score is SIMULATED: each patch's effect over {first['twin_draws']:,} redraws by the twin "
+                    f"{first['twin']}. The highest is agent {top}'s.{loses}"
+                )
+            )
+            if first["extrapolation"]:
+                notes.append(printable(f"EXTRAPOLATION: the twin is used at {first['extrapolation']}."))
         if self.regret is not None:
             best = max(self._rows, key=lambda row: row["effect"])
             correlation = "undefined" if self.rank_correlation is None else f"{self.rank_correlation:.2f}"

@@ -50,7 +50,9 @@ class Condition:
     def extrapolation(self) -> str:
         """The settings under which its twins were not fitted. A twin that cannot play at all is an error."""
         outside = (twinning_of(self.game).extrapolation(twin, self.settings, role) for role, twin in self.twins.items())
-        return "; ".join(dict.fromkeys(chain.from_iterable(outside)))
+        versions = {twin.file.game_version for twin in self.twins.values() if twin.file.game == self.game.name}
+        older = [f"game_version={self.game.version} (fitted at {other})" for other in versions - {self.game.version}]
+        return "; ".join(dict.fromkeys(chain(*outside, older)))
 
     @property
     def prompts(self) -> Prompts:

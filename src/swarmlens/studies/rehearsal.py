@@ -16,7 +16,7 @@ from swarmlens.models.service import Service
 from swarmlens.store.journal import Address, Journal, Reply
 from swarmlens.text import digest
 
-_PLACEHOLDER = "This placeholder stands for a sentence from the model, and is about as long as such a sentence."
+PLACEHOLDER = "This placeholder stands for a sentence from the model, and is about as long as such a sentence."
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Rehearsal:
             size = size_of(self._services[model.variant].route, request)
             demand.calls += 1
             demand.prompt_guess += size.guess
-            demand.prompt_bound += size.bound + request.user.count(_PLACEHOLDER) * MAX_TEXT_BYTES
+            demand.prompt_bound += size.bound + request.user.count(PLACEHOLDER) * MAX_TEXT_BYTES
             demand.output_guess += len(text) / 3
             if self.example is None or len(request.user) > len(self.example.user):
                 self.example = request
@@ -91,6 +91,6 @@ def _placeholder(schema: str, choice: int) -> Any:
                 return part.get("minimum", min(part.get("maximum", 1), 1))
             case "boolean":
                 return bool(choice % 2)
-        return _PLACEHOLDER[: part.get("maxLength")]
+        return PLACEHOLDER[: part.get("maxLength")]
 
     return fill(root)

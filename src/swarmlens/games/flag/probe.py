@@ -10,6 +10,7 @@ from swarmlens.games.flag.lone import ask_about, lone_view
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import PoolSettings
 from swarmlens.games.flag.transcript import NO_ANSWER
+from swarmlens.games.flag.twin import TWINNING
 from swarmlens.games.flag.views import FlagView, Message
 from swarmlens.trials.game import Line
 from swarmlens.trials.settings import Source
@@ -22,6 +23,7 @@ SHARED: dict[str, Any] = {
     "team": {ROLE: "sim:bounded"},
     "roles": lambda settings: [ROLE],
     "simulated": PRESETS,
+    "twinning": TWINNING,
     "token_cap": 4_000,
 }
 

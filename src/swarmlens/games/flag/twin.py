@@ -59,9 +59,9 @@ class _FlagTwinning(Twinning):
     fixed = ("pool", "crops", "shuffle", "prompts")
 
     def scope(self, settings: FlagSettings) -> Scope:
-        columns = settings.columns()
+        columns: Scope = {"protocol": "pairwise", **settings.columns()}  # The games of one agent have no protocol.
         # A gossiping agent never learns the size of its swarm; under the other protocols it sets the reports read.
-        sized = () if columns.get("protocol", "pairwise") == "pairwise" else ("agents",)
+        sized = () if columns["protocol"] == "pairwise" else ("agents",)
         names = ("protocol", "bandwidth", "uptake", "memory", *sized, *self.fixed, "pool_hash", "prompts_hash")
         return {name: columns[name] for name in names if name in columns}
 
@@ -80,8 +80,8 @@ class _FlagTwinning(Twinning):
     def seat(self, twin: Twin, settings: FlagSettings) -> Chooser:
         return _TwinChooser(twin, settings)
 
-    def board(self, settings: FlagSettings, trial: Trial) -> _Board:
-        return _Board(Table(settings, trial, deal(settings, trial)))
+    def board(self, settings: FlagSettings, trial: Trial, record: FlagRecord | None) -> _Board:
+        return _Board(Table(settings, trial, record or deal(settings, trial)))
 
     def said(self, record: FlagRecord) -> tuple[Answers, Mapping[int, str]]:
         return record.answers[:, None], record.notes

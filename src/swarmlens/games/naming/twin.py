@@ -58,7 +58,7 @@ class _NamingTwinning(Twinning):
     def seat(self, twin: Twin, settings: NamingSettings) -> Chooser:
         return Chooser(twin.rule(twin.nearest(self.scope(settings), False), settings.words, None, None), settings)
 
-    def board(self, settings: NamingSettings, trial: Trial) -> _Board:
+    def board(self, settings: NamingSettings, trial: Trial, record: NamingRecord | None) -> _Board:
         return _Board(Table(settings, trial))
 
     def said(self, record: NamingRecord) -> tuple[Answers, Mapping[int, str]]:
