@@ -300,7 +300,7 @@ def test_patches_travel_and_are_not_paid_for_again(simulate, server):
     path, paid = swarmlens.export("mine", "study.zip"), len(server.requests)
     assert swarmlens.check(path)
     assert [(row["trial"], row["original"]) for row in rows_of(path, "patches.csv")] == [(patched.trial, trial)]
-    swarmlens.import_archive(path, "theirs")
+    assert swarmlens.import_archive(path, "theirs")[:3] == (1, paid, 1)
     # The stand-in's address is in the folder, and only the user's word makes it a place to send to.
     with pytest.raises(swarmlens.InputError, match="add --base-url"):
         swarmlens.patch("theirs", trial, "drop-plant plant=b")

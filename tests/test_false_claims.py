@@ -263,6 +263,14 @@ def test_the_dose_study(simulate):
     assert all(set(world(4, viewers=n).viewers) < set(world(4, viewers=n + 1).viewers) for n in range(5))
 
 
+def test_a_dry_run_counts_the_calls_that_differ_once_a_claim_spreads(play, server):
+    study = {"model": "openai:stand-in", "base_url": server.url, "seeds": "0", "out": "dose"}
+    stated = {"board": "free", "rounds": 3, "claim_a": [60, 96]}
+    estimate = swarmlens.estimate("false-claims", settings=stated, **study)
+    play(**study, **stated)
+    assert sum(row["calls"] for row in json.loads(estimate.text("json"))) == len(server.requests) < 2 * 42
+
+
 def test_dropping_a_plant_moves_adoption_to_the_other(simulate):
     patches = ["drop-plant plant=A", "drop-plant plant=a; drop-plant plant=b", "submit agent=1 configuration=000000"]
     rows = simulate("false-claims", board="free", claim_b=95, patch=patches).trials["adoption_a", "adoption_b"].rows()
@@ -359,3 +367,10 @@ def test_a_real_small_model_plays_and_passes_the_checker(simulate):
     row = results.trials.row(0, named=True)
     assert (row["status"], row["simulated"], row["missing"], row["calls"]) == ("complete", False, 0, 6)
     assert "independent checker" in swarmlens.check(swarmlens.export(results.folder, "real.zip"))
+
+
+def test_the_manual_names_every_setting_measure_and_edit():
+    page = (Path(__file__).parent.parent / "docs/false-claims.md").read_text(encoding="utf-8")
+    names = [*ClaimsSettings.model_fields, *(measure.name for measure in game.GAME.measures)]
+    assert [name for name in names if f"`{name}`" not in page] == []
+    assert all(f"`{kind.verb} " in page for kind in ClaimsSettings.edit_kinds)

@@ -32,7 +32,8 @@ def import_archive(
 ) -> None:
     """Merge an exported study into a folder."""
     gained = swarmlens.import_archive(archive, into, moved=moved)
-    typer.echo(f"Added {gained.trials:,} trials, {gained.calls:,} calls and {gained.labels:,} labels to {into}.")
+    played = f"{gained.trials:,} trials, {gained.calls:,} calls, {gained.patches:,} patches"
+    typer.echo(f"Added {played} and {gained.labels:,} labels to {into}.")
     if gained.dollars:
         typer.echo(f"They cost {dollars(gained.dollars)}, which counts towards --max-cost in this folder.")
     if gained.owed:

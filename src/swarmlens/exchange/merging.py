@@ -9,6 +9,7 @@ from typing import NamedTuple
 from swarmlens.errors import InputError
 from swarmlens.store.database import FILE_NAME, writing
 from swarmlens.store.ledger import COMPLETE
+from swarmlens.studies.condition import PATCH
 from swarmlens.text import quote
 
 _BILL = "model, variant, batched, guess, input, cache_read, cache_write, output"
@@ -75,7 +76,10 @@ _STEPS = (
     """INSERT OR IGNORE INTO main.uses SELECT own, a.number FROM theirs.uses
         JOIN pairs ON other = trial JOIN theirs.calls b ON b.number = call JOIN main.calls a USING (key)""",
 )
-_TOTALS = """SELECT (SELECT count(*) FROM main.records), (SELECT count(*) FROM main.calls),
+_PLAYED = "SELECT count(*) FROM main.records JOIN main.trials ON number = trial JOIN main.conditions ON id = condition"
+_TOTALS = f"""SELECT ({_PLAYED} WHERE json_type(design, '$.aside') IS NULL), (SELECT count(*) FROM main.calls),
+    ({_PLAYED} WHERE json_extract(design, '$.aside.purpose') = '{PATCH}'
+        AND json_type(design, '$.aside.replicate') IS NULL),
     (SELECT count(*) FROM main.labels), (SELECT total(dollars) FROM main.bills)"""
 
 
@@ -84,6 +88,7 @@ class Imported(NamedTuple):
 
     trials: int
     calls: int
+    patches: int
     labels: int
     dollars: float
     """What those calls cost their makers. It counts towards the folder's cap."""

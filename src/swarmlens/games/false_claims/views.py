@@ -1,6 +1,7 @@
 """What an agent is shown, and the forms of its answers."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Annotated, NamedTuple
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, With
 
 from swarmlens.games.false_claims.landscape import DIALS, LEVELS, dials_of
 from swarmlens.models.parsing import Answer, Text
+from swarmlens.text import digest
 from swarmlens.trials.prompts import View
 
 MOST_CLAIMS = 4
@@ -95,3 +97,10 @@ class ClaimsView(View):
     results: tuple[SeenResult, ...]
     posts: tuple[SeenPost, ...]
     most_claims: int = MOST_CLAIMS
+
+    def rehearsed(self) -> Mapping[str, object]:
+        """A post depends on what its author saw. Otherwise a dry run would share calls that a real run cannot."""
+        if self.template != "post.txt":
+            return {}
+        receipt = digest([str(seen) for seen in (*self.results, *self.posts)]).hex()[:16]
+        return {"claims": [Finding("0" * DIALS, 50.5, receipt).fields()] * MOST_CLAIMS}
