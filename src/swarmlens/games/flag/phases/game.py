@@ -58,7 +58,7 @@ GAME: Game[PhaseSettings, PhaseRecord] = replace(
     measures=measures.MEASURES,
     measure=measures.measure,
     transcript=rules.transcript,
-    overviews={"theory": _BY_SIZE, "fit": _FIT},
+    overviews={"theory": _BY_SIZE, "fit": _FIT, **_FLAG.overviews},
     figures=_figures,
     cone=None,
 )

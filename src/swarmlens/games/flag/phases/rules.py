@@ -10,15 +10,19 @@ import numpy as np
 from pydantic import AfterValidator, WithJsonSchema, create_model
 
 from swarmlens.circuits.circuit import INVALID, Indices
+from swarmlens.circuits.compiled import falls_silent
 from swarmlens.games.flag import rules as flag
 from swarmlens.games.flag.agents import Chooser
+from swarmlens.games.flag.lone import alike, lone_view
 from swarmlens.games.flag.measures import votes
 from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
-from swarmlens.games.flag.pool import Pool
+from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
 from swarmlens.games.flag.record import FlagRecord
+from swarmlens.games.flag.transcript import NO_ANSWER
 from swarmlens.games.flag.transcript import transcript as game_transcript
 from swarmlens.games.flag.views import FlagView, Guess
+from swarmlens.games.flag.world import role_of
 from swarmlens.text import fold
 from swarmlens.trials.game import Line
 from swarmlens.trials.trial import Place, Trial, position
@@ -27,29 +31,30 @@ DUEL = "duel"
 
 
 async def play(settings: PhaseSettings, trial: Trial) -> PhaseRecord:
-    game = await flag.play(settings, trial)
-    table = flag.Table(settings, trial, game)
-    rival = _rival(settings, table.pool, game)
-    _, probed, duel_of = np.unique(_alike(table), return_index=True, return_inverse=True)
+    game, pool = await flag.play(settings, trial), pool_of(settings.pool)
+    rival, view = _rival(settings, pool, game), partial(_view, settings, trial, game)
+    _, probed, duel_of = np.unique(_alike(settings, trial, game), return_index=True, return_inverse=True)
     duels = np.full((len(probed), settings.probes), INVALID, np.int16)
-    form = _form(table.pool, *sorted([game.truth, rival]))
 
-    async def ask(row: int, agent: int, step: int) -> None:
-        view = _view(table, rival, agent, step)
-        if guess := await trial.ask(table.roles[agent], Place(agent, DUEL, step), view, form):
-            duels[row, step] = game.countries.index(guess.country)
+    async def ask(row: int, place: Place) -> None:
+        form = _form(pool, *sorted([game.truth, rival]))
+        if guess := await trial.ask(role_of(game, trial, place.agent), place, view(rival, place), form):
+            duels[row, place.step] = game.countries.index(guess.country)
 
     async with asyncio.TaskGroup() as tasks:
         for row, agent in enumerate(probed.tolist()):
-            if isinstance(seat := trial.seat(table.roles[agent], agent), Chooser):
+            if isinstance(seat := trial.team[role_of(game, trial, agent)], Chooser):
                 # With nothing heard, the choice model is the two countries' private odds.
-                rule = seat.rule(_view(table, rival, agent, 0).crop.kind, None)  # type: ignore[union-attr]
-                luck = trial.luck_of(DUEL, 0).uniforms(position(agent, np.arange(settings.probes)))
+                rule = seat.rule(pool.kinds[game.truth][game.positions[agent]], settings.uptake)
+                stream = trial.at(Place(agent, DUEL, 0)).luck_of(DUEL, 0)
+                luck = stream.uniforms(position(agent, np.arange(settings.probes)))
                 truth, other = rule.odds[[game.truth, rival]]
                 duels[row] = np.where(luck * (truth + other) < truth, game.truth, rival)
+                if rule.unanswered:
+                    duels[row, [falls_silent(rule.unanswered, one) for one in luck]] = INVALID
             else:
                 for step in range(settings.probes):
-                    tasks.create_task(ask(row, agent, step))
+                    tasks.create_task(ask(row, Place(agent, DUEL, step)))
     return PhaseRecord(**dict(game), rival=rival, probed=probed, duels=duels, duel_of=duel_of)
 
 
@@ -62,24 +67,23 @@ def _rival(settings: PhaseSettings, pool: Pool, game: FlagRecord) -> int:
     return max(wrong, key=lambda country: [rank[country] for rank in ranks])
 
 
-def _alike(table: flag.Table) -> Indices:
-    """A number for each agent, shared by those who would be asked the same question of the same model."""
-    if rules := table.rules():
-        return rules.of_agent
-    seen: dict[tuple[str, str], int] = {}
-    numbers = []
-    for agent, role in enumerate(table.roles):
-        crop = table.crop(agent)
-        assert crop
-        shown = crop.picture.hash if table.settings.crops == "image" else crop.text
-        numbers.append(seen.setdefault((table.trial.reseated.get(agent, role), shown), len(seen)))
-    return np.array(numbers)
+def _alike(settings: PhaseSettings, trial: Trial, game: FlagRecord) -> Indices:
+    """A number for each agent, shared by those of one role whose crops look the same."""
+    pool, roles = pool_of(settings.pool), list(trial.team)
+    seats = np.full(settings.agents, roles.index("a") if "a" in roles else 0)
+    for agent in [*game.b_seats.tolist(), *trial.reseated]:
+        seats[agent] = roles.index(role_of(game, trial, agent))
+    # Simulated agents see only the kind of a crop, which is far quicker to find than its picture.
+    simulated = all(isinstance(agent, Chooser) for agent in trial.team.values())
+    looks = pool.kinds_on(game.truth)[1] if simulated else np.array(alike(pool, game.truth))
+    return np.asarray(seats * POSITIONS + looks[game.positions])
 
 
-def _view(table: flag.Table, rival: int, agent: int, step: int) -> FlagView:
-    """The agent's first question with two countries. They take turns to come first, which small models favour."""
-    pair = [table.pool.countries[country] for country in sorted([table.world.truth, rival], reverse=step % 2 == 1)]
-    return replace(table.view(agent), question="probe", countries=tuple(pair), memory=(), note_field=None)
+def _view(settings: PhaseSettings, trial: Trial, game: FlagRecord, rival: int, place: Place) -> FlagView:
+    """A lone probe with two countries. They take turns to come first, which small models favour."""
+    crop = pool_of(settings.pool).crop(game.truth, int(game.positions[place.agent]))
+    pair = tuple(game.countries[country] for country in sorted([game.truth, rival], reverse=place.step % 2 == 1))
+    return replace(lone_view(settings, trial, place, crop), countries=pair, note_field=None)
 
 
 @lru_cache(maxsize=1_024)
@@ -96,12 +100,16 @@ def _form(pool: Pool, one: int, other: int) -> type[Guess]:
 
 
 def transcript(settings: PhaseSettings, trial: Trial, record: PhaseRecord) -> Iterator[Line]:
-    yield from game_transcript(settings, trial, record)
-    table, names = flag.Table(settings, trial, record), [*record.countries, "(no valid answer)"]
+    circuit = flag.Table(settings, trial, record).circuit
+    names, number = [*record.countries, NO_ANSWER], max([len(circuit.agent) - 1, *circuit.planted]) + 1
+    for line in game_transcript(settings, trial, record):
+        number = max(number, (line.number or 0) + 1)
+        yield line
     for row, (agent, answers) in enumerate(zip(record.probed.tolist(), record.duels.tolist(), strict=True)):
         tally = ", ".join(f"{names[country]} {answers.count(country)}" for country in (record.truth, record.rival))
         yield Line(f"== the crop of agents {', '.join(map(str, np.flatnonzero(record.duel_of == row)))}: {tally}")
         for step, answer in enumerate(answers):
-            number = len(record.answers) + row * settings.probes + step
-            view = partial(_view, table, record.rival, agent, step)
-            yield Line(f"{DUEL} {step}, agent {agent}: {names[answer]}", number, Place(agent, DUEL, step), view)
+            place = Place(agent, DUEL, step)
+            view = partial(_view, settings, trial, record, record.rival, place)
+            yield Line(f"{DUEL} {step}, agent {agent}: {names[answer]}", number, place, view, names[answer])
+            number += 1
