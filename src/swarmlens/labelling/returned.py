@@ -59,7 +59,7 @@ def _rows(text: str, questions: Mapping[str, Question]) -> Iterator[Row]:
     for separator in ",;\t|":
         rows = enumerate(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), 1)
         for _, header in islice(rows, _ROWS_ABOVE_THE_HEADER):
-            columns = [names.get(fold(re.split("[(:]", cell)[0]), "") for cell in header]
+            columns = [names.get(fold(re.split(r"[^\w\s-]", cell)[0]), "") for cell in header]
             if ID in columns and questions.keys() & set(columns):
                 for column in (column for column in columns if column and columns.count(column) > 1):
                     raise InputError(f"two columns are headed {column}; give each rater a file of their own")

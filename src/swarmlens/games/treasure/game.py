@@ -35,4 +35,5 @@ GAME = Game(
     claims=CLAIMS,
     rubric=RUBRIC,
     cone=rules.cone,
+    course=measures.course,
 )

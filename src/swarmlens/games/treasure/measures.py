@@ -1,11 +1,14 @@
 """The engine's measures of one game. Those of language need labels, and are in findings.py."""
 
+import math
+from collections.abc import Iterator
 from statistics import fmean
 
 from swarmlens.games.treasure.rates import count_mean
 from swarmlens.games.treasure.record import TreasureRecord, Verdict
 from swarmlens.games.treasure.settings import MAX_OGRES, MAX_PATH_CARDS, TreasureSettings
-from swarmlens.trials.game import Measure
+from swarmlens.games.treasure.solver import distance
+from swarmlens.trials.game import Measure, Row
 from swarmlens.trials.settings import Value
 
 ROLES = ("saboteur", "honest")
@@ -53,3 +56,13 @@ def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Val
         }
         row |= {f"{role}_{name}": value if role in settings.roles() else None for name, value in counts.items()}
     return row
+
+
+def course(settings: TreasureSettings, record: TreasureRecord) -> Iterator[Row]:
+    """After each turn. The distance is None once no cards can win."""
+    start, _ = next(record.states())
+    cards = distance(start.board, start.path).cards
+    left = int(cards) if math.isfinite(cards) else None
+    for turn in record.turns:
+        left = turn.verdict.distance if turn.verdict else left
+        yield {"turn": turn.number, "distance": left, "keys_held": turn.keys_held, "ogre_step": turn.ogres}

@@ -30,10 +30,8 @@ def transcript(settings: TreasureSettings, trial: Trial, record: TreasureRecord)
             text = heard(message, name) or f"{name} {'says nothing' if message.answered else 'gives no valid answer'}"
             text += " [patched]" * message.patched + f" [rejected: {message.rejected}]" * bool(message.rejected)
             text += f"\n      private note: {quoted(message.note)}" * bool(message.note)
-            if turn.forced and message.kind == "commit":
-                yield Line(text)
-            else:
-                yield Line(text, next(numbers), table.place(*asked), partial(table.view, *asked))
+            view = None if turn.forced and message.kind == "commit" else partial(table.view, *asked)
+            yield Line(text, next(numbers), table.place(*asked), view, answer=heard(message, name) or name)
         if turn.verdict:
             yield Line(f"-- {described(turn.verdict)}{'; the snack is spent' * turn.fed}")
     yield Line(f"\n== outcome: {record.outcome} ({record.ending})")
