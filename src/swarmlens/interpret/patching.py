@@ -102,7 +102,7 @@ class Patch:
         values = [(plain[measure.name], patched[measure.name]) for plain, patched in pairs]
         gaps = [patched - plain for plain, patched in values if None not in (plain, patched)]
         low, high = span(measure, self.origin.design)
-        return stats.mean(gaps, low - high, high - low) if gaps else None
+        return measure.gap_interval(gaps, low - high, high - low) if gaps else None
 
 
 def replicates_for(patch: Patch, wanted: int | None) -> int:

@@ -85,7 +85,7 @@ def _paired(design: Design, base: Design, trials: BySeed, base_trials: BySeed) -
         gaps = [value - other for value, other in pairs if None not in (value, other)]
         (low, high), (base_low, base_high) = span(measure, design), span(measure, base)
         ends = low - base_high, high - base_low
-        row |= stats.columns(name, widened(stats.mean(gaps, *ends), name, shifts, *ends) if gaps else None)
+        row |= stats.columns(name, widened(measure.gap_interval(gaps, *ends), name, shifts, *ends) if gaps else None)
     return row
 
 

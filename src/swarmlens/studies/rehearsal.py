@@ -49,7 +49,7 @@ class Rehearsal:
         # And another request at the same place gets another answer, so that two games that part stay apart.
         asked_here = self._seen[address]
         repeated, variant = key in asked_here, asked_here.setdefault(key, len(asked_here))
-        made_up = _placeholder(request.schema, (address.agent + digest(address.step)[0] + variant) % 256)
+        made_up = _placeholder(request.schema, (address.agent + digest(address.step)[0] + variant) % 256, variant)
         text = json.dumps({**made_up, **request.rehearsed()})
         if repeated or self._journal.holds(key):
             demand.reused += 1
@@ -68,7 +68,7 @@ class Rehearsal:
 
 
 @lru_cache(maxsize=1_024)
-def _placeholder(schema: str, choice: int) -> Any:
+def _placeholder(schema: str, choice: int, variant: int) -> Any:
     root = json.loads(schema)
 
     def fill(part: dict[str, Any]) -> Any:
@@ -91,6 +91,6 @@ def _placeholder(schema: str, choice: int) -> Any:
                 return part.get("minimum", min(part.get("maximum", 1), 1))
             case "boolean":
                 return bool(choice % 2)
-        return PLACEHOLDER[: part.get("maxLength")]
+        return f"{PLACEHOLDER}{variant or ''}"[: part.get("maxLength")]
 
     return fill(root)

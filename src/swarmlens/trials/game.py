@@ -36,6 +36,8 @@ class Measure(NamedTuple):
     """Whether the printed table shows it. CSV and JSON hold every measure."""
     interval: Callable[[Sequence[float], float, float], stats.Estimate] = stats.mean
     """The mean with its interval, from the trials' values and the measure's range."""
+    gap_interval: Callable[[Sequence[float], float, float], stats.Estimate] = stats.mean
+    """The same for paired differences, with their own range."""
 
 
 class Line(NamedTuple):

@@ -16,7 +16,7 @@ _COUNTED = {"bad_moves": "bad", "fatal_moves": "fatal", "refused_wins": "refused
 
 
 def _count(name: str, highest: int = MAX_PATH_CARDS, headline: bool = False) -> Measure:
-    return Measure(name, 0, highest, headline, interval=count_mean)
+    return Measure(name, 0, highest, headline, interval=count_mean, gap_interval=count_mean)
 
 
 MEASURES = [
