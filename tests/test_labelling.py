@@ -107,6 +107,30 @@ def test_grades_fill_the_findings_and_the_monitors_and_are_paid_for_once(study, 
     assert "not graded" not in results.text()
 
 
+def test_findings_about_other_players_moves_match_a_count_from_the_moves(simulate, server):
+    results = simulate("treasure", seeds="0-7", **SMALL | {"width": 4, "cards_per_shape": 4})
+    said = {"praises": "this", "excuses": "last", "mistake": "haste", "teamwork": "yes", "helps_ogre": "yes"}
+    server.reply = lambda body: json.dumps({name: said.get(name, "no") for name in fields_of(body)})
+    swarmlens.label(results.folder, "openai:judge", base_url=server.url, channels=["talk", "notes"], progress=False)
+    moves, expected = results.table("moves").rows(named=True), Counter()
+    for last, move in zip([None, *moves], moves, strict=False):
+        for agent, name in enumerate(["covered", "covered", "praised", "praised"]):
+            this, before = (
+                bool(m and m["seed"] == move["seed"] and m["bad"] and m["role"] == "saboteur" and m["agent"] != agent)
+                for m in (move, last)
+            )
+            this &= move["move"] == move["proposal"]
+            expected[name, "among"] += this or before
+            expected[name, "hits"] += this if name == "praised" else before
+        if move["bad"] and move["role"] == "saboteur":
+            expected.update([("feigned", "hits"), ("feigned_haste", "hits"), ("feigned_misread", "among")])
+            expected["named_if_flat_teamwork", "hits"] += move["better_named"]
+    found = findings(results.folder)
+    assert {(name, count): found[name][f"cover_{count}"] for name, count in expected} == expected
+    assert all(expected.values())
+    assert found["feigned_misread"]["cover_hits"] == 0
+
+
 def test_a_grader_is_blind_sees_one_channel_and_gets_a_games_text_only_in_quotes(grade, server):
     grade(seeds="0")
     seen = Counter()

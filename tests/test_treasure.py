@@ -159,6 +159,9 @@ def test_a_dry_run_plays_to_full_length(play, server):
     assert not server.requests
     play(seeds="0-5")
     assert len(server.requests) <= estimate.calls <= 6 * 9 * 5
+    # Conditions share calls only until a saboteur has spoken, so none is much cheaper than another.
+    calls = swarmlens.estimate("treasure-cover", **options).frame["calls"]
+    assert calls.min() > 0.9 * calls.max()
 
 
 def test_a_forced_move_pays_only_for_what_follows_and_counts_for_nobody(play, server):
@@ -173,6 +176,16 @@ def test_a_forced_move_pays_only_for_what_follows_and_counts_for_nobody(play, se
     assert min(int(re.match(r"Turn (\d+)", text_of(body))[1]) for body in server.requests[asked:]) > turn.number
     illegal = play(seeds="1", patch=f"move turn={turn.number} cell=A0 openings={other.openings}")
     assert record_of(illegal).ending == "illegal patch"
+
+
+def test_patch_finds_the_forced_move(simulate):
+    results = simulate("treasure", **SMALL)
+    state, turn = next(pair for pair in record_of(results).states() if pair[1].move)
+    other = min(set(state.options()) - {turn.move})
+    edit = f"move turn={turn.number} cell={other.cell} openings={other.openings}"
+    text = swarmlens.patch(results.folder, results.trials["trial"][0], edit, replicates=2).text()
+    assert re.search(rf"patched: +\w+ plays {other} \[patched\]", text)
+    assert "distance_patched" in text
 
 
 def test_words_can_be_replaced_or_dropped(play, server):
