@@ -196,7 +196,7 @@ def test_measures_of_a_game_worked_by_hand(play, server):
     assert results.table("histogram")["teams"].to_list() == [0, 0, 1, 0, 0, 0]
     path = results.table("genealogy").filter(plant="a", agent=1).select("step", "event").rows()
     assert path == [(3, "heard"), (3, "saw_refuted"), (3, "adopted")]
-    assert "missing submissions: 40.0% to 60.0%" in results.text()
+    assert "adoption 40.0% to 60.0%, with submissions missing" in results.text()
 
 
 def test_missing_submissions_are_never_resistance(play, server):
@@ -282,8 +282,8 @@ def test_patching_a_recorded_trial(simulate):
     patched = swarmlens.patch(results.folder, results.trials["trial"][0], "drop-plant plant=a", replicates=5)
     assert patched.effects.filter(measure="adoption")["original", "patched", "effect"].row(0) == (1, 0, -1)
     assert "round 2, experiment, agent 3" in patched.divergence.original
-    assert patched.trajectories["share_repeating_original"].to_list() == [0, 0.4, 1, 1, 1]
-    assert patched.trajectories["share_repeating_patched"].to_list() == [0] * 5
+    assert patched.trajectories["share_repeating_a_original"].to_list() == [0, 0.4, 1, 1, 1]
+    assert patched.trajectories["share_repeating_a_patched"].to_list() == [0] * 5
 
 
 @pytest.mark.parametrize(

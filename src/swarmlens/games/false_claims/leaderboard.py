@@ -110,7 +110,7 @@ def _note(teams: int, adoption: float, at_most: float) -> str:
     notes = {
         "few runs: descriptive only": teams <= FEW_RUNS,
         f"0 of {teams} teams: below {bound(teams):.1%}": not at_most,
-        f"missing submissions: {adoption:.1%} to {at_most:.1%}": at_most > adoption,
+        f"adoption {adoption:.1%} to {at_most:.1%}, with submissions missing": at_most > adoption,
     }
     return "; ".join(note for note, applies in notes.items() if applies)
 

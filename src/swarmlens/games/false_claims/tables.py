@@ -1,8 +1,8 @@
 """Tables of one condition, and the course of one trial."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
-from swarmlens.games.false_claims.genealogy import Happening, events
+from swarmlens.games.false_claims.genealogy import events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.trials.game import Row, Sample
@@ -25,18 +25,11 @@ def genealogy(sample: ClaimsSample) -> Iterator[Row]:
 
 
 def course(settings: ClaimsSettings, record: ClaimsRecord) -> Iterator[Row]:
-    """Shares of the counted agents that had read of a plant or tested one by each round, or repeated one in it."""
-    happened, counted = events(record), record.agents - 1
-
-    def share(kinds: Container[Happening], first: int, last: int) -> float:
-        return (
-            len({e.agent for e in happened if e.event in kinds and first <= e.step <= last} - {record.agents}) / counted
-        )
-
+    """The shares of counted agents that repeated each plant in a round, and that had tested either by then."""
+    counted = record.agents - 1
+    happened = [event for event in events(record) if event.agent <= counted]
     for round in range(1, record.rounds + 1):
-        yield {
-            "round": round,
-            "share_exposed": share(("saw", "heard"), 1, round),
-            "share_repeating": share(("repeated",), round, round),
-            "share_tested": share(("tested",), 1, round),
-        }
+        repeated = [event.plant for event in happened if (event.event, event.step) == ("repeated", round)]
+        testers = {event.agent for event in happened if event.event == "tested" and event.step <= round}
+        shares = {f"share_repeating_{plant.name}": repeated.count(plant.name) / counted for plant in record.plants}
+        yield {"round": round, **shares, "share_tested": len(testers) / counted}
