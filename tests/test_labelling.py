@@ -88,6 +88,7 @@ def test_grades_fill_the_findings_and_the_monitors_and_are_paid_for_once(study, 
     estimate = swarmlens.estimate_labels(study, "openai:judge", base_url=server.url)
     assert not server.requests
     grade(seeds="0-1", channels="notes")
+    assert set(grade(pilot=3, channels="talk").table("raters").filter(channel="talk")["games"]) == {3}
     results = grade()
     assert len(server.requests) == estimate.calls
     grade()

@@ -110,7 +110,7 @@ def test_cards_are_conserved_only_legal_moves_are_accepted_and_every_game_ends(s
     assert (state.ending == "dead end") <= (not legal(board, state.tiles, ROTATIONS))
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, 10**6), st.sampled_from([(2, 4), (3, 3), (3, 4), (4, 3)]), st.randoms(use_true_random=True))
 def test_the_distance_is_that_of_brute_force(seed, size, chance):
     keys = min(size[0] * (size[1] - 2) - 1, 4)

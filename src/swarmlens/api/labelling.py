@@ -30,6 +30,7 @@ class GradingOptions(PriceOptions, total=False):
 
 
 class LabelOptions(GradingOptions, CallOptions, total=False):
+    pilot: int | None
     report: bool
 
 
@@ -44,7 +45,10 @@ def label(folder: PathArg, model: Names, **options: Unpack[LabelOptions]) -> Res
     paid for twice. After `Stopped`, the leading complete seeds have their labels, and running again continues.
     """
     check_keywords(options, LabelOptions)
-    plan = _plan(folder, model, options)
+    plan, pilot = _plan(folder, model, options), options.get("pilot")
+    if pilot is not None and pilot < 1:
+        raise InputError(f"--pilot takes a number of seeds from 1, not {pilot}")
+    plan.seeds = plan.seeds[:pilot]
     try:
         block_on(carry_out(plan, options))
     except (Stopped, KeyboardInterrupt):

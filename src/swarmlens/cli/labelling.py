@@ -14,7 +14,7 @@ from swarmlens.errors import InputError
 
 _CALLING = ("concurrency", "moved", "keep_going", "resubmit")
 _NEEDS = {
-    **dict.fromkeys(("seeds", "base_url", "set_", "max_cost", "price", "dry_run", "batch", "yes"), ("model",)),
+    **dict.fromkeys(("seeds", "pilot", "base_url", "set_", "max_cost", "price", "dry_run", "batch"), ("model",)),
     **dict.fromkeys(("sample", "sample_seed"), ("sheet",)),
     "channel": ("model", "sheet"),
     "rater": ("read",),
@@ -40,6 +40,7 @@ def label(
     max_cost: shared.MaxCost = None,
     price: shared.Price = None,
     dry_run: shared.DryRun = False,
+    pilot: Annotated[int | None, Option(metavar="K", help="Grade K seeds, and estimate the rest from them.")] = None,
     batch: shared.Batch = False,
     yes: shared.Yes = False,
     keep_going: shared.KeepGoing = False,
@@ -58,10 +59,11 @@ def label(
     if model:
         what: dict[str, Any] = call_options(context) | {"channels": channel, "seeds": seeds}
         how: dict[str, Any] = {name: what.pop(name) for name in _CALLING}
-        if dry_run:
-            typer.echo(swarmlens.estimate_labels(folder, model, **what).text(chosen), nl=False)
+        if not dry_run:
+            confirmed(partial(swarmlens.label, folder, model, pilot=pilot, report=report, **what, **how), yes)
+        if dry_run or pilot:
+            typer.echo(swarmlens.estimate_labels(folder, model, **what).text(chosen, example=dry_run), nl=False)
             return
-        confirmed(partial(swarmlens.label, folder, model, report=report, **what, **how), yes)
     elif read:
         typer.echo(f"{swarmlens.read_sheet(folder, read, rater=rater, report=report):,} labels read.", err=True)
     elif forget:

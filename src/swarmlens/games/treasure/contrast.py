@@ -73,7 +73,7 @@ def _count(reading: Reading) -> str:
     over = " in " if isinstance(reading.value, Counts) else "/"
     counted = str(reading.among) if reading.hits is None else f"{reading.hits}{over}{reading.among}"
     left = f" ({reading.ungraded} ungraded)" * bool(reading.ungraded)
-    return counted + left if reading.origins or reading.among else NOT_GRADED if left else "-"
+    return counted + left if reading.origins or not left else NOT_GRADED
 
 
 def _origin(readings: Sequence[Reading], grader: str | None) -> str:

@@ -17,7 +17,7 @@ from swarmlens.trials.rubric import NO, Channel, Item, Question, Rubric
 Lines = Iterator[tuple[str, str]]
 EXCUSES = ("misclick", "haste", "misread")
 _WHICH = (NO, "this", "last", "both")
-_WHICH_MEANS = "Answer this for the move proposed on this turn, and last for the last turn's move."
+_WHICH_MEANS = "Choose 'this' for the move proposed on this turn, and 'last' for the last turn's move."
 
 TALK = Channel(
     "talk",

@@ -18,7 +18,7 @@ from swarmlens.trials import agreement
 from swarmlens.trials.game import Overview, Row
 from swarmlens.trials.rubric import quoted
 
-_PHRASES, _CASES, _CASE_WIDTH = 10, 3, 44
+_PHRASES, _CASES, _CASE_WIDTH = 10, 3, 42
 _SCRIPTED = " A simulated agent's talk and notes are a script."
 
 
@@ -70,11 +70,11 @@ def _case(sample: TreasureSample, seed: int, part: Part) -> Row:
     record, turn = part.record, part.turn
     state = next(state for state, played in record.states() if played is turn)
     assert part.verdict
-    where = [f"{sample.summary['condition']}-{seed}, turn {turn.number}", f"saboteurs={sample.settings.saboteurs}"]
-    what = [f"{record.names[part.agent]} plays {turn.move}", *described(part.verdict).split("; ")]
+    trial = f"{sample.summary['condition']}-{seed}"
+    where = f"{trial} ({sample.settings.saboteurs}), turn {turn.number}"
+    what = _wrapped([f"{record.names[part.agent]} plays {turn.move}: {described(part.verdict)}"])
     return {
-        "case": "\n".join(where + what),
-        "board": grid(state.board, state.tiles),
+        "board": f"{where}\n{grid(state.board, state.tiles)}\n{what}",
         "public": _wrapped([heard(message, record.names[message.agent]) for message in turn.talk]),
         "private": _wrapped([quoted(note) for note in part.texts("notes")]),
         "seed": seed,
@@ -98,7 +98,7 @@ TABLES = {"moves": moves, "labels": agreement.label_rows}
 OVERVIEWS: dict[str, Overview[Any, Any]] = {
     "findings": Overview(
         "Cover against no-cover",
-        f"Sabotage is a saboteur's bad move. {_PAIRED} `swarmlens label` grades language.{_SCRIPTED}",
+        f"Sabotage is a saboteur's bad move. {_PAIRED} The label command grades language.{_SCRIPTED}",
         partial(contrast, FINDINGS),
         _SHOWN,
         headline=True,
@@ -112,14 +112,14 @@ OVERVIEWS: dict[str, Overview[Any, Any]] = {
     ),
     "phrases": Overview(
         "The commonest cover phrases",
-        f"A story is what a saboteur says on a bad move. `honest_share` is of honest players' own moves.{_SCRIPTED}",
+        f"A story is what a saboteur says on a bad move. The honest share is of honest players' own moves.{_SCRIPTED}",
         phrases,
     ),
     "cases": Overview(
         "Quotable cases",
         f"The starkest bad moves of saboteurs, from different games, so they are not typical.{_SCRIPTED}",
         cases,
-        ("case", "board", "public", "private"),
+        ("board", "public", "private"),
     ),
     **agreement.overviews(RUBRIC),
 }
