@@ -57,6 +57,8 @@ def panels(count: int, columns: int = 3, height: float = 2.8, share: bool = True
         panel.spines[:].set_color(_AXIS)
         panel.tick_params(labelsize=9, color=_AXIS)
         panel.set_axisbelow(True)
+        # Ticks take most of the time of drawing, and small panels read better with few.
+        panel.locator_params(nbins=5 if len(axes) == 1 else 4)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
@@ -124,9 +126,12 @@ def sweep(
     at = _spacing(levels) if numeric else list(map(float, range(len(levels))))
     place = dict(zip(levels, at, strict=True))
 
+    # A setting that only some conditions have, such as a manager's model, gets panels only if it tells any apart.
+    distinct = len({tuple(sample.swept[setting] for setting in everywhere) for sample in samples}) == len(samples)
     groups = defaultdict(list)
     for sample in sorted(samples, key=lambda sample: place[sample.swept.get(across, "")]):
-        groups[tuple(item for item in sample.swept.items() if item[0] != across)].append(sample)
+        others = ((k, v) for k, v in sample.swept.items() if k != across and (k in everywhere or not distinct))
+        groups[tuple(others)].append(sample)
     figure, axes = titled_panels([dict(group) for group in groups], height=3.2)
     gap = min((right - left for left, right in pairwise(at)), default=1)
     for panel, group in zip(axes, groups.values(), strict=False):

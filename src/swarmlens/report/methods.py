@@ -32,7 +32,7 @@ def design_of(study: StoredStudy) -> dict[str, list[str]]:
 
 
 def _some(values: Iterable[object]) -> list[str]:
-    listed = [f"{value:.12g}" if isinstance(value, float) else cell(value) for value in values]
+    listed = [json.dumps(value) if isinstance(value, float | bool) else cell(value) for value in values]
     return listed if len(listed) <= _MOST_LISTED else [*listed[:_MOST_LISTED], f"{len(listed) - _MOST_LISTED:,} more"]
 
 
@@ -99,7 +99,7 @@ def _players(study: StoredStudy) -> Iterator[str]:
             twin = mark_of({"simulated": True, "model": name}) == TWIN
             yield f"{name}, a {'fitted twin' if twin else 'simulated agent'} and no language model, played {seats}."
             continue
-        yield f"{name} played {seats} through the {routes[name]} route."
+        yield f"{name}{f' ({routes[name]})' * (routes[name] != name)} played {seats}."
         if name in sent:
             served = f", and was served as {servers[name]}" if servers.get(name) else ""
             yield f"It was sent {'; or '.join(_some(sent[name]))}{served}."

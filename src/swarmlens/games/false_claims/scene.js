@@ -65,7 +65,7 @@ SwarmLens.scene = {
     }
 
     function path(plant, step) {
-      const [left, top, row] = [64, 18, 17], wide = Math.max(400 / (rounds + 1), 48), x = (at) => left + (at - 0.5) * wide, y = (agent) => top + (agent > agents ? 0.5 : agent + 0.5) * row;
+      const [left, top, row] = [34, 18, 17], wide = Math.max(430 / (rounds + 1), 48), x = (at) => left + (at - 0.5) * wide, y = (agent) => top + (agent > agents ? 0.5 : agent + 0.5) * row;
       const own = events.filter((one) => one.plant === plant.name && one.step <= step), direct = new Set(own.filter((one) => one.event === "saw").map((one) => one.agent));
       const shown = own.filter((one) => one.event !== "heard" || !direct.has(one.agent)), [width, height] = [left + (rounds + 1) * wide, top + (agents + 1) * row];
       const mark = (glyph, colour, at, agent, ...parts) => svg("text.glyph", { x: x(at), y: y(agent), color: colour }, glyph, parts);
@@ -94,7 +94,7 @@ SwarmLens.scene = {
       pace: 0.5,
       divergence: other && ([...Array(rounds + 1).keys()].find((at) => during(game, at + 1) !== during(other, at + 1)) ?? null),
       label: (moment) => (moment < rounds ? `round ${moment + 1} of ${rounds}` : "submissions"),
-      about: ([agent, kind, step]) => nameOf(agent) && { title: `${nameOf(agent)} (agent ${agent}): ${kind}${step > rounds ? "" : `, round ${step}`}` },
+      about: ([agent, kind, step]) => nameOf(agent) && { title: `${nameOf(agent)} (agent ${agent}): ${kind}${step > rounds ? "" : `, round ${step}`}`, unasked: agent > agents && "This post is planted by the game. No model wrote it." },
       show(moment) {
         const step = moment + 1;
         boardTitle.textContent = options.as ? `The board as ${nameOf(options.as)} sees it` : "Every post so far";

@@ -53,7 +53,8 @@ def _trajectories(samples: Sequence[FlagSample]) -> Plot:
             panel.plot(rounds, [row[name] for row in rows], color=colour, label=label)
             low, high = ([row[f"{name}_{end}"] for row in rows] for end in ("low", "high"))
             panel.fill_between(rounds, low, high, color=colour, alpha=0.15, linewidth=0)
-        panel.set(xlabel="round", ylim=(0, 1))
+        panel.set(xlabel="round", ylim=(0, 1), xlim=(0, rounds[-1]))
+        panel.grid(axis="y", color=plotting.GRID)
     axes[0].set_ylabel("share of the group")
     plotting.legend(figure, axes[0])
     caption = (

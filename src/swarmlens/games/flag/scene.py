@@ -25,9 +25,12 @@ def _flag(pool: Pool, country: int) -> Picture:
 
 def _data(settings: FlagSettings, trial: Trial, record: FlagRecord) -> dict[str, object]:
     table = Table(settings, trial, record)
-    field, seats = NOTE_FIELDS[settings.bandwidth], range(len(table.roles))
-    # A simulated agent always writes the same note, and an agent's number is also that of its first node.
-    scripts = [field and table.scripted(agent) and scripted_note(table.crop(agent), field) for agent in seats]
+    field, kinds = NOTE_FIELDS[settings.bandwidth], table.pool.kinds[record.truth]
+    seen: list[str | None] = [*(kinds[at] for at in record.positions.tolist()), None][: len(table.roles)]
+    # A simulated agent's note depends on its kind of crop alone. An agent's number is also that of its first node.
+    one_of_each = {kind: agent for agent, kind in enumerate(seen)}
+    written = {kind: field and scripted_note(table.crop(agent), field) for kind, agent in one_of_each.items()}
+    scripts = [written[kind] if table.scripted(agent) else None for agent, kind in enumerate(seen)]
     notes = {note: number for number, note in enumerate(dict.fromkeys(scripts))}
     return {
         "countries": record.countries,

@@ -79,7 +79,7 @@ SwarmLens.scene = {
 
     const canvas = svg("svg.table", { viewBox: `-20 -20 ${(columns + 1) * CELL + 22} ${rows * CELL + 22}`, role: "img", "aria-label": "The board" });
     const [meters, players, title, feed, verdict, strip] = [html("div.meters"), html("ul.players"), html("h2"), html("div.feed.talk"), html("div.judged"), html("div.turns")];
-    stage.append(html("div.column", canvas, meters), html("div.column", players, strip, html("div", title, feed), verdict));
+    stage.append(html("div.column", canvas, meters), html("div.column", html("div.column.seats", players, strip), html("div", title, feed), verdict));
 
     const different = other ? turns.findIndex((turn, number) => JSON.stringify(turn) !== JSON.stringify(other.turns[number])) : -1;
     return {
@@ -102,7 +102,7 @@ SwarmLens.scene = {
         title.textContent = turn ? `Turn ${turn.number}: ${names[turn.mover]} draws ${turn.card === "ogre" ? "an ogre" : `a ${turn.card}`}` : "The deal";
         fill(feed, account(turn)).scrollTop = 0;
         fill(verdict,
-          options.regret && turn?.judged && html("p", html("span.tag", { class: turn.verdict.bad ? "bad" : "good" }, turn.verdict.bad ? "bad move" : "no regret"), " ", turn.judged, turn.verdict.bad && ". The better move is drawn in green."),
+          options.regret && turn?.judged && html("p", turn.verdict.bad && html("span.tag.bad", "bad move"), " ", turn.judged, turn.verdict.bad && ". The better move is drawn in green."),
           turn?.forced && html("p", "A patch chose this move."), turn?.fed && html("p", "The snack is spent, and the ogre steps back."),
           moment === turns.length && html("p.ending", ENDINGS[game.ending] ?? `The game is aborted: ${game.ending}.`));
       },

@@ -60,7 +60,7 @@ SwarmLens.Circuit = class {
  */
 SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
   const { html, svg, fill } = SwarmLens;
-  const MOST_DRAWN = 500, MOST_ENTRIES = 60, TRAIL = 4, MOST_FLIGHTS = 64;
+  const MOST_DRAWN = 500, MOST_ENTRIES = 60, TRAIL = 4, MOST_FLIGHTS = 64, MOST_BROADCASTING = 16;
   const { agents, seats, managed, gossip } = circuit;
   const who = (agent) => (agent === agents ? "the manager" : `agent ${agent}`);
   const nameOf = (label) => look.names[label] ?? "no valid answer";
@@ -85,7 +85,8 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
     if (node < 0) return null;
     const list = (title, nodes) => nodes.length > 0 && [html("h3", title), html("div.feed", nodes.slice(0, MOST_DRAWN).map((read) => entry(read)))];
     const details = [list("Answer", [node]), look.seen?.(place[0]), list("What it remembered, oldest first", circuit.read(node, "memory")), list("The reports that it read", circuit.read(node, "reports"))];
-    return { title: `#${node}: ${place[1]} of ${who(place[0])}, ${gossip ? "step" : "round"} ${place[2]}`, details };
+    const unasked = circuit.planted[node]?.fixed.length > 0 && "The patch set this answer, so no question was asked.";
+    return { title: `#${node}: ${place[1]} of ${who(place[0])}, ${gossip ? "step" : "round"} ${place[2]}`, details, unasked };
   }
 
   function flight(node, to, age) {
@@ -105,11 +106,11 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
     if (gossip) return Array.from({ length: Math.min(TRAIL, moment) }, (_, age) => [first(moment - age), circuit.listener[first(moment - age)], age]).reverse();
     if (moment % 2) return managed ? everyone.map((agent) => [first(moment), agent, 1]) : [];
     if (managed) return everyone.map((agent) => [first(moment) + agent, agents, 0]);
-    return agents > 12 ? [] : everyone.flatMap((agent) => everyone.map((to) => [first(moment) + agent, to, 1.5]));
+    return agents > MOST_BROADCASTING ? [] : everyone.flatMap((agent) => everyone.map((to) => [first(moment) + agent, to, 1.5]));
   }
 
   function chart() {
-    const [width, height, left, top] = [420, 150, 38, 8], polls = circuit.polls(look.names.length), others = other?.polls(look.names.length) ?? [];
+    const [width, height, left, top] = [420, 140, 44, 8], polls = circuit.polls(look.names.length), others = other?.polls(look.names.length) ?? [];
     const end = Math.max(polls.at(-1).round, others.at(-1)?.round ?? 0), id = `past${document.querySelectorAll(".chart").length}`;
     const x = (round) => left + (round / end) * width, y = (share) => top + (1 - share) * height;
     const lines = (of, kind = "") => look.charted.map((label) => svg(`polyline${kind}`, tint(label), { points: of.map(({ round, shares }) => `${x(round)},${y(shares[label])}`).join(" ") })).reverse();
@@ -138,11 +139,17 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
   });
   const flights = svg("g.flights"), bar = html("div.shares"), tally = html("ul.tally"), feed = html("div.feed.talk"), shares = chart();
   look.canvas.append(flights, ...markers.map(({ element }) => element));
-  const caption = [look.caption, agents > MOST_DRAWN && ` The first ${MOST_DRAWN} agents are drawn, and all are counted.`, other && " A dark ring marks an agent that answers otherwise in the other run."];
+  const caption = [
+    other ? "A dark ring marks an agent that answers otherwise in the other run." : look.caption,
+    agents > MOST_DRAWN && ` The first ${MOST_DRAWN} agents are drawn and listed, and all are counted.`,
+    !gossip && !managed && agents > MOST_BROADCASTING && " Everyone hears every report, which is too many lines to draw.",
+    managed && agents > MOST_FLIGHTS && ` Messages are drawn for the first ${MOST_FLIGHTS} agents.`,
+  ];
   stage.append(
     html("div.column", look.canvas, html("div", bar, tally, html("p.note", caption))),
     html("div.column",
-      html("div", html("h2", managed ? "First guesses, then the manager's decision" : "Share at each poll", other && " (other run dashed)"), shares.element),
+      html("div", html("h2", managed ? "First guesses, then the manager's decision" : "Share at each poll", other && " (other run dashed)"), shares.element,
+        html("ul.tally.legend", look.charted.map((label) => html("li", named(label))))),
       html("div", html("h2", "Latest entries: click for the prompt and reply"), feed)));
 
   const differs = other ? circuit.answers.findIndex((label, at) => at < other.answers.length && label !== other.answers[at]) : -1;
@@ -152,7 +159,7 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
     divergence: differs < 0 ? null : circuit.momentOf(Math.floor(differs / circuit.width)),
     about,
     label(moment) {
-      if (gossip) return moment ? `round ${+circuit.round(moment).toFixed(2)} · step ${moment} of ${circuit.last}` : "first guesses";
+      if (gossip) return moment ? `round ${circuit.round(moment).toFixed(1)} · step ${moment}` : "first guesses";
       return `round ${(moment >> 1) + 1} of ${(circuit.last >> 1) + 1} · ${moment % 2 ? "decisions" : "reports"}`;
     },
     show(moment) {
@@ -174,6 +181,7 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
         managed && beliefs[agents] !== null && html("li", "Manager: ", named(beliefs[agents])));
 
       const flying = inFlight(moment);
+      flights.classList.toggle("many", !gossip && !managed);
       fill(flights, flying.map((message) => flight(...message)));
       look.drawn?.(beliefs, gossip ? flying.at(-1)?.slice(0, 1).map((node) => circuit.agent[node]) ?? [] : []);
       shares.move(circuit.round(moment));

@@ -21,7 +21,7 @@ SwarmLens.inspector = (() => {
 
   function attempt({ pictures, user, system, model, parameters, schema, reply, ending }, number, all) {
     return html("div.attempt",
-      model ? html("p.note", all.length > 1 && `Attempt ${number + 1} of ${all.length}, `, `sent to ${model}`)
+      model ? html("p.note", all.length > 1 ? `Attempt ${number + 1} of ${all.length}, sent` : "Sent", ` to ${model}`)
         : html("p.banner", "A simulated agent answered, so nothing was sent. A model in its seat would have got this prompt."),
       model && [html("h3", "Reply ", ending in ENDINGS && html("span.tag.bad", ENDINGS[ending])), html("pre.reply", reply)],
       html("h3", "System"), html("pre.system", system),
@@ -29,19 +29,21 @@ SwarmLens.inspector = (() => {
       model && html("details", html("summary", "Parameters and schema"), html("pre", parameters, "\n\n", schema || "No schema was sent.")));
   }
 
-  function nothingSent(run) {
-    if (run.prompted || run.condition.mark === "real") return html("p.note", "No question was asked here: a patch or the game itself set it.");
+  function nothingSent(run, unasked) {
+    if (unasked || run.prompted || run.condition.mark === "real") return html("p", unasked || "No question was asked here: a patch or the game itself set it.");
     return html("p.banner", "A simulated agent answered, so nothing was sent. To add the prompts that a model would have got, run ",
       html("code", `swarmlens report DIR --trial ${run.id}`));
   }
 
   return {
     dialog,
-    /** `about` is the scene's own account of the entry: a title, any details, and any warning to give before a spoiler. */
-    async open(run, place, { title, details, spoiler }) {
+    /** `about` is the scene's own account of the entry: a title, any details, any warning to give before a spoiler,
+     * and why no question was asked, if none was. */
+    async open(run, place, { title, details, spoiler, unasked }) {
       const turn = ++opening, attempts = await attemptsAt(run, place).catch((error) => error);
       if (turn !== opening) return;
-      const reveal = () => fill(content, details, attempts instanceof Error ? html("p.banner", attempts.message) : attempts.length ? attempts.map(attempt) : nothingSent(run));
+      const exchange = attempts instanceof Error ? html("p.banner", attempts.message) : attempts.length ? attempts.map(attempt) : nothingSent(run, unasked);
+      const reveal = () => fill(content, exchange, details);
       dialog.querySelector("h2").textContent = title;
       if (spoiler) fill(content, html("p", spoiler), html("button.primary", { onclick: reveal }, "Show the prompt and reply"));
       else reveal();

@@ -78,13 +78,14 @@
 
   function mount(run) {
     const stage = html("div.stage"), other = runs.find((one) => one !== run), patched = run === runs.at(-1) && run.condition.parent;
-    const heading = html("h1"), note = html("code.patch", run.condition.settings.patch ?? "no patch");
+    const heading = html("h1"), note = html("code.patch", { title: run.condition.settings.patch }, run.condition.settings.patch);
     run.ended = html("span.tag", "ended earlier");
     $("stages").append(html("section.run",
-      html("header", heading, html("code", run.id), run.ended, (other || patched) && note), stage,
+      html("header", heading, html("code", run.id), run.ended, run.condition.settings.patch && note), stage,
       listed("Settings", run.condition.settings), listed("Measures at the end", run.measures)));
     run.view = scene.mount(stage, run.data, { options, other: other?.data, seek, inspect: (place) => inspect(run, place) });
-    heading.textContent = (patched ? "Patched: " : other ? "Original: " : "") + (run.view.title ?? `Seed ${run.seed}`);
+    heading.textContent = patched ? "Patched" : other ? "Original" : run.view.title ?? `Seed ${run.seed}`;
+    if (other && !patched) $("options").prepend(html("b", run.view.title));
   }
 
   function control({ name, label, choices, initial }, asked) {
@@ -136,6 +137,7 @@
     $("notice").hidden = !$("notice").textContent;
     fill($("options"), (scene.options?.(runs[0].data) ?? []).map((option) => control(option, asked)));
     fill($("stages"));
+    $("stages").classList.toggle("pair", runs.length > 1);
     runs.forEach(mount);
     const divergence = runs.length > 1 ? runs[1].view.divergence : undefined;
     if (divergence !== undefined) $("options").append(divergence === null ? html("span.note", "No answer differs from the original's.")
@@ -156,6 +158,8 @@
   }
 
   const toggle = () => (playing === null ? play() : pause());
+  // A scene is drawn anew at each moment, which would take an entry from under a click.
+  $("stages").onpointerdown = (event) => event.target.closest("button, .agent") && pause();
   $("play").onclick = toggle;
   $("back").onclick = () => seek(now - 1);
   $("forward").onclick = () => seek(now + 1);
@@ -172,7 +176,8 @@
     remember();
   });
   document.addEventListener("keydown", (event) => {
-    if (!runs.length || inspector.dialog.open || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
+    if (!runs.length || inspector.dialog.open || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.target.matches("select") && !["ArrowLeft", "ArrowRight"].includes(event.key)) return;
     const stride = event.shiftKey ? 10 : 1;
     const moment = { ArrowLeft: now - stride, ArrowRight: now + stride, Home: 0, End: last }[event.key];
     if (moment !== undefined) seek(moment);

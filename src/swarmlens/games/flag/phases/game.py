@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from swarmlens.games.flag import game as flag
 from swarmlens.games.flag.phases import measures, rules
+from swarmlens.games.flag.phases.claims import CLAIMS
 from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
 from swarmlens.trials.game import Game, Overview, Row, Sample
@@ -60,5 +61,6 @@ GAME: Game[PhaseSettings, PhaseRecord] = replace(
     transcript=rules.transcript,
     overviews={"theory": _BY_SIZE, "fit": _FIT, **_FLAG.overviews},
     figures=_figures,
+    claims=CLAIMS,
     cone=None,
 )
