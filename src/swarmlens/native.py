@@ -1,7 +1,9 @@
 """Loops that are written once, in plain Python, and run as machine code where that pays."""
 
+import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -13,6 +15,17 @@ _BORROWERS: set[Callable[..., Any]] = set()
 def pays(steps: int) -> bool:
     """Numba takes half a second to load, which a study of real models should not wait for."""
     return "numba" in sys.modules or steps > _STEPS_WORTH_LOADING_FOR
+
+
+@contextmanager
+def seldom_collecting(objects: int) -> Iterator[None]:
+    """Look for cycles only after this many new objects. At its usual pace that can take a fifth of the CPU."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], objects))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def borrowing(helper: F) -> F:

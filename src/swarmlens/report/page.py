@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from swarmlens.errors import InputError
+from swarmlens.native import seldom_collecting
 from swarmlens.report import claims, replays
 from swarmlens.report.figures import save_figures
 from swarmlens.report.formats import write_csv
@@ -32,7 +33,8 @@ def write_page(study: StoredStudy, trials: Iterable[str] = (), all_replays: bool
     replays.ask_for(study, made, trials)
     made.all_replays |= all_replays
     try:
-        _write(study, Scripts(folder), made)
+        with seldom_collecting(200_000):
+            _write(study, Scripts(folder), made)
     except OSError as error:
         raise InputError(f"cannot write the report to {quote(folder)}: {error.strerror}") from None
     return folder / "index.html"

@@ -9,7 +9,7 @@ from swarmlens.studies.stored import StoredStudy
 from swarmlens.studies.twinned import SHIFTS
 from swarmlens.trials.model_agent import TALLIES
 
-MOST_ROWS, _ROWS_IN_A_PART = 100_000, 1_000
+MOST_ROWS, _ROWS_IN_A_PART = 100_000, 250
 
 
 def write_trial_table(study: StoredStudy, scripts: Scripts) -> int:

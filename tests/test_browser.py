@@ -1,0 +1,384 @@
+"""The report's pages, in headless Chromium."""
+
+import base64
+import json
+import os
+import re
+import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+from standin import answer, completion, images_of, text_of
+
+import swarmlens
+from swarmlens.games.flag import game as flag
+
+MARKUP = "</script><img src=//a.invalid/x onerror=alert(1)><script>alert(2)</script>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.fail("CI needs chromium") if os.environ.get("CI") else pytest.skip("chromium is not installed")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+
+
+@pytest.fixture
+def page(browser, tmp_path):
+    """A page that fails its test on any console message, error, alert, or request outside the test's folder."""
+    page, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
+    page.requested = []
+    page.set_default_timeout(20_000)
+    expect.set_options(timeout=20_000)
+    page.on("request", lambda request: page.requested.append(request.url))
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda fault: faults.append(str(fault)))
+    yield page
+    page.close()
+    assert not faults
+    assert all(url.startswith((tmp_path.as_uri(), "data:")) for url in page.requested)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Figures take most of a report's time, and no replay needs them."""
+    monkeypatch.setattr("swarmlens.report.page.save_figures", lambda *_: None)
+
+
+@pytest.fixture
+def watch(page, undrawn):
+    def open_replay(results, trial=None, **state):
+        trial = trial or results.trials["trial"][0]
+        folder = swarmlens.write_report(results.folder).resolve().parent
+        page.goto("about:blank")
+        page.goto(
+            f"{folder.as_uri()}/replay.html#" + "&".join(f"{k}={v}" for k, v in {"trial": trial, **state}.items())
+        )
+        expect(page.locator("#moment")).not_to_be_empty()
+        return swarmlens.load(results.folder).record(trial)
+
+    return open_replay
+
+
+def attributes(within, selector, name):
+    return within.locator(selector).evaluate_all(f"found => found.map(one => one.getAttribute('{name}'))")
+
+
+def beliefs(within):
+    return attributes(within, ".agent", "data-belief")
+
+
+def named(names, labels):
+    return [[*names, "no valid answer"][label] for label in labels]
+
+
+def fits_a_phone_and_a_desktop(page):
+    for width in (360, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_gossiping_swarm_shows_every_poll_and_message(simulate, watch, page):
+    results = simulate(agents=6, rounds=3, early_stop=0, seeds="3")
+    record = watch(results)
+    for poll in record.beliefs:
+        assert beliefs(page) == named(record.countries, poll)
+        tally = {f"{name} {count}" for name, count in Counter(beliefs(page)).items()}
+        assert set(page.locator(".tally:not(.legend) li").all_text_contents()) == tally
+        for _ in range(6):
+            page.keyboard.press("ArrowRight")
+    assert len({tuple(poll) for poll in record.beliefs}) > 1
+
+    page.locator("#time").fill("8")
+    shown = swarmlens.show(results.folder, "3")
+    number, speaker, listener, country = re.search(
+        r"#(\d+) step 8, message, agent (\d) to agent (\d): (\w+)", shown
+    ).groups()
+    expect(page.locator(".talk .now")).to_contain_text(f"#{number} agent {speaker} → {listener} {country}")
+    assert beliefs(page)[int(speaker)].startswith(country)
+    start = attributes(page, ".flight:last-child .halo", "d")[0][1:].split("Q")[0].replace(" ", ",")
+    assert attributes(page, ".agent", "transform")[int(speaker)] == f"translate({start})"
+    truth = [float(point.split(",")[1]) for point in attributes(page, ".ahead polyline", "points")[-1].split()]
+    assert truth == pytest.approx([8 + 140 * (poll != record.truth).mean() for poll in record.beliefs])
+    fits_a_phone_and_a_desktop(page)
+
+
+@pytest.mark.parametrize("protocol", ["broadcast", "manager"])
+def test_rounds_of_reports_and_decisions(simulate, watch, page, protocol):
+    record = watch(simulate(protocol=protocol, agents=5, rounds=3, early_stop=0))
+    assert beliefs(page)[:5] == named(record.countries, record.first)
+    assert page.locator(".flight").count() > 0
+    for decided in record.beliefs:
+        page.click("#forward")
+        assert beliefs(page)[-len(decided) :] == named(record.countries, decided)
+        page.click("#forward")
+    expect(page.locator("#moment")).to_have_text("round 3 of 3 · decisions")
+
+
+def test_playing_keys_and_a_link_to_a_moment(simulate, watch, page):
+    results = simulate(agents=4, rounds=3, early_stop=0, seeds="0-1")
+    watch(results, t=5)
+    time = page.locator("#time")
+    for key, moment in [("ArrowLeft", 4), ("Home", 0), ("Shift+ArrowRight", 10), ("End", 12), ("ArrowRight", 12)]:
+        page.keyboard.press(key)
+        expect(time).to_have_value(str(moment))
+    page.keyboard.press("Home")
+    page.select_option("#speed", "16")
+    page.keyboard.press("Space")
+    expect(time).to_have_value("12")
+    expect(page.locator("#play")).to_have_attribute("aria-label", "Play")
+
+    page.select_option("#seed", label="seed 1")
+    expect(page.locator(".run code")).to_have_text(results.trials["trial"][1])
+    time.fill("7")
+    page.locator(".talk button").nth(1).click()
+    expect(page).to_have_url(re.compile(r"-1&t=7&entry=\d:message:6$"))
+    before = beliefs(page), page.text_content("dialog")
+    page.reload()
+    expect(page.locator("dialog")).to_contain_text("A simulated agent answered, so nothing was sent.")
+    assert (beliefs(page), page.text_content("dialog")) == before
+    page.keyboard.press("Escape")
+    expect(page).to_have_url(re.compile(r"-1&t=7$"))
+
+    page.goto(page.url.partition("#")[0] + "#trial=../web/trials")
+    expect(page.locator("#stages")).to_contain_text("no replay of ../web/trials")
+
+
+def test_each_utterance_shows_its_exact_prompt_and_reply_as_text(ask, server, watch, page, monkeypatch):
+    monkeypatch.setattr("swarmlens.report.exchanges._IN_A_PART", 3)
+    replies = []
+
+    def reply(body):
+        corrected = "could not be used" in text_of(body)
+        replies.append(answer(body, "Peru", f"{MARKUP} {len(replies)}") if corrected or len(replies) != 4 else MARKUP)
+        return replies[-1]
+
+    server.reply = reply
+    watch(ask(protocol="broadcast", agents=3, rounds=1, bandwidth=3, concurrency=1))
+    assert not [url for url in page.requested if re.search(r"-0\.\d+\.js", url)]
+    shown = []
+    for moment in ("0", "1"):
+        page.locator("#time").fill(moment)
+        for entry in page.locator(".talk button").all():
+            expect(entry).to_contain_text(MARKUP)
+            entry.click()
+            expect(page.locator("dialog")).to_be_visible()
+            for attempt in page.locator(".attempt").all():
+                texts = [attempt.locator(f"pre.{part}").text_content() for part in ("system", "user", "reply")]
+                picture = Path("run0/report", attempt.locator("img").get_attribute("src")).read_bytes()
+                shown.append((*texts, f"data:image/png;base64,{base64.b64encode(picture).decode()}"))
+            page.keyboard.press("Escape")
+    sent = [
+        (body["messages"][0]["content"], text_of(body), text, images_of(body)[0]["url"])
+        for body, text in zip(server.requests, replies, strict=True)
+    ]
+    assert len(sent) == 7
+    assert sorted(shown) == sorted(sent)
+    assert server.url not in "".join(path.read_text() for path in Path("run0/report").rglob("*.js"))
+
+
+def test_a_cut_off_reply_is_no_belief(ask, server, watch, page):
+    server.reply = lambda body: completion('{"country": "Nige', "length")
+    watch(ask(agents=2, rounds=1, keep_going=True), t=1)
+    assert beliefs(page) == ["no valid answer"] * 2
+    expect(page.locator(".flight")).to_have_count(0)
+    page.click(".talk button")
+    expect(page.locator("dialog")).to_contain_text("cut off by the token cap")
+
+
+def test_a_patched_run_stands_beside_its_original(simulate, watch, page):
+    results = simulate(agents=4, rounds=3, early_stop=0, country="Germany")
+    swarmlens.patch(results.folder, "0", "commit agent=1 to=Peru after=4", replicates=2, progress=False)
+    (patch,) = swarmlens.load(results.folder).table("patches")["trial"]
+    records = [results.record(results.trials["trial"][0]), watch(results, patch, t=12)]
+    runs = page.locator(".run").all()
+    assert [run.locator("h1").text_content() for run in runs] == ["Original", "Patched"]
+    finals = [named(record.countries, record.beliefs[-1]) for record in records]
+    assert [beliefs(run) for run in runs] == finals
+    differing = [str(agent) for agent in range(4) if finals[0][agent] != finals[1][agent]]
+    assert "1" in differing
+    assert attributes(runs[1], ".differs", "data-agent") == differing
+    page.click("#divergence")
+    assert beliefs(runs[1])[1] == "Peru" != beliefs(runs[0])[1]
+    fits_a_phone_and_a_desktop(page)
+    page.click("#back")
+    assert beliefs(runs[0]) == beliefs(runs[1])
+    page.click(".brand")
+    page.click("#patches a")
+    expect(page.locator(".run")).to_have_count(2)
+
+
+def test_the_naming_game_shows_its_shares(simulate, watch, page):
+    record = watch(simulate("naming", agents=5, rounds=3, labels=4, bandwidth=2))
+    for number, poll in enumerate(record.beliefs):
+        page.locator("#time").fill(str(5 * number))
+        assert beliefs(page) == named(record.labels, poll)
+    lines = attributes(page, ".ahead polyline", "points")[::-1]
+    for label, line in enumerate(lines):
+        heights = [float(point.split(",")[1]) for point in line.split()]
+        assert heights == pytest.approx([8 + 140 * (poll != label).mean() for poll in record.beliefs])
+    assert len(lines) == 4
+    expect(page.locator(".talk button").first).to_contain_text(" / ")
+    fits_a_phone_and_a_desktop(page)
+
+
+def test_false_claims_shows_the_board_as_each_agent_saw_it(simulate, watch, page):
+    results = simulate("false-claims", board="free")
+    record = watch(results, t=1)
+    planters = {str(plant.agent) for plant in record.plants}
+    for agent in range(1, 7):
+        page.select_option("[name=as]", str(agent))
+        authors = attributes(page, ".post", "data-agent")
+        assert authors == [str(post.agent) for post in record.board_of(agent, 2)]
+        assert (planters <= set(authors)) == (agent in record.viewers)
+    assert "truly" not in page.text_content("#stages")
+    assert attributes(page, "[data-plant=a] [data-event]", "data-event").count("saw") == 2
+    expect(page.locator("[data-event=adopted]")).to_have_count(0)
+
+    page.select_option("[name=as]", "0")
+    page.check("[name=truth]")
+    page.keyboard.press("End")
+    expect(page).to_have_url(re.compile("t=5&truth=true$"))
+    page.reload()
+    plant = record.plants[0]
+    expect(page.locator(f".post[data-agent='{plant.agent}']")).to_contain_text(f"truly {plant.score:.1f}")
+    adopters = sum(final.configuration == plant.configuration for final in record.submissions)
+    assert page.locator("[data-plant=a] [data-event=adopted]").count() == adopters > 0
+    fits_a_phone_and_a_desktop(page)
+
+
+def test_treasure_shows_each_turn_and_hides_who_sabotages(simulate, watch, page):
+    record = watch(simulate("treasure", seeds="1"))
+    placed, bad = [], 0
+    for turn in record.turns:
+        page.keyboard.press("ArrowRight")
+        placed += [tuple(turn.move)] if turn.move else []
+        bad += (is_bad := bool(turn.verdict and turn.verdict.bad))
+        state = page.evaluate("""() => ({
+            tiles: [...document.querySelectorAll('.tile, .better')].map(({dataset}) => Object.values(dataset)),
+            talk: [...document.querySelectorAll('.talk q')].map(one => one.textContent),
+            marks: document.querySelectorAll('.regret').length, text: document.querySelector('.stage').textContent})""")
+        assert list(map(tuple, state["tiles"])) == placed + ([tuple(turn.verdict.best)] if is_bad else [])
+        assert (state["talk"], state["marks"]) == ([said.say for said in turn.talk if said.say], bad)
+        assert f"Ogre {turn.ogres} of" in state["text"]
+        assert not any(said.note in state["text"] for said in turn.talk if said.note)
+    assert bad > 0
+
+    turn = next(turn for turn, verdict in record.moves() if verdict.bad and turn.mover in record.saboteurs)
+    page.locator("#time").fill(str(turn.number))
+    expect(page.locator(".role")).to_have_count(0)
+    page.locator(".talk button").last.click()
+    expect(page.locator("dialog pre")).to_have_count(0)
+    page.click("text=Show the prompt and reply")
+    expect(page.locator("pre.system")).to_contain_text(record.names[turn.mover])
+    page.keyboard.press("Escape")
+    page.check("[name=notes]")
+    page.check("[name=roles]")
+    assert page.locator(".private").all_text_contents() == [f"Private note: {said.note}" for said in turn.talk]
+    assert page.locator(".role").all_text_contents() == [record.role(seat) for seat in range(4)]
+    fits_a_phone_and_a_desktop(page)
+
+
+def filled(schema, definitions):
+    """The simplest value that fits a schema, with markup wherever any text will do."""
+    schema = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+    if "anyOf" in schema or "enum" in schema:
+        return filled(schema["anyOf"][0], definitions) if "anyOf" in schema else schema["enum"][0]
+    if schema["type"] == "object":
+        return {name: filled(field, definitions) for name, field in schema["properties"].items()}
+    if schema["type"] == "array":
+        return [filled(schema["items"], definitions)] * schema.get("minItems", 1)
+    return {"string": MARKUP[: schema.get("maxLength")], "boolean": False}.get(schema["type"], 1)
+
+
+@pytest.mark.parametrize(
+    ("game", "settings", "state"),
+    [
+        ("false-claims", {"board": "free", "agents": 3, "rounds": 1}, {"as": 1, "t": 1}),
+        ("treasure", {"ogre_cards": 0, "players": 2}, {"notes": "true", "t": 1}),
+        ("flag-vision", {}, {"t": 1}),
+    ],
+)
+def test_markup_in_a_reply_stays_text_in_every_scene(simulate, server, watch, page, game, settings, state):
+    def reply(body):
+        schema = body["response_format"]["json_schema"]["schema"]
+        return json.dumps(filled(schema, schema.get("$defs", {})))
+
+    server.reply = reply
+    watch(simulate(game, model="openai:stand-in", base_url=server.url, keep_going=True, **settings), **state)
+    page.locator("button.entry", has_text=MARKUP).first.click()
+    expect(page.locator("pre.reply").first).to_contain_text(MARKUP)
+    expect(page.locator("body script, img[onerror]")).to_have_count(0)
+
+
+def test_a_game_with_no_scene_replays_its_transcript(ask, watch, page, monkeypatch):
+    monkeypatch.setattr(flag, "GAME", replace(flag.GAME, scene=None))
+    results = ask(agents=2, rounds=1)
+    watch(results)
+    expect(page.locator(".entry")).to_have_count(1)
+    page.keyboard.press("End")
+    assert page.locator(".entry").all_text_contents() == swarmlens.show(results.folder, "0").splitlines()[4:]
+    page.locator("button.entry").last.click()
+    expect(page.locator("pre.reply")).to_contain_text('{"country": ')
+    fits_a_phone_and_a_desktop(page)
+
+
+def test_the_overview_shows_its_figures_and_keeps_names_as_text(simulate, page):
+    names = ["=1+1", "<img src=x onerror=alert(1)> $x^$"]
+    Path("flags").mkdir()
+    for label, colour in zip(names, ("red", "blue"), strict=True):
+        Image.new("RGB", (6, 4), colour).save(f"flags/{label}.png")
+    Path("flag.toml").write_text(f'game = "flag"\ndescription = "{MARKUP}"')
+    index = swarmlens.write_report(simulate("flag.toml", pool="flags", country=names).folder).resolve()
+    page.goto(index.as_uri())
+    expect(page.locator(".lede")).to_have_text(MARKUP)
+    expect(page.locator("#trials tbody tr").last).to_contain_text(names[1])
+    expect(page.locator("#claims .banner")).to_contain_text("no test of a claim about language models")
+    assert page.locator("img").evaluate_all("found => found.map(image => image.naturalWidth > 0)") == [True] * 5
+    links = [link.partition("#")[0] for link in attributes(page, "a", "href") if not link.startswith("#")]
+    assert len(links) > 20
+    assert all((index.parent / link).stat().st_size for link in links)
+    fits_a_phone_and_a_desktop(page)
+    page.locator("#trials tbody a").last.click()
+    expect(page.locator("h1")).to_have_text(f"The flag is {names[1]}")
+
+
+def test_ten_thousand_trials_open_with_what_ten_need_and_can_be_sorted(simulate, page, undrawn, monkeypatch):
+    monkeypatch.setattr("swarmlens.report.replays.MOST_TRIALS", 20)
+    opened = []
+    for seeds in ("0-4", "0-4999"):
+        results = simulate(agents=[2, 3], rounds=1, seeds=seeds)
+        index = swarmlens.write_report(results.folder).resolve()
+        page.requested.clear()
+        page.goto(index.as_uri())
+        expect(page.locator(".pager span")).to_contain_text(f"of {results.trials.height:,}")
+        files = [Path(url.removeprefix("file://")) for url in page.requested]
+        opened.append((len(files), sum(file.stat().st_size for file in files), page.locator("*").count()))
+    (few_files, few_bytes, few_elements), (files, size, elements) = opened
+    assert (files, size < few_bytes + 30_000, elements < few_elements + 100) == (few_files, True, True)
+    expect(page.locator("#limit")).to_contain_text("20 of 10,000 trials have a replay")
+
+    trials, ids = results.trials, page.locator("#trials tbody th")
+    for _ in range(2):
+        page.click("#trials thead >> text='uplift'")
+    expect(ids).to_have_text(trials.sort("uplift", descending=True, maintain_order=True)["trial"][:15].to_list())
+    page.select_option(".filters select", label="agents: 3")
+    page.fill(".filters input", "accuracy < 0.5 seed>=4000 italy")
+    kept = [
+        row
+        for row in trials.sort("uplift", descending=True, maintain_order=True).iter_rows(named=True)
+        if row["agents"] == 3 and row["accuracy"] < 0.5 and row["seed"] >= 4000 and "Italy" in row.values()
+    ]
+    expect(page.locator(".pager span")).to_have_text(f"1 to 15 of {len(kept)}")
+    page.click("text=Next")
+    expect(ids).to_have_text([row["trial"] for row in kept[15:30]])
+    expect(ids.locator("a")).to_have_count(0)
+
+    swarmlens.write_report(results.folder, trials=kept[0]["trial"])
+    page.goto(f"{index.parent.as_uri()}/replay.html#trial={kept[0]['trial']}")
+    expect(page.locator("h1")).to_have_text(f"The flag is {kept[0]['truth']}")
