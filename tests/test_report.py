@@ -100,7 +100,7 @@ def test_twins_are_marked_as_twins(simulate, one_figure):
 
 
 def test_the_rival_is_whichever_wrong_country_leads_at_each_poll(simulate):
-    results = simulate(model="sim:reasoner", protocol=["pairwise", "manager"], early_stop=2, seeds="0-19")
+    results = simulate(protocol=["pairwise", "manager"], early_stop=2, seeds="0-19")
     for condition, trials in results.trials.group_by("condition"):
         rows = results.table("trajectory").filter(condition=condition[0])
         paths = []
