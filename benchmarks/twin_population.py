@@ -1,6 +1,6 @@
 """Twins of stand-in models, fitted with 1% of the calls of their live flag-population, beside a large live run.
 
-    python benchmarks/twin_population.py [FOLDER]
+    python benchmarks/twin_population.py [FOLDER [STAND-IN...]]
 
 The twins are kept in FOLDER if one is given, where the other benchmarks of twins can use them.
 """
@@ -12,14 +12,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-from twin_standins import QUIET, RULES, SETTINGS, Game, agrees
+from twin_standins import NAMES, QUIET, RULES, SETTINGS, Game, agrees
 
 import swarmlens
 from swarmlens.api.running import plan_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.twins.playing import outcomes
 
-SIZES, GAMES = (4, 8, 16, 32, 64, 128), 1_500
+SIZES, GAMES = (4, 8, 16, 32, 64, 128), 1_000
 
 
 def live_calls(name: str) -> int:
@@ -36,21 +36,21 @@ def twin_of(name: str, folder: Path) -> Path:
 
 def main(folder: Path) -> None:
     agrees()
-    live = {name: np.empty((len(SIZES), GAMES)) for name in RULES}
+    names = NAMES[: len(RULES)] + [name for name in NAMES[len(RULES) :] if not name.startswith("reasons")]
+    names = [name for name in names if not sys.argv[2:] or name in sys.argv[2:]]
+    live = {name: np.empty((len(SIZES), GAMES)) for name in names}
     for row, size in enumerate(SIZES):
         settings = FlagSettings(**SETTINGS, agents=size, rounds=32)
         for seed in range(GAMES):
             game = Game(settings, seed)
             luck = game.luck(0)
-            for name in RULES:
+            for name in names:
                 live[name][row, seed] = game.accuracy(game.play(name, luck))
-    for name, rule in RULES.items():
+    for name in sorted(names):
         start = time.process_time()
         file = twin_of(name, folder)
         seconds, twin = time.process_time() - start, swarmlens.load_twin(file).file
-        print(
-            f"\n{name}: {rule}\n  {twin.probe_calls:,} calls, of {live_calls(name):,} live; {seconds:.0f} CPU-seconds"
-        )
+        print(f"\n{name}: {twin.probe_calls:,} calls, of {live_calls(name):,} live; {seconds:.0f} CPU-seconds")
         print(f"  terms: {', '.join(twin.seats[0].weights)}")
         print("  log loss:", ", ".join(f"{k} {loss.value:.2f}" for k, loss in twin.held_out.log_loss.items()))
         conditions = plan_of("flag-population", {"model": f"twin:{file}"}).conditions
@@ -61,10 +61,8 @@ def main(folder: Path) -> None:
             print(f"  {label:<5}" + "".join(f"{value:8.3g}" for value in values))
         error = 1.96 * gaps.std(axis=1).max() / GAMES**0.5
         print(f"  largest gap {abs(gaps.mean(axis=1)).max():.3f} (the target is 0.05), each known to {error:.3f}")
-        checks = [swarmlens.check_twin(file, seeds=range(first, first + 10), **QUIET) for first in range(0, 100, 10)]
-        print(
-            f"  `twin check` calls it bad in {sum(check.verdict == 'bad' for check in checks)} of 10 sets of 10 games"
-        )
+        checks = [swarmlens.check_twin(file, seeds=range(first, first + 10), **QUIET) for first in range(0, 50, 10)]
+        print(f"  `twin check` calls it bad in {sum(check.verdict == 'bad' for check in checks)} of 5 sets of 10 games")
 
 
 if __name__ == "__main__":

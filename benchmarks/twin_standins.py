@@ -1,6 +1,6 @@
 """Stand-in models for the benchmarks of twins. Their rules are mixtures and procedures, which no twin can express.
 
-Each is registered as `sim:NAME`, so that it answers probes and plays live games one question at a time, in this
+A rule comes with three sets of tastes. Each is registered as `sim:RULE-N`, so that it answers probes and plays live games one question at a time, in this
 process. `play` is the same game as a compiled loop, for large live runs; `agrees` holds the two equal.
 """
 
@@ -27,6 +27,7 @@ RULES = {
     "early": "reads down the list, and takes each country that fits its crop and was heard 60% of the time",
     "reasons": "pools its crop with every crop that the reasons in its memory describe",
 }
+NAMES = [f"{rule}-{tastes}" for tastes in (1, 2, 3) for rule in RULES]
 SETTINGS = {"pool": "stripes", "bandwidth": 3}
 QUIET = {"progress": False}
 _POOL = pool_of(FlagSettings(**SETTINGS).pool)
@@ -36,9 +37,9 @@ _LIKELIHOOD = np.array([_POOL.likelihood(kind) for kind in _KINDS])
 
 
 @cache
-def _guesses(rule: int) -> np.ndarray:
+def _guesses(number: int) -> np.ndarray:
     """Alone, a stand-in has its own favourites among the countries that fit, and 3% of the time names any."""
-    tastes = Stream(rule, "stand-in").normals(np.arange(_LIKELIHOOD.size)).reshape(_LIKELIHOOD.shape)
+    tastes = Stream(number, "stand-in").normals(np.arange(_LIKELIHOOD.size)).reshape(_LIKELIHOOD.shape)
     odds = np.exp(2 * tastes) * (_LIKELIHOOD > 0)
     return 0.97 * odds / odds.sum(axis=1, keepdims=True) + 0.03 / odds.shape[1]
 
@@ -84,10 +85,10 @@ def _decide(rule, guesses, likelihood, kind, heard, kinds, luck):
 
 @dataclass
 class StandIn(Agent):
-    rule: int
+    number: int
 
     def identity(self):
-        return {"rule": self.rule}
+        return {"number": self.number}
 
     def seat(self, settings, seed):
         return self
@@ -96,11 +97,11 @@ class StandIn(Agent):
         heard = np.array([_POOL.countries.index(message.country) for message in view.memory], np.int64)
         kinds = np.array([_KINDS.index(message.note) for message in view.memory if message.note], np.int64)
         kind, luck = _KINDS.index(view.crop.kind), trial.luck(place)
-        label = _decide(self.rule, _guesses(self.rule), _LIKELIHOOD, kind, heard, kinds, luck)
+        label = _decide(self.number % len(RULES), _guesses(self.number), _LIKELIHOOD, kind, heard, kinds, luck)
         return form.model_validate({"country": _POOL.countries[label], "reason": view.crop.kind})
 
 
-PRESETS.update({name: StandIn(rule) for rule, name in enumerate(RULES)})
+PRESETS.update({name: StandIn(number) for number, name in enumerate(NAMES)})
 
 
 @njit(cache=True)
@@ -140,11 +141,11 @@ class Game:
 
     def play(self, name: str, luck: np.ndarray, positions=None, given=None) -> np.ndarray:
         """The answers. Those that are `given`, and not negative, are kept."""
-        circuit, rule = self.circuit, list(RULES).index(name)
+        circuit, number, window = self.circuit, NAMES.index(name), self.settings.early_stop
         kinds = _KIND_AT[self.world.truth][self.world.positions if positions is None else positions]
         wiring = circuit.agent, circuit.tape, circuit.memory, circuit.poll_ends
         given = np.full(len(luck), -1) if given is None else given
-        return _loop(rule, _guesses(rule), _LIKELIHOOD, kinds, wiring, luck, given, self.settings.early_stop)
+        return _loop(number % len(RULES), _guesses(number), _LIKELIHOOD, kinds, wiring, luck, given, window)
 
     def accuracy(self, answers: np.ndarray) -> float:
         return float((answers[-self.settings.agents :] == self.world.truth).mean())
@@ -152,7 +153,7 @@ class Game:
 
 def agrees() -> None:
     """The compiled loop gives the answers of SwarmLens's live engine."""
-    for name in RULES:
+    for name in NAMES[: len(RULES)]:
         with tempfile.TemporaryDirectory() as out:
             live = swarmlens.run("flag", model=f"sim:{name}", settings=SETTINGS, out=out, report=False, **QUIET)
             for trial, seed in live.trials.select("trial", "seed").rows():

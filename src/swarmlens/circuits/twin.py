@@ -23,8 +23,9 @@ T_OF_REFITS = 2.086
 """Student's 97.5% point with REFITS degrees of freedom."""
 REFIT_STEPS = 50
 """A refit is stored as one signed byte for each weight, in steps of this part of the half-width of its interval."""
-RULED_OUT = "_if_ruled_out"
-SOCIAL = (*TERMS, "conviction", *(term + RULED_OUT for term in TERMS))
+RULED_OUT, CONVICTION = "_if_ruled_out", "_by_conviction"
+SOCIAL = tuple(term + variant for variant in ("", RULED_OUT, CONVICTION) for term in TERMS)
+"""Each term; its addition for a label that is ruled out; and its multiple of any other's log probability alone."""
 
 Scope = dict[str, Value]
 Key = tuple[str, str, str]
@@ -171,10 +172,9 @@ class Twin:
         private = eyes @ values("eyes", "", ("penalty", "likelihood"))
         private += values("labels", "", labels) + values("tastes", evidence, labels)
         alone, ruled_out = private - np.logaddexp.reduce(private), eyes[:, 0] < 0
-        terms = values("seats", seat, TERMS) + np.outer(ruled_out, values("seats", seat, SOCIAL[-len(TERMS) :]))
-        conviction, unanswered = values("seats", seat, ("conviction", "unanswered"))
-        terms[:, TERMS.index("presence")] += conviction * alone * ~ruled_out
-        return Rule(np.exp(alone), np.zeros(3), terms, max(float(unanswered), 0))
+        variants = np.column_stack([np.ones(len(labels)), ruled_out, alone * ~ruled_out])
+        terms = variants @ values("seats", seat, SOCIAL).reshape(3, -1)
+        return Rule(np.exp(alone), np.zeros(3), terms, max(float(values("seats", seat, ["unanswered"])[0]), 0))
 
 
 def eyes_of(likelihood: Floats | None, labels: int) -> Floats:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from swarmlens.plotting import Plot
 
 _VERDICTS = {
-    "bad": "BAD TWIN: {bad} of {all} comparisons show a gap of more than {tolerance:.0%} of the range. Do not rely on "
-    "it alone; `swarmlens twin correct` stays valid.",
+    "bad": "BAD TWIN: {bad} of {all} comparisons show a gap of more than {tolerance:.0%} of the range, allowing for "
+    "their number. Do not rely on it alone; `swarmlens twin correct` stays valid.",
     "close": "CLOSE: in these conditions, every gap between the games is within {tolerance:.0%} of its range.",
     "no fault found": "NO FAULT FOUND: no gap is shown to be more than {tolerance:.0%} of its range. These games are "
     "too few to show that all are less; the intervals say how large they could be.",
@@ -83,7 +83,9 @@ class TwinProfile:
             f"Log loss is in nats, on {file.held_out.answers:,} held-out answers; lower is better.",
             "That tests single answers. `swarmlens twin check` tests whole games.",
         ]
-        return "\n".join([printable(head), weights, _printed(across(self._held_out(), None, notes))])
+        flat = {"log_loss_low": None}  # Chance has the same loss on every answer.
+        rows = [row | flat if row["log_loss_low"] == row["log_loss"] else row for row in self._held_out()]
+        return "\n".join([printable(head), weights, _printed(across(rows, None, notes))])
 
     def __repr__(self) -> str:
         return self.text().rstrip()

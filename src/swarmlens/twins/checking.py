@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from swarmlens import stats
 from swarmlens.circuits.choice import TERMS, Floats
@@ -64,6 +64,9 @@ async def check(twin: Twin, lives: Sequence[Live]) -> Findings:
             subject = Subject(game, model, [live.condition.settings])
             seen = [s for s in recorded(subject, live.study, live.condition, live.trials, each) if s.said.labels]
             findings.answers.extend(live.columns | row for row in (_answers(twin, subject, seen) if seen else ()))
+    rows = findings.games + findings.answers
+    for row in rows:
+        row["verdict"] = _judged(row, len(rows))
     return findings
 
 
@@ -114,6 +117,14 @@ def _gap(gaps: Floats, game: NDArray[np.intp]) -> stats.Estimate:
 
 
 def _compared(name: str, count: int, real: float, ours: float, gap: stats.Estimate, tolerance: float) -> Row:
-    bad, close = gap.low > tolerance or gap.high < -tolerance, -tolerance <= gap.low and gap.high <= tolerance
     row = {"compared": name, "count": count, "live": float(real), "twin": float(ours), **gap.columns("gap")}
-    return row | {"verdict": "bad" if bad else "close" if close else "no fault found"}
+    return row | {"tolerance": tolerance}
+
+
+def _judged(row: Row, comparisons: int) -> Verdict:
+    """One of many intervals will miss by chance, so each is widened by Bonferroni's factor before it can say `bad`."""
+    gap, low, high, tolerance = (row[name] for name in ("gap", "gap_low", "gap_high", "tolerance"))
+    wider = float(ndtri(1 - 0.05 / comparisons)) / stats.Z
+    if max(gap - wider * (gap - low), -gap - wider * (high - gap)) > tolerance:
+        return "bad"
+    return "close" if -tolerance <= low and high <= tolerance else "no fault found"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from swarmlens import stats
 from swarmlens.circuits.choice import TERMS, Floats
 from swarmlens.circuits.twin import (
+    CONVICTION,
     REFIT_STEPS,
     REFITS,
     RULED_OUT,
@@ -31,10 +32,12 @@ from swarmlens.twins.logit import Data, Fit, Problem
 CORE = TERMS[:3]
 FEWEST_ANSWERS = 50
 """For each seat."""
-_DRAFT = (*CORE, "share", "majority", "latest", "conviction", "presence" + RULED_OUT)
+_DRAFT = (*CORE, "share", "majority", "latest", "presence" + CONVICTION, "presence" + RULED_OUT)
 _FOLDS = 5
 _FEWEST_GAMES_TO_HOLD_OUT = 10
 _REJECTIONS = 4
+_LEAST_GAIN = math.log(len(SOCIAL))
+"""In log likelihood: about the most that any of so many useless terms would gain by chance."""
 _SMALLEST_TASTE = 0.1
 
 
@@ -124,7 +127,7 @@ def _folds(seen: Sequence[Seen]) -> NDArray[np.intp]:
 
 
 def _with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
-    """The fit without fold 0. A term is added if it lowers the other folds' held-out loss by two standard errors."""
+    """The fit without fold 0. A term is added if it lowers the other folds' held-out loss by a standard error."""
     training = Problem(data, (fold > 0).astype(float))
     problems = [Problem(data, training.weights * (fold != left_out)) for left_out in range(1, _FOLDS)]
     terms, candidates, rejected = list(CORE), [term for term in SOCIAL if term not in CORE], 0
@@ -139,11 +142,16 @@ def _with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
         candidates.remove(term)
         wider = training.solve(fit.freeing(data.columns([*terms, term])))
         gains = losses - cross_validated(wider)
-        if gains.sum() > 2 * gains.std() * math.sqrt(len(gains)):
+        if gains.sum() > gains.std() * math.sqrt(len(gains)):
             fit, terms = training.solve_with_spreads(wider, 1), [*terms, term]
             losses = cross_validated(fit)
         else:
             rejected += 1
+    # A later term can take over the work of an earlier one.
+    for term in terms[len(CORE) :]:
+        narrower = training.solve(fit.freeing(fit.free & ~data.columns([term])))
+        if training.cost(narrower) - training.cost(fit) < _LEAST_GAIN:
+            fit = narrower
     return fit
 
 
@@ -157,7 +165,7 @@ def _most_promising(problem: Problem, fit: Fit, candidates: Sequence[str]) -> st
         used = ~np.isin(names, candidates) | (names == term)
         step = np.linalg.solve(curve.information[np.ix_(used, used)], curve.slope[used])
         gains[term] = curve.slope[used] @ step / 2 - (names == term).sum()
-    return max((term for term in gains if gains[term] > 1), key=gains.__getitem__, default=None)
+    return max((term for term in gains if gains[term] > _LEAST_GAIN), key=gains.__getitem__, default=None)
 
 
 def _held_out(data: Data, fit: Fit, held: NDArray[np.bool_]) -> HeldOut:

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from swarmlens.circuits.choice import TERMS, Floats
-from swarmlens.circuits.twin import SOCIAL, eyes_of
+from swarmlens.circuits.twin import CONVICTION, SOCIAL, eyes_of
 from swarmlens.errors import InputError
 from swarmlens.twins.answers import Post, Seen, Subject, terms_of
 
 Flags = NDArray[np.bool_]
-_CONVICTION = SOCIAL.index("conviction")
+_CONVICTION = np.char.endswith(SOCIAL, CONVICTION)
 # Standard deviations of the priors. They only keep a weight finite when the model never deviates from a rule.
 _EYES, _BIAS, _SOCIAL = (10.0, 3.0), 2.0, 5.0
 _SPREADS = (0.05, 8.0)
@@ -53,15 +53,15 @@ class Data:
         """For each kind and label, what multiplies the penalty, the likelihood's weight and each label's bias."""
         self.at, self.label, values = terms_of([seen[call] for call in self.call], size)
         out = self.ruled_out[self.kind[self.at], self.label][:, None]
-        self.terms = np.hstack([values, ~out, values * out])
-        """SOCIAL for each label heard. Conviction has yet to be multiplied by the label's log probability alone."""
+        self.terms = np.hstack([values, values * out, values * ~out])
+        """SOCIAL for each label heard. The last variant has yet to be multiplied by the log probability alone."""
 
     def columns(self, terms: Sequence[str]) -> Flags:
         """By post and term: those of the terms about which the post's answers can say anything."""
         occurs = np.zeros((len(self.posts), len(SOCIAL)), bool)
         np.logical_or.at(occurs, self.post[self.at], self.terms != 0)
         # Without reports, all that was heard is the agent's own memory.
-        occurs[:, TERMS.index("own_memory") :: len(TERMS) + 1] &= occurs[:, [TERMS.index("last_report")]]
+        occurs[:, TERMS.index("own_memory") :: len(TERMS)] &= occurs[:, [TERMS.index("last_report")]]
         return np.asarray(occurs & np.isin(SOCIAL, terms))
 
 
@@ -93,11 +93,16 @@ class Fit:
         """Log probabilities with nothing heard."""
         return _normalised(self.private)
 
+    def pulls(self, data: Data) -> Floats:
+        """For each label heard: what is added to its score, and what multiple of its log probability alone is."""
+        used = self.free.any(axis=0)
+        products = self.social[:, used][data.post[data.at]] * data.terms[:, used]
+        return np.asarray(np.array([~_CONVICTION[used], _CONVICTION[used]], float) @ products.T)
+
     def log_probabilities(self, data: Data) -> Floats:
         scores = self.alone[data.kind]
-        social = self.social[data.post[data.at]] * data.terms
-        social[:, _CONVICTION] *= scores[data.at, data.label]
-        scores[data.at, data.label] += social.sum(axis=1)
+        plain, by_conviction = self.pulls(data)
+        scores[data.at, data.label] += plain + by_conviction * scores[data.at, data.label]
         return _normalised(scores)
 
     def losses(self, data: Data) -> Floats:
@@ -153,9 +158,9 @@ class Problem:
 
         post, term = fit.free.nonzero()
         terms = data.terms[:, term] * (data.post[at, None] == post)
-        terms[:, term == _CONVICTION] *= alone[data.kind[at], label][:, None]
+        terms[:, _CONVICTION[term]] *= alone[data.kind[at], label][:, None]
         gain = np.ones_like(chances)  # How fast a label's score moves with its log probability alone.
-        gain[at, label] += fit.social[data.post[at], _CONVICTION] * data.terms[:, _CONVICTION]
+        gain[at, label] += fit.pulls(data)[1]
         pull, rows = chances * gain, np.arange(len(at))
         usual = csr_array((chances[at, label], (at, rows)), (len(chances), len(at))) @ terms
         social = (terms.T * (weights[at] * chances[at, label])) @ terms - (usual.T * weights) @ usual

@@ -7,7 +7,7 @@ import numpy as np
 from swarmlens import plotting
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.compiled import describe
-from swarmlens.circuits.twin import RULED_OUT, T_OF_REFITS, Twin
+from swarmlens.circuits.twin import T_OF_REFITS, Twin
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot, literal
 from swarmlens.trials.game import Row
 from swarmlens.trials.streams import Stream
@@ -63,7 +63,7 @@ def profile(twin: Twin) -> Plot:
         for place, row in enumerate(rows):
             ends = [[row["weight"] - row["weight_low"]], [row["weight_high"] - row["weight"]]]
             bars.errorbar(row["weight"], place, xerr=np.abs(ends), fmt="o", color=_COLOURS[row["trust_in"]], ms=4.5)
-        terms = [row["term"].replace(RULED_OUT, ", if ruled out").replace("_", " ") for row in rows]
+        terms = [row["term"].replace("_", " ") for row in rows]
         bars.set_yticks(
             range(len(rows)),
             [f"{r['trust_in']}: {t}" if t != r["trust_in"] else t for r, t in zip(rows, terms, strict=True)],
