@@ -1,7 +1,8 @@
 """Stand-in models for the benchmarks of twins. Their rules are mixtures and procedures, which no twin can express.
 
-A rule comes with three sets of tastes. Each is registered as `sim:RULE-N`, so that it answers probes and plays live games one question at a time, in this
-process. `play` is the same game as a compiled loop, for large live runs; `agrees` holds the two equal.
+A rule comes with three sets of tastes. Each is registered as `sim:RULE-N`, so that it answers probes and plays live
+games one question at a time, in this process. `play` is the same game as a compiled loop, for large live runs;
+`agrees` holds the two equal.
 """
 
 import tempfile

@@ -1,5 +1,6 @@
 """Fitting a twin to a model, checking it against live games, and correcting estimates with it."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -182,6 +183,9 @@ def _beside(file: Path, what: str) -> Path:
 
 def _check_writable(out: Path) -> None:
     """Found before any call. An earlier twin is replaced, but no other file is."""
+    parent = next(folder for folder in out.absolute().parents if folder.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise InputError(f"cannot write in {quote(parent)}; choose another --out")
     if out.exists():
         try:
             read_twin(out)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import swarmlens
 from swarmlens.cli import options as shared
 from swarmlens.cli.options import Folder, Format, app, call_options, confirmed, format_of
-from swarmlens.errors import CheckFailed
+from swarmlens.errors import CheckFailed, InputError
 
 twin = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(twin, name="twin", help="Fit a simulated twin to a model, check it, and correct estimates with it.")
@@ -66,6 +66,8 @@ def show(
     format: Format = "table",
 ) -> None:
     """Print a twin's settings, weights and held-out log loss."""
+    if figure and figure.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError("--figure takes a file that ends in .png, .svg or .pdf")
     profile = swarmlens.load_twin(file)
     typer.echo(profile.text(format_of(format)), nl=False)
     if figure:
@@ -122,5 +124,7 @@ def correct(
 
 
 def _draw(profile: "swarmlens.TwinProfile", path: Path) -> None:
-    profile.plot().figure.savefig(path, dpi=130, format=None if path.suffix in (".pdf", ".svg") else "png")
+    from swarmlens.plotting import save
+
+    save(profile.plot().figure, path)
     typer.echo(f"Figure: {path}", err=True)

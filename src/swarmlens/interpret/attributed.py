@@ -25,6 +25,8 @@ class Attribution:
     def __init__(self, suspects: Suspects, rows: list[Row]) -> None:
         origin = suspects.origin
         about = {"trial": origin.stored.id, **{name: origin.design.columns[name] for name in ("model", "simulated")}}
+        if outside := origin.design.columns.get("extrapolation"):
+            about["extrapolation"] = rows[0].get("extrapolation") or outside
         self._suspects, self._rows = suspects, [row | about for row in rows]
         self.trial: str = origin.stored.id
         self.top: int = max(rows, key=lambda row: row["score"])["agent"]
@@ -68,8 +70,6 @@ class Attribution:
                     f"{first['twin']}. The highest is agent {top}'s.{loses}"
                 )
             )
-            if first["extrapolation"]:
-                notes.append(printable(f"EXTRAPOLATION: the twin is used at {first['extrapolation']}."))
         if self.regret is not None:
             best = max(self._rows, key=lambda row: row["effect"])
             correlation = "undefined" if self.rank_correlation is None else f"{self.rank_correlation:.2f}"

@@ -10,9 +10,11 @@ from swarmlens import plotting
 from swarmlens.circuits.closeness import earliest_paths
 from swarmlens.interpret.attribution import Suspects
 from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
+from swarmlens.report.marks import figure_notice
 from swarmlens.trials.game import Row
 
 _MOST_FAINT_CONTACTS, _MOST_AGENTS_WITH_BELIEFS = 700, 64
+_BARS = {"score": "score S", "twin_score": "twin score\n(simulated)", "effect": "effect of patch"}
 
 
 def paired(rows: Sequence[Row], about: Row) -> Plot:
@@ -34,21 +36,22 @@ def paired(rows: Sequence[Row], about: Row) -> Plot:
 
 def social_circuit(suspects: Suspects, rows: Sequence[Row], source: int) -> Plot:
     agents, verified = len(rows), "effect" in rows[0]
-    figure, axes = plotting.panels(2 + verified, height=min(max(3.2, 0.22 * agents), 8))
+    bars = {name: label for name, label in _BARS.items() if name in rows[0]}
+    figure, axes = plotting.panels(1 + len(bars), columns=4, height=min(max(3.2, 0.22 * agents), 8))
     figure.set_figwidth(10)
     grid = axes[0].get_gridspec()
     assert grid is not None
-    grid.set_width_ratios([5, 1, 1][: len(axes)])
+    grid.set_width_ratios([5, *[1] * len(bars)])
     _draw_circuit(axes[0], suspects, source)
     everyone, colours = np.arange(agents), [GREEN if agent == source else GREY for agent in range(agents)]
-    for panel, name in zip(axes[1:], ("score", "effect"), strict=False):
+    for panel, name in zip(axes[1:], bars, strict=True):
         values = np.array([row[name] for row in rows])
         panel.barh(everyone, values, color=colours, height=0.6)
         panel.axvline(0, color="black", linewidth=0.6)
-        panel.set_xlabel("score S" if name == "score" else "effect of patch")
+        panel.set_xlabel(bars[name])
     if verified:
         low, high = ([row[f"effect_{end}"] for row in rows] for end in ("low", "high"))
-        axes[2].hlines(everyone, low, high, "black", lw=0.8)
+        axes[-1].hlines(everyone, low, high, "black", lw=0.8)
     plotting.legend(figure, axes[0])
     caption = (
         f"Each row is an agent, and each line a message. The bold lines are the earliest paths from agent {source}. "
@@ -95,6 +98,6 @@ def _draw_circuit(panel: Axes, suspects: Suspects, source: int) -> None:
 
 
 def _marked(plot: Plot, about: Row) -> Plot:
-    if about["simulated"]:
-        plotting.mark_simulated(plot.figure, partly=False)
+    if notice := figure_notice([about]):
+        plotting.mark(plot.figure, notice)
     return plot

@@ -63,6 +63,7 @@ class Patched:
                 "edits": patch.patched.aside["edits"],
                 "model": self._played.design.columns["model"],
                 "simulated": self._played.design.columns["simulated"] or origin.design.columns["simulated"],
+                **{name: value for name, value in self._played.design.columns.items() if name == "extrapolation"},
                 "diverges_at": self.divergence and self.divergence.entry,
                 **{f"calls_{kind}": count for kind, count in self.calls._asdict().items()},
                 **{f"replicate_calls_{kind}": count for kind, count in self.replicate_calls._asdict().items()},

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from swarmlens.text import printable
+
 REAL, SIMULATED, TWIN = "real", "SIMULATED", "TWIN"
 _NOTICES = {
     SIMULATED: (
@@ -30,13 +32,17 @@ def mark_of(row: Mapping[str, Any]) -> str:
 
 def notices(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     """What must be said beside these rows."""
-    marks = set(map(mark_of, rows))
-    return [wordings[len(marks) > 1] for mark, wordings in _NOTICES.items() if mark in marks]
+    found = dict.fromkeys((mark_of(row), row.get("extrapolation")) for row in rows)
+    marks = {mark for mark, _ in found}
+    outside = dict.fromkeys(printable(f"EXTRAPOLATION: a twin is used at {why}.") for _, why in found if why)
+    return [*(wordings[len(marks) > 1] for mark, wordings in _NOTICES.items() if mark in marks), *outside]
 
 
 def figure_notice(rows: Iterable[Mapping[str, Any]]) -> str | None:
+    rows = list(rows)
     marks = set(map(mark_of, rows))
     if not (marked := tuple(sorted(marks - {REAL}))):
         return None
     who, meaning = _ON_FIGURES[marked]
+    who += " (with EXTRAPOLATION)" * any(row.get("extrapolation") for row in rows)
     return f"{who}{' where shaded' * (REAL in marks)}: {meaning}"

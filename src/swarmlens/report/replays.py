@@ -84,15 +84,11 @@ def _described(study: StoredStudy, design: Design) -> Row:
         "id": design.id,
         "label": spelled(study.swept.get(design.id, {})) or design.columns["model"],
         "mark": mark_of(design.columns),
-        "notice": " ".join([*notices([design.columns]), *_extrapolation(design)]),
+        "notice": " ".join(notices([design.columns])),
         "settings": design.columns,
         "parent": design.stored.get("aside", {}).get("parent"),
         "seeds": [],
     }
-
-
-def _extrapolation(design: Design) -> list[str]:
-    return [f"EXTRAPOLATION: {outside}."] if (outside := design.columns.get("extrapolation")) else []
 
 
 class _Writer:

@@ -92,11 +92,8 @@ class TwinProfile:
 
 
 def _cautions(rows: Sequence[Row]) -> list[str]:
-    outside = dict.fromkeys(row["extrapolation"] for row in rows if row["extrapolation"])
-    notes = [printable(f"EXTRAPOLATION: the twin is used outside what it was fitted under: {why}.") for why in outside]
-    if left_out := max(row["fitted_seeds_left_out"] for row in rows):
-        notes.append(f"Up to {left_out:,} seeds of a condition are left out, since the twin was fitted on them.")
-    return notes
+    most = max(row["fitted_seeds_left_out"] for row in rows)
+    return [f"Up to {most:,} seeds of a condition are left out, since the twin was fitted on them."] * bool(most)
 
 
 class TwinCheck:

@@ -41,6 +41,8 @@ def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> l
             ]
             row = {**design.columns, "by": by, "baseline": base.columns.get(by), "baseline_condition": base.id}
             row["simulated"] |= base.columns["simulated"]
+            if outside := base.columns.get("extrapolation"):
+                row["extrapolation"] = "; ".join(dict.fromkeys([row.get("extrapolation") or outside, outside]))
             row["baseline_has"] = ", ".join(f"{name}={_spelled(swept[base.id][name])}" for name in telling)
             row["also_differs"] = "; ".join(others[base.id])
             rows.append(row | _paired(design, base, trials[design.id], trials[base.id]))

@@ -97,13 +97,8 @@ class StoredStudy:
 
     def warnings(self) -> list[str]:
         """What a reader of the results must know about the calls behind them."""
-        notes = [
-            f"EXTRAPOLATION: {model} is used outside the settings that it was fitted under: {outside}."
-            for model, outside in dict.fromkeys(
-                (d.columns["model"], d.columns.get("extrapolation")) for d in self.designs
-            )
-            if outside
-        ]
+        mixed = any({"twin", "route"} <= set().union(*design.team.values()) for design in self.designs)
+        notes = ["Where a twin plays beside a real model, intervals leave out the uncertainty of its fit."] * mixed
         for row in self.spending:
             if "; " in row["served_by"]:
                 notes.append(f"WARNING: {row['model']} was answered by several deployments: {row['served_by']}.")

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from swarmlens import stats
-from swarmlens.circuits.choice import TERMS, Floats
+from swarmlens.circuits.choice import TERMS
 from swarmlens.circuits.twin import Twin, eyes_of
 from swarmlens.errors import InputError
 from swarmlens.studies.stored import span
@@ -71,10 +71,12 @@ async def check(twin: Twin, lives: Sequence[Live]) -> Findings:
 
 
 def _answers(twin: Twin, subject: Subject, seen: Sequence[Seen]) -> Iterator[Row]:
-    """How often agents gave each sort of answer, and how often the twin would have in their places."""
+    """How often agents gave each sort of answer, and how often the twin would have in their places.
+
+    Each answer is a fresh draw in its situation, so the intervals are about the situations of these games.
+    """
     chances = predicted(twin, subject, seen)
     given = np.array([np.bincount(s.said.labels, minlength=len(subject.labels)) / len(s.said.labels) for s in seen])
-    game = np.unique([s.seed or 0 for s in seen], return_inverse=True)[1]
     first = np.eye(len(subject.labels), dtype=bool)[chances.argmax(axis=1)]
     sorts = {"the twin's first choice": first, **_sorts(subject, seen)}
     cases = [("the twin's first choice, when it is sure", first, chances.max(axis=1) > 1 - _DOUBT)]
@@ -83,7 +85,7 @@ def _answers(twin: Twin, subject: Subject, seen: Sequence[Seen]) -> Iterator[Row
     for name, sort, asked in cases:
         if asked.sum() >= _FEWEST_ANSWERS:
             ours, real = ((table * sort).sum(axis=1)[asked] for table in (chances, given))
-            yield _compared(name, len(ours), real.mean(), ours.mean(), _gap(ours - real, game[asked]), TOLERANCE)
+            yield _compared(name, len(ours), real.mean(), ours.mean(), stats.mean(ours - real, -1, 1), TOLERANCE)
 
 
 def _sorts(subject: Subject, seen: Sequence[Seen]) -> dict[str, NDArray[np.bool_]]:
@@ -104,16 +106,6 @@ def _sorts(subject: Subject, seen: Sequence[Seen]) -> dict[str, NDArray[np.bool_
     theirs = np.array([np.any([rules_out[kind] for kind in (None, *s.sources)], axis=0) for s in seen])
     sorts["ruled out by a speaker's evidence alone"] = theirs & ~sorts["ruled out by own evidence"]
     return sorts
-
-
-def _gap(gaps: Floats, game: NDArray[np.intp]) -> stats.Estimate:
-    """The mean gap. An error in one taste recurs all through a game, so the interval is also taken over games."""
-    within, games = stats.mean(gaps, -1, 1), len(set(game.tolist()))
-    if games < 2:
-        return stats.Estimate(within.mean, -1.0, 1.0)
-    spread = math.sqrt((np.bincount(game, gaps - within.mean) ** 2).sum() * games / (games - 1)) / len(gaps)
-    half = float(stdtrit(games - 1, 0.975)) * spread
-    return stats.Estimate(within.mean, min(within.low, within.mean - half), max(within.high, within.mean + half))
 
 
 def _compared(name: str, count: int, real: float, ours: float, gap: stats.Estimate, tolerance: float) -> Row:

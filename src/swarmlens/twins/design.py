@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmlens.circuits.circuit import Planted
+from swarmlens.circuits.choice import Floats
+from swarmlens.circuits.circuit import Indices, Planted
 from swarmlens.circuits.twin import Twin
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.twinned import TWIN, TwinName
@@ -62,12 +63,12 @@ async def design(subject: Subject, twin: Twin | None, notes: Notes, stage: int, 
         settings, luck = subject.settings[number], Stream(seed, "twin/nodes").uniforms(np.arange(3 * each))
         sitting, picks = Sitting(subject, settings, seed), luck[:each]
         if twin is None:
-            answers, reach = np.zeros((0, 1), np.int16), picks * sitting.circuit.agent[sitting.circuit.poll_size - 1]
-            nodes = np.rint(reach).astype(int)
+            answers = np.zeros((0, 1), np.int16)
+            nodes: Indices = (picks * sitting.circuit.poll_size).astype(int)  # The first nodes are first guesses.
         else:
             team = dict.fromkeys(subject.game.roles(settings), TwinName.of(TWIN, twin))
             answers, _ = subject.twinning.said(await record_of(Condition(subject.game, settings, team), seed))
-            nodes = (picks**2 * len(answers)).astype(int)  # A game is decided early.
+            nodes = _picked(subject, sitting, len(answers), picks**2)  # A game is decided early.
         for node, lure, label in zip(dict.fromkeys(nodes.tolist()), luck[each::2], luck[each + 1 :: 2], strict=False):
             reads = sitting.reads(node)
             if twin is None and reads:
@@ -89,6 +90,14 @@ async def design(subject: Subject, twin: Twin | None, notes: Notes, stage: int, 
         ]
         probes.append(Probe(number, seed, node, words))
     return probes
+
+
+def _picked(subject: Subject, sitting: Sitting, played: int, picks: Floats) -> Indices:
+    """A node for each number in [0, 1). A manager is one agent among many, but needs as many probes as they do."""
+    agent = sitting.circuit.agent[:played]
+    sees = np.array([subject.twinning.has_evidence(sitting.board.role(n)) for n in range(agent.max() + 1)])[agent]
+    groups = [nodes for nodes in (np.flatnonzero(sees), np.flatnonzero(~sees)) if len(nodes)]
+    return np.concatenate([nodes[(picks[n :: len(groups)] * len(nodes)).astype(int)] for n, nodes in enumerate(groups)])
 
 
 def _spread_out(situations: Sequence[Seen], stream: Stream, size: int) -> list[int]:

@@ -35,7 +35,7 @@ FEWEST_ANSWERS = 50
 _DRAFT = (*CORE, "share", "majority", "latest", "presence" + CONVICTION, "presence" + RULED_OUT)
 _FOLDS = 5
 _FEWEST_GAMES_TO_HOLD_OUT = 10
-_REJECTIONS = 4
+_REJECTIONS = 6
 _LEAST_GAIN = math.log(len(SOCIAL))
 """In log likelihood: about the most that any of so many useless terms would gain by chance."""
 _SMALLEST_TASTE = 0.1
@@ -139,7 +139,9 @@ def _with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
 
     losses = cross_validated(fit)
     while rejected < _REJECTIONS and (term := _most_promising(training, fit, candidates)):
-        candidates.remove(term)
+        # A plain term is easier to read than its variants, so it has the first turn.
+        plain = term.removesuffix(RULED_OUT).removesuffix(CONVICTION)
+        candidates.remove(term := plain if plain in candidates else term)
         wider = training.solve(fit.freeing(data.columns([*terms, term])))
         gains = losses - cross_validated(wider)
         if gains.sum() > gains.std() * math.sqrt(len(gains)):

@@ -143,8 +143,8 @@ class Prober:
             )
             if isinstance(agent, ModelAgent):
                 agent = replace(agent, attempts=stage.attempts)
-            else:
-                agent = own.simulated(str(subject.model)).seat(subject.settings[probe.settings], trial.seed)
+            elif isinstance(subject.model, str):
+                agent = own.simulated(subject.model).seat(subject.settings[probe.settings], trial.seed)
             answer = await agent.answer(trial, Place(index, "probe", 0), view, form)
             return Planted() if answer is None else sitting.board.words(answer)
 

@@ -93,13 +93,7 @@ def profile(twin: Twin) -> Plot:
         calibration.scatter(said, right, s=15 + 200 * count / count.sum(), color=BLUE)
         calibration.set(xlabel="probability of the twin's first choice", ylabel="how often the model chose it")
         calibration.set_title(f"Calibration on {count.sum():,.0f} held-out answers", size=9)
-    figure.suptitle(
-        literal(f"TWIN of {twin.model}: a fitted description, not the model"),
-        x=0.01,
-        ha="left",
-        size=9,
-        color=VERMILION,
-    )
+    plotting.mark(figure, literal(f"TWIN of {twin.model}: a fitted description, not the model"))
     caption = (
         "The twin's weights, what they imply for an agent whose other peers all name one answer that its evidence "
         "allows, and its calibration. Bars and bands are 95% intervals."

@@ -30,7 +30,8 @@ def played_by(game: AnyGame, study: Study, model: str, changes: Sweep, sampled: 
         defaults |= {f"models.{model}.route": [sampled["route"]]} if sampled["route"] != model else {}
     first = next(iter(game.team))
     alone = replace(game, team=dict.fromkeys(game.team, first))
-    conditions = conditions_of(alone, replace(study, team=[]), [model], defaults | spelled_keys(game, changes))
+    defaults = {key: values for key, values in defaults.items() if key not in spelled_keys(game, changes)}
+    conditions = conditions_of(alone, replace(study, team=[]), [model], defaults | changes)
     if len({str(identity_of(model)) for condition in conditions for model in condition.team.values()}) > 1:
         raise InputError("a twin is of one model, so its options cannot be swept and no other can have a seat")
     return [replace(condition, game=game) for condition in conditions]

@@ -1,0 +1,85 @@
+"""How often corrected intervals hold the truth and how wide they are, beside the textbook interval.
+
+    python benchmarks/twin_intervals.py [FOLDER]
+
+Each case is a population of seeds, from which small studies are drawn. FOLDER is that of twin_population.py.
+"""
+
+import asyncio
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from twin_population import twin_of
+from twin_standins import SETTINGS, Game
+
+from swarmlens import stats
+from swarmlens.api.running import plan_of
+from swarmlens.twins.correcting import FEWEST_GAMES, corrected
+from swarmlens.twins.playing import outcomes
+
+SEEDS, DRAWS, FRESH, STUDIES = 1_200, 20, 4_000, 2_000
+SIZES = (FEWEST_GAMES, 40, 100)
+MEASURES = ("accuracy", "correct_consensus")
+CHANCE = np.random.default_rng(0)
+
+
+def cases(folder: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """A name, each seed's live value, and the twin's by seed and draw."""
+    live, twin = {}, {}
+    for name in ("latest-1", "two-thirds-1", "early-1", "reasons-1"):
+        options = {"model": f"twin:{twin_of(name, folder)}", "settings": SETTINGS | {"agents": 16}}
+        (condition,) = plan_of("flag", options).conditions
+        names = [measure.name for measure in condition.game.measures]
+        twin[name] = asyncio.run(outcomes(condition, range(SEEDS), DRAWS))[:, :, list(map(names.index, MEASURES))]
+        games = (Game(condition.settings, seed) for seed in range(SEEDS))
+        accuracy = np.array([game.accuracy(game.play(name, game.luck(0))) for game in games])
+        live[name] = np.column_stack([accuracy, accuracy >= 0.85])
+    for column, measure in enumerate(MEASURES):
+        for name in ("latest-1", "two-thirds-1", "early-1"):
+            yield f"good: {name}, {measure}", live[name][:, column], twin[name][:, :, column]
+        yield f"bad: another's twin, {measure}", live["early-1"][:, column], twin["reasons-1"][:, :, column]
+        yield f"bad: the twin reversed, {measure}", live["early-1"][:, column], 1 - twin["early-1"][:, :, column]
+    for rate in (0.5, 0.1):
+        truth = (CHANCE.random(20_000) < rate).astype(float)
+        for errors in (0.01, 0.03, 0.1):
+            wrong = CHANCE.random(len(truth)) < errors
+            yield f"nearly right: rate {rate}, {errors:.0%} flipped", truth, abs(truth - wrong)[:, None]
+            yield f"nearly right: rate {rate}, {errors:.0%} set to 1", truth, np.maximum(truth, wrong)[:, None]
+
+
+def textbook(live: np.ndarray, predicted: np.ndarray, fresh: np.ndarray) -> tuple[float, float]:
+    """PPI++ with a normal interval."""
+    spread = (1 + len(live) / len(fresh)) * fresh.var()
+    weight = np.clip(np.mean((live - live.mean()) * predicted) / spread, 0, 1)
+    rest = live - weight * predicted
+    half = stats.Z * np.sqrt(rest.var() / len(live) + weight**2 * fresh.var() / len(fresh))
+    return rest.mean() + weight * fresh.mean() - half, rest.mean() + weight * fresh.mean() + half
+
+
+def main(folder: Path) -> None:
+    print(f"For {SIZES} live games: coverage; the textbook's; and width over that of twice as many live games alone.")
+    for name, live, twin in cases(folder):
+        truth, predicted, rows = live.mean(), twin.mean(axis=1), []
+        for size in SIZES:
+            ours, plain, doubled = [], [], []
+            for study in range(STUDIES):
+                seeds, fresh = CHANCE.integers(len(live), size=2 * size), CHANCE.choice(twin.ravel(), FRESH)
+                columns = live[seeds[:size]], predicted[seeds[:size]], fresh
+                ours.append(corrected(*columns, 0, 1).estimate[1:])
+                plain.append(textbook(*columns))
+                doubled += [stats.mean(live[seeds], 0, 1)[1:]] if study < 200 else []
+            covered = [np.mean([low <= truth <= high for low, high in ends]) for ends in (ours, plain)]
+            rows.append([*covered, np.diff(ours).mean() / np.diff(doubled).mean()])
+        ours, plain, widths = (
+            [f"{value:.{digits}f}" for value in part] for part, digits in zip(np.array(rows).T, (3, 3, 2), strict=True)
+        )
+        shared = np.corrcoef(live, predicted)[0, 1]
+        print(f"{name:<45}{' '.join(ours)} | {' '.join(plain)} | {' '.join(widths)} | correlation {shared:.2f}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if sys.argv[1:] else scratch))
