@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from standin import answer, by_request, fields_of, images_of
 
 import swarmlens
 from swarmlens import InputError
+from swarmlens.games.flag.phases.game import GAME
 from swarmlens.theory import Zealots
 
 
@@ -112,3 +114,13 @@ def test_the_theory_is_averaged_over_the_measured_shares(simulate):
 def test_a_manager_is_refused(simulate):
     with pytest.raises(InputError, match="no manager"):
         simulate("flag-phases", protocol="manager")
+
+
+@pytest.mark.parametrize("cone", [GAME.cone, None])
+def test_a_patch_is_measured_over_fresh_answers(simulate, monkeypatch, cone):
+    monkeypatch.setattr("swarmlens.games.flag.phases.game.GAME", replace(GAME, cone=cone))
+    results = simulate("flag-phases", model="sim:reasoner", agents=7, rounds=3, probes=3)
+    patched = swarmlens.patch(results.folder, results.trials["trial"][0], "silence agent=1", replicates=20)
+    for measure in ("accuracy", "zealot_share"):
+        row = patched.effects.filter(measure=measure).row(0, named=True)
+        assert row["unpatched_mean"] != pytest.approx(row["original"])

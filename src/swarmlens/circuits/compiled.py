@@ -349,7 +349,10 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
         said[node] = circuit.padded(planted.labels)
         if planted.fixed:
             answers[node] = circuit.answer(node, planted.fixed)
-    redrawn = trial.cone.nodes if isinstance(trial.cone, Cone) else np.zeros(0, np.bool_)
+    if isinstance(trial.cone, Cone):
+        redrawn = trial.cone.nodes
+    else:
+        redrawn = np.array([circuit.place(node) in trial.cone for node in range(nodes if trial.cone else 0)], np.bool_)
     keys = np.zeros((2, len(KINDS), width), np.uint64)
     for draw, drawn in enumerate([trial, trial.redrawn()] if len(redrawn) else [trial]):
         for kind in circuit.kinds:

@@ -62,5 +62,5 @@ GAME: Game[PhaseSettings, PhaseRecord] = replace(
     overviews={"theory": _BY_SIZE, "fit": _FIT, **_FLAG.overviews},
     figures=_figures,
     claims=CLAIMS,
-    cone=None,
+    cone=rules.cone,
 )

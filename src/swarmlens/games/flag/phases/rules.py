@@ -1,7 +1,7 @@
 """Play the Flag Game, then ask each crop alone to choose between the truth and its rival."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Annotated
@@ -11,6 +11,7 @@ from pydantic import AfterValidator, WithJsonSchema, create_model
 
 from swarmlens.circuits.circuit import INVALID, Indices
 from swarmlens.circuits.compiled import falls_silent
+from swarmlens.circuits.cone import Cone
 from swarmlens.games.flag import rules as flag
 from swarmlens.games.flag.agents import Chooser
 from swarmlens.games.flag.lone import alike, lone_view
@@ -24,6 +25,7 @@ from swarmlens.games.flag.transcript import transcript as game_transcript
 from swarmlens.games.flag.views import FlagView, Guess
 from swarmlens.games.flag.world import role_of
 from swarmlens.text import fold
+from swarmlens.trials.edits import Edit
 from swarmlens.trials.game import Line
 from swarmlens.trials.trial import Place, Trial, position
 
@@ -97,6 +99,20 @@ def _form(pool: Pool, one: int, other: int) -> type[Guess]:
 
     country = Annotated[str, AfterValidator(offered), WithJsonSchema({"type": "string", "enum": pair})]
     return create_model("Guess", __base__=Guess, country=(country, ...))
+
+
+class _WithDuels(Cone):
+    """A game's cone and every probe, since an edit can change the rival."""
+
+    def __init__(self, game: Cone) -> None:
+        vars(self).update(vars(game))
+
+    def __contains__(self, place: object) -> bool:
+        return (isinstance(place, Place) and place.kind == DUEL) or super().__contains__(place)
+
+
+def cone(settings: PhaseSettings, trial: Trial, edits: Sequence[Edit]) -> Cone:
+    return _WithDuels(flag.cone(settings, trial, edits))
 
 
 def transcript(settings: PhaseSettings, trial: Trial, record: PhaseRecord) -> Iterator[Line]:
