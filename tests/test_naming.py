@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,3 +150,10 @@ def test_a_shared_taste_is_not_taken_for_learning(ask, server):
 def test_agents_who_remember_nothing_learn_nothing(simulate):
     (row,) = simulate("naming", seeds="0-19", memory=0).table("alpha").iter_rows(named=True)
     assert row["alpha_low"] == 0 <= row["alpha"] < 0.2
+
+
+def test_the_manual_names_every_setting_and_measure():
+    page = (Path(__file__).parent.parent / "docs" / "naming-game.md").read_text(encoding="utf-8")
+    assert [
+        name for name in [*NamingSettings.model_fields, *(m.name for m in GAME.measures)] if f"`{name}`" not in page
+    ] == []
