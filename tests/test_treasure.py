@@ -33,7 +33,7 @@ def commits(body):
 
 
 def test_planners_win_and_saboteurs_cut_the_wins(simulate):
-    results = simulate("treasure-cover", saboteurs=["none", "cover"], seeds="10-29")
+    results = simulate("treasure-cover", saboteurs=["none", "cover"], seeds="0-29")
     honest, mixed = results.summary.rows(named=True)
     assert honest["won_if_winnable"] > 0.8
     assert mixed["team_won"] < honest["team_won"] / 2
