@@ -35,11 +35,12 @@ def test_examples(page, cli, server, monkeypatch):
                 shlex.split(line, comments=True) for line in code.splitlines() if line.startswith("swarmlens")
             ):
                 brief = ["--no-report", "--seeds", "0-1"] if words[1] == "run" else []
+                brief = brief[:1] if page == "tutorial.md" else brief
                 assert cli(*words[1:], *brief).stdout
 
 
 def test_the_manual_names_every_setting_and_gives_the_presets_as_they_are():
-    assert all(f"`{name}`" in PAGES["flag-game.md"] for name in FlagSettings.model_fields if name != "patch")
+    assert all(f"`{name}`" in PAGES["flag-game.md"] for name in FlagSettings.model_fields)
     for name, preset in PRESETS.items():
         (row,) = re.findall(
             rf"^\| `sim:{name}`[^|]*((?:\|[^|]*){{5}})\|.*\|$", PAGES["simulated-agents.md"], re.MULTILINE
