@@ -1,6 +1,7 @@
 """What every function that can call a model shares: its options, the question before spending, and the run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypedDict
 
 from swarmlens.errors import InputError, Unconfirmed
@@ -13,6 +14,7 @@ from swarmlens.studies.study import Sweep, as_sweep
 from swarmlens.text import pick, unknown
 
 MAX_CONCURRENCY = 4_096
+MAX_WORKERS = 512
 
 
 class PriceOptions(TypedDict, total=False):
@@ -47,9 +49,11 @@ def changes_of(options: PriceOptions) -> Sweep:
     return as_sweep({**(options.get("settings") or {}), **shortcuts})
 
 
-async def carry_out(plan: Plan, options: CallOptions) -> None:
+async def carry_out(plan: Plan, options: CallOptions, workers: int | None = None, scheduler: str | None = None) -> None:
     """Play what the plan's folder lacks. Paid calls need a cap or the user's yes."""
-    manner, forecast = manner_of(options), None
+    if workers is not None and (scheduler or type(workers) is not int or not 1 <= workers <= MAX_WORKERS):
+        raise InputError(f"--workers takes a number from 1 to {MAX_WORKERS}, and no --scheduler beside it")
+    manner, forecast = replace(manner_of(options), workers=workers, scheduler=scheduler), None
     if plan.paid:
         forecast = await forecast_of(plan)
         confirm(forecast, manner, options.get("yes", False))

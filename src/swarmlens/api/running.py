@@ -29,6 +29,8 @@ class StudyOptions(PriceOptions, total=False):
 
 
 class RunOptions(StudyOptions, CallOptions, total=False):
+    workers: int | None
+    scheduler: str | None
     pilot: int | None
     report: bool
 
@@ -48,6 +50,8 @@ def run(study: PathArg, **options: Unpack[RunOptions]) -> Results:
     pilot: play only this many leading seeds.
     yes: allow a paid study to start with no cap.
     concurrency: the most calls in flight at once; 32 by default.
+    workers: processes for simulated trials; by default, every core if that pays. Results are the same.
+    scheduler: the address of a Dask cluster, for simulated trials and `hf:` calls.
     engine: "live" plays simulated agents one question at a time, as real ones are played. Results are the same.
     moved: confirms that a model at a new endpoint is the one that this folder has already called.
     keep_going: do not stop when most questions go unanswered.
@@ -68,7 +72,7 @@ async def run_async(study: PathArg, **options: Unpack[RunOptions]) -> Results:
         raise InputError(f"--pilot takes a number of seeds from 1, not {pilot}")
     plan.seeds = plan.seeds[:pilot]
     try:
-        await carry_out(plan, options)
+        await carry_out(plan, options, options.get("workers"), options.get("scheduler"))
     except Stopped as stop:
         with suppress(InputError):  # What stopped the run may be a disk that can no longer be read.
             stop.results = _conclude(plan, options)

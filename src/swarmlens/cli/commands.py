@@ -34,6 +34,12 @@ def run(
     keep_going: shared.KeepGoing = False,
     moved: shared.Moved = False,
     resubmit: shared.Resubmit = False,
+    workers: Annotated[
+        int | None, Option(metavar="K", help="Processes for simulated trials.  [default: all cores, if that pays]")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask cluster, for simulated trials and hf: calls.")
+    ] = None,
     engine: Annotated[str, Option(metavar="auto|live", help="live never compiles simulated agents.")] = "auto",
     no_report: Annotated[bool, Option("--no-report", help="Do not write the HTML report.")] = False,
     format: Format = "table",
@@ -42,6 +48,7 @@ def run(
     chosen = format_of(format)
     what: dict[str, Any] = call_options(context) | {"model": model, "seeds": seeds, "out": out}
     how: dict[str, Any] = {"pilot": pilot, "engine": engine, "report": not no_report}
+    how |= {"workers": workers, "scheduler": scheduler}
     how |= {name: what.pop(name) for name in ("concurrency", "moved", "keep_going", "resubmit")}
     try:
         if not dry_run:

@@ -109,7 +109,7 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
     notes = ["Brackets hold 95% intervals over trials."]
     if name == "summary":
         rows, shown = study.summary_rows, ["trials", *measures]
-        if missing := sum(not trial.counted for trials in study.trials.values() for trial in trials):
+        if missing := sum(len(trials) - len(trials.counted()) for trials in study.trials.values()):
             notes.append(f"{missing:,} trials are left out, since a run was stopped; run it again to finish them.")
         if failed := sum(row[name] for row in rows for name in FAILURES):
             notes.append(

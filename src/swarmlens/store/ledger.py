@@ -33,6 +33,14 @@ class StoredTrial(NamedTuple):
         return f"{self.condition}-{self.seed}"
 
 
+Entry = tuple[int, int, int, str, str | None]
+"""A trial's number, seed, whether it is counted, its status, and its measures as JSON."""
+
+
+def pack(record: bytes) -> bytes:
+    return zlib.compress(record, 1)
+
+
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._sql = database.sql
@@ -58,10 +66,11 @@ class Ledger:
     def start(self, trial: int) -> None:
         self._sql.execute("UPDATE trials SET status = 'unfinished' WHERE number = ?", (trial,))
 
-    def finish(self, trial: int, measures: Mapping[str, object], record: bytes) -> None:
+    def finish(self, trial: int, measures: str, packed: bytes) -> None:
+        """Store a trial's measures, as JSON, and its record."""
         update = "UPDATE trials SET status = ?, measures = ? WHERE number = ?"
-        self._sql.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", (trial, zlib.compress(record, 1)))
-        self._sql.execute(update, (COMPLETE, json.dumps(measures), trial))
+        self._sql.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", (trial, packed))
+        self._sql.execute(update, (COMPLETE, measures, trial))
         # A trial lost to a kill is played again from the journal at no cost, so commits can be rare.
         if time.monotonic() - self._committed > 0.5:
             self._sql.commit()
@@ -72,12 +81,13 @@ class Ledger:
         update = f"UPDATE trials SET counted = {counted:d} WHERE number = ? AND counted != {counted:d}"
         self._sql.executemany(update, ((trial,) for trial in trials))
 
-    def forget_unplayed(self, conditions: Iterable[str]) -> bool:
+    def forget_unplayed(self, conditions: Iterable[str]) -> set[str]:
         """Remove those of the conditions that have neither a result nor a call, as after a mistyped model name."""
         played = "SELECT 1 FROM trials WHERE condition = ? AND (status = ? OR number IN (SELECT trial FROM uses))"
         unplayed = [(name,) for name in conditions if not self._sql.execute(played, (name, COMPLETE)).fetchone()]
         self._sql.executemany("DELETE FROM trials WHERE condition = ?", unplayed)
-        return self._sql.executemany("DELETE FROM conditions WHERE id = ?", unplayed).rowcount > 0
+        removed = self._sql.executemany("DELETE FROM conditions WHERE id = ?", unplayed).rowcount
+        return {name for (name,) in unplayed if removed}
 
     def designs(self, aside: str | None = None) -> dict[str, dict[str, Any]]:
         """The study's own conditions, or those that were set aside for a purpose."""
@@ -87,10 +97,18 @@ class Ledger:
 
     def trials(self, condition: str, seed: int | None = None) -> Iterator[StoredTrial]:
         """A condition's trials in order of seed, or just one of them."""
-        query = "SELECT * FROM trials WHERE condition = ? AND seed BETWEEN ? AND ? ORDER BY seed"
-        span = (0, 2**63 - 1) if seed is None else (seed, seed)
-        for number, _, found, status, counted, measures in self._sql.execute(query, (condition, *span)):
+        for number, found, counted, status, measures in self.entries(condition, seed):
             yield StoredTrial(number, condition, found, status, bool(counted), json.loads(measures or "{}"))
+
+    def entries(self, condition: str, seed: int | None = None) -> Iterator[Entry]:
+        columns, span = "number, seed, counted, status, measures", (0, 2**63 - 1) if seed is None else (seed, seed)
+        query = f"SELECT {columns} FROM trials WHERE condition = ? AND seed BETWEEN ? AND ? ORDER BY seed"
+        return self._sql.execute(query, (condition, *span))
+
+    def states(self, condition: str) -> Iterator[tuple[int, int, int, int]]:
+        """In order, each trial's seed, its number, and whether it is complete and counted."""
+        query = "SELECT seed, number, status = ?, counted FROM trials WHERE condition = ? ORDER BY seed"
+        return self._sql.execute(query, (COMPLETE, condition))
 
     def record(self, trial: int) -> bytes:
         return zlib.decompress(self._sql.execute("SELECT data FROM records WHERE trial = ?", (trial,)).fetchone()[0])

@@ -1,19 +1,24 @@
 """Differences between conditions, paired by seed."""
 
+import heapq
+import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
+
+import numpy as np
 
 from swarmlens import stats
 from swarmlens.errors import InputError
-from swarmlens.store.ledger import StoredTrial
+from swarmlens.store.ledger import Entry
 from swarmlens.studies import differences
 from swarmlens.studies.condition import Design
 from swarmlens.studies.stored import StoredStudy, span
+from swarmlens.studies.trial_list import TrialList
 from swarmlens.studies.twinned import SHIFTS, widened
 from swarmlens.text import fold, pick, unknown
 from swarmlens.trials.game import Row
-
-BySeed = dict[int, StoredTrial]
 
 
 def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> list[Row]:
@@ -62,29 +67,31 @@ def _endpoints(studies: Sequence[StoredStudy], design: Design) -> dict[str, str]
     return found
 
 
-def _merged(studies: Sequence[StoredStudy], design: Design) -> BySeed:
-    trials: BySeed = {}
-    for study in studies:
-        for trial in study.trials.get(design.id, []):
-            known = trials.get(trial.seed)
-            if known is None or not known.counted:
-                trials[trial.seed] = trial
-            elif trial.counted and trial.measures != known.measures:
+def _merged(studies: Sequence[StoredStudy], design: Design) -> TrialList:
+    lists = [study.trials[design.id] for study in studies if design.id in study.trials]
+
+    def entries() -> Iterator[Entry]:
+        for seed, copies in groupby(heapq.merge(*lists, key=attrgetter("seed")), key=attrgetter("seed")):
+            trial, *others = sorted(copies, key=lambda trial: not trial.counted)
+            if any(other.counted and other.measures != trial.measures for other in others):
                 raise InputError(f"two folders hold different results for trial {trial.id}; compare them one at a time")
-    return trials
+            yield trial.number, seed, trial.counted, trial.status, json.dumps(trial.measures)
+
+    return TrialList(design.id, entries()) if lists[1:] else lists[0]
 
 
-def _paired(design: Design, base: Design, trials: BySeed, base_trials: BySeed) -> Row:
-    seeds = [
-        seed for seed, trial in trials.items() if trial.counted and seed in base_trials and base_trials[seed].counted
-    ]
-    row: Row = {"pairs": len(seeds), "dropped": len(trials.keys() | base_trials.keys()) - len(seeds)}
-    shifts = [(trials[seed].measures.get(SHIFTS, {}), base_trials[seed].measures.get(SHIFTS, {})) for seed in seeds]
-    shifts = [pair for pair in shifts if any(pair)]
+def _paired(design: Design, base: Design, planned: TrialList, base_planned: TrialList) -> Row:
+    trials, base_trials = planned.counted(), base_planned.counted()
+    _, own, other = np.intersect1d(trials.seeds, base_trials.seeds, assume_unique=True, return_indices=True)
+    trials, base_trials, names = trials[own], base_trials[other], [measure.name for measure in design.game.measures]
+    row: Row = {"pairs": len(trials), "dropped": len(np.union1d(planned.seeds, base_planned.seeds)) - len(trials)}
+    values, base_values = trials.columns(names), base_trials.columns(names)
+    twinned = any(SHIFTS in side[0].measures for side in (trials, base_trials) if side)
     for measure in design.game.measures:
-        name = measure.name
-        pairs = [(trials[seed].measures[name], base_trials[seed].measures[name]) for seed in sorted(seeds)]
-        gaps = [value - other for value, other in pairs if None not in (value, other)]
+        name, pairs = measure.name, zip(trials, base_trials, strict=True) if twinned else ()
+        shifts = ((a.measures.get(SHIFTS, {}), b.measures.get(SHIFTS, {})) for a, b in pairs)
+        every = values[name] - base_values[name]
+        gaps = every[~np.isnan(every)].tolist()
         (low, high), (base_low, base_high) = span(measure, design), span(measure, base)
         ends = low - base_high, high - base_low
         row |= stats.columns(name, widened(measure.gap_interval(gaps, *ends), name, shifts, *ends) if gaps else None)

@@ -7,6 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from swarmlens.models.model import Model
+from swarmlens.models.request import Request
+from swarmlens.store.journal import Address, Reply
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.twinned import SHIFTS, refits_of, twinning_of
 from swarmlens.trials.edits import Reseat
@@ -16,6 +18,16 @@ from swarmlens.trials.trial import Place, Trial
 
 # Past every value of the setting `draw`, so that a replicate repeats no trial.
 _DRAWS_APART = 10**7
+
+
+class NoCalls:
+    """The caller of a trial in which every agent is simulated."""
+
+    async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
+        raise AssertionError(f"{model.name} was asked in a simulated trial")
+
+    def judge(self, model: Model, verdict: str) -> None:
+        """No reply ever comes."""
 
 
 def seat(condition: Condition, seed: int, number: int, caller: Calls, may_compile: bool) -> tuple[Trial, Counter[str]]:

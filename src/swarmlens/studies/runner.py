@@ -2,11 +2,11 @@
 
 import asyncio
 import gc
-from collections import defaultdict, deque
+import json
 from collections.abc import Callable
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
-from itertools import chain
-from typing import NamedTuple, Never
+from typing import Never
 
 from tqdm import tqdm
 
@@ -14,12 +14,13 @@ from swarmlens.models.budget import Budget
 from swarmlens.models.caller import Caller, Calling
 from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database, writing
-from swarmlens.store.ledger import COMPLETE, Ledger
+from swarmlens.store.ledger import Ledger, pack
 from swarmlens.studies.admission import Admission
-from swarmlens.studies.condition import Condition
+from swarmlens.studies.crew import Workers, play_all
 from swarmlens.studies.forecast import Forecast
 from swarmlens.studies.plan import Plan
 from swarmlens.studies.playing import first_of, play
+from swarmlens.studies.stock import Job, Stock
 from swarmlens.text import dollars
 
 # A wave should hold the whole study, but a trial in progress takes memory.
@@ -31,12 +32,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 class Manner(Calling):
     may_compile: bool
     bar: Callable[[int], "tqdm[Never]"]
-
-
-class _Job(NamedTuple):
-    condition: Condition
-    seed: int
-    number: int
+    workers: int | None = None
+    scheduler: str | None = None
 
 
 async def run_study(plan: Plan, forecast: Forecast | None, manner: Manner) -> None:
@@ -44,10 +41,21 @@ async def run_study(plan: Plan, forecast: Forecast | None, manner: Manner) -> No
     usual = gc.get_threshold()
     gc.set_threshold(max(usual[0], _OBJECTS_BETWEEN_COLLECTIONS))
     try:
-        with writing(plan.folder) as database:
-            await _Run(database, plan, forecast, manner).complete()
+        async with AsyncExitStack() as stack:
+            workers = await _cluster(plan, manner, stack) if manner.scheduler else manner.workers
+            await _Run(stack.enter_context(writing(plan.folder)), plan, forecast, manner).complete(workers)
     finally:
         gc.set_threshold(*usual)
+
+
+async def _cluster(plan: Plan, manner: Manner, stack: AsyncExitStack) -> Workers:
+    """Hosted calls stay here, under one limiter and one budget."""
+    from swarmlens.studies.cluster import OnCluster, connected
+
+    workers = await stack.enter_async_context(connected(str(manner.scheduler), manner.say))
+    for service in (service for service in plan.services.values() if service.model.route.startswith("hf:")):
+        service.route = OnCluster(service.model, workers)
+    return workers
 
 
 class _Run:
@@ -61,12 +69,12 @@ class _Run:
         self._admission = Admission(self._budget, forecast)
         self._caller = Caller(database, self._budget, manner)
 
-    async def complete(self) -> None:
+    async def complete(self, workers: Workers | int | None) -> None:
         plan = self._plan
         try:
             await self._connect()
             self._ledger.plan(plan.heading, {c.id: c.store(self._database) for c in plan.conditions}, self._plan.seeds)
-            await self._play_all(self._take_stock())
+            await self._play_all(Stock(self._ledger, plan.seeds, plan.conditions), workers)
         finally:
             try:
                 if self._caller.in_flight:
@@ -74,8 +82,9 @@ class _Run:
                     self._manner.say(f"{waiting}; interrupt to abandon them.")
                 await self._caller.close()
             finally:
-                if not self._caller.sent and self._ledger.forget_unplayed(c.id for c in plan.conditions):
-                    self._take_stock()
+                if not self._caller.sent and (forgotten := self._ledger.forget_unplayed(c.id for c in plan.conditions)):
+                    # What is left counts as if the forgotten conditions had never been planned.
+                    Stock(self._ledger, plan.seeds, [c for c in plan.conditions if c.id not in forgotten])
 
     async def _connect(self) -> None:
         """Connect each model that has work left. A finished study needs no key."""
@@ -83,71 +92,62 @@ class _Run:
             self._caller.locate(service)
         needed: dict[str, None] = {}
         for condition in (condition for condition in self._plan.conditions if condition.models):
-            done = {trial.seed for trial in self._ledger.trials(condition.id) if trial.status == COMPLETE}
+            done = {seed for seed, _, complete, _ in self._ledger.states(condition.id) if complete}
             if not done.issuperset(self._plan.seeds):
                 needed |= dict.fromkeys(model.variant for model in condition.models)
         for variant in needed:
             await self._caller.connect(self._plan.services[variant])
 
-    def _take_stock(self) -> list[_Job]:
-        """The trials to play, in order of seed. Those already complete are counted afresh, against this run's plan."""
-        jobs = []
-        self._uncounted: defaultdict[int, list[int]] = defaultdict(list)
-        self._unplayed = dict.fromkeys(self._plan.seeds, 0)
-        self._open_seeds = deque(self._plan.seeds)
-        for condition in self._plan.conditions:
-            for trial in self._ledger.trials(condition.id):
-                if trial.seed in self._unplayed:
-                    self._uncounted[trial.seed].append(trial.number)
-                    if trial.status != COMPLETE:
-                        self._unplayed[trial.seed] += 1
-                        jobs.append(_Job(condition, trial.seed, trial.number))
-        self._count_leading_seeds()
-        self._ledger.count(chain.from_iterable(self._uncounted.values()), counted=False)
-        return sorted(jobs, key=lambda job: job.seed)
-
-    def _count_leading_seeds(self) -> None:
-        """Games that finish first are a biased sample, so a seed counts once it and all before it are complete."""
-        while self._open_seeds and not self._unplayed[self._open_seeds[0]]:
-            self._ledger.count(self._uncounted.pop(self._open_seeds.popleft(), []))
-
-    async def _play_all(self, jobs: list[_Job]) -> None:
-        planned, manner = len(self._plan.conditions) * len(self._plan.seeds), self._manner
-        questions = sum(c.game.most_questions(c.settings) for c, _, _ in jobs if c.models)
+    async def _play_all(self, stock: Stock, workers: Workers | int | None) -> None:
+        planned, manner, left = len(self._plan.conditions) * len(self._plan.seeds), self._manner, stock.left()
+        unplayed, simulated = sum(count for _, count in left), [item for item in left if not item[0].models]
+        questions = sum(c.game.most_questions(c.settings) * count for c, count in left if c.models)
         asked = f", with at most {questions:,} questions to models" if questions else ""
-        manner.say(f"{planned:,} trials: {planned - len(jobs):,} already stored, {len(jobs):,} to play{asked}.")
-        at_once = _TRIALS_IN_A_WAVE if self._plan.batched else manner.concurrency
-        running = asyncio.Semaphore(at_once)
-        with manner.bar(len(jobs)) as bar:
-            try:
-                async with asyncio.TaskGroup() as tasks:
-                    ticker = tasks.create_task(self._show_calls(bar))
-                    for job in jobs:
-                        await running.acquire()
-                        if not self._plan.batched:
-                            await self._caller.room()
-                        await self._admission.admit(job.seed)
-                        tasks.create_task(self._play(job, bar)).add_done_callback(lambda _: running.release())
-                        await asyncio.sleep(0)
-                    for _ in range(at_once):
-                        await running.acquire()
-                    ticker.cancel()
-            except ExceptionGroup as group:
-                raise first_of(group) from None
-        if questions:
-            manner.say(f"{self._caller.sent:,} calls made, {self._caller.reused:,} reused from the journal.")
+        manner.say(f"{planned:,} trials: {planned - unplayed:,} already stored, {unplayed:,} to play{asked}.")
+        with manner.bar(unplayed) as bar:
+            # The simulated trials go first, so that a seed counts as soon as it has been paid for.
+            async with aclosing(
+                play_all(stock.jobs(with_models=False), simulated, workers, manner.may_compile)
+            ) as batches:
+                async for batch in batches:
+                    for done in batch:
+                        self._ledger.finish(done.number, done.measures, done.record)
+                        stock.finish(done.seed)
+                    stock.count_leading_seeds()
+                    bar.update(len(batch))
+            if len(simulated) == len(left):
+                return
+            await self._play_with_models(stock, bar)
+        manner.say(f"{self._caller.sent:,} calls made, {self._caller.reused:,} reused from the journal.")
 
-    async def _play(self, job: _Job, bar: "tqdm[Never]") -> None:
-        if job.condition.models:
-            self._ledger.start(job.number)
+    async def _play_with_models(self, stock: Stock, bar: "tqdm[Never]") -> None:
+        at_once = _TRIALS_IN_A_WAVE if self._plan.batched else self._manner.concurrency
+        running = asyncio.Semaphore(at_once)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                ticker = tasks.create_task(self._show_calls(bar))
+                for job in stock.jobs(with_models=True):
+                    await running.acquire()
+                    if not self._plan.batched:
+                        await self._caller.room()
+                    await self._admission.admit(job.seed)
+                    tasks.create_task(self._play(job, stock, bar)).add_done_callback(lambda _: running.release())
+                    await asyncio.sleep(0)
+                for _ in range(at_once):
+                    await running.acquire()
+                ticker.cancel()
+        except ExceptionGroup as group:
+            raise first_of(group) from None
+
+    async def _play(self, job: Job, stock: Stock, bar: "tqdm[Never]") -> None:
+        self._ledger.start(job.number)
         measures, record = await play(*job, self._caller, self._manner.may_compile)
-        self._ledger.finish(job.number, measures, record)
+        self._ledger.finish(job.number, json.dumps(measures), pack(record))
         if self._forecast:
             self._forecast.observe(job.condition, measures["calls"])
-        self._unplayed[job.seed] -= 1
-        if not self._unplayed[job.seed]:
+        if stock.finish(job.seed):
             self._admission.finish(job.seed)
-            self._count_leading_seeds()
+            stock.count_leading_seeds()
         bar.update()
 
     async def _show_calls(self, bar: "tqdm[Never]") -> None:

@@ -1,19 +1,23 @@
 """A study as its folder holds it: rows of trials, the summary, and the way to each record."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from swarmlens import stats
 from swarmlens.errors import InputError
 from swarmlens.store.bills import Bills
-from swarmlens.store.database import reading
+from swarmlens.store.database import Database, reading
 from swarmlens.store.journal import Journal
 from swarmlens.store.labels import Label, Labels
-from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
+from swarmlens.store.ledger import Entry, Ledger, StoredTrial
 from swarmlens.studies import differences
 from swarmlens.studies.condition import PATCH, AnyGame, Design
+from swarmlens.studies.trial_list import MeasuresBySeed, TrialList
 from swarmlens.studies.twinned import SHIFTS, widened
 from swarmlens.text import dollars, printable, quote
 from swarmlens.trials.game import Measure, Row, Sample
@@ -33,22 +37,24 @@ class StoredStudy:
             """Those of patched trials, and of their replicates."""
 
     @cached_property
-    def trials(self) -> dict[str, list[StoredTrial]]:
+    def trials(self) -> dict[str, TrialList]:
         """Each condition's trials, in order of seed."""
         with reading(self.folder) as database:
-            ledger = Ledger(database)
-            trials = {design.id: list(ledger.trials(design.id)) for design in self.designs}
-            declared = {measure.name for measure in self.game.measures}
-            for design in self.designs:
-                # A measure that is newer than a trial is computed from its record.
-                older = [t for t in trials[design.id] if t.status == COMPLETE and not declared <= t.measures.keys()]
-                settings = design.restore(database).settings if older else None
-                for trial, (_, record) in zip(older, self.records(older) if older else (), strict=True):
-                    trial.measures.update(self.game.measure(settings, record) | trial.measures)
-            return trials
+            return {design.id: TrialList(design.id, self._entries(database, design)) for design in self.designs}
 
-    def counted(self, design: Design) -> list[StoredTrial]:
-        return [trial for trial in self.trials[design.id] if trial.counted]
+    def _entries(self, database: Database, design: Design) -> Iterator[Entry]:
+        """A measure that is newer than a trial is computed from its record."""
+        ledger, settings = Ledger(database), None
+        declared = [f"{json.dumps(measure.name)}:" for measure in self.game.measures]
+        for number, seed, counted, status, measures in ledger.entries(design.id):
+            if measures and not all(map(measures.__contains__, declared)):
+                settings = settings or design.restore(database).settings
+                record = self.game.record.model_validate_json(ledger.record(number))
+                measures = json.dumps(self.game.measure(settings, record) | json.loads(measures))
+            yield number, seed, counted, status, measures
+
+    def counted(self, design: Design) -> TrialList:
+        return self.trials[design.id].counted()
 
     @cached_property
     def swept(self) -> dict[str, Row]:
@@ -78,14 +84,15 @@ class StoredStudy:
         for design in self.designs:
             if trials := self.counted(design):
                 row = {**design.columns, "trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials)}
+                columns = trials.columns([*(measure.name for measure in self.game.measures), *TALLIES])
                 for measure in self.game.measures:
-                    values = [value for trial in trials if (value := trial.measures[measure.name]) is not None]
+                    values = columns[measure.name][~np.isnan(columns[measure.name])].tolist()
                     estimate = measure.interval(values, *span(measure, design)) if values else None
                     if estimate and SHIFTS in trials[0].measures:
                         shifts = ((trial.measures[SHIFTS], dict[str, Any]()) for trial in trials)
                         estimate = widened(estimate, measure.name, shifts, *span(measure, design))
                     row |= stats.columns(measure.name, estimate)
-                rows.append(row | {name: sum(trial.measures[name] for trial in trials) for name in TALLIES})
+                rows.append(row | {name: int(columns[name].sum()) for name in TALLIES})
         return rows
 
     @cached_property
@@ -136,7 +143,7 @@ class StoredStudy:
                     swept=self.swept[design.id],
                     summary=row,
                     records=partial(self.records, self.counted(design)),
-                    trials={trial.seed: trial.measures for trial in self.counted(design)},
+                    trials=MeasuresBySeed(self.counted(design)),
                     labels=partial(self._labels, design),
                     period=partial(self._period, design),
                 )

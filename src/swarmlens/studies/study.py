@@ -2,10 +2,9 @@
 
 import re
 import tomllib
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -132,8 +131,9 @@ def parse_seeds(seeds: Seeds) -> list[int]:
         spans.append(span)
     if not 0 < sum(map(len, spans)) <= MAX_TRIALS:
         raise InputError(f"a study takes from 1 to {MAX_TRIALS:,} seeds")
-    counts = Counter(seed for span in spans for seed in span)
-    for seed, times in counts.most_common(1):
-        if times > 1:
-            raise InputError(f"seed {seed} is listed {times} times, and repeats of a seed are copies of one trial")
-    return sorted(counts)
+    listed = sorted(chain.from_iterable(spans))
+    for seed in (seed for seed, following in pairwise(listed) if seed == following):
+        raise InputError(
+            f"seed {seed} is listed {listed.count(seed)} times, and repeats of a seed are copies of one trial"
+        )
+    return listed

@@ -15,7 +15,7 @@ from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.text import fold, path_of, pick, read_text
 from swarmlens.trials.settings import Settings, Source
 
-MAX_QUESTIONS = 10_000_000
+MAX_QUESTIONS = 50_000_000
 
 
 class PoolSettings(Settings):
@@ -52,7 +52,7 @@ class FlagSettings(PoolSettings):
     edit_kinds = (Recrop, *EDITS)
 
     protocol: Literal["pairwise", "broadcast", "manager"] = "pairwise"
-    agents: int = Field(default=8, ge=1, le=100_000)
+    agents: int = Field(default=8, ge=1, le=2_000_000)
     b_agents: int = Field(default=0, ge=0)
     rounds: int = Field(default=10, ge=1, le=10_000)
     memory: int = Field(default=8, ge=0, le=1_000)

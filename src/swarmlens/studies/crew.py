@@ -1,0 +1,151 @@
+"""Playing simulated trials: in this process while that is quickest, and otherwise on other cores or machines."""
+
+import asyncio
+import json
+import pickle
+import signal
+import time
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor
+from contextlib import ExitStack, aclosing
+from itertools import islice
+from typing import Any, NamedTuple
+
+from swarmlens.errors import Stopped
+from swarmlens.store.ledger import pack
+from swarmlens.studies.condition import Condition
+from swarmlens.studies.playing import NoCalls, first_of, play
+from swarmlens.studies.stock import Job
+
+# Starting a worker takes about a second.
+_SECONDS_WORTH_SHARING = 3.0
+_QUESTIONS_WORTH_SHARING = 10**8
+_SECONDS_A_CHUNK = 0.2
+# A trial in progress takes some 40 bytes a question.
+_QUESTIONS_IN_MEMORY = 2 * 10**8
+
+
+class Done(NamedTuple):
+    seed: int
+    number: int
+    measures: str
+    record: bytes
+
+
+class Workers(NamedTuple):
+    executor: Executor
+    size: int
+
+
+async def play_all(
+    jobs: Iterator[Job], left: Sequence[tuple[Condition, int]], workers: Workers | int | None, may_compile: bool
+) -> AsyncGenerator[list[Done]]:
+    """Yield every job once, in batches, in no fixed order. With no `workers`, all cores are used if that pays."""
+    questions = [condition.game.most_questions(condition.settings) for condition, _ in left]
+    trials = sum(count for _, count in left)
+    with ExitStack() as stack:
+        if workers is None or workers == 1:
+            sharable = 1 if workers else _QUESTIONS_IN_MEMORY // max([1, *questions])
+            large = (
+                sum(each * count for each, (_, count) in zip(questions, left, strict=True)) > _QUESTIONS_WORTH_SHARING
+            )
+            pace, ready = _Pace(), None
+            while not (ready and ready.done()):
+                if not ready and min(sharable, trials) > 1 and (large or pace.seconds(trials) > _SECONDS_WORTH_SHARING):
+                    from loky import cpu_count
+
+                    if (sharable := min(sharable, trials, cpu_count())) > 1:
+                        workers = _local(sharable, stack)
+                        # This process plays on while they load the game, unless one trial would outlast that.
+                        if large:
+                            break
+                        ready = _submit(workers, [Job(left[0][0], 0, 0)], may_compile)
+                        stack.callback(_abandon, ready)
+                if not (chunk := list(islice(jobs, pace.chunk))):
+                    return
+                seconds, done = await _played(chunk, may_compile)
+                pace.observe(seconds, len(done))
+                trials -= len(done)
+                yield done
+                await asyncio.sleep(0)  # Lets an interrupt in.
+        assert workers
+        workers = _local(workers, stack) if isinstance(workers, int) else workers
+        async with aclosing(_shared(jobs, workers, may_compile)) as batches:
+            async for done in batches:
+                yield done
+
+
+class _Pace:
+    """How long trials take. The first is left out, since it loads or compiles the game."""
+
+    def __init__(self) -> None:
+        self.chunk, self._seconds, self._trials, self._warm = 1, 0.0, 0, False
+
+    def observe(self, seconds: float, trials: int) -> None:
+        if self._warm:
+            self._seconds, self._trials = self._seconds + seconds, self._trials + trials
+            self.chunk = max(1, min(2 * self.chunk, int(_SECONDS_A_CHUNK * trials / max(seconds, 1e-6))))
+        self._warm = True
+
+    def seconds(self, trials: int) -> float:
+        return trials * self._seconds / self._trials if self._seconds > _SECONDS_A_CHUNK else 0
+
+
+def _local(count: int, stack: ExitStack) -> Workers:
+    """Loky's workers, unlike the standard library's, do not run the user's script again."""
+    from loky import ProcessPoolExecutor
+
+    # The coordinator alone answers Ctrl-C. A worker whose coordinator was killed leaves when it has been idle.
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    pool = ProcessPoolExecutor(
+        count, timeout=30, env=threads, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+    )
+    stack.callback(pool.shutdown, kill_workers=True)
+    return Workers(pool, count)
+
+
+async def _shared(jobs: Iterator[Job], workers: Workers, may_compile: bool) -> AsyncGenerator[list[Done]]:
+    pace, pending = _Pace(), set[asyncio.Future[tuple[float, list[Done]]]]()
+    try:
+        while True:
+            while len(pending) < 2 * workers.size and (chunk := list(islice(jobs, pace.chunk))):
+                pending.add(_submit(workers, chunk, may_compile))
+            if not pending:
+                return
+            finished, _ = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            for future in finished:
+                seconds, done = future.result()
+                pending.remove(future)
+                pace.observe(seconds, len(done))
+                yield done
+    except BrokenExecutor:
+        raise Stopped("a worker process died, perhaps for want of memory; try --workers 1") from None
+    finally:
+        for future in pending:
+            _abandon(future)
+
+
+def _abandon(future: "asyncio.Future[Any]") -> None:
+    if not future.cancel() and not future.cancelled():
+        future.exception()  # Or the event loop would print each echo of the first failure.
+
+
+def _submit(workers: Workers, chunk: list[Job], may_compile: bool) -> "asyncio.Future[tuple[float, list[Done]]]":
+    import cloudpickle  # It can carry a game from a user's file, which the worker does not have.
+
+    return asyncio.wrap_future(workers.executor.submit(_work, cloudpickle.dumps(chunk), may_compile))
+
+
+def _work(chunk: bytes, may_compile: bool) -> tuple[float, list[Done]]:
+    return asyncio.run(_played(pickle.loads(chunk), may_compile))
+
+
+async def _played(chunk: list[Job], may_compile: bool) -> tuple[float, list[Done]]:
+    start, done = time.perf_counter(), []
+    try:
+        for job in chunk:
+            measures, record = await play(*job, NoCalls(), may_compile)
+            done.append(Done(job.seed, job.number, json.dumps(measures), pack(record)))
+    except ExceptionGroup as group:
+        raise first_of(group) from None
+    return time.perf_counter() - start, done
