@@ -13,6 +13,9 @@ from swarmlens.text import dollars, printable
 from swarmlens.trials.game import Row
 from swarmlens.trials.model_agent import FAILURES
 
+_UNPRINTED = ("simulated", "extrapolation", "condition")
+"""The notes say what these hold."""
+
 
 @dataclass(frozen=True)
 class Table:
@@ -73,7 +76,7 @@ def plain(rows: Sequence[Row], notes: list[str]) -> Table:
 def across(rows: Sequence[Row], shown: Sequence[str] | None, notes: list[str]) -> Table:
     """A table that a game has laid out across conditions, keyed by its first column."""
     present = dict.fromkeys(name for row in rows for name in row)
-    own = [name for name in present if not name.endswith(("_low", "_high")) and name not in ("simulated", "condition")]
+    own = [name for name in present if not name.endswith(("_low", "_high")) and name not in _UNPRINTED]
     columns = [(name, [estimate(row, name) for row in rows]) for name in shown or own if name in present]
     keys = dict(columns[:1]) | _marked(rows)
     return Table(keys, dict(columns[1:]), [*notices(rows), *notes] if rows else ["No results yet."])

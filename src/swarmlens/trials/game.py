@@ -90,6 +90,12 @@ class Sample(Generic[S, R]):
     """When the first and last calls were made, in seconds since 1970."""
     _known: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
+    @property
+    def origin(self) -> Row:
+        """The columns by which a row of an overview is marked as simulated, a twin's, or extrapolated."""
+        names = ("model", "extrapolation", "condition", "simulated")
+        return {name: self.summary[name] for name in names if self.summary.get(name) is not None}
+
     def once(self, compute: Callable[["Sample[S, R]"], T]) -> T:
         """`compute(self)`, kept for the next table, figure or claim that needs it."""
         if compute not in self._known:

@@ -69,7 +69,7 @@ def alphas(samples: Sequence[NamingSample]) -> Iterator[Row]:
                 **stats.columns("pooled_alpha", pooled and pooled.alpha),
                 "start": pooled and pooled.start,
                 "law_error": pooled and float(np.sqrt(np.mean((pooled.agreement(seen.times) - seen.mean) ** 2))),
-                **{name: sample.summary[name] for name in ("condition", "simulated")},
+                **sample.origin,
             }
 
 

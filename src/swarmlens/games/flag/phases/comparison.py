@@ -100,7 +100,7 @@ def by_size(samples: Sequence[PhaseSample]) -> Iterator[Row]:
                 predicted = _predicted(runs, model)
                 row |= _mean(f"{name}_accuracy", {run: accuracy for run, (_, accuracy) in predicted.items()})
                 row |= _mean(f"{name}_agreement", {run: phase == run.phase for run, (phase, _) in predicted.items()})
-            yield row | {name: sample.summary[name] for name in ("condition", "simulated")}
+            yield row | sample.origin
 
 
 def fits(samples: Sequence[PhaseSample]) -> Iterator[Row]:
@@ -116,5 +116,5 @@ def fits(samples: Sequence[PhaseSample]) -> Iterator[Row]:
             row |= _mean(f"{name}_agreement", hits)
         commonest = np.bincount([run.phase for run in runs], minlength=1).argmax()
         row |= _mean("baseline_agreement", {run: run.phase == commonest for run in runs})
-        simulated = any(sample.summary["simulated"] for sample in family)
-        yield row | {"log_likelihood": fitted.log_likelihood, "simulated": simulated}
+        origin = {name: value for sample in family for name, value in sample.origin.items() if name != "condition"}
+        yield row | {"log_likelihood": fitted.log_likelihood} | origin
