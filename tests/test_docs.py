@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README
 def test_examples(page, cli, server, monkeypatch):
     if "hf:" in "".join(re.findall(r"```.*?```", PAGES[page], re.DOTALL)) and not os.environ.get("CI"):
         pytest.importorskip("torch")
+    shutil.copytree(ROOT / "examples", "examples")
     # Every endpoint, stated or not, is the stand-in.
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("LAB_API_KEY", "placeholder")

@@ -7,6 +7,7 @@ from swarmlens.catalog import list_studies, study_text
 from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError, Unconfirmed
 
 if TYPE_CHECKING:
+    from swarmlens.api.conforming import conform
     from swarmlens.api.exchange import check, export, import_archive
     from swarmlens.api.genealogy import genealogy
     from swarmlens.api.labelling import estimate_labels, forget_labels, label, label_text, read_sheet, write_sheet
@@ -51,6 +52,7 @@ __all__ = [
     "check_twin",
     "compare",
     "compare_text",
+    "conform",
     "correct",
     "estimate",
     "estimate_attribution",
@@ -82,6 +84,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "conforming": ("conform",),
     "running": ("Estimate", "estimate", "run", "run_async"),
     "reading": ("Results", "compare", "compare_text", "load", "replay", "show", "write_prompts", "write_report"),
     "exchange": ("export", "import_archive", "check"),

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from swarmlens.api.names import PathArg, game_named, stored_at
+from swarmlens.api.names import PathArg, is_game_file, stored_at, stored_game
 from swarmlens.api.reading import replay, write_report
 from swarmlens.catalog import GAMES
 from swarmlens.errors import CheckFailed, InputError
@@ -18,7 +18,7 @@ from swarmlens.exchange.merging import merge
 from swarmlens.exchange.published import DATA, departures, tables_of
 from swarmlens.exchange.vetting import vetted
 from swarmlens.store.database import FILE_NAME, reading, writing
-from swarmlens.text import path_of, pick, quote
+from swarmlens.text import path_of, quote
 
 _MOST_MISMATCHES = 1_000
 
@@ -58,7 +58,7 @@ def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False) -> I
     with unpacking(path_of(archive)) as opened, TemporaryDirectory() as scratch:
         for fault in opened.altered():
             raise InputError(fault)
-        study = vetted(opened, Path(scratch), game_named)
+        study = vetted(opened, Path(scratch), stored_game)
         # A checker reads data.json, so the journal must not bring in other results than those that were checked.
         for fault in departures(opened.json(DATA), {"trials": list(study.trial_rows())}):
             raise InputError(fault)
@@ -85,6 +85,10 @@ def check(archive: PathArg) -> str:
         else:
             mismatches = list(islice(chain(opened.altered(), _recompute(opened)), _MOST_MISMATCHES))
             done = f"The journal replays, and gives every number of {DATA}. The game {game} has no independent checker."
+            if is_game_file(game):
+                done = (
+                    f"The records give every number of {DATA}. To replay them, import it and use replay --game {game}."
+                )
     if mismatches:
         raise CheckFailed("\n".join(mismatches))
     return done
@@ -93,15 +97,16 @@ def check(archive: PathArg) -> str:
 def _recompute(archive: Archive) -> Iterator[str]:
     with TemporaryDirectory() as scratch:
         try:
-            yield from departures(archive.json(DATA), tables_of(vetted(archive, Path(scratch), game_named)))
-            replay(scratch)
+            yield from departures(archive.json(DATA), tables_of(vetted(archive, Path(scratch), stored_game)))
+            if not is_game_file(archive.manifest.game):
+                replay(scratch)
         except (CheckFailed, InputError) as error:
             yield str(error)
 
 
 def _checker_package(game: str) -> str | None:
-    package = GAMES[pick("game", game, GAMES)].removesuffix(".game")
-    return package if (files(package) / "definitions.md").is_file() else None
+    package = GAMES.get(game, "").removesuffix(".game")
+    return package if package and (files(package) / "definitions.md").is_file() else None
 
 
 def _checker_files(game: str) -> Iterator[tuple[str, list[bytes]]]:

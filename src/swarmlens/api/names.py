@@ -1,27 +1,60 @@
 """From the names that users type to games and study folders."""
 
+from dataclasses import replace
 from importlib import import_module
 from os import PathLike
+from typing import Any
 
-from swarmlens.catalog import GAMES, STUDIES
+from swarmlens.catalog import GAMES, STUDIES, registered
+from swarmlens.errors import InputError
+from swarmlens.kit.defining import described
+from swarmlens.kit.loading import load_game
 from swarmlens.studies.condition import AnyGame
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.studies.study import Study, read_study
 from swarmlens.text import path_of, pick
+from swarmlens.trials.game import Game
 
 PathArg = str | PathLike[str]
 
 
-def game_named(name: str) -> AnyGame:
-    game: AnyGame = import_module(GAMES[pick("game", name, GAMES)]).GAME
-    return game
+def is_game_file(name: PathArg) -> bool:
+    return str(name).lower().endswith(".py")
+
+
+def game_named(name: PathArg) -> AnyGame:
+    """A built-in game, one that a package has registered, or the one in a file that the user names."""
+    if is_game_file(name):
+        return load_game(path_of(name))
+    name = pick("game", name, GAMES if name in GAMES else [*GAMES, *registered()])
+    game = import_module(GAMES[name]).GAME if name in GAMES else registered()[name].load()
+    if not isinstance(game, Game):
+        raise InputError(f"the entry point {name} is not a game")
+    return game if game.name == name else replace(game, name=name)
 
 
 def study_named(study: PathArg) -> Study:
+    """A game with no study of its own is played with its defaults."""
     path = path_of(study)
-    is_file = str(study) not in STUDIES and (path.suffix.lower() == ".toml" or path.is_file())
-    return read_study(path if is_file else STUDIES[pick("study", study, STUDIES)])
+    if is_game_file(study):
+        return Study.of_game(path.stem, str(path))
+    if str(study) not in STUDIES and (path.suffix.lower() == ".toml" or path.is_file()):
+        stated = read_study(path)
+        return replace(stated, game=str(stated.root / path_of(stated.game))) if is_game_file(stated.game) else stated
+    name = pick("study", study, STUDIES if study in STUDIES else [*STUDIES, *registered()])
+    return read_study(STUDIES[name]) if name in STUDIES else Study.of_game(name, name)
 
 
-def stored_at(folder: PathArg) -> StoredStudy:
-    return StoredStudy(path_of(folder), game_named)
+def stored_game(name: str, designs: list[dict[str, Any]]) -> AnyGame:
+    """A folder can come from anyone, so a file that it names is never run."""
+    return described(name, designs) if is_game_file(name) else game_named(name)
+
+
+def stored_at(folder: PathArg, game: PathArg | None = None) -> StoredStudy:
+    """`game` is the file of a user's game, for playing its trials again."""
+    if game is None:
+        return StoredStudy(path_of(folder), stored_game)
+    study = StoredStudy(path_of(folder), lambda *_: game_named(game))
+    if study.game.name != study.heading.game:
+        raise InputError(f"the folder holds the game {study.heading.game}, not {study.game.name}")
+    return study

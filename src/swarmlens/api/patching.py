@@ -36,6 +36,7 @@ from swarmlens.trials.edits import Edit, Reseat
 class PatchOptions(CallOptions, total=False):
     replicates: int | None
     model: str | Iterable[str]
+    game: PathArg | None
 
 
 def list_edits(folder: PathArg) -> dict[str, str]:
@@ -49,6 +50,7 @@ def patch(folder: PathArg, trial: str, *edits: str, **options: Unpack[PatchOptio
 
     replicates: how often the patch's causal cone is redrawn in both arms; 10 for real models and up to 200 otherwise.
     model: the trial's `command:` and `hf:` models, which are started only if you name them.
+    game: the file of a game of your own.
 
     The other keywords are those of `run`. Prices are as the folder last had them, unless given.
     """
@@ -85,7 +87,7 @@ class _Bench:
 
     def __init__(self, folder: PathArg, trial: str, options: PatchOptions) -> None:
         check_keywords(options, PatchOptions)
-        self.study, self.options, self.manner = stored_at(folder), options, manner_of(options)
+        self.study, self.options, self.manner = stored_at(folder, options.get("game")), options, manner_of(options)
         self.origin = Played.find(self.study, str(trial))
         if self.origin.condition.aside.get("replicate"):
             raise InputError(f"trial {self.origin.stored.id} is a replicate of a patch; name the patch or its original")
@@ -146,7 +148,7 @@ async def _patch(bench: _Bench, typed: Sequence[str]) -> Patched:
     await bench.play(arms)
     with reading(folder) as database:
         calls = calls_of(database, bench.origin, [whole[:1], arms], bench.known)
-    played = Played.find(stored_at(folder), f"{patch.patched.id}-{bench.origin.stored.seed}")
+    played = Played.find(stored_at(folder, bench.options.get("game")), f"{patch.patched.id}-{bench.origin.stored.seed}")
     return Patched(patch, played, None if idle else await patch.pairs(bench.replicates(patch)), calls)
 
 

@@ -44,12 +44,13 @@ def show(
     return show_trial(stored_at(folder), str(trial), call, prompts, None if images is None else Path(images))
 
 
-def replay(folder: PathArg) -> int:
+def replay(folder: PathArg, *, game: PathArg | None = None) -> int:
     """Play every complete trial again from the journal, with no call, and return how many there were.
 
-    Raises `CheckFailed` if any differs from what is stored.
+    Raises `CheckFailed` if any differs from what is stored. Trials of other versions of the rules are passed over.
+    `game` is the file of a game of your own.
     """
-    return block_on(replay_study(stored_at(folder)))
+    return block_on(replay_study(stored_at(folder, game)))
 
 
 def write_report(folder: PathArg, *, trials: str | Iterable[str] = (), all_replays: bool = False) -> Path:
@@ -60,7 +61,7 @@ def write_report(folder: PathArg, *, trials: str | Iterable[str] = (), all_repla
     return write_page(stored_at(folder), [trials] if isinstance(trials, str) else map(str, trials), all_replays)
 
 
-def write_prompts(game: str, out: PathArg) -> list[Path]:
+def write_prompts(game: PathArg, out: PathArg) -> list[Path]:
     """Write a game's prompt templates into a folder, to edit. Files with edits are never overwritten."""
     folder = path_of(out)
     templates = {folder / name: text for name, text in game_named(game).settings().prompts.files.items()}

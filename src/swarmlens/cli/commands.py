@@ -16,7 +16,7 @@ from swarmlens.errors import InputError, Stopped
 @app.command()
 def run(
     context: typer.Context,
-    study: Annotated[str, Argument(metavar="STUDY", help="A game, a built-in study or a TOML file.")],
+    study: Annotated[str, Argument(metavar="STUDY", help="A game, a built-in study, a TOML file or a .py file.")],
     model: Annotated[
         list[str] | None, Option(metavar="[ROLE=]MODEL", help="sim:NAME or ROUTE:NAME. Repeat it to sweep.")
     ] = None,
@@ -74,6 +74,17 @@ def studies(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> N
 
 
 @app.command()
+def conform(
+    context: typer.Context,
+    game: Annotated[str, Argument(metavar="GAME", help="Anything that `run` takes.")],
+    set_: shared.Set = None,
+    seeds: Annotated[str, Option("--seeds", metavar="0-2")] = "0-2",
+) -> None:
+    """Check a game for repeatable seeds, exact replay and leaks."""
+    typer.echo(swarmlens.conform(game, settings=call_options(context)["settings"], seeds=seeds))
+
+
+@app.command()
 def prompts(game: Annotated[str, Argument(metavar="GAME")], out: Annotated[Path, Option(metavar="DIR")]) -> None:
     """Write a game's prompt templates, to edit."""
     for path in swarmlens.write_prompts(game, out):
@@ -119,9 +130,9 @@ def show(
 
 
 @app.command()
-def replay(folder: Folder) -> None:
+def replay(folder: Folder, game: shared.GameFile = None) -> None:
     """Check that the journal alone reproduces every stored trial."""
-    typer.echo(f"{swarmlens.replay(folder):,} trials replayed with no call; all match what is stored.")
+    typer.echo(f"{swarmlens.replay(folder, game=game):,} trials replayed with no call; all match what is stored.")
 
 
 @app.command()

@@ -24,6 +24,7 @@ app = typer.Typer(
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study folder.")]
 Format = Annotated[str, Option("--format", metavar="table|csv|json", help="CSV and JSON hold every column.")]
 TrialId = Annotated[str, Option("--trial", metavar="ID", help="From `swarmlens results DIR --trials`.")]
+GameFile = Annotated[Path | None, Option("--game", metavar="FILE.py", help="The code of a game of your own.")]
 
 # A command that can call a model takes these under the names that `call_options` reads.
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="The models' endpoint.")]

@@ -33,6 +33,7 @@ def patch(
         list[str] | None, Option(metavar='"VERB FIELD=VALUE"', help="Repeat it for more. With none, they are listed.")
     ] = None,
     replicates: Replicates = None,
+    game: shared.GameFile = None,
     model: Allowed = None,
     base_url: shared.BaseUrl = None,
     set_: shared.Set = None,
@@ -54,7 +55,7 @@ def patch(
         for usage, meaning in swarmlens.list_edits(folder).items():
             typer.echo(f"{usage}\n    {meaning}")
         return
-    options: dict[str, Any] = call_options(context) | {"replicates": replicates, "model": model}
+    options: dict[str, Any] = call_options(context) | {"replicates": replicates, "model": model, "game": game}
     if dry_run:
         typer.echo(swarmlens.estimate_patch(folder, trial, *edit, **options).text(chosen), nl=False)
         return

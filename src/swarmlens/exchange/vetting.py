@@ -4,7 +4,6 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Callable
 from hashlib import blake2b
 from pathlib import Path
 
@@ -17,8 +16,7 @@ from swarmlens.models.model import Model
 from swarmlens.models.request import Picture
 from swarmlens.store.database import FILE_NAME, Database, previewing, reading
 from swarmlens.store.ledger import COMPLETE, Ledger
-from swarmlens.studies.condition import AnyGame
-from swarmlens.studies.stored import StoredStudy
+from swarmlens.studies.stored import GameOf, StoredStudy
 from swarmlens.text import brief, quote
 from swarmlens.trials.settings import Source
 
@@ -43,7 +41,7 @@ _FAULTS = {
 }
 
 
-def vetted(archive: Archive, folder: Path, game_named: Callable[[str], AnyGame]) -> StoredStudy:
+def vetted(archive: Archive, folder: Path, game_of: GameOf) -> StoredStudy:
     """Unpack an archive's journal into an empty folder, and return its study if every part of it can be read."""
     with previewing(folder) as model, (folder / FILE_NAME).open("wb") as file:
         layout = _layout(model)
@@ -53,7 +51,7 @@ def vetted(archive: Archive, folder: Path, game_named: Callable[[str], AnyGame])
             database.sql.execute("PRAGMA trusted_schema = OFF")
             _vet_tables(database, layout)
             _vet_contents(database)
-        study = StoredStudy(folder, game_named)
+        study = StoredStudy(folder, game_of)
         sources = {name for name, field in study.game.settings.model_fields.items() if field.annotation is Source}
         with reading(folder) as database:
             ledger = Ledger(database)

@@ -108,7 +108,7 @@ class Patch:
 def replicates_for(patch: Patch, wanted: int | None) -> int:
     """By default 10 for real models, and up to 200 for simulated agents, as the game's size allows."""
     if wanted is None:
-        return 10 if patch.calls_models else max(10, min(200, 10**8 // patch.questions))
+        return 10 if patch.calls_models else max(10, min(200, 10**8 // max(patch.questions, 1)))
     if type(wanted) is not int or not 0 <= wanted <= MAX_REPLICATES:
         raise InputError(f"replicates must be a whole number from 0 to {MAX_REPLICATES:,}, not {wanted}")
     return wanted

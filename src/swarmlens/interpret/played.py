@@ -30,6 +30,8 @@ class Played:
         design, stored = study.find(trial_id)
         if stored.status != COMPLETE:
             raise InputError(f"trial {stored.id} is {stored.status}; run the command that began it again")
+        if design.stored["version"] != study.game.version:
+            raise InputError(f"the rules of {study.game.name} have changed since trial {stored.id} was played")
         with reading(study.folder) as database:
             condition = design.restore(database)
             trial, _ = seat(condition, stored.seed, stored.number, Recorded(Journal(database)), may_compile=True)

@@ -83,6 +83,7 @@ class Condition:
     def design(self, files: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
         design = {"version": self.game.version, "settings": self.settings.columns(), "files": files, "team": self._team}
         design |= {"extrapolation": self.extrapolation} if self.twins else {}
+        design |= {"declared": self.game.declared} if self.game.declared else {}
         return design | ({"aside": self.aside} if self.aside else {})
 
 

@@ -4,19 +4,16 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
 from swarmlens.models.parsing import MAX_TEXT_BYTES
+from swarmlens.models.placeholder import PLACEHOLDER, placeholder
 from swarmlens.models.prices import size_of
 from swarmlens.models.request import Request
 from swarmlens.models.service import Service
 from swarmlens.store.journal import Address, Journal, Reply
 from swarmlens.text import digest
-
-PLACEHOLDER = "This placeholder stands for a sentence from the model, and is about as long as such a sentence."
 
 
 @dataclass
@@ -49,7 +46,7 @@ class Rehearsal:
         # And another request at the same place gets another answer, so that two games that part stay apart.
         asked_here = self._seen[address]
         repeated, variant = key in asked_here, asked_here.setdefault(key, len(asked_here))
-        made_up = _placeholder(request.schema, (address.agent + digest(address.step)[0] + variant) % 256, variant)
+        made_up = placeholder(request.schema, (address.agent + digest(address.step)[0] + variant) % 256, variant)
         text = json.dumps({**made_up, **request.rehearsed()})
         if repeated or self._journal.holds(key):
             demand.reused += 1
@@ -65,32 +62,3 @@ class Rehearsal:
 
     def judge(self, model: Model, verdict: str) -> None:
         """Placeholders are always valid."""
-
-
-@lru_cache(maxsize=1_024)
-def _placeholder(schema: str, choice: int, variant: int) -> Any:
-    root = json.loads(schema)
-
-    def fill(part: dict[str, Any]) -> Any:
-        """A value as large as the schema allows, so that estimates err on the high side."""
-        if "$ref" in part:
-            return fill(root["$defs"][part["$ref"].rpartition("/")[2]])
-        if "const" in part or "enum" in part:
-            values = part.get("enum") or [part["const"]]
-            return values[choice % len(values)]
-        if branches := part.get("anyOf"):
-            return fill(next(branch for branch in branches if branch.get("type") != "null"))
-        match part.get("type"):
-            case "object":
-                return {name: fill(field) for name, field in part.get("properties", {}).items()}
-            case "array" if "prefixItems" in part:
-                return list(map(fill, part["prefixItems"]))
-            case "array":
-                return [fill(part["items"])] * part.get("maxItems", max(part.get("minItems", 1), 1))
-            case "integer" | "number":
-                return part.get("minimum", min(part.get("maximum", 1), 1))
-            case "boolean":
-                return bool(choice % 2)
-        return f"{PLACEHOLDER}{variant or ''}"[: part.get("maxLength")]
-
-    return fill(root)

@@ -1,6 +1,6 @@
 """Playing stored trials again from the journal alone, to check that it yields them."""
 
-from swarmlens.errors import CheckFailed
+from swarmlens.errors import CheckFailed, InputError
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
@@ -31,7 +31,10 @@ async def replay_study(study: StoredStudy) -> int:
     replayed = 0
     with reading(study.folder) as database:
         ledger, caller = Ledger(database), Recorded(Journal(database))
-        for design in (*study.designs, *study.patches):
+        designs = [d for d in (*study.designs, *study.patches) if d.stored["version"] == study.game.version]
+        if study.designs and not designs:
+            raise InputError(f"the rules of {study.game.name} have changed since these trials were played")
+        for design in designs:
             condition = design.restore(database)
             for trial in ledger.trials(design.id):
                 if trial.status == COMPLETE:

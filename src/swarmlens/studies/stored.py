@@ -23,16 +23,20 @@ from swarmlens.text import dollars, printable, quote
 from swarmlens.trials.game import Measure, Row, Sample
 from swarmlens.trials.model_agent import TALLIES
 
+GameOf = Callable[[str, list[dict[str, Any]]], AnyGame]
+"""A folder's game, from its name and the stored designs."""
+
 
 class StoredStudy:
-    def __init__(self, folder: Path, game_named: Callable[[str], AnyGame]) -> None:
+    def __init__(self, folder: Path, game_of: GameOf) -> None:
         self.folder = folder
         with reading(folder) as database:
             ledger = Ledger(database)
             self.heading = ledger.heading()
             self.endpoints = Journal(database).endpoints()
-            self.game = game_named(self.heading.game)
-            self.designs = [Design(id, self.game, stored) for id, stored in ledger.designs().items()]
+            designs = ledger.designs()
+            self.game = game_of(self.heading.game, list(designs.values()))
+            self.designs = [Design(id, self.game, stored) for id, stored in designs.items()]
             self.patches = [Design(id, self.game, stored) for id, stored in ledger.designs(PATCH).items()]
             """Those of patched trials, and of their replicates."""
 

@@ -13,6 +13,7 @@ from swarmlens.text import pick, quote, read_text
 
 MAX_STUDY_BYTES = 1_000_000
 MAX_TRIALS = 2_000_000
+_USUAL_SEEDS = "0-9"
 _KEYS = {
     "game": str,
     "description": str,
@@ -39,6 +40,10 @@ class Study:
     cases: list[Sweep]
     root: Path
     """The folder that the file's paths are relative to."""
+
+    @classmethod
+    def of_game(cls, name: str, game: str) -> "Study":
+        return cls(name, game, "", parse_seeds(_USUAL_SEEDS), [], [{}], Path())
 
 
 def read_study(path: Path) -> Study:
@@ -83,7 +88,7 @@ def _study(document: dict[str, Any], path: Path) -> Study:
         name=path.stem,
         game=fields["game"],
         description=fields.get("description", ""),
-        seeds=parse_seeds(fields.get("seeds", "0-9")),
+        seeds=parse_seeds(fields.get("seeds", _USUAL_SEEDS)),
         team=[str(entry) for entry in as_list(fields.get("model", []))],
         cases=[shared | as_sweep(case) for case in fields.get("cases") or [{}]],
         root=path.parent,

@@ -153,7 +153,7 @@ class Game(Generic[S, R]):
     """A `circuits.twinning.Twinning`, if twins can play the game."""
     token_cap: int
     most_questions: Callable[[S], int]
-    """How many times one trial can call `ask`."""
+    """How many times one trial can call `ask`, or 0 if that is not known."""
     seeds_alike: bool = True
     """Whether every seed asks about the same at full length, so that a dry run of one serves all."""
     sample_views: Callable[[S], Iterable[View]]
@@ -170,6 +170,10 @@ class Game(Generic[S, R]):
     scene: Scene[S, R] | None = None
     """With None, a replay steps through the transcript."""
     claims: Sequence["Claim"] = ()
+    private: Sequence[str] = ()
+    """The fields of answers that no other agent may be shown."""
+    declared: Mapping[str, Any] | None = None
+    """Of a game made with `swarmlens.kit`: what a folder keeps so that it can be read without the game's code."""
     rubric: Rubric[R] | None = None
     """The language that `swarmlens label` grades."""
 

@@ -26,9 +26,11 @@ class View:
         return {}
 
 
-def read_templates(defaults: Path, edits: Path | None) -> dict[str, bytes]:
+def read_templates(defaults: Path | Mapping[str, str], edits: Path | None) -> dict[str, bytes]:
     """A game's templates, with those found in the folder `edits` in place of its own."""
-    paths = {path.name: path for path in sorted(defaults.glob("*.txt"))}
+    if isinstance(defaults, Path):
+        defaults = {path.name: read_text(path, MAX_TEMPLATE_BYTES) for path in sorted(defaults.glob("*.txt"))}
+    texts = dict(defaults)
     if edits is not None:
         found = [path for path in edits.glob("[!.]*") if path.suffix.lower() == ".txt"]
         if not found:
@@ -36,11 +38,11 @@ def read_templates(defaults: Path, edits: Path | None) -> dict[str, bytes]:
                 f"prompts {quote(edits)} is neither 'default' nor a folder of .txt templates; "
                 "`swarmlens prompts GAME --out DIR` writes one"
             )
-        edited = {pick(f"template in {quote(edits)}:", path.name, paths): path for path in found}
+        edited = {pick(f"template in {quote(edits)}:", path.name, texts): path for path in found}
         if len(edited) < len(found):
             raise InputError(f"two templates in {quote(edits)} differ only in how their names are spelled")
-        paths |= edited
-    return {name: (read_text(path, MAX_TEMPLATE_BYTES).strip() + "\n").encode() for name, path in paths.items()}
+        texts |= {name: read_text(path, MAX_TEMPLATE_BYTES) for name, path in edited.items()}
+    return {name: (text.strip() + "\n").encode() for name, text in texts.items()}
 
 
 class Prompts:

@@ -39,6 +39,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     prompt_folder: ClassVar[Path]
+    templates: ClassVar[Mapping[str, str]] = {}
+    """Prompt templates by file name, for a game that has no folder of them."""
     edit_kinds: ClassVar[tuple[type[Edit], ...]] = ()
     """What a patch can change in this game, beside an agent's model."""
 
@@ -50,7 +52,7 @@ class Settings(BaseModel):
     def read(cls, setting: str, name: str, root: Path) -> Source:
         """Resolve a `Source` setting, with paths relative to `root`. A game extends this for its own."""
         folder = None if fold(name) == "default" else root / path_of(name)
-        return Source(name if folder else "default", read_templates(cls.prompt_folder, folder))
+        return Source(name if folder else "default", read_templates(cls.templates or cls.prompt_folder, folder))
 
     @field_validator("*", mode="before")
     @classmethod

@@ -13,10 +13,10 @@ from pydantic import BaseModel, ValidationError
 
 from swarmlens.circuits.circuit import Planted
 from swarmlens.errors import InputError
+from swarmlens.models.placeholder import PLACEHOLDER
 from swarmlens.store.database import previewing
 from swarmlens.store.ledger import COMPLETE, Ledger
 from swarmlens.studies.condition import Condition
-from swarmlens.studies.rehearsal import PLACEHOLDER
 from swarmlens.text import digest, quote
 from swarmlens.trials.model_agent import ATTEMPTS, ModelAgent
 from swarmlens.trials.trial import Place, Trial

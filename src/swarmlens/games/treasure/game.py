@@ -33,6 +33,7 @@ GAME = Game(
     figures=figures,
     scene=SCENE,
     claims=CLAIMS,
+    private=("note",),
     rubric=RUBRIC,
     cone=rules.cone,
     course=measures.course,
