@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats as scipy_stats
-from standin import by_request, completion, number_of
+from standin import by_request, completion, failure, number_of
 from treasure_table import SMALL, grader, player, system_of
 
 import swarmlens
@@ -122,7 +122,8 @@ def test_costs_failures_and_methods_come_from_the_record(ask, server, undrawn):
     assert costs["calls"].to_list() == [3 * 10, 3 * 15]
     assert costs["dollars"].to_list() == pytest.approx([calls * 120e-6 for calls in costs["calls"]])
     assert costs["cut_off_replies"].to_list() == results.summary["cut_off_replies"].to_list()
-    assert (cut_off := costs["cut_off_replies"].sum()) > 0
+    cut_off = costs["cut_off_replies"].sum()
+    assert cut_off > 0
     sent = {name: server.requests[0][name] for name in ("model", "temperature", "max_tokens")}
     methods = results.methods()
     assert json.loads(re.search(r"It was sent (\{.*?\})", methods)[1]) == sent | {"seed": "(one for each call)"}
@@ -134,6 +135,25 @@ def test_costs_failures_and_methods_come_from_the_record(ask, server, undrawn):
     assert server.url not in page
     (difference,) = table(results.folder / "report/differences.csv")
     assert float(difference["accuracy"]) == results.compare("agents", 2)["accuracy"][0]
+
+
+def test_each_swept_setting_is_compared_in_the_conditions_that_have_it(simulate, undrawn):
+    results = simulate("flag-protocols", b_agents=4, rounds=1, report=True)
+    rows = table(results.folder / "report/differences.csv")
+    assert [(row["by"], row[row["by"]]) for row in rows] == [
+        *(("protocol", name) for name in ("broadcast", "manager", "manager")),
+        ("model_manager", "sim:reasoner"),
+    ]
+
+
+def test_a_run_that_stopped_before_any_result_has_a_report(ask, server):
+    spent = failure(429, "No credit.", type="insufficient_quota")
+    server.reply = lambda body: by_request(body) if len(server.requests) < 4 else spent
+    with pytest.raises(swarmlens.Stopped):
+        ask(agents=[2, 3], concurrency=1, out="study")
+    assert "No results yet." in swarmlens.write_report("study").read_text()
+    with pytest.raises(swarmlens.InputError, match="run the study again"):
+        swarmlens.write_report("study", trials=swarmlens.load("study").trials["trial"][0])
 
 
 def test_a_notebook_gets_a_table_in_which_names_stay_text(simulate):

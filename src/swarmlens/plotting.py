@@ -58,7 +58,7 @@ def panels(count: int, columns: int = 3, height: float = 2.8, share: bool = True
         panel.tick_params(labelsize=9, color=_AXIS)
         panel.set_axisbelow(True)
         # Ticks take most of the time of drawing, and small panels read better with few.
-        panel.locator_params(nbins=5 if len(axes) == 1 else 4)
+        panel.locator_params(nbins=6 if len(axes) == 1 else 5, steps=[1, 2, 5, 10])
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
@@ -154,6 +154,7 @@ def sweep(
             {"rotation": 20, "ha": "right"} if sum(map(len, labels)) > 90 // min(len(axes), 3) else {}
         )
         panel.set_xticks(at[::stride], labels, **slant)
+        panel.locator_params(axis="y", steps=[1, 2, 2.5, 5, 10])
         panel.grid(axis="y", color=GRID)
         panel.set(xlabel=across, xlim=(at[0] - gap / 2, at[-1] + gap / 2), ylim=(-0.03, 1.03))
     axes[0].set_ylabel("share")

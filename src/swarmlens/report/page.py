@@ -16,7 +16,7 @@ from swarmlens.report.marks import notices
 from swarmlens.report.methods import design_of, methods, seed_runs
 from swarmlens.report.results import comparison, listing
 from swarmlens.report.scripts import Scripts
-from swarmlens.report.tables import estimate
+from swarmlens.report.tables import cell, estimate
 from swarmlens.report.templates import templates
 from swarmlens.report.trial_table import write_trial_table
 from swarmlens.studies.stored import StoredStudy
@@ -53,6 +53,8 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     data |= {name: partial(study.table_rows, name) for name in game.tables}
     if differences:
         data["differences"] = lambda: (row for table in differences.values() for row in table.rows)
+    for name in {*names, "differences"} - data.keys():
+        (folder / f"{name}.csv").unlink(missing_ok=True)
     for name, rows in data.items():
         write_csv(folder / f"{name}.csv", rows)
 
@@ -78,6 +80,7 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
             headline=listing(study, "summary").table(),
             everything=listing(study, "summary", every_measure=True).table(),
             tables={name: table.table() for name, table in tables.items() if name in ("costs", *game.overviews)},
+            uncompared=len(study.designs) > _MOST_COMPARED and _MOST_COMPARED,
             differences={title: table.table() for title, table in differences.items()},
             findings=list(claims.findings(study)),
             claims=claims,
@@ -101,15 +104,15 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
 
 
 def _differences(study: StoredStudy) -> Iterator[tuple[str, Listing]]:
-    """Each setting that every condition has and that varies, against the first value that it took."""
-    swept, seen = list(study.swept.values()), set()
-    for name in swept[0] if 1 < len(swept) <= _MOST_COMPARED else ():
-        values = [design.columns.get(name, ...) for design in study.designs]
+    """Each setting that varies, against the first value that it took, in the conditions that have it."""
+    if not study.summary_rows or len(study.designs) > _MOST_COMPARED:
+        return
+    splits: list[list[tuple[str, int]]] = []
+    for name in dict.fromkeys(name for swept in study.swept.values() for name in swept):
+        having = {d.id: d.columns[name] for d in study.designs if name in study.swept[d.id] and name in d.columns}
+        values = list(having.values())
         # Settings that change together would give the same table twice.
-        split = tuple(map(values.index, values))
-        if ... not in values and any(split) and split not in seen and all(name in other for other in swept):
-            seen.add(split)
-            yield (
-                f"{name}: each value less {'unset' if values[0] is None else values[0]}",
-                comparison([study], name, values[0]),
-            )
+        split = [(id, values.index(value)) for id, value in having.items()]
+        if len(set(values)) > 1 and not any(set(split) <= set(earlier) for earlier in splits):
+            splits.append(split)
+            yield f"{name}: each value less {cell(values[0])}", comparison([study], name, values[0], having)

@@ -1,6 +1,6 @@
 """What the Python API returns: a folder's results, and comparisons between its conditions."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -134,8 +134,9 @@ def _overview(study: StoredStudy, name: str) -> Listing:
     return Listing(rows, lambda: across(rows, overview.shown, [overview.caption]))
 
 
-def comparison(studies: Sequence[StoredStudy], by: str, baseline: object) -> Listing:
-    rows = compare_rows(studies, by, baseline)
+def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among: Container[str] = ()) -> Listing:
+    """With `among`, only those conditions get a row."""
+    rows = [row for row in compare_rows(studies, by, baseline) if not among or row["condition"] in among]
     measures = [measure.name for measure in studies[0].game.measures if measure.headline]
     shown = [
         "pairs",

@@ -116,7 +116,7 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
     const lines = (of, kind = "") => look.charted.map((label) => svg(`polyline${kind}`, tint(label), { points: of.map(({ round, shares }) => `${x(round)},${y(shares[label])}`).join(" ") })).reverse();
     const past = svg("rect", { height: height + 2 * top }), cursor = svg("line.cursor", { y1: top, y2: top + height });
     function onclick({ clientX }) {
-      const box = element.getBoundingClientRect(), round = ((((clientX - box.left) / box.width) * (left + width + 12) - left) / width) * end;
+      const round = ((new DOMPoint(clientX, 0).matrixTransform(element.getScreenCTM().inverse()).x - left) / width) * end;
       shell.seek(gossip ? round * agents : 2 * round - 1);
     }
     const element = svg("svg.chart", { viewBox: `0 0 ${left + width + 12} ${top + height + 22}`, role: "img", "aria-label": "Shares over time", onclick },
