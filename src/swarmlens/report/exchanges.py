@@ -12,6 +12,8 @@ from swarmlens.trials.prompts import Prompts
 from swarmlens.trials.trial import Place
 
 _IN_A_PART = 500
+# The prompts of a broadcast grow with the square of the swarm.
+MOST_UNSENT_CHARACTERS = 30_000_000
 
 
 class Exchange(NamedTuple):
@@ -36,11 +38,16 @@ def recorded(calls: Iterable[tuple[Call, Reply]]) -> Iterator[Exchange]:
         yield Exchange(place, *sent, reply.text, reply.ending)
 
 
-def unsent(lines: Iterable[Line], prompts: Prompts, called: set[Place]) -> Iterator[Exchange]:
+def unsent(lines: Iterable[Line], prompts: Prompts, called: set[Place]) -> tuple[list[Exchange], bool]:
+    """The prompts of the questions that no model was asked, and whether those are all of them."""
+    found, room = list[Exchange](), MOST_UNSENT_CHARACTERS
     for line in lines:
         if line.view and line.place and line.place not in called:
             request = prompts.request(line.view(), schema="")
-            yield Exchange(line.place, {p.hash: p.png for p in request.pictures}, request.system, request.user)
+            if (room := room - len(request.system) - len(request.user)) < 0:
+                return found, False
+            found.append(Exchange(line.place, {p.hash: p.png for p in request.pictures}, request.system, request.user))
+    return found, True
 
 
 def write_exchanges(scripts: Scripts, trial: str, exchanges: Iterable[Exchange]) -> list[tuple[int, int]]:

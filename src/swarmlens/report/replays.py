@@ -118,7 +118,7 @@ class _Writer:
 
     def _with_parent(self, design: Design, trial: StoredTrial, prompted: bool) -> Iterator[Wanted]:
         if trial.status == COMPLETE:
-            yield Wanted(design, trial, prompted and self._questions(design) <= LARGEST)
+            yield Wanted(design, trial, prompted and design.columns["simulated"])
             if parent := design.stored.get("aside", {}).get("parent"):
                 yield from self._with_parent(*self._study.find(f"{parent}-{trial.seed}"), prompted)
 
@@ -140,15 +140,16 @@ class _Writer:
         seated, _ = seat(condition, trial.seed, trial.number, Recorded(journal), may_compile=True)
         played = condition.settings, seated, game.record.model_validate_json(stored)
         exchanges = list(recorded(journal.calls(trial.number))) if condition.models else []
-        if wanted.prompted:
-            exchanges += unsent(game.transcript(*played), condition.prompts, {made.place for made in exchanges})
+        if prompted := wanted.prompted:
+            rest, prompted = unsent(game.transcript(*played), condition.prompts, {made.place for made in exchanges})
+            exchanges += rest
         scene: Any = game.scene.data(*played) if game.scene else _plain(game.transcript(*played))
         parts = write_exchanges(self._scripts, trial.id, exchanges)
         replay = {
             "measures": {name: value for name, value in trial.measures.items() if name != SHIFTS},
             "scene": scene,
             "parts": parts,
-            "prompted": wanted.prompted,
+            "prompted": prompted,
         }
         self._scripts.write("replays", trial.id, replay)
 

@@ -45,7 +45,7 @@ SwarmLens.scene = {
       drawn(beliefs, speakers) {
         fill(lit, speakers.map((agent) => cut(agent, { ...box(agent), opacity: 0.6 })));
         fill(outlines, [...new Set([...outlined, ...speakers])].map((agent) =>
-          svg("rect", box(agent), { stroke: beliefs[agent] < 0 ? "#1b2430" : style(beliefs[agent]).colour, "stroke-width": speakers.includes(agent) ? 3.5 : 1.5 })));
+          svg("rect", box(agent), { stroke: beliefs[agent] < 0 ? "#1b2430" : style(beliefs[agent]).colour, "stroke-width": speakers.includes(agent) ? 3.5 : 1.2, opacity: speakers.includes(agent) ? 1 : 0.6 })));
       },
     });
     return { ...view, title: `The flag is ${countries[truth]}` };

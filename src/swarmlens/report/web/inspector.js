@@ -32,7 +32,7 @@ SwarmLens.inspector = (() => {
   function nothingSent(run, unasked) {
     if (unasked || run.prompted || run.condition.mark === "real") return html("p", unasked || "No question was asked here: a patch or the game itself set it.");
     return html("p.banner", "A simulated agent answered, so nothing was sent. To add the prompts that a model would have got, run ",
-      html("code", `swarmlens report DIR --trial ${run.id}`));
+      html("code", `swarmlens report DIR --trial ${run.id}`), ". In a very large trial that adds the first ones, and ", html("code", "swarmlens show --call"), " prints any.");
   }
 
   return {
