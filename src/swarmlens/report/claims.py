@@ -1,6 +1,6 @@
 """The source's claims beside what a run measured."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from swarmlens import stats
@@ -62,11 +62,11 @@ def _row(check: Check) -> Row:
     return {"check": check.what, "seeds": check.seeds, **stats.columns("measured", check.estimate), "needs": needs}
 
 
-def claims_listing(study: StoredStudy) -> Listing:
+def claims_listing(judged: Iterable[tuple[Claim, list[Finding]]]) -> Listing:
     rows = [
         {"claim": claim.says, "where": found.where, **found.played_by, "verdict": found.verdict}
         | (check | {"test": claim.test, "source": claim.source})
-        for claim, several in findings(study)
+        for claim, several in judged
         for found in several
         for check in found.checks or [{"check": "this run lacks the conditions"}]
     ]

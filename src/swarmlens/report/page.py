@@ -46,14 +46,16 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     replayed = replays.write_replays(study, scripts, made, stamp)
     made.write(folder)
 
-    names = ["summary", "claims", "patches", *game.overviews, *["costs", "spending"] * bool(study.spending)]
-    tables = {name: table for name in names if (table := listing(study, name)).rows}
+    findings = list(claims.findings(study))
+    names = ["summary", "patches", *game.overviews, *["costs", "spending"] * bool(study.spending)]
+    listings = {name: listing(study, name) for name in names} | {"claims": claims.claims_listing(findings)}
+    tables = {name: table for name, table in listings.items() if table.rows}
     differences = dict(_differences(study))
     data = {name: table.rows.__iter__ for name, table in tables.items()} | {"trials": study.trial_rows}
     data |= {name: partial(study.table_rows, name) for name in game.tables}
     if differences:
         data["differences"] = lambda: (row for table in differences.values() for row in table.rows)
-    for name in {*names, "differences"} - data.keys():
+    for name in {*listings, "differences"} - data.keys():
         (folder / f"{name}.csv").unlink(missing_ok=True)
     for name, rows in data.items():
         write_csv(folder / f"{name}.csv", rows)
@@ -77,12 +79,12 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
             replayed=[condition for condition in replayed.values() if not condition["parent"]],
             patches=[condition for condition in replayed.values() if condition["parent"]],
             limits=replays,
-            headline=listing(study, "summary").table(),
+            headline=listings["summary"].table(),
             everything=listing(study, "summary", every_measure=True).table(),
             tables={name: table.table() for name, table in tables.items() if name in ("costs", *game.overviews)},
             uncompared=len(study.designs) > _MOST_COMPARED and _MOST_COMPARED,
             differences={title: table.table() for title, table in differences.items()},
-            findings=list(claims.findings(study)),
+            findings=findings,
             claims=claims,
             estimate=estimate,
             figures=made.figures,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swarmlens.errors import InputError
-from swarmlens.report.claims import claims_listing
+from swarmlens.report.claims import claims_listing, findings
 from swarmlens.report.figures import plots
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.methods import costs_listing, methods, seed_runs
@@ -93,7 +93,7 @@ def _patches(study: StoredStudy) -> Listing:
     return Listing(rows, lambda: across(rows, shown, []))
 
 
-_OTHERS = {"patches": _patches, "costs": costs_listing, "claims": claims_listing}
+_OTHERS = {"patches": _patches, "costs": costs_listing, "claims": lambda study: claims_listing(findings(study))}
 
 
 def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:

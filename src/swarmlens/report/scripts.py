@@ -16,7 +16,7 @@ class Scripts:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._pictures: set[str] = set()
+        self._pictures: dict[str, str] = {}
         for name in ("pictures", "replays", "trials"):
             (folder / name).mkdir(parents=True, exist_ok=True)
 
@@ -29,11 +29,10 @@ class Scripts:
 
     def picture(self, name: str, png: bytes) -> str:
         """The picture's address."""
-        address = f"pictures/{Path(f'{name}.png').name}"
         if name not in self._pictures:
-            (self.folder / address).write_bytes(png)
-            self._pictures.add(name)
-        return address
+            self._pictures[name] = f"pictures/{Path(f'{name}.png').name}"
+            (self.folder / self._pictures[name]).write_bytes(png)
+        return self._pictures[name]
 
     def _plain(self, value: object) -> object:
         if isinstance(value, BaseModel):
