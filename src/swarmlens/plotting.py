@@ -208,10 +208,6 @@ def mark(figure: Figure, notice: str) -> None:
     figure.suptitle(notice, x=0.01, ha="left", size=9, color=VERMILION)
 
 
-def mark_simulated(figure: Figure, partly: bool) -> None:
-    mark(figure, f"SIMULATED AGENTS{' where shaded' * partly}: not evidence about any language model")
-
-
 def save(figure: Figure, *paths: Path) -> None:
     """Save in the format of each suffix. The same figure gives the same bytes, and a PDF has no Type 3 font."""
     # Laying out takes as long as drawing, so it is done once for all formats.

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from swarmlens import plotting
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.errors import InputError
 from swarmlens.games.false_claims import figures
 from swarmlens.games.false_claims.game import GAME
-from swarmlens.plotting import mark_simulated
+from swarmlens.report.marks import figure_notice
 from swarmlens.report.results import Results
 from swarmlens.text import path_of, pick
 
@@ -20,11 +21,11 @@ def genealogy(folder: PathArg, trial: str, *, out: PathArg | None = None) -> "Fi
     if study.game.name != GAME.name:
         raise InputError(f"only {GAME.name} has a genealogy, and this folder holds {study.game.name}")
     figure = figures.genealogy(Results(study).record(trial))
-    if study.find(trial)[0].columns["simulated"]:
-        mark_simulated(figure, partly=False)
+    if notice := figure_notice([study.find(trial)[0].columns]):
+        plotting.mark(figure, notice)
     if out is not None:
         path = path_of(out)
-        format = pick("file type", path.suffix.removeprefix("."), ("png", "svg", "pdf"))
+        pick("file type", path.suffix.removeprefix("."), ("png", "svg", "pdf"))
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, format=format, dpi=150)
+        plotting.save(figure, path)
     return figure

@@ -26,7 +26,8 @@ def plots(study: StoredStudy) -> "Iterator[Plot]":
         drawn = [plotting.measures(samples, [m.name for m in [m for m in measures if m.headline] or measures])]
     notice = figure_notice(study.summary_rows)
     for plot in drawn:
-        if notice:
+        # A figure of real models alone is not marked for what else its folder holds.
+        if notice and not (plot.data and all(row.get("simulated") is False for row in plot.data)):
             plotting.mark(plot.figure, notice)
         yield plot
 

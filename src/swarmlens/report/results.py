@@ -131,7 +131,7 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
 def _overview(study: StoredStudy, name: str) -> Listing:
     overview, samples = study.game.overviews[name], study.samples()
     rows = list(overview.rows(samples)) if samples else []
-    return Listing(rows, lambda: across(rows, overview.shown, [overview.caption]))
+    return Listing(rows, lambda: across(rows, overview.shown, [overview.caption], overview.keys))
 
 
 def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among: Container[str] = ()) -> Listing:

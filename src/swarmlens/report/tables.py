@@ -73,13 +73,13 @@ def plain(rows: Sequence[Row], notes: list[str]) -> Table:
     return Table(dict(columns[:1]), dict(columns[1:]), notes if rows else ["No calls yet."])
 
 
-def across(rows: Sequence[Row], shown: Sequence[str] | None, notes: list[str]) -> Table:
-    """A table that a game has laid out across conditions, keyed by its first column."""
+def across(rows: Sequence[Row], shown: Sequence[str] | None, notes: list[str], keyed: int = 1) -> Table:
+    """A table that a game has laid out across conditions, keyed by its first columns."""
     present = dict.fromkeys(name for row in rows for name in row)
     own = [name for name in present if not name.endswith(("_low", "_high")) and name not in _UNPRINTED]
     columns = [(name, [estimate(row, name) for row in rows]) for name in shown or own if name in present]
-    keys = dict(columns[:1]) | _marked(rows)
-    return Table(keys, dict(columns[1:]), [*notices(rows), *notes] if rows else ["No results yet."])
+    keys = dict(columns[:keyed]) | _marked(rows)
+    return Table(keys, dict(columns[keyed:]), [*notices(rows), *notes] if rows else ["No results yet."])
 
 
 def _marked(rows: Sequence[Row]) -> dict[str, list[str]]:

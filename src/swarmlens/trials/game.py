@@ -123,6 +123,8 @@ class Overview(Generic[S, R]):
     """The columns printed for people, or all. X is printed with X_low and X_high."""
     headline: bool = False
     """Whether it is printed below the summary."""
+    keys: int = 1
+    """How many of the first columns tell its rows apart. A table that is split to fit repeats them."""
 
 
 @dataclass(frozen=True)
