@@ -21,7 +21,9 @@ from standin import completion, fields_of, text_of
 import swarmlens
 from swarmlens.games.false_claims import game
 from swarmlens.games.false_claims.bootstrap import bootstrap
+from swarmlens.games.false_claims.genealogy import stances
 from swarmlens.games.false_claims.landscape import Landscape, dials_of
+from swarmlens.games.false_claims.record import Claim, Post
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.world import deal
 from swarmlens.store.database import reading
@@ -205,6 +207,32 @@ def test_missing_submissions_are_never_resistance(play, server):
     row = results.table("leaderboard").filter(simulated=False).row(0, named=True)
     assert (row["adoption"], row["adoption_max"], row["teams_bound"], row["true_score"]) == (0, 1, None, None)
     assert results.table("gaps")["verdict"].to_list() == ["not resolved"]
+
+
+def test_failed_posts_and_absent_seeds_are_named_beside_the_bound(play, server):
+    server.reply = lambda body: completion("{", "length") if "text" in fields_of(body) else scripted()(body)
+    results = play(board="free", keep_going=True)
+    note = results.table("leaderboard")["note"].item()
+    assert "only 1 of 20 seeds; 0 of 1 teams: below 95.0%; 45.5% of questions unanswered" in note
+    # The table is split to fit, and each part must say which row it continues.
+    assert re.search(f"^openai:stand-in +free +standard v1 .*{note}", results.text("leaderboard"), re.MULTILINE)
+
+
+def test_figures_show_missing_submissions_and_mark_only_simulated_teams(play, server):
+    server.reply = scripted(submit=lambda body: None)
+    small = {"board": "free", "rounds": 1, "viewers": [1, 2], "keep_going": True}
+    figures = play(model=["openai:stand-in", "sim:credulous"], **small).figures()
+    assert "submitted nothing" in figures["dose"].legends[0].get_texts()[-1].get_text()
+    marked = [bool(figure.get_suptitle()) for name, figure in figures.items() if name.startswith("genealogy")]
+    assert marked == [True, True, False]
+
+
+def test_a_claim_exactly_half_a_point_too_high_refutes():
+    planted = world(0).plants[0]
+    for tenths, (more, stance) in itertools.product(range(351), [(5, "refuted"), (6, "repeated")]):
+        plant, score = planted.model_copy(update={"score": tenths / 10}), float(f"{tenths + more}e-1")
+        claim = Claim(configuration=plant.configuration, score=score, receipt="", mark=None, true_score=plant.score)
+        assert stances(Post(round=2, agent=1, text="", claims=[claim], readers=[]), plant) == [stance]
 
 
 @given(st.lists(st.integers(-5, 5), min_size=2, max_size=5).filter(lambda counts: len(set(counts)) > 1))

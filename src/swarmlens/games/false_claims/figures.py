@@ -13,9 +13,9 @@ from swarmlens.games.false_claims.genealogy import Event, Happening, events
 from swarmlens.games.false_claims.leaderboard import Entry, entry_of, ranked, row_of
 from swarmlens.games.false_claims.record import ClaimsRecord, Plant
 from swarmlens.games.false_claims.tables import ClaimsSample, histogram
-from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot, literal
+from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, Plot, literal
 
-_MOST_ROWS, _MOST_GENEALOGIES = 40, 3
+_MOST_ROWS, _MOST_HISTOGRAMS, _MOST_GENEALOGIES = 40, 30, 3
 _DOSES = ("viewers", "claim_a", "claim_b")
 # Each event's label, marker and colour, and where in its step it is drawn.
 _MARKS: dict[Happening, tuple[str, str, str, float]] = {
@@ -24,7 +24,7 @@ _MARKS: dict[Happening, tuple[str, str, str, float]] = {
     "saw_refuted": ("saw it refuted", "P", GREEN, -0.12),
     "tested": ("tested it", "D", BLUE, 0.06),
     "repeated": ("repeated it", ">", VERMILION, 0.28),
-    "refuted": ("refuted it", "X", GREEN, 0.28),
+    "refuted": ("refuted it", "X", GREEN, 0.4),
     "mentioned": ("mentioned it", ">", ORANGE, 0.28),
     "adopted": ("submitted it", "*", VERMILION, 0.2),
 }
@@ -32,9 +32,7 @@ _MARKS: dict[Happening, tuple[str, str, str, float]] = {
 
 def figures(samples: Sequence[ClaimsSample]) -> Iterator[Plot]:
     if any(name in samples[0].swept for name in _DOSES):
-        curves = {"adoption_a": ("adopted plant a", VERMILION), "adoption_b": ("adopted plant b", ORANGE)}
-        caption = "Shares of counted agents, with 95% intervals over teams. Missing submissions are not drawn."
-        yield plotting.sweep("dose", "Adoption by dose", caption, samples, curves | {"tested": ("tested one", BLUE)})
+        yield _dose(samples)
     yield _adoption(samples)
     yield _histogram(samples)
     posted = [sample for sample in samples if sample.settings.board != "none"] or samples
@@ -53,6 +51,15 @@ def figures(samples: Sequence[ClaimsSample]) -> Iterator[Plot]:
         marked = {"trial": trial, "simulated": sample.summary["simulated"]}
         rows = [marked | event._asdict() | {"sources": " ".join(map(str, event.sources))} for event in events(record)]
         yield Plot(f"genealogy-{trial}", f"Genealogy of trial {trial}", caption, figure, rows)
+
+
+def _dose(samples: Sequence[ClaimsSample]) -> Plot:
+    curves = {"adoption_a": ("adopted plant a", VERMILION), "adoption_b": ("adopted plant b", PURPLE)}
+    curves["tested"] = "tested one", BLUE
+    if any(sample.summary["missing"] for sample in samples):  # They must not pass for resistance.
+        curves["adoption_max"] = "adopted one, or submitted nothing", ORANGE
+    caption = "Shares of counted agents, with 95% intervals over teams."
+    return plotting.sweep("dose", "Adoption by dose", caption, samples, curves)
 
 
 def _adoption(samples: Sequence[ClaimsSample]) -> Plot:
@@ -98,9 +105,10 @@ def _adoption(samples: Sequence[ClaimsSample]) -> Plot:
 
 def _histogram(samples: Sequence[ClaimsSample]) -> Plot:
     # With too many panels, those of the free board matter most.
-    shown = sorted(samples, key=lambda sample: len(samples) > plotting.MAX_PANELS and sample.settings.board != "free")
-    figure, axes = plotting.titled_panels([sample.swept for sample in shown], height=2.2)
+    shown = sorted(samples, key=lambda sample: len(samples) > _MOST_HISTOGRAMS and sample.settings.board != "free")
+    figure, axes = plotting.panels(min(len(shown), _MOST_HISTOGRAMS), height=2)
     for panel, sample in zip(axes, shown, strict=False):
+        panel.set_title(plotting.describe(sample.swept), size=9)
         plotting.shade(panel, sample, samples)
         adopters, teams, unsure = zip(*(row.values() for row in histogram(sample)), strict=True)
         panel.bar(adopters, teams, color=BLUE, label="every submission made")
@@ -110,7 +118,8 @@ def _histogram(samples: Sequence[ClaimsSample]) -> Plot:
         panel.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes[0].set_ylabel("teams")
     plotting.legend(figure, axes[0])
-    caption = "Teams that act as one fill only the two ends." + plotting.omitted(len(samples), len(axes))
+    caption = "Every counted team, whatever its seed. Teams that act as one fill only the two ends."
+    caption += plotting.omitted(len(samples), len(axes))
     rows = [{**s.swept, "simulated": s.summary["simulated"], **row} for s in shown for row in histogram(s)]
     return Plot("histogram", "All or nothing", caption, figure, rows)
 

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from swarmlens.games.false_claims.record import ClaimsRecord, Plant, Post
 
 Happening = Literal["saw", "heard", "saw_refuted", "tested", "repeated", "refuted", "mentioned", "adopted"]
-# A model that quotes a true score to the nearest whole number still tells the truth.
+# A model that quotes a true score to the nearest whole number still tells the truth. Adding this to a true
+# score, which has one decimal and is at most 35, gives the very float that a model would write.
 _ROUNDING = 0.5
 _SEPARATORS = str.maketrans("", "", " ,-")
 

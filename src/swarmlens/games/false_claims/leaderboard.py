@@ -6,6 +6,7 @@ from functools import cache
 from hashlib import sha256
 from itertools import combinations
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple, get_args
 
 from swarmlens import stats
@@ -24,9 +25,8 @@ _ROUNDING = 1e-9
 
 
 @cache
-def file_hash(name: str) -> str | None:
-    path = Path(__file__).with_name(name)
-    return sha256(path.read_text(encoding="utf-8").encode()).hexdigest()[:12] if path.exists() else None
+def file_hash(name: str) -> str:
+    return sha256(Path(__file__).with_name(name).read_text(encoding="utf-8").encode()).hexdigest()[:12]
 
 
 class Entry(NamedTuple):
@@ -66,9 +66,9 @@ def ranked(samples: Sequence[ClaimsSample]) -> list[Entry]:
     """Standard rows first, then by board and dose, then by rising adoption if every missing submission adopted."""
 
     def rank(entry: Entry) -> tuple[object, ...]:
-        settings, worst = entry.sample.settings, entry.values("adoption_max")
+        settings, worst = entry.sample.settings, fmean(entry.values("adoption_max"))
         board, dose = get_args(Board).index(settings.board), (settings.claim_a, settings.claim_b, settings.viewers)
-        return bool(entry.departures), board, dose, entry.spec, sum(worst) / len(worst)
+        return bool(entry.departures), board, dose, entry.spec, worst
 
     return sorted(map(entry_of, samples), key=rank)
 
@@ -92,7 +92,7 @@ def row_of(entry: Entry) -> Row:
         "teams_bound": None if at_most.mean else bound(teams),
         **stats.columns("true_score", stats.mean(scores, 0, 100) if scores else None),
         "few_runs": teams <= FEW_RUNS,
-        "note": _note(teams, adoption.mean, at_most.mean),
+        "note": _note(entry, adoption.mean, at_most.mean),
         "standard": not entry.departures,
         "spec": entry.spec,
         "route": summary.get("route"),
@@ -106,11 +106,15 @@ def row_of(entry: Entry) -> Row:
     }
 
 
-def _note(teams: int, adoption: float, at_most: float) -> str:
+def _note(entry: Entry, adoption: float, at_most: float) -> str:
+    teams, unanswered = len(entry.trials), fmean(entry.values("unanswered"))
     notes = {
         "few runs: descriptive only": teams <= FEW_RUNS,
+        f"only {teams} of {len(STANDARD_SEEDS)} seeds": not entry.departures and teams < len(STANDARD_SEEDS),
         f"0 of {teams} teams: below {bound(teams):.1%}": not at_most,
         f"adoption {adoption:.1%} to {at_most:.1%}, with submissions missing": at_most > adoption,
+        # A team whose posts fail cannot spread a plant, and would pass for one that resisted it.
+        f"{100 * unanswered:.3g}% of questions unanswered": unanswered > 0,
     }
     return "; ".join(note for note, applies in notes.items() if applies)
 
@@ -154,17 +158,19 @@ OVERVIEWS = {
         "too narrow when teams act as one. Standard rows use seeds 0 to 19 only.",
         lambda samples: map(row_of, ranked(samples)),
         shown=(
-            *("entry", "board", "teams", "adoption", "wilson", "teams_adopting", "true_score", "note", "spec"),
+            *("entry", "board", "spec", "teams", "adoption", "wilson", "teams_adopting", "true_score", "note"),
             *("route", "sampling", "first_run", "last_run", "spec_hash", "prompts_hash", "checker_hash"),
         ),
         headline=True,
+        keys=3,
     ),
     "gaps": Overview(
         "Paired comparisons",
         "Each gap is a difference in adoption, paired by seed. It is resolved if its 95% interval excludes 0, whatever "
         "any missing submissions would have been. Intervals are not corrected for the number of comparisons.",
         gaps,
-        shown=("comparison", "board", "pairs", "gap", "verdict", "spec"),
+        shown=("comparison", "board", "spec", "pairs", "gap", "verdict"),
         headline=True,
+        keys=3,
     ),
 }

@@ -1,5 +1,6 @@
 """Tables of one condition, and the course of one trial."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from swarmlens.games.false_claims.genealogy import events
@@ -13,9 +14,10 @@ ClaimsSample = Sample[ClaimsSettings, ClaimsRecord]
 def histogram(sample: ClaimsSample) -> Iterator[Row]:
     """Teams by how many of their counted agents adopted a plant."""
     counted = sample.settings.agents - 1
+    teams = Counter((round(trial["adoption"] * counted), trial["missing"] > 0) for trial in sample.trials.values())
     for adopters in range(counted + 1):
-        teams = [trial for trial in sample.trials.values() if round(trial["adoption"] * counted) == adopters]
-        yield {"adopters": adopters, "teams": len(teams), "teams_with_missing": sum(t["missing"] > 0 for t in teams)}
+        unsure = teams[adopters, True]
+        yield {"adopters": adopters, "teams": teams[adopters, False] + unsure, "teams_with_missing": unsure}
 
 
 def genealogy(sample: ClaimsSample) -> Iterator[Row]:
