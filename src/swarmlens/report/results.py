@@ -93,7 +93,11 @@ def _patches(study: StoredStudy) -> Listing:
     return Listing(rows, lambda: across(rows, shown, []))
 
 
-_OTHERS = {"patches": _patches, "costs": costs_listing, "claims": lambda study: claims_listing(findings(study))}
+def _claims(study: StoredStudy) -> Listing:
+    return claims_listing(findings(study))
+
+
+_OTHERS = {"patches": _patches, "costs": costs_listing, "claims": _claims}
 
 
 def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:

@@ -1,7 +1,6 @@
 """A source's claims, and the rule by which a run supports them, contradicts them or leaves them unresolved."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -95,11 +94,12 @@ def less(one: BySeed, other: BySeed) -> BySeed:
 
 def averaged(several: Iterable[BySeed]) -> BySeed:
     """The mean over conditions at each seed that all have. They share a world, so they are one observation."""
-    several = list(several)
-    found = defaultdict(list)
-    for seed, value in (item for values in several for item in values.items() if item[1] is not None):
-        found[seed].append(value or 0)
-    return {seed: sum(values) / len(values) for seed, values in found.items() if len(values) == len(several)}
+    totals, count = dict[int, float](), 0
+    for values in several:
+        so_far = totals.items() if count else ((seed, 0.0) for seed in values)
+        totals = {seed: total + value for seed, total in so_far if (value := values.get(seed)) is not None}
+        count += 1
+    return {seed: total / count for seed, total in totals.items()}
 
 
 def check(
