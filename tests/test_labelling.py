@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from standin import StandIn, fields_of, number_of, text_of
+from standin import StandIn, completion, fields_of, number_of, text_of
 from treasure_table import SMALL, grader, item_of, name_of, player, system_of
 
 import swarmlens
@@ -155,6 +155,42 @@ def test_an_unreadable_grade_stays_ungraded(study, grade, server):
     assert admits["no_cover_ungraded"] == findings(study)["saboteur_bad_moves"]["no_cover_hits"] > 0
     assert [count > 0 for count in results.table("raters")["unreadable"]] == [False, False, True]
     assert findings(study)["teamwork"]["labels"] == "not graded"
+
+
+def test_a_higher_token_cap_pays_only_for_what_was_cut_off(study, grade, server):
+    def reply(body):
+        if number_of(body) % 4 == 0 and body["max_tokens"] < 100:
+            return completion(None, "length")
+        return completion(None, refusal="No.") if number_of(body) % 8 == 1 else grader(body)
+
+    def unreadable(cap):
+        server.requests.clear()
+        return grade(channels="notes", seeds="0-1", settings={"max_tokens": cap}).table("raters")["unreadable"].sum()
+
+    server.reply = reply
+    before = unreadable(50)
+    cut_off = sorted(number_of(body) for body in server.requests if number_of(body) % 4 == 0)
+    assert (unreadable(40), server.requests) == (before, [])
+    assert 0 < (after := unreadable(200)) < before
+    assert sorted(map(number_of, server.requests)) == cut_off
+    assert (unreadable(50), server.requests) == (after, [])
+
+
+def test_grades_that_a_stopped_run_paid_for_are_kept_under_a_higher_cap(study, grade, server):
+    server.reply = lambda body: completion(None, "length") if number_of(body) % 4 else grader(body)
+    with pytest.raises(swarmlens.Stopped, match="Raise max_tokens"):
+        grade(settings={"max_tokens": 50})
+    answered, asked = {number_of(body) for body in server.requests if not number_of(body) % 4}, len(server.requests)
+    server.reply = grader
+    assert grade(seeds="0").table("raters")["unreadable"].sum() == 0
+    assert answered
+    assert answered.isdisjoint(map(number_of, server.requests[asked:]))
+
+
+def test_a_pilot_does_not_take_its_games_length_for_the_others(study, grade, server):
+    grade(channels="notes", pilot=1)
+    estimate = swarmlens.estimate_labels(study, "openai:judge", base_url=server.url, channels="notes").frame
+    assert estimate["expected_calls"].to_list() == estimate["calls"].to_list()
 
 
 def test_the_cap_holds_and_keeps_whole_seeds(study, grade, server):

@@ -7,7 +7,7 @@ from typing import Unpack
 from swarmlens.api.calling import CallOptions, PriceOptions, carry_out, changes_of, check_keywords
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.blocking import block_on
-from swarmlens.errors import InputError, Stopped
+from swarmlens.errors import InputError, Stopped, Unconfirmed
 from swarmlens.labelling import grading, returned, sheets
 from swarmlens.labelling.items import chosen, rubric_of
 from swarmlens.report.estimate import Estimate
@@ -42,7 +42,7 @@ def label(folder: PathArg, model: Names, **options: Unpack[LabelOptions]) -> Res
     report: bring the folder's report up to date, if it has one. On by default.
 
     The other keywords are those of `run`, and `max_cost` caps the folder's whole spending, play included. No grade is
-    paid for twice. After `Stopped`, the leading complete seeds have their labels, and running again continues.
+    paid for twice. After a stop, the leading complete seeds have their labels, and running again continues.
     """
     check_keywords(options, LabelOptions)
     plan, pilot = _plan(folder, model, options), options.get("pilot")
@@ -51,7 +51,9 @@ def label(folder: PathArg, model: Names, **options: Unpack[LabelOptions]) -> Res
     plan.seeds = plan.seeds[:pilot]
     try:
         block_on(carry_out(plan, options))
-    except (Stopped, KeyboardInterrupt):
+    except Unconfirmed:
+        raise
+    except (InputError, Stopped, KeyboardInterrupt):
         with suppress(InputError):  # What stopped the run may be a disk that can no longer be written.
             grading.keep(plan.folder, plan.conditions)
             _refreshed(folder, options.get("report", True))

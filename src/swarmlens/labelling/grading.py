@@ -2,32 +2,41 @@
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import product
+from math import inf
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, WithJsonSchema, create_model
 
-from swarmlens.errors import InputError
+from swarmlens.errors import CheckFailed, InputError
 from swarmlens.labelling.items import items_of, rubric_of
+from swarmlens.models.model import Model
 from swarmlens.models.parsing import Answer
-from swarmlens.store.database import writing
+from swarmlens.store.database import reading, writing
+from swarmlens.store.journal import Journal
 from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import Ledger, StoredTrial
 from swarmlens.studies.condition import Condition, Design
+from swarmlens.studies.forecast import FORESEEN
+from swarmlens.studies.replay import Recorded
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.studies.study import Study, Sweep
 from swarmlens.studies.sweep import conditions_of
 from swarmlens.text import digest, fold
 from swarmlens.trials.game import Game
+from swarmlens.trials.model_agent import ModelAgent
 from swarmlens.trials.prompts import View
-from swarmlens.trials.rubric import Channel, Item, Question, Rubric
+from swarmlens.trials.rubric import Channel, Question, Rubric
 from swarmlens.trials.settings import Settings
 from swarmlens.trials.trial import Place, Trial
 
-_ROLE = "grader"
+_ROLE, _PURPOSE = "grader", "grading"
 
 
 class GradingSettings(Settings):
@@ -41,6 +50,8 @@ class Grades(BaseModel):
     """One game's answers, by item and question. An item whose grade was unreadable has None for each."""
 
     answers: dict[str, dict[str, str | None]]
+    asked: int = 0
+    """How many items were not settled under another cap on tokens."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,12 @@ def _view(rubric: Rubric[Any], channel: Channel, text: str) -> ItemView:
     return ItemView("item.txt", (), rubric.background, channel.guide, channel.questions, text)
 
 
+class _Query(NamedTuple):
+    place: Place
+    view: ItemView
+    form: type[Answer]
+
+
 @dataclass(frozen=True)
 class _Games:
     """The games of one condition that are to be graded. Each is read when its turn comes."""
@@ -79,21 +96,39 @@ class _Games:
     rubric: Rubric[Any]
     channels: Sequence[Channel]
     trials: Mapping[int, StoredTrial]
+    other_caps: Sequence[Model] = ()
+    """The grader as it has been run on this folder with other values of `max_tokens`."""
 
     async def grade(self, settings: GradingSettings, trial: Trial) -> Grades:
-        records = list(self.study.records([self.trials[trial.seed]] if trial.seed in self.trials else []))
+        queries = {
+            item.name: _Query(
+                Place(item.agent, f"grade-{channel.name}", item.step),
+                _view(self.rubric, channel, item.text),
+                _form(channel.questions),
+            )
+            for _, record in self.study.records([self.trials[trial.seed]] if trial.seed in self.trials else [])
+            for channel, item in items_of(self.rubric, record, self.channels)
+        }
+        known = await self._settled(trial, queries) if self.other_caps else {}
         async with asyncio.TaskGroup() as tasks:
-            asked = {
-                item.name: tasks.create_task(self._ask(trial, channel, item))
-                for _, record in records
-                for channel, item in items_of(self.rubric, record, self.channels)
-            }
-        return Grades(answers={name: task.result() for name, task in asked.items()})
+            asked = {name: tasks.create_task(trial.ask(_ROLE, *q)) for name, q in queries.items() if name not in known}
+        known |= {name: task.result() for name, task in asked.items()}
+        answers = {name: dict(known[name] or dict.fromkeys(q.form.model_fields)) for name, q in queries.items()}
+        return Grades(answers=answers, asked=len(asked))
 
-    async def _ask(self, trial: Trial, channel: Channel, item: Item) -> dict[str, str | None]:
-        view, form = _view(self.rubric, channel, item.text), _form(channel.questions)
-        answer = await trial.ask(_ROLE, Place(item.agent, f"grade-{channel.name}", item.step), view, form)
-        return dict(answer) if answer else dict.fromkeys(form.model_fields)
+    async def _settled(self, trial: Trial, queries: Mapping[str, _Query]) -> dict[str, Answer | None]:
+        """What the journal holds under other caps. Only an item that a lower cap cut off is worth asking again."""
+        grader, known = trial.team[_ROLE], dict[str, Answer | None]()
+        assert isinstance(grader, ModelAgent)
+        with reading(self.study.folder) as database:
+            for model, (name, query) in product(self.other_caps, queries.items()):
+                earlier = replace(grader, model=model, caller=Recorded(Journal(database)), tally=Counter())
+                with suppress(CheckFailed):  # It was not asked under that cap.
+                    answer = known.get(name) or await earlier.answer(trial, *query)
+                    lower = (model.max_tokens or inf) < (grader.model.max_tokens or inf)
+                    if not (lower and earlier.tally["cut_off_replies"]):
+                        known[name] = answer
+        return known
 
     def game(self) -> Game[GradingSettings, Grades]:
         @cache
@@ -115,7 +150,7 @@ class _Games:
             seeds_alike=False,
             sample_views=lambda settings: [_view(self.rubric, channel, "An item.") for channel in self.channels],
             measures=(),
-            measure=lambda settings, grades: {},
+            measure=lambda settings, grades: {FORESEEN: grades.asked},
             transcript=lambda settings, trial, grades: (),
         )
 
@@ -131,16 +166,27 @@ def gradings(
     rubric, wanted, conditions = rubric_of(study), set(seeds), list[Condition]()
     graders = Study("grading", "grading", "", [], [], [{}], Path())
     stated = conditions_of(_Games(study, rubric, channels, {}).game(), graders, models, changes)
+    if len(set(map(rater_of, stated))) < len(stated):
+        raise InputError("max_tokens takes one value, since it makes no other grader; raise it after any cut-offs")
+    with reading(study.folder) as database:
+        used = [Model(**design["team"][_ROLE]) for design in Ledger(database).designs(_PURPOSE).values()]
     for design in study.designs:
         if trials := {trial.seed: trial for trial in study.counted(design) if trial.seed in wanted}:
-            game = _Games(study, rubric, channels, trials).game()
             # More games make another condition, which finds the earlier grades in the journal.
             scope = digest([rubric.version, rubric.background, channels, list(trials)]).hex()
-            aside = {"purpose": "grading", "condition": design.id, "scope": scope}
+            aside = {"purpose": _PURPOSE, "condition": design.id, "scope": scope}
             for grader in stated:
+                game = _Games(study, rubric, channels, trials, _other_caps(grader.models[0], used)).game()
                 settings = grader.settings.model_copy(update={"graded": _described(study, design)})
                 conditions.append(replace(grader, game=game, settings=settings, aside=aside))
     return conditions
+
+
+def _other_caps(grader: Model, used: Sequence[Model]) -> list[Model]:
+    """In the order in which they were first run."""
+    uncapped = grader.identity | {"max_tokens": None}
+    alike = {model.max_tokens: model for model in used if model.identity | {"max_tokens": None} == uncapped}
+    return [model for cap, model in alike.items() if cap != grader.max_tokens]
 
 
 def _described(study: StoredStudy, design: Design) -> str:
@@ -150,7 +196,7 @@ def _described(study: StoredStudy, design: Design) -> str:
 def rater_of(grading: Condition) -> str:
     """The model's name, with whatever else can change its answers, so that two graders never share labels."""
     (model,), usual = grading.models, GradingSettings().identity()
-    options = {name: value for name, value in model.identity.items() if name not in ("name", "route")}
+    options = {name: value for name, value in model.identity.items() if value != model.name}
     options |= {name: value for name, value in grading.settings.identity().items() if value != usual.get(name)}
     # A cap on tokens decides only whether there is a grade, so a higher one fills the same grader's gaps.
     stated = [f"{k}={json.dumps(v)}" for k, v in sorted(options.items()) if k not in ("graded", "max_tokens")]

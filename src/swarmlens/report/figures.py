@@ -1,6 +1,7 @@
 """A study's figures: drawn, marked, and saved in three formats with their data."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,9 +43,13 @@ def save_plot(plot: "Plot", folder: Path) -> Path:
     return pictures[-1]
 
 
+def _hash(labels: Iterator[object]) -> list[str]:
+    return [digest(some).hex() for some in iter(lambda: list(islice(labels, 10_000)), [])]
+
+
 def save_figures(study: StoredStudy, folder: Path, made: Made, inputs: Sequence[object]) -> None:
     """Bring the folder's figures, and `made`, up to date. `inputs` changes with the code and the seeds."""
-    shown = [(s.summary, s.swept, s.period(), digest(s.labels()).hex()) for s in study.samples()]
+    shown = [(s.summary, s.swept, s.period(), _hash(s.labels())) for s in study.samples()]
     source = digest([inputs, shown]).hex()
     earlier = [folder / Path(f"{figure.name}.{suffix}").name for figure in made.figures for suffix in SUFFIXES]
     if source == made.figures_from and all(path.is_file() for path in earlier):

@@ -23,13 +23,14 @@ class Labels:
         self._sql = database.sql
 
     def of(self, condition: str) -> Iterator[Label]:
-        query = "SELECT seed, item, question, origin, rater, value FROM labels WHERE condition = ?"
+        query = "SELECT seed, item, question, origin, rater, value FROM labels WHERE condition = ? ORDER BY seed"
         return map(Label._make, self._sql.execute(query, (condition,)))
 
     def put(self, condition: str, labels: Iterable[Label]) -> None:
-        """A rater's new label replaces its old one, and no other rater's."""
+        """A rater's new label replaces its old one, and no other rater's. An unreadable one replaces nothing."""
         rows = ((condition, *label) for label in labels)
-        self._sql.executemany("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        update = "ON CONFLICT DO UPDATE SET value = ifnull(excluded.value, value)"
+        self._sql.executemany(f"INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?, ?) {update}", rows)
 
     def raters(self) -> list[str]:
         return [rater for (rater,) in self._sql.execute("SELECT DISTINCT rater FROM labels")]

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from swarmlens.models.request import Request
 from swarmlens.models.service import Service
@@ -16,6 +16,9 @@ from swarmlens.studies.plan import Plan
 from swarmlens.studies.playing import play
 from swarmlens.studies.rehearsal import Demand, Rehearsal
 from swarmlens.trials.model_agent import ATTEMPTS
+
+FORESEEN = "foreseen_questions"
+"""A measure of work that never stops early, such as grading: how many questions a rehearsal of the trial asks."""
 
 
 class Cost(NamedTuple):
@@ -47,11 +50,13 @@ class Forecast:
         """For each seed with work left, by the condition's position and the model's variant."""
         self._trials: Counter[str] = Counter()
         self._calls: Counter[str] = Counter()
+        self._foreseen: Counter[str] = Counter()
 
-    def observe(self, condition: Condition, calls: int) -> None:
+    def observe(self, condition: Condition, measures: Mapping[str, Any]) -> None:
         """Learn from a complete trial how much early stops and corrections change the number of calls."""
         self._trials[condition.id] += 1
-        self._calls[condition.id] += calls
+        self._calls[condition.id] += measures["calls"]
+        self._foreseen[condition.id] += measures.get(FORESEEN, 0)
 
     def costs(self, seed: int) -> Iterator[Cost]:
         demands = self.demands.get(seed, {})
@@ -61,7 +66,8 @@ class Forecast:
         for (position, variant), demand in demands.items():
             condition, service = self.plan.conditions[position], self.plan.services[variant]
             played, calls = self._trials[condition.id], max(demand.calls, 1)
-            expected_calls = demand.calls * (self._calls[condition.id] / played / full[position] if played else 1)
+            foreseen = self._foreseen[condition.id] or played * full[position]
+            expected_calls = demand.calls * (self._calls[condition.id] / foreseen if self._calls[condition.id] else 1)
             usage = service.expected_usage(demand.prompt_guess / calls, demand.output_guess / calls)
             usual = service.cost(usage, service.batched)
             worst = service.cost(service.worst_usage(demand.prompt_bound / calls), service.batched, at_most=True)
@@ -115,7 +121,7 @@ async def forecast_of(plan: Plan) -> Forecast:
             for trial in ledger.trials(condition.id):
                 if trial.status == COMPLETE:
                     done.add((position, trial.seed))
-                    forecast.observe(condition, trial.measures["calls"])
+                    forecast.observe(condition, trial.measures)
 
         begun, fresh = None, dict[tuple[int, ...], Demands]()
         for seed in plan.seeds:

@@ -144,7 +144,7 @@ class _Run:
         measures, record = await play(*job, self._caller, self._manner.may_compile)
         self._ledger.finish(job.number, json.dumps(measures), pack(record))
         if self._forecast:
-            self._forecast.observe(job.condition, measures["calls"])
+            self._forecast.observe(job.condition, measures)
         if stock.finish(job.seed):
             self._admission.finish(job.seed)
             stock.count_leading_seeds()

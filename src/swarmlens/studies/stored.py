@@ -155,9 +155,9 @@ class StoredStudy:
                 for design in [designs[row["condition"]]]
             ]
 
-    def _labels(self, design: Design) -> list[Label]:
+    def _labels(self, design: Design) -> Iterator[Label]:
         with reading(self.folder) as database:
-            return list(Labels(database).of(design.id))
+            yield from Labels(database).of(design.id)
 
     def _period(self, design: Design) -> tuple[float, float] | None:
         with reading(self.folder) as database:

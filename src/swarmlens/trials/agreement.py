@@ -18,7 +18,7 @@ Standing = dict[tuple[int, str, str], Label]
 
 
 def labels_of(sample: Sample[Any, Any]) -> list[Label]:
-    return sample.labels()
+    return list(sample.labels())
 
 
 def graders(labels: Iterable[Label]) -> set[str]:

@@ -85,7 +85,8 @@ class Sample(Generic[S, R]):
     """Yields each seed with its record."""
     trials: Mapping[int, Row]
     """Each seed's measures."""
-    labels: Callable[[], list[Label]]
+    labels: Callable[[], Iterator[Label]]
+    """Yields the labels in order of seed."""
     period: Callable[[], tuple[float, float] | None]
     """When the first and last calls were made, in seconds since 1970."""
     _known: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
