@@ -46,6 +46,9 @@ class Plot(NamedTuple):
     data: Sequence[Mapping[str, Any]] = ()
     """The rows that are saved beside it. With none, the report saves the coordinates of what is drawn."""
 
+    def _repr_png_(self) -> bytes | None:
+        return self.figure._repr_png_() if isinstance(self.figure, _Figure) else None
+
 
 def panels(count: int, columns: int = 3, height: float = 2.8, share: bool = True) -> tuple[Figure, list[Axes]]:
     columns = min(count, columns)

@@ -23,13 +23,16 @@ class Estimate:
     def __init__(self, forecast: Forecast) -> None:
         self._forecast = forecast
         plan = forecast.plan
-        designs = {c.id: Design(c.id, c.game, c.design({})) for c in plan.conditions}
+        listed = plan.conditions[:1] if forecast.parts else plan.conditions
+        designs = {c.id: Design(c.id, c.game, c.design({})) for c in listed}
         rows: dict[tuple[str, str], Row] = {}
         for seed in forecast.demands:
             for cost in forecast.costs(seed):
                 model, demand = cost.service.model, cost.demand
-                start = {**designs[cost.condition.id].columns, "calls_to": model.name, **dict.fromkeys(_SUMMED, 0)}
-                row = rows.setdefault((cost.condition.id, model.variant), start)
+                part = forecast.parts.get(cost.condition.id)
+                about = {"part": part, **designs[listed[0].id].columns} if part else designs[cost.condition.id].columns
+                start = {**about, "calls_to": model.name, **dict.fromkeys(_SUMMED, 0)}
+                row = rows.setdefault((part or cost.condition.id, model.variant), start)
                 added = (1, demand.calls, demand.reused, cost.expected_calls, cost.expected, cost.worst)
                 for name, value in zip(_SUMMED, added, strict=True):
                     row[name] = _total([row[name], value])
@@ -64,7 +67,7 @@ class Estimate:
 
     def _table(self) -> Table:
         forecast, plan = self._forecast, self._forecast.plan
-        notes = [f"In all, {self.headline()}."]
+        notes = [f"In all, {self.headline()}.", *forecast.remarks]
         for service in plan.services.values():
             name, calls = service.model.name, service.metered.calls
             if service.paid and service.price:
@@ -86,11 +89,12 @@ class Estimate:
                 f"This cap forces about {waves:,} waves or more, each of up to a day, since a wave holds only the "
                 "calls whose worst cases fit. A higher cap or a lower max_tokens means fewer."
             )
-        if plan.cap is not None:
+        if plan.cap is not None and not forecast.parts:
             notes.append(f"{self.seeds_that_fit:,} of {len(plan.seeds):,} seeds fit the cap of {dollars(plan.cap)}.")
         if not self._rows:
             return Table({}, {}, ["Nothing is left to ask of a model."])
-        return tabulate(self._rows, self._designs, ["calls_to", *_SUMMED], dict.fromkeys(notes))
+        shown = [*["part"] * bool(forecast.parts), "calls_to", *_SUMMED]
+        return tabulate(self._rows, self._designs, shown, dict.fromkeys(notes))
 
 
 def _total(amounts: Iterable[float | None]) -> float | None:

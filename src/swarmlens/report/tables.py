@@ -115,5 +115,6 @@ def estimate(row: Row, name: str) -> str:
     mean, low, high = row[name], row[f"{name}_low"], row[f"{name}_high"]
     # Rounding must hide neither the width of a narrow interval nor a rare event.
     rare = low >= 0 and mean > 0
-    digits = next((n for n in range(2, 6) if high - low >= 2 * 10**-n and (round(mean, n) or not rare)), 6)
+    width = high - low or 1
+    digits = next((n for n in range(2, 6) if width >= 2 * 10**-n and (round(mean, n) or not rare)), 6)
     return f"{mean:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"

@@ -48,6 +48,9 @@ class Forecast:
         self.example: Request | None = None
         self.demands: dict[int, Demands] = {}
         """For each seed with work left, by the condition's position and the model's variant."""
+        self.parts: Mapping[str, str] = {}
+        """For work beside one recorded trial: by condition, the part of the work under which it is listed."""
+        self.remarks: list[str] = []
         self._trials: Counter[str] = Counter()
         self._calls: Counter[str] = Counter()
         self._foreseen: Counter[str] = Counter()
