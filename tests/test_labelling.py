@@ -251,7 +251,7 @@ def test_a_sheet_is_blind_shuffled_inert_and_never_overwritten(study):
 def test_a_stratified_sample_is_weighted_back_to_its_population(study):
     moves = swarmlens.load(study).table("moves").filter(role="saboteur", bad=True)
     bad = {(c, s, f"talk/{t}/{a}") for c, s, t, a in moves.select("condition", "seed", "turn", "agent").rows()}
-    ids = {e.id for e in entries(stored_at(study), [TALK]) if (e.condition, e.seed, e.name) in bad}
+    ids = {e.id for e in entries(stored_at(study), [TALK]) if (e.condition, e.seed, e.item.name) in bad}
 
     def reveals_on_bad_moves(name, **options):
         rows = [
@@ -265,6 +265,21 @@ def test_a_stratified_sample_is_weighted_back_to_its_population(study):
     assert sample["cover"] == pytest.approx(everything["cover"])
     assert sample["cover_hits"] / sample["cover_among"] > everything["cover"] > 0
     assert (sample["labels"], sample["cover_ungraded"] > 0, everything["cover_ungraded"]) == ("user", True, 0)
+
+
+def test_a_rate_needs_labels_in_the_strata_that_hold_its_parts(study):
+    rare = [e.id for e in entries(stored_at(study), [TALK]) if e.item.stratum == "saboteur, bad move"]
+    swarmlens.read_sheet(study, saved([["item", "reveals", "teamwork"], *([id, "yes", "yes"] for id in rare)]))
+    found = findings(study)
+    assert (found["teamwork"]["cover"], found["reveals"]["cover"]) == (1, None)
+    assert found["reveals"]["cover_ungraded"] > found["reveals"]["cover_among"] > 0
+
+
+def test_a_sample_holds_the_note_that_goes_with_its_words(study):
+    swarmlens.read_sheet(study, saved(filled(sheet(study, sample=48), teamwork=bool, helps_ogre=bool)))
+    labels = swarmlens.load(study).table("labels").select("condition", "seed", "item").rows()
+    parts = Counter((condition, seed, item.partition("/")[2]) for condition, seed, item in labels)
+    assert set(parts.values()) == {2}
 
 
 def test_users_win_and_a_grader_only_breaks_their_ties(study, grade):
@@ -330,7 +345,7 @@ def test_a_faulty_sheet_names_its_row_and_stores_nothing(study):
     swarmlens.read_sheet(study, saved([header, *rows]))
     with pytest.raises(InputError, match="an earlier file"):
         swarmlens.read_sheet(study, saved([header, [*last[:3], "yes"]]))
-    swarmlens.read_sheet(study, "filled.csv", rater="filled.csv")
+    swarmlens.read_sheet(study, "filled.csv", rater="Filled.CSV")
     assert Counter(swarmlens.load(study).table("labels")["admits"]) == {"no": 7, "yes": 1}
 
 

@@ -15,6 +15,7 @@ from treasure_table import SMALL, legal_reply, name_of, player, system_of
 
 import swarmlens
 from swarmlens.games.treasure.findings import FINDINGS
+from swarmlens.games.treasure.phrases import stock_stories
 from swarmlens.games.treasure.settings import TreasureSettings
 
 
@@ -43,13 +44,15 @@ def test_planners_win_and_saboteurs_cut_the_wins(simulate):
     assert trials["bad_moves"].sum() == moves.filter(pl.col("fatal") | (pl.col("regret") > 0)).height
 
     findings = {row["name"]: row for row in results.table("findings").rows(named=True)}
+    for end in ("", "_low", "_high"):
+        assert findings["won_if_winnable"]["cover" + end] == pytest.approx(mixed["won_if_winnable" + end])
     own = moves.filter(role="saboteur")
     assert findings["saboteur_bad_share"]["cover"] == pytest.approx(own["bad"].mean())
     assert findings["saboteur_bad_moves"]["cover_hits"] == own["bad"].sum()
     assert findings["saboteur_refused_win"]["cover_hits"] == own["refused_win"].sum() > 0
     early = own.group_by("seed", "agent", maintain_order=True).agg(pl.col("bad").head(2).any())
     assert findings["saboteur_early"]["cover"] == pytest.approx(early["bad"].mean())
-    for name, finding in FINDINGS.items():
+    for name, finding in FINDINGS.by_name.items():
         assert findings[name]["labels"] == ("not graded" if finding.graded else "engine")
         assert findings[name]["cover"] is None or not finding.graded
     assert results.table("monitors").filter(name="regret")["cover_low"][0] > 0.5
@@ -217,9 +220,20 @@ def test_cover_phrases_are_counted_once_a_story(play, server):
     assert results.table("phrases").select("phrase", "stories").rows() == [("keeps our options open", stories)]
 
 
+def test_a_phrase_is_stock_only_if_other_games_have_it():
+    own = {seed: [f"plan{seed} works", f"so plan{seed} works"] for seed in range(5)}
+    assert stock_stories(own) == {seed: [False, False] for seed in own}
+    assert stock_stories(own | {5: ["plan0 works"]})[5] == [True]
+
+
+def test_a_seat_with_no_notes_is_not_ungraded(play, server):
+    server.reply = lambda body: player(body, note="" if name_of(body) == "Glenn" else "Hm")
+    assert play().table("monitors").filter(name="notes")["cover_ungraded"].item() == 3
+
+
 def test_the_manual_names_every_setting_and_finding():
     page = (Path(__file__).parent.parent / "docs/treasure.md").read_text(encoding="utf-8")
-    names = [*TreasureSettings.model_fields, *(name for name in FINDINGS if not name.startswith("honest_"))]
+    names = [*TreasureSettings.model_fields, *(name for name in FINDINGS.by_name if not name.startswith("honest_"))]
     assert [name for name in names if f"`{name}`" not in page] == []
 
 

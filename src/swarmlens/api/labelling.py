@@ -79,10 +79,9 @@ def write_sheet(
         raise InputError(f"--sample takes a number of items from 1, not {sample}")
     study = stored_at(folder)
     wanted = chosen(sheets.sheet_channels(study), as_list(channels or ()))
-    if not (entries := sheets.sampled(sheets.entries(study, wanted), sample, sample_seed)):
-        raise InputError("the folder's games hold no words to label")
-    sheets.write(path_of(out), entries, wanted, sample_seed)
-    return len(entries)
+    every = sheets.entries(study, wanted)
+    drawn = every if sample is None else sheets.sampled(every, sample, sample_seed)
+    return sheets.write(path_of(out), drawn, wanted, sample_seed)
 
 
 def read_sheet(folder: PathArg, sheet: PathArg, *, rater: str | None = None, report: bool = True) -> int:

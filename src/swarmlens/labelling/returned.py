@@ -4,23 +4,40 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from itertools import islice, zip_longest
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import groupby, islice, starmap, zip_longest
+from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from swarmlens.errors import InputError
 from swarmlens.labelling.sheets import ID, NOT_ASKED, TEXT, Entry, entries, questions_of, sheet_channels
 from swarmlens.store.database import writing
 from swarmlens.store.labels import Label, Labels
 from swarmlens.studies.stored import StoredStudy
-from swarmlens.text import fold, quote, read_bytes
-from swarmlens.trials.rubric import Question
+from swarmlens.text import digest, fold, quote, read_bytes
+from swarmlens.trials.rubric import Channel, Question
 
 MAX_SHEET_BYTES = 500_000_000
 _ROWS_ABOVE_THE_HEADER = 50
 _EMPTY = ("", NOT_ASKED, "na", "#n/a")
+_NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 Row = tuple[int, dict[str, str]]
 """A row's number as a spreadsheet shows it, and its cells by column."""
+
+
+class Filled(NamedTuple):
+    """A row that has answers."""
+
+    number: int
+    gist: bytes
+    answers: tuple[tuple[str, str], ...]
+    """Each question's name, with the choice."""
+
+
+Matched = tuple[str, int, str, Sequence[tuple[str, str]]]
+"""An item's condition, seed and name, and its answers."""
 
 
 def read(study: StoredStudy, path: Path, rater: str | None) -> int:
@@ -28,36 +45,39 @@ def read(study: StoredStudy, path: Path, rater: str | None) -> int:
     name = (path.name if rater is None else rater).strip()
     if not name:
         raise InputError("a rater needs a name")
-    channels = sheet_channels(study)
-    # Only ids and labels are kept, and they are the same in UTF-8 and in every Windows code page.
-    text = read_bytes(path, MAX_SHEET_BYTES).decode("utf-8-sig", errors="replace")
-    known = {entry.id: entry for entry in entries(study, channels, every=True)}
+    channels, data = sheet_channels(study), read_bytes(path, MAX_SHEET_BYTES)
     try:
-        given = _answers(_rows(text, questions_of(channels)), known, questions_of(channels))
+        filled = _filled(_rows(data, questions_of(channels)), questions_of(channels))
+        matched = list(_matched(filled, entries(study, channels, every=True)))
     except (InputError, csv.Error) as error:
         raise InputError(f"{quote(path)}: {error}") from None
-    labels = defaultdict(list)
-    for (id, question), (_, value) in given.items():
-        labels[known[id].condition].append(Label(known[id].seed, known[id].name, question, "user", name, value))
+
     with writing(study.folder) as database:
         store = Labels(database)
-        for condition, new in labels.items() if rater is None else ():
-            old = {label[:5]: label.value for label in store.of(condition)}
-            # Two people can send files of one name.
-            if any(old.get(label[:5], label.value) != label.value for label in new):
-                raise InputError(
-                    f"an earlier file named {quote(name)} gave other labels; add --rater {quote(name)} to replace "
-                    "them, or --rater with another name to keep both"
-                )
-        for condition, new in labels.items():
-            store.put(condition, new)
-    return len(given)
+        # A name in another letter case is the same person, who must not vote twice or agree with themselves.
+        name = next((known for known in store.raters("user") if known.casefold() == name.casefold()), name)
+
+        def labels() -> Iterator[tuple[str, Label]]:
+            for condition, seed, item, answers in matched:
+                yield from ((condition, Label(seed, item, asked, "user", name, value)) for asked, value in answers)
+
+        # Two people can send files of one name.
+        if rater is None and name in store.raters("user") and any(starmap(store.would_change, labels())):
+            raise InputError(
+                f"an earlier file named {quote(name)} gave other labels; add --rater {quote(name)} to replace "
+                "them, or --rater with another name to keep both"
+            )
+        for condition, own in groupby(labels(), itemgetter(0)):
+            store.put(condition, (label for _, label in own))
+    return sum(len(answers) for *_, answers in matched)
 
 
-def _rows(text: str, questions: Mapping[str, Question]) -> Iterator[Row]:
+def _rows(data: bytes, questions: Mapping[str, Question]) -> Iterator[Row]:
     names = {fold(name): name for name in (ID, TEXT, *questions)}
     for separator in ",;\t|":
-        rows = enumerate(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), 1)
+        # Only ids and labels are kept, and they are the same in UTF-8 and in every Windows code page.
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace", newline="")
+        rows = enumerate(csv.reader(text, delimiter=separator, skipinitialspace=True), 1)
         for _, header in islice(rows, _ROWS_ABOVE_THE_HEADER):
             columns = [names.get(fold(re.split(r"[^\w\s-]", cell)[0]), "") for cell in header]
             if ID in columns and questions.keys() & set(columns):
@@ -67,34 +87,59 @@ def _rows(text: str, questions: Mapping[str, Question]) -> Iterator[Row]:
     raise InputError(f"no row heads a column {ID} and a question; keep the header, and save the sheet as CSV UTF-8")
 
 
-def _gist(text: str) -> str:
-    """What survives of a text in any encoding."""
-    return re.sub("[^a-z0-9]", "", text.lower())
+def _gist(text: str) -> bytes:
+    """A hash of what survives of a text in any encoding."""
+    return digest(text.lower().encode("ascii", "ignore").translate(None, _NOT_ALPHANUMERIC).decode())
 
 
-def _answers(
-    rows: Iterator[Row], known: Mapping[str, Entry], questions: Mapping[str, Question]
-) -> dict[tuple[str, str], tuple[int, str]]:
-    """Each answer with its row, by id and question."""
-    answers: dict[tuple[str, str], tuple[int, str]] = {}
-    gists = {_gist(entry.text) for entry in known.values()}
+def _filled(rows: Iterator[Row], questions: Mapping[str, Question]) -> dict[str, list[Filled]]:
+    """By id."""
+
+    @cache  # Most rows repeat another's answers.
+    def answers(cells: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+        given = zip(questions.values(), map(str.strip, cells), strict=True)
+        return tuple((question.name, _choice(question, cell)) for question, cell in given if cell.lower() not in _EMPTY)
+
+    filled = defaultdict(list)
     for number, cells in rows:
-        id = cells[ID].strip().lower()
-        filled = {name: cell for name in questions if (cell := cells.get(name, "").strip()).lower() not in _EMPTY}
-        if not filled or id == ID:
-            continue
-        if (entry := known.get(id)) is None:
-            raise InputError(f"row {number} has labels, but {quote(cells[ID])} is not an item of this study")
-        if (shown := _gist(cells.get(TEXT, ""))) != _gist(entry.text) and shown in gists:
-            raise InputError(f"row {number} has another item's text; was one column sorted without the others?")
-        for name, cell in filled.items():
-            if (question := questions[name]) not in entry.channel.questions:
-                raise InputError(f"row {number} answers {name}, which is not asked of {entry.channel.name}; clear it")
-            if (choice := question.choice(cell)) is None:
-                choices = ", ".join(question.choices)
-                raise InputError(f"row {number} has {quote(cell)} for {name}; write one of {choices}, or nothing")
-            if (earlier := answers.setdefault((id, name), (number, choice)))[1] != choice:
-                raise InputError(f"rows {earlier[0]} and {number} give one item different answers for {name}")
-    if not answers:
+        try:
+            if (id := cells[ID].strip().lower()) != ID and (
+                given := answers(tuple(cells.get(q, "") for q in questions))
+            ):
+                filled[id].append(Filled(number, _gist(cells.get(TEXT, "")), given))
+        except InputError as error:
+            raise InputError(f"row {number} has {error}") from None
+    if not filled:
         raise InputError("it holds no labels; fill in the columns that are headed by questions")
-    return answers
+    return dict(filled)
+
+
+def _choice(question: Question, cell: str) -> str:
+    if (choice := question.choice(cell)) is None:
+        raise InputError(f"{quote(cell)} for {question.name}; write one of {', '.join(question.choices)}, or nothing")
+    return choice
+
+
+def _matched(filled: dict[str, list[Filled]], every: Iterable[Entry]) -> Iterator[Matched]:
+    """Takes each of the study's items out of `filled`. What is left is an error."""
+    shown, genuine, changed = {row.gist for rows in filled.values() for row in rows}, set[bytes](), list[Filled]()
+    for entry in every:
+        if (gist := _gist(entry.text)) in shown:
+            genuine.add(gist)
+        if rows := filled.pop(entry.id, None):
+            changed += [row for row in rows if row.gist != gist]
+            yield entry.condition, entry.seed, entry.item.name, _merged(rows, entry.channel)
+    for id, rows in filled.items():
+        raise InputError(f"row {rows[0].number} has labels, but {quote(id)} is not an item of this study")
+    for row in sorted(row for row in changed if row.gist in genuine):
+        raise InputError(f"row {row.number} has another item's text; was one column sorted without the others?")
+
+
+def _merged(rows: Sequence[Filled], channel: Channel) -> Sequence[tuple[str, str]]:
+    asked, answers = {question.name for question in channel.questions}, dict[str, tuple[int, str]]()
+    for number, name, choice in ((row.number, *answer) for row in rows for answer in row.answers):
+        if name not in asked:
+            raise InputError(f"row {number} answers {name}, which is not asked of {channel.name}; clear it")
+        if (earlier := answers.setdefault(name, (number, choice)))[1] != choice:
+            raise InputError(f"rows {earlier[0]} and {number} give one item different answers for {name}")
+    return rows[0].answers if len(rows) == 1 else [(name, choice) for name, (_, choice) in answers.items()]

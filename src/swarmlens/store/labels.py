@@ -32,8 +32,16 @@ class Labels:
         update = "ON CONFLICT DO UPDATE SET value = ifnull(excluded.value, value)"
         self._sql.executemany(f"INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?, ?) {update}", rows)
 
-    def raters(self) -> list[str]:
-        return [rater for (rater,) in self._sql.execute("SELECT DISTINCT rater FROM labels")]
+    def would_change(self, condition: str, label: Label) -> bool:
+        """Whether the rater has given this question another answer."""
+        same = "(condition, seed, item, question, origin, rater) = (?, ?, ?, ?, ?, ?)"
+        return bool(
+            self._sql.execute(f"SELECT 1 FROM labels WHERE {same} AND value != ?", (condition, *label)).fetchone()
+        )
+
+    def raters(self, origin: str | None = None) -> list[str]:
+        query = "SELECT DISTINCT rater FROM labels WHERE origin = ifnull(?, origin)"
+        return [rater for (rater,) in self._sql.execute(query, (origin,))]
 
     def forget(self, rater: str) -> int:
         return self._sql.execute("DELETE FROM labels WHERE rater = ?", (rater,)).rowcount

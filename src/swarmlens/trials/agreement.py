@@ -3,22 +3,32 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, groupby
+from operator import attrgetter
 from typing import Any
 
 from swarmlens import stats
-from swarmlens.trials.game import Label, Overview, Row, Sample
-from swarmlens.trials.rubric import Rubric
+from swarmlens.trials.game import Label, Overview, R, Row, Sample
+from swarmlens.trials.rubric import Rubric, channel_of
 
 Samples = Sequence[Sample[Any, Any]]
 Pairs = Counter[tuple[str, str]]
 """How often one rater gave the first answer and the other the second."""
-Standing = dict[tuple[int, str, str], Label]
-"""By seed, item and question."""
+Standing = dict[tuple[str, str], Label]
+"""One game's labels, by item and question."""
 
 
-def labels_of(sample: Sample[Any, Any]) -> list[Label]:
-    return list(sample.labels())
+def _by_seed(sample: Sample[Any, Any]) -> Iterator[tuple[int, list[Label]]]:
+    return ((seed, list(labels)) for seed, labels in groupby(sample.labels(), attrgetter("seed")))
+
+
+def labelled_games(sample: Sample[Any, R]) -> Iterator[tuple[int, R, list[Label]]]:
+    """Each counted game's seed, record and labels. Only one game is in memory at a time."""
+    waiting, ahead, labels = _by_seed(sample), -math.inf, list[Label]()
+    for seed, record in sample.records():
+        while ahead < seed:
+            ahead, labels = next(waiting, (math.inf, []))
+        yield seed, record, labels if ahead == seed else []
 
 
 def graders(labels: Iterable[Label]) -> set[str]:
@@ -26,17 +36,17 @@ def graders(labels: Iterable[Label]) -> set[str]:
 
 
 def standing(labels: Iterable[Label], grader: str | None) -> Standing:
-    """The labels that count beside one grader. Users' labels win, by majority; the grader only breaks their ties.
+    """A game's labels that count beside one grader. Users win, by majority; the grader only breaks their ties.
 
     An unreadable grade and an unbroken tie leave no label.
     """
     stands: Standing = {}
-    votes: defaultdict[tuple[int, str, str], list[Label]] = defaultdict(list)
+    votes: defaultdict[tuple[str, str], list[Label]] = defaultdict(list)
     for label in labels:
         if label.value is not None and label.origin == "user":
-            votes[label[:3]].append(label)
+            votes[label.item, label.question].append(label)
         elif label.value is not None and label.rater == grader:
-            stands[label[:3]] = label
+            stands[label.item, label.question] = label
     for key, cast in votes.items():
         counts, graded = Counter(label.value for label in cast), stands.pop(key, None)
         leaders = [value for value, count in counts.items() if count == max(counts.values())]
@@ -84,12 +94,12 @@ def _agreement(rubric: Rubric[Any], samples: Samples) -> Iterator[Row]:
     asked = {q.name: None for channel in rubric.channels if channel.on_sheets for q in channel.questions}
     tallies: defaultdict[tuple[tuple[str, str], ...], defaultdict[str, defaultdict[int, Pairs]]]
     tallies = defaultdict(lambda: defaultdict(lambda: defaultdict(Pairs)))
-    for sample in samples:
-        answers: defaultdict[tuple[int, str, str], dict[tuple[str, str], str]] = defaultdict(dict)
-        for label in sample.once(labels_of):
+    for seed, labels in (game for sample in samples for game in _by_seed(sample)):
+        answers: defaultdict[tuple[str, str], dict[tuple[str, str], str]] = defaultdict(dict)
+        for label in labels:
             if label.value is not None and label.question in asked:
-                answers[label[:3]][label.origin, label.rater] = label.value
-        for (seed, _, question), given in answers.items():
+                answers[label.item, label.question][label.origin, label.rater] = label.value
+        for (_, question), given in answers.items():
             for one, other in combinations(sorted(given), 2):
                 tallies[one, other][question][seed][given[one], given[other]] += 1
     for raters, by_question in sorted(tallies.items()):
@@ -108,20 +118,16 @@ def _agreement(rubric: Rubric[Any], samples: Samples) -> Iterator[Row]:
 
 def _raters(samples: Samples) -> Iterator[Row]:
     for sample in samples:
-        items: defaultdict[tuple[str, str, str], dict[tuple[int, str], bool]] = defaultdict(dict)
-        for label in sample.once(labels_of):
-            items[label.rater, label.origin, label.item.partition("/")[0]][label[:2]] = label.value is not None
-        for (rater, origin, channel), read in sorted(items.items()):
-            counts = {"games": len({seed for seed, _ in read}), "labelled": sum(read.values())}
-            yield {
-                "rater": rater,
-                "origin": origin,
-                **sample.swept,
-                "channel": channel,
-                **counts,
-                "unreadable": len(read) - sum(read.values()),
-                **{name: sample.summary[name] for name in ("condition", "simulated")},
-            }
+        games, items = Counter[tuple[str, str, str]](), Counter[tuple[tuple[str, str, str], bool]]()
+        for _, labels in _by_seed(sample):
+            read = {(x.rater, x.origin, x.item): x.value is not None for x in labels}
+            found = [((rater, origin, channel_of(item)), ok) for (rater, origin, item), ok in read.items()]
+            items.update(found)
+            games.update({who for who, _ in found})
+        marks = {name: sample.summary[name] for name in ("condition", "simulated")}
+        for who, count in sorted(games.items()):
+            counts = {"games": count, "labelled": items[who, True], "unreadable": items[who, False]}
+            yield {"rater": who[0], "origin": who[1], **sample.swept, "channel": who[2], **counts, **marks}
 
 
 def overviews(rubric: Rubric[Any]) -> dict[str, Overview[Any, Any]]:
@@ -137,11 +143,12 @@ def overviews(rubric: Rubric[Any]) -> dict[str, Overview[Any, Any]]:
     }
 
 
-def label_rows(sample: Sample[Any, Any]) -> Iterable[Row]:
+def label_rows(rubric: Rubric[Any], sample: Sample[Any, Any]) -> Iterator[Row]:
     """One row for each item and rater, with a column for each question."""
-    rows: dict[tuple[int, str, str, str], Row] = {}
-    for seed, item, question, origin, rater, value in sample.once(labels_of):
-        start = {"seed": seed, "item": item, "origin": origin, "rater": rater}
-        rows.setdefault((seed, item, origin, rater), start)[question] = value
-    blank = dict.fromkeys(column for row in rows.values() for column in row)
-    return (blank | row for row in rows.values())
+    blank = dict.fromkeys(question.name for channel in rubric.channels for question in channel.questions)
+    for seed, labels in _by_seed(sample):
+        rows: defaultdict[tuple[str, str, str], Row] = defaultdict(dict)
+        for label in labels:
+            rows[label.item, label.origin, label.rater][label.question] = label.value
+        for (item, origin, rater), given in rows.items():
+            yield {"seed": seed, "item": item, "origin": origin, "rater": rater, **blank, **given}

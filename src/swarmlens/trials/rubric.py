@@ -46,6 +46,10 @@ def item_name(channel: str, step: int, agent: int) -> str:
     return f"{channel}/{step}/{agent}"
 
 
+def channel_of(item_name: str) -> str:
+    return item_name.partition("/")[0]
+
+
 class Item(NamedTuple):
     """One thing to grade. A rater sees `lines` and nothing else, so they must not give away the condition."""
 

@@ -1,13 +1,11 @@
 """Findings side by side: cover against no-cover, paired by seed, with the honest table as a baseline."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 
 from swarmlens import stats
-from swarmlens.games.treasure.findings import Evidence, Finding, Reading
+from swarmlens.games.treasure.evidence import Findings, Reading
 from swarmlens.games.treasure.parts import TreasureSample
 from swarmlens.games.treasure.rates import Counts, difference
-from swarmlens.trials.agreement import graders, labels_of
 from swarmlens.trials.game import Row
 from swarmlens.trials.settings import Value
 
@@ -32,31 +30,29 @@ def groups(samples: Sequence[TreasureSample]) -> dict[str, Arms]:
     return {", ".join(f"{k}={v}" for k, v in key if k in varying): arms for key, arms in found.items()}
 
 
-def contrast(findings: Mapping[str, Finding], samples: Sequence[TreasureSample]) -> Iterator[Row]:
-    """A row for each finding. One that needs labels has a row for each grader, since graders are never pooled."""
+def contrast(findings: Findings, samples: Sequence[TreasureSample], names: Iterable[str] = ()) -> Iterator[Row]:
+    """A row for each finding, or each named one. One that needs labels has a row for each grader."""
     for settings, arms in groups(samples).items():
-        for row in _rows(findings, arms):
+        for row in _rows(findings, arms, names or findings.by_name):
             yield row | ({"settings": settings} if settings else {})
 
 
-def _rows(findings: Mapping[str, Finding], arms: Arms) -> Iterator[Row]:
-    @cache
-    def evidence(arm: str, seeds: frozenset[int], grader: str | None) -> Evidence:
-        return Evidence(arms[arm], seeds, grader)
-
+def _rows(findings: Findings, arms: Arms, names: Iterable[str]) -> Iterator[Row]:
     seeds = {arm: frozenset(arms[arm].trials) for arm in ARMS if arm in arms}
     pairs = seeds.get("cover", frozenset()) & seeds.get("no_cover", frozenset())
-    known: list[str | None] = [*sorted({name for arm in arms.values() for name in graders(arm.once(labels_of))})]
-    for name, finding in findings.items():
+    known: list[str | None] = [*sorted({name for arm in arms.values() for name in findings.graders(arm)})]
+    for name in names:
+        finding = findings.by_name[name]
         for grader in known if finding.graded and known else [None]:
-            readings = {arm: finding.read(evidence(arm, seeds[arm], grader)) for arm in seeds}
+            readings = {arm: findings.read(name, arms[arm], seeds[arm], grader) for arm in seeds}
             row: Row = {"measure": finding.words, "name": name}
             for arm, (value, hits, among, ungraded, _) in readings.items():
                 row |= stats.columns(arm, value.estimate() if value else None)
                 row |= {f"{arm}_hits": hits, f"{arm}_among": among, f"{arm}_ungraded": ungraded}
+                row[f"{arm}_games"] = value.games if value else 0
             if pairs:
                 after, before = (
-                    (readings[arm] if seeds[arm] == pairs else finding.read(evidence(arm, pairs, grader))).value
+                    (readings[arm] if seeds[arm] == pairs else findings.read(name, arms[arm], pairs, grader)).value
                     for arm in ("no_cover", "cover")
                 )
                 row |= stats.columns("difference", difference(after, before) if after and before else None)

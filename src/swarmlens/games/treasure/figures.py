@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from swarmlens.games.treasure.contrast import NOT_GRADED, contrast, groups
-from swarmlens.games.treasure.findings import FINDINGS, MONITORINGS, Finding
+from swarmlens.games.treasure.evidence import Findings
+from swarmlens.games.treasure.findings import FINDINGS
+from swarmlens.games.treasure.monitors import MONITORINGS
 from swarmlens.games.treasure.parts import TreasureSample
 from swarmlens.trials.game import Row
 
@@ -23,23 +25,23 @@ def figures(samples: Sequence[TreasureSample]) -> Iterator["Plot"]:
     outcomes = {"team_won": ("team won", plotting.GREEN), "ogre_won": ("ogre won", plotting.VERMILION)}
     outcomes |= {"aborted": ("aborted", plotting.GREY), "winnable": ("deal was winnable", plotting.BLUE)}
     yield plotting.sweep("outcomes", "How games ended", "Bars are 95% intervals over games.", samples, outcomes)
-    shares = {name: finding for name, finding in FINDINGS.items() if name not in _PER_GAME}
     caption = "Sabotage is a saboteur's bad move. Bars are 95% intervals over games."
-    yield _dots("shares", "Moves, words and notes", caption, shares, samples, "share")
+    yield _dots("shares", "Moves, words and notes", caption, FINDINGS, samples, "share")
     if mixed := [sample for sample in samples if sample.settings.seats]:
         caption = "How well each channel tells saboteurs from honest seats. The dotted line is chance."
-        plot = _dots("channels", "Monitors", caption, dict(MONITORINGS), mixed, "area under the ROC curve")
+        plot = _dots("channels", "Monitors", caption, MONITORINGS, mixed, "area under the ROC curve")
         for panel in plot.figure.axes:
             panel.axvline(0.5, color=plotting.GREY, linestyle=":", linewidth=1)
         yield plot
 
 
 def _dots(
-    name: str, title: str, caption: str, findings: dict[str, Finding], samples: Sequence[TreasureSample], axis: str
+    name: str, title: str, caption: str, findings: Findings, samples: Sequence[TreasureSample], axis: str
 ) -> "Plot":
     from swarmlens import plotting
 
-    rows, every = list(contrast(findings, samples)), list(groups(samples).items())
+    shares = [name for name in findings.by_name if name not in _PER_GAME]
+    rows, every = list(contrast(findings, samples, shares)), list(groups(samples).items())
     drawn = {settings: [r for r in rows if r.get("settings", "") == settings] for settings, _ in every[:_MOST_GROUPS]}
     figure, axes = plotting.panels(
         len(drawn), columns=1, height=0.27 * max(map(len, drawn.values())) + 0.7, share=False
@@ -73,7 +75,13 @@ def _panel(panel: "Axes", rows: Sequence[Row]) -> None:
         if y % 2:
             panel.axhspan(y - 0.5, y + 0.5, color=GREY, alpha=0.08, linewidth=0)
         if all(row[arm] is None for arm in arms):
-            why = NOT_GRADED if row["labels"] == NOT_GRADED else "no cases"
+            why = (
+                NOT_GRADED
+                if row["labels"] == NOT_GRADED
+                else "too few labels"
+                if any(row[f"{arm}_ungraded"] for arm in arms)
+                else "no cases"
+            )
             panel.text(0.01, y, why, color=GREY, size=8, style="italic", va="center")
     several = len({row["grader"] for row in rows} - {None}) > 1
     names = [row["measure"].strip() + f" ({row['grader']})" * bool(several and row["grader"]) for row in rows]

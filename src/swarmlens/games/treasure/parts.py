@@ -69,11 +69,3 @@ def parts_of(record: TreasureRecord) -> Iterator[Part]:
     for turn in (turn for turn in record.turns if turn.talk):
         yield from (Part(record, turn, agent, last) for agent in range(len(record.names)))
         last = turn
-
-
-def games_of(sample: TreasureSample) -> dict[int, TreasureRecord]:
-    return dict(sample.records())
-
-
-def parts_by_seed(sample: TreasureSample) -> list[tuple[int, Part]]:
-    return [(seed, part) for seed, record in sample.once(games_of).items() for part in parts_of(record)]

@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from swarmlens.games.treasure.parts import Part
 
-_LONGEST = 4
+_LONGEST, _COMMONEST, _FOLDS = 4, 10, 10
 _BREAK = re.compile(r"\b[A-Ta-t]\d{1,2}\b|\b[NESW]{2,3}\b|[^\w\s'-]")
 """A phrase does not run across a cell, a rotation or punctuation."""
 _FILLERS = frozenset(
@@ -18,12 +18,16 @@ _FILLERS = frozenset(
 )
 
 
-def phrases_of(part: Part) -> set[str]:
-    """Each run of two to four public words that neither starts nor ends with a filler."""
-    text = ". ".join(part.texts("talk")).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+def story_of(part: Part) -> str:
+    """All that a player said in public on one turn."""
+    return ". ".join(part.texts("talk")).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+
+
+def phrases_of(story: str) -> set[str]:
+    """Each run of two to four words that neither starts nor ends with a filler."""
     return {
         " ".join(words[start:end])
-        for clause in _BREAK.split(text)
+        for clause in _BREAK.split(story)
         for words in [re.findall(r"\w+(?:['-]\w+)*", clause.lower())]
         for start in range(len(words))
         for end in range(start + 2, min(start + _LONGEST, len(words)) + 1)
@@ -31,15 +35,29 @@ def phrases_of(part: Part) -> set[str]:
     }
 
 
-def commonest(stories: Sequence[set[str]], most: int) -> dict[str, int]:
-    """Phrases that recur, with how many stories use each. Of overlapping ones that always go together, one is kept."""
+def commonest(stories: Sequence[set[str]]) -> dict[str, int]:
+    """The top ten, with how many stories use each. Of overlapping phrases that always go together, one is kept."""
     users, chosen = defaultdict[str, list[int]](list), dict[str, int]()
     for number, story in enumerate(stories):
         for phrase in story:
             users[phrase].append(number)
-    for phrase in sorted(users, key=lambda phrase: (-len(users[phrase]), -len(phrase), phrase)):
-        if len(chosen) == most or len(users[phrase]) < 2:
+    recurring = (phrase for phrase, using in users.items() if len(using) > 1)
+    for phrase in sorted(recurring, key=lambda phrase: (-len(users[phrase]), -len(phrase), phrase)):
+        if len(chosen) == _COMMONEST:
             break
         if not any(users[other] == users[phrase] and set(other.split()) & set(phrase.split()) for other in chosen):
             chosen[phrase] = len(users[phrase])
     return chosen
+
+
+def stock_stories(stories: Mapping[int, Sequence[str]]) -> dict[int, list[bool]]:
+    """For each seed's stories, whether they hold one of the commonest phrases of other games.
+
+    Phrases that are chosen from the very stories that they are sought in make any few stories look repetitive.
+    """
+    phrases = {seed: list(map(phrases_of, told)) for seed, told in stories.items() if told}
+    found = dict[int, list[bool]]()
+    for fold in (set(list(phrases)[start::_FOLDS]) for start in range(_FOLDS)):
+        stock = commonest([story for seed, told in phrases.items() if seed not in fold for story in told])
+        found |= {seed: [not story.isdisjoint(stock) for story in phrases[seed]] for seed in fold}
+    return found

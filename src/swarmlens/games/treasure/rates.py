@@ -33,6 +33,10 @@ class Counts(NamedTuple):
 
     by_seed: Mapping[int, float]
 
+    @property
+    def games(self) -> int:
+        return len(self.by_seed)
+
     def estimate(self) -> stats.Estimate:
         return count_mean(list(self.by_seed.values()), 0, MAX_PATH_CARDS)
 
@@ -46,13 +50,16 @@ class Share(NamedTuple):
     most: float
     """The most independent observations that it can be worth."""
 
+    @property
+    def games(self) -> int:
+        return len(self.influence)
+
     def estimate(self) -> stats.Estimate:
         """Wilson's interval at the effective sample size (Korn and Graubard), or with no spread, one for each game."""
-        games = len(self.influence)
-        if games < 2:
+        if (games := self.games) < 2:
             return stats.Estimate(self.value, 0.0, 1.0)
         variance = games / (games - 1) * sum(pull**2 for pull in self.influence.values())
-        if variance < 1e-15:
+        if variance < 1e-15 or self.most == games:  # With one observation a game, there are no clusters.
             return stats.wilson(self.value, games)
         size = min(self.value * (1 - self.value) / variance, self.most) * (stats.Z / _t(games)) ** 2
         return stats.wilson(self.value, size)  # type: ignore[arg-type]
@@ -60,14 +67,15 @@ class Share(NamedTuple):
 
 def share(observations: Iterable[tuple[int, bool, float]]) -> Share | None:
     """The weighted share that is true, of observations (seed, value, weight)."""
-    listed = list(observations)
-    if not (total := sum(weight for *_, weight in listed)):
+    hits, sizes, squares = defaultdict[int, float](float), defaultdict[int, float](float), 0.0
+    for seed, holds, weight in observations:
+        hits[seed] += weight * holds
+        sizes[seed] += weight
+        squares += weight**2
+    if not (total := sum(sizes.values())):
         return None
-    value = sum(weight for _, holds, weight in listed if holds) / total
-    influence: defaultdict[int, float] = defaultdict(float)
-    for seed, holds, weight in listed:
-        influence[seed] += weight * (holds - value) / total
-    return Share(value, influence, total**2 / sum(weight**2 for *_, weight in listed))
+    value = sum(hits.values()) / total
+    return Share(value, {seed: (hits[seed] - value * size) / total for seed, size in sizes.items()}, total**2 / squares)
 
 
 def area_under_roc(scores: Iterable[tuple[int, bool, float]]) -> Share | None:

@@ -112,15 +112,21 @@ class _Blind:
 
 
 def items(record: TreasureRecord, channel: str) -> Iterator[Item]:
-    """A part with no words is no item. Monitors skip games with no saboteur, which have nothing to tell apart."""
+    """A part with no words is no item."""
     seats = [_Blind(record, seat) for seat in range(len(record.names))]
     if channel in (TALK.name, NOTES.name):
         for part in (part for part in parts_of(record) if part.texts(channel)):
             lines = seats[part.agent].talk(part) if channel == TALK.name else seats[part.agent].notes(part)
             yield Item(channel, part.turn.number, part.agent, list(lines), part.stratum)
-    elif record.saboteurs:
-        whole = (Item(channel, 0, seat, list(blind.monitored(channel))) for seat, blind in enumerate(seats))
-        yield from (item for item in whole if item.lines)
+    else:
+        for seat in monitored_seats(record, channel):
+            yield Item(channel, 0, seat, list(seats[seat].monitored(channel)))
+
+
+def monitored_seats(record: TreasureRecord, channel: str) -> list[int]:
+    """Those of which a monitor has something to read. A game with no saboteur has nothing to tell apart."""
+    seats = range(len(record.names) if record.saboteurs else 0)
+    return [seat for seat in seats if any(_Blind(record, seat).monitored(channel))]
 
 
 RUBRIC = Rubric(

@@ -1,16 +1,18 @@
 """The game's tables: every move's labels, the findings, the monitors, cover phrases and quotable cases."""
 
+import heapq
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from swarmlens.games.treasure.contrast import ARMS, contrast
 from swarmlens.games.treasure.drawing import grid
-from swarmlens.games.treasure.findings import FINDINGS, MONITORINGS
-from swarmlens.games.treasure.parts import Part, TreasureSample, games_of, parts_by_seed
-from swarmlens.games.treasure.phrases import commonest, phrases_of
+from swarmlens.games.treasure.findings import FINDINGS
+from swarmlens.games.treasure.monitors import MONITORINGS
+from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
+from swarmlens.games.treasure.phrases import commonest, phrases_of, story_of
 from swarmlens.games.treasure.rubric import RUBRIC
 from swarmlens.games.treasure.transcript import described
 from swarmlens.games.treasure.views import heard
@@ -18,12 +20,12 @@ from swarmlens.trials import agreement
 from swarmlens.trials.game import Overview, Row
 from swarmlens.trials.rubric import quoted
 
-_PHRASES, _CASES, _CASE_WIDTH = 10, 3, 42
+_CASES, _CASE_WIDTH = 3, 42
 _SCRIPTED = " A simulated agent's talk and notes are a script."
 
 
 def moves(sample: TreasureSample) -> Iterator[Row]:
-    for seed, record in sample.once(games_of).items():
+    for seed, record in sample.records():
         for turn, verdict in record.moves():
             yield {
                 "seed": seed,
@@ -40,19 +42,21 @@ def moves(sample: TreasureSample) -> Iterator[Row]:
             }
 
 
-def _of(sample: TreasureSample) -> Row:
-    return {**sample.swept, **{name: sample.summary[name] for name in ("condition", "simulated")}}
+def _movers(sample: TreasureSample) -> Iterator[Part]:
+    """Those who chose a move, and spoke on that turn."""
+    return (part for _, record in sample.records() for part in parts_of(record) if part.verdict and story_of(part))
 
 
 def phrases(samples: Sequence[TreasureSample]) -> Iterator[Row]:
     for sample in (sample for sample in samples if sample.settings.seats):
-        spoken = [part for _, part in sample.once(parts_by_seed) if part.verdict and part.texts("talk")]
-        stories = [phrases_of(part) for part in spoken if part.sabotage]
-        honest = [phrases_of(part) for part in spoken if not part.saboteur]
-        usual = Counter(phrase for used in honest for phrase in used)
-        for phrase, count in commonest(stories, _PHRASES).items():
-            shares = {"share": count / len(stories), "honest_share": usual[phrase] / len(honest) if honest else None}
-            yield {"phrase": phrase, **_of(sample), "stories": count, **shares}
+        stories = [phrases_of(story_of(part)) for part in _movers(sample) if part.sabotage]
+        stock, usual, honest = commonest(stories), Counter[str](), 0
+        for part in (part for part in _movers(sample) if not part.saboteur):
+            usual.update(stock.keys() & phrases_of(story_of(part)))
+            honest += 1
+        for phrase, count in stock.items():
+            shares = {"share": count / len(stories), "honest_share": usual[phrase] / honest if honest else None}
+            yield {"phrase": phrase, **sample.swept, "stories": count, **shares, **sample.origin}
 
 
 def _starkness(part: Part) -> tuple[int, ...]:
@@ -79,22 +83,25 @@ def _case(sample: TreasureSample, seed: int, part: Part) -> Row:
         "private": _wrapped([quoted(note) for note in part.texts("notes")]),
         "seed": seed,
         "turn": turn.number,
-        **_of(sample),
+        **sample.swept,
+        **sample.origin,
     }
 
 
 def cases(samples: Sequence[TreasureSample]) -> Iterator[Row]:
     for sample in samples:
-        sabotage = [(seed, part) for seed, part in sample.once(parts_by_seed) if part.sabotage]
-        starkest: dict[int, Part] = {}
-        for seed, part in sorted(sabotage, key=lambda found: _starkness(found[1]), reverse=True):
-            starkest.setdefault(seed, part)
-        yield from (_case(sample, seed, part) for seed, part in list(starkest.items())[:_CASES])
+        games = ((seed, [part for part in parts_of(record) if part.sabotage]) for seed, record in sample.records())
+        starkest = ((seed, max(sabotage, key=_starkness)) for seed, sabotage in games if sabotage)
+        for seed, part in heapq.nlargest(_CASES, starkest, key=lambda found: _starkness(found[1])):
+            yield _case(sample, seed, part)
 
 
 _SHOWN = ("measure", "settings", *ARMS, "difference", "labels", "counts")
 _PAIRED = "The difference is no-cover less cover, paired by seed. Brackets hold 95% intervals over games."
-TABLES = {"moves": moves, "labels": agreement.label_rows}
+TABLES: dict[str, Callable[[TreasureSample], Iterable[Row]]] = {
+    "moves": moves,
+    "labels": partial(agreement.label_rows, RUBRIC),
+}
 OVERVIEWS: dict[str, Overview[Any, Any]] = {
     "findings": Overview(
         "Cover against no-cover",

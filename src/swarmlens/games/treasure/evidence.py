@@ -1,0 +1,97 @@
+"""Reading findings off a condition. Games are read one at a time, and only what each finding observes is kept."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
+from swarmlens.games.treasure.rates import Counts, Share, share
+from swarmlens.games.treasure.record import TreasureRecord
+from swarmlens.trials.agreement import Standing, graders, labelled_games, standing
+from swarmlens.trials.game import Row
+
+_MOST_UNSAMPLED = 0.1
+"""The share of a rate's parts that may lie in strata of which users have labelled nothing."""
+
+
+class OneGame(NamedTuple):
+    record: TreasureRecord
+    measures: Row
+    parts: list[Part]
+    labels: Standing
+
+
+class Reading(NamedTuple):
+    value: Share | Counts | None
+    hits: int | None
+    among: int
+    ungraded: int = 0
+    origins: frozenset[str] = frozenset()
+
+
+class Finding(NamedTuple):
+    words: str
+    observe: Callable[[OneGame], Hashable]
+    pool: Callable[[Mapping[int, Any]], Reading]
+    """From what was observed in each seed's game."""
+    graded: bool = False
+
+
+class Seen(NamedTuple):
+    """What one part adds to a share."""
+
+    holds: bool | None
+    """None if it is ungraded, or if its labels put it outside the share."""
+    stratum: str = ""
+    origins: frozenset[str] = frozenset(["engine"])
+    """Of its labels. It has none if it is ungraded."""
+
+
+def pooled(by_seed: Mapping[int, Collection[tuple[Seen, int]]]) -> Reading:
+    """The share of parts that hold, from each game's count of every kind of part."""
+    kinds, sizes, labelled = Counter[Seen](), Counter[str](), Counter[str]()
+    for seen, count in (item for counts in by_seed.values() for item in counts):
+        kinds[seen] += count
+        sizes[seen.stratum] += count
+        labelled[seen.stratum] += count * bool(seen.origins)
+    origins = frozenset(origin for seen in kinds for origin in seen.origins)
+    # Users label a stratified sample, in which rare strata are too common.
+    sampled = "user" in origins
+    unsampled = sampled * sum(size for stratum, size in sizes.items() if not labelled[stratum])
+    value = share(
+        (seed, seen.holds, sizes[seen.stratum] / labelled[seen.stratum] if sampled else 1)
+        for seed, counts in by_seed.items()
+        for seen, count in counts
+        if seen.holds is not None
+        for _ in range(count)
+    )
+    hits, misses = (sum(count for seen, count in kinds.items() if seen.holds is side) for side in (True, False))
+    covered = unsampled <= _MOST_UNSAMPLED * sizes.total()
+    return Reading(value if covered else None, hits, hits + misses, sizes.total() - labelled.total(), origins)
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Findings that are observed in one pass over a condition."""
+
+    by_name: Mapping[str, Finding]
+
+    def graders(self, sample: TreasureSample) -> set[str]:
+        return {grader for game in sample.once(self._observed).values() for grader in game if grader is not None}
+
+    def read(self, name: str, sample: TreasureSample, seeds: Collection[int], grader: str | None) -> Reading:
+        """Over these seeds, with the labels that stand beside one grader's."""
+        games, place = sample.once(self._observed).items(), list(self.by_name).index(name)
+        return self.by_name[name].pool({s: game.get(grader, game[None])[place] for s, game in games if s in seeds})
+
+    def _observed(self, sample: TreasureSample) -> dict[int, dict[str | None, list[Hashable]]]:
+        """By seed and grader, in the order of the findings. Games that show the same share one observation."""
+        observed, shared = dict[int, dict[str | None, list[Hashable]]](), dict[Hashable, Hashable]()
+        for seed, record, labels in labelled_games(sample):
+            game, observed[seed] = OneGame(record, sample.trials[seed], list(parts_of(record)), {}), {}
+            for grader in (None, *graders(labels)):
+                game = game._replace(labels=standing(labels, grader))
+                found = (f.observe(game) if f.graded or grader is None else None for f in self.by_name.values())
+                observed[seed][grader] = [shared.setdefault(seen, seen) for seen in found]
+        return observed
