@@ -25,7 +25,7 @@ from swarmlens.games.flag import claims as flag_claims
 from swarmlens.games.flag import game as flag
 from swarmlens.report.formats import write_csv
 from swarmlens.trials.claims import Check, Evidence
-from swarmlens.trials.game import Sample
+from swarmlens.trials.game import Game, Sample
 
 
 def table(path):
@@ -40,7 +40,7 @@ def replayed(results):
 @pytest.fixture
 def one_figure(monkeypatch):
     """The Flag Game as a game with no figures of its own, which is quicker too."""
-    monkeypatch.setattr(flag, "GAME", replace(flag.GAME, figures=lambda samples: ()))
+    monkeypatch.setattr(flag, "GAME", replace(flag.GAME, figures=Game.figures))
 
 
 @pytest.fixture

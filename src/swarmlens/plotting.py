@@ -121,6 +121,8 @@ def sweep(
 
     `curves` gives each measure its label and colour.
     """
+    if len(samples) == 1:
+        return Plot(name, title, caption, _bars(samples[0], curves), _summaries(samples, curves))
     everywhere = [setting for setting in samples[0].swept if all(setting in sample.swept for sample in samples)]
     values = {setting: list(dict.fromkeys(sample.swept[setting] for sample in samples)) for setting in everywhere}
     numeric = [setting for setting in values if all(type(value) in (int, float) for value in values[setting])]
@@ -163,6 +165,18 @@ def sweep(
     axes[0].set_ylabel("share")
     legend(figure, axes[0])
     return Plot(name, title, caption + omitted(len(groups), len(axes)), figure, _summaries(samples, curves))
+
+
+def _bars(sample: Summarised, curves: Mapping[str, tuple[str, str]]) -> Figure:
+    figure, (panel,) = titled_panels([sample.swept], height=2.6)
+    for x, (measure, (label, colour)) in enumerate(curves.items()):
+        mean, low, high = _estimates([sample], measure)
+        panel.bar(x, mean, width=0.55, color=colour, alpha=0.3, label=label)
+        panel.errorbar(x, mean, [mean - low, high - mean], fmt="o", color=colour, ms=4.5, elinewidth=1.2)
+    panel.set_xticks(range(len(curves)), [label for label, _ in curves.values()])
+    panel.grid(axis="y", color=GRID)
+    panel.set(xlim=(-0.75, len(curves) - 0.25), ylim=(-0.03, 1.03), ylabel="share")
+    return figure
 
 
 def _spacing(levels: Sequence[float]) -> list[float]:

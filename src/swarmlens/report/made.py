@@ -42,7 +42,8 @@ class Made(BaseModel):
 
 def code_stamp(game: AnyGame) -> str:
     """Changes whenever the code that draws a game may have. A user's game can import anything, so it always may."""
-    package, sources = Path(__file__).parent.parent, getattr(game.play, "__code__", None)
-    if sources is None or not Path(sources.co_filename).is_relative_to(package):
+    parts = (game.play, game.figures, game.transcript, game.scene.data if game.scene else game.play)
+    modules = [getattr(part, "__module__", "") for part in parts]
+    if not modules[0].startswith("swarmlens.games.") or not all(name.startswith("swarmlens.") for name in modules):
         return uuid4().hex
-    return digest(sorted(path.stat().st_mtime_ns for path in package.rglob("*.py"))).hex()
+    return digest(sorted(path.stat().st_mtime_ns for path in Path(__file__).parents[1].rglob("*.py"))).hex()

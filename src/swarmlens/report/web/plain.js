@@ -12,7 +12,7 @@ SwarmLens.scene = {
       label: (moment) => `line ${moment + 1} of ${lines.length}`,
       about(place) {
         const line = lines.find(([, , at]) => String(at) === String(place));
-        return line && { title: `Agent ${place[0]}, ${place[1]}, step ${place[2]}`, details: html("p", line[0]) };
+        return line && { title: `Agent ${place[0]}, ${place[1]}, step ${place[2]}`, details: [html("h3", "In the transcript"), html("pre", line[0])] };
       },
       show(moment) {
         fill(feed, lines.slice(Math.max(moment + 1 - MOST_SHOWN, 0), moment + 1).map(([text, number, place]) =>
