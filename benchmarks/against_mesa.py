@@ -81,7 +81,9 @@ def with_mesa(worlds: list) -> float:
 def with_swarmlens(agents: int, seeds: int) -> "swarmlens.Results":
     settings = {"agents": agents, "rounds": ROUNDS, "early_stop": 0}
     with tempfile.TemporaryDirectory() as out:
-        return swarmlens.run("flag", settings=settings, seeds=range(seeds), out=out, workers=1, report=False, progress=False)
+        return swarmlens.run(
+            "flag", settings=settings, seeds=range(seeds), out=out, workers=1, report=False, progress=False
+        )
 
 
 def main() -> None:

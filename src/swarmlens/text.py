@@ -14,6 +14,7 @@ from swarmlens.errors import InputError
 # Accents, invisible formatting, spaces, hyphens and underscores.
 _IGNORED = {"Mn", "Cf", "Zs", "Cc", "Pd", "Pc"}
 _LISTED_CHOICES = 10
+to_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
 def fold(name: str) -> str:
@@ -70,7 +71,11 @@ def printable(text: str) -> str:
 
 def digest(value: object) -> bytes:
     """A 16-byte hash of a JSON value. Stored keys depend on it, so it never changes."""
-    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return digest_of(to_canonical(value))
+
+
+def digest_of(canonical: str) -> bytes:
+    """`digest` of a value that has been spelled already. A hot path can spell its constant parts once."""
     return hashlib.blake2b(canonical.encode(), digest_size=16).digest()
 
 

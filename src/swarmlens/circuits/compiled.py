@@ -367,7 +367,7 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
     while done < horizon.nodes:
         stop, last = horizon.nodes, horizon.poll
         run(done, stop, wiring, team, twins, rules.of_agent, keys, redrawn, answers, said)
-        for poll in range(polled, last + 1):
+        for poll in range(polled, last + 1) if stop < nodes else ():
             horizon.observe(poll, [agreed(answers, ends[poll] - circuit.poll_size, ends[poll])])
         done, polled = stop, last + 1
     return answers[:done]

@@ -2,9 +2,10 @@
 
 import json
 import time
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from isal import isal_zlib
 
 from swarmlens.errors import InputError
 from swarmlens.store.database import Database
@@ -38,7 +39,12 @@ Entry = tuple[int, int, int, str, str | None]
 
 
 def pack(record: bytes) -> bytes:
-    return zlib.compress(record, 1)
+    """In zlib's format. The standard library's compressor takes nearly as long as playing a simulated game."""
+    return isal_zlib.compress(record, 1)
+
+
+def unpack(packed: bytes) -> bytes:
+    return isal_zlib.decompress(packed)
 
 
 class Ledger:
@@ -111,4 +117,4 @@ class Ledger:
         return self._sql.execute(query, (COMPLETE, condition))
 
     def record(self, trial: int) -> bytes:
-        return zlib.decompress(self._sql.execute("SELECT data FROM records WHERE trial = ?", (trial,)).fetchone()[0])
+        return unpack(self._sql.execute("SELECT data FROM records WHERE trial = ?", (trial,)).fetchone()[0])

@@ -1,7 +1,6 @@
 """A condition's trials as they were when read, in a few dozen bytes each, so that a million fit in memory."""
 
 import json
-import zlib
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
@@ -12,7 +11,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.store.ledger import Entry, StoredTrial
+from swarmlens.store.ledger import Entry, StoredTrial, pack, unpack
 from swarmlens.trials.game import Row
 
 _BLOCK = 512
@@ -28,7 +27,7 @@ class TrialList(Sequence[StoredTrial]):
             for column, values in zip((numbers, seeds, counted), zip(*block, strict=True), strict=False):
                 column.extend(values)
             text = ",".join(f'["{status}",{measures or "{}"}]' for *_, status, measures in block)
-            self._blocks.append(zlib.compress(f"[{text}]".encode(), 1))
+            self._blocks.append(pack(f"[{text}]".encode()))
         self._numbers, self._seeds, self._counted = np.array(numbers), np.array(seeds), np.array(counted, bool)
         self._rows = np.arange(len(numbers))
 
@@ -95,5 +94,5 @@ class MeasuresBySeed(Mapping[int, Row]):
 
 @lru_cache(maxsize=64)
 def _unpacked(block: bytes) -> list[tuple[str, Row]]:
-    unpacked: list[tuple[str, Row]] = json.loads(zlib.decompress(block))
+    unpacked: list[tuple[str, Row]] = json.loads(unpack(block))
     return unpacked

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.native import native, pays
-from swarmlens.text import digest
+from swarmlens.text import digest_of, to_canonical
 
 _MASK = 2**64 - 1
 
@@ -23,6 +23,12 @@ def uniform_at(key: Any, position: Any) -> Any:
     return (mix(key ^ mix(position)) >> 11) * 2.0**-53
 
 
+def normal_at(key: Any, position: Any) -> Any:
+    """By Box and Muller's method. Like `uniform_at`, it takes one uint64 or an array of them."""
+    distance, angle = uniform_at(key, position + position), uniform_at(key, position + position + np.uint64(1))
+    return np.sqrt(-2 * np.log1p(-distance)) * np.cos(2 * np.pi * angle)
+
+
 def _uniforms_at(key: np.uint64, positions: NDArray[np.int64]) -> NDArray[np.float64]:
     numbers = np.empty(len(positions))
     for index in range(len(positions)):
@@ -34,7 +40,7 @@ class Stream:
     """An endless row of random numbers. Reading one position changes no other, on any machine or release."""
 
     def __init__(self, seed: int, name: str, draw: int = 0) -> None:
-        self.key = int.from_bytes(digest([seed, draw, name])[:8])
+        self.key = int.from_bytes(digest_of(f"[{seed:d},{draw:d},{to_canonical(name)}]")[:8])
 
     def uniform(self, position: int) -> float:
         """A number in [0, 1)."""
@@ -55,9 +61,8 @@ class Stream:
         return (self.uniforms(positions) * below).astype(np.int64)
 
     def normals(self, positions: NDArray[np.integer]) -> NDArray[np.float64]:
-        """Standard normal numbers, by Box and Muller's method."""
-        distance, angle = self.uniforms(np.array([2 * positions, 2 * positions + 1]))
-        return np.asarray(np.sqrt(-2 * np.log1p(-distance)) * np.cos(2 * np.pi * angle))
+        """Standard normal numbers."""
+        return np.asarray(normal_at(self.key, positions.astype(np.uint64)))
 
     def permutation(self, size: int) -> NDArray[np.intp]:
-        return np.argsort(self.uniforms(np.arange(size)), kind="stable")
+        return self.uniforms(np.arange(size)).argsort(kind="stable")

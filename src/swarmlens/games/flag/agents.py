@@ -1,6 +1,7 @@
 """Simulated agents: the choice model with preset weights. They are never evidence about a language model."""
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from swarmlens.circuits.compiled import choose, falls_silent
 from swarmlens.games.flag.pool import Crop, Pool, pool_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import FlagView
+from swarmlens.native import native
 from swarmlens.trials.prompts import View
 from swarmlens.trials.settings import Value
-from swarmlens.trials.streams import Stream
+from swarmlens.trials.streams import Stream, mix, normal_at, uniform_at
 from swarmlens.trials.trial import A, Agent, Place, Trial
 
 
@@ -25,6 +27,10 @@ class Preset:
     count: float
     presence: float
     unanimity: float
+
+    @cached_property
+    def social(self) -> Floats:
+        return np.array([self.count, self.presence, self.unanimity], float)
 
     def identity(self) -> dict[str, Value]:
         return asdict(self)
@@ -57,8 +63,7 @@ class Chooser(Agent):
         """The rule for a kind of crop, or for none."""
         if kind not in self._odds:
             self._odds[kind] = self._private_odds(kind)
-        social = np.array([self.preset.count, self.preset.presence, self.preset.unanimity], float)
-        return Rule(self._odds[kind], social if uptake is None else 2 * uptake * social)
+        return Rule(self._odds[kind], self.preset.social if uptake is None else 2 * uptake * self.preset.social)
 
     def _private_odds(self, kind: str | None) -> Floats:
         if kind is None:
@@ -66,9 +71,9 @@ class Chooser(Agent):
         likelihood = self.pool.likelihood(kind)
         if self.preset.penalty is None:
             return likelihood
-        tastes = Stream(self.seed, f"taste/{self.preset.name}/{kind}").normals(np.arange(len(likelihood)))
-        private = self.preset.spread * tastes - self.preset.penalty * (likelihood == 0)
-        return np.asarray(np.exp(private - private.max()))
+        key = np.uint64(Stream(self.seed, f"taste/{self.preset.name}/{kind}").key)
+        tasted = native(_tasted, normal_at, uniform_at, mix)
+        return tasted(key, float(self.preset.spread), float(self.preset.penalty), likelihood)
 
     async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A | None:
         assert isinstance(view, FlagView)
@@ -80,6 +85,14 @@ class Chooser(Agent):
         label = choose(rule, heard, self.full, luck, len(view.reports))
         notes = {view.note_field: scripted_note(view.crop, view.note_field)} if view.note_field else {}
         return form.model_validate({"country": countries[label], **notes})
+
+
+def _tasted(key: np.uint64, spread: float, penalty: float, likelihood: Floats) -> Floats:
+    """Compiled, since NumPy's overhead on so few numbers was a fifth of a small game."""
+    private = np.empty(len(likelihood))
+    for country in range(len(likelihood)):
+        private[country] = spread * normal_at(key, np.uint64(country)) - penalty * (likelihood[country] == 0)
+    return np.asarray(np.exp(private - private.max()))
 
 
 def scripted_note(crop: Crop | None, note_field: str) -> str:

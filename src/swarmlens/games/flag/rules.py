@@ -98,9 +98,7 @@ class Table:
         roles, names = list(team), [*kinds, None]
         seats = kind_at[self.world.positions] + len(names) * (roles.index("a") if "a" in team else 0)
         if len(self.world.b_seats):
-            seats[self.world.b_seats] = kind_at[self.world.positions[self.world.b_seats]] + len(names) * roles.index(
-                "b"
-            )
+            seats[self.world.b_seats] = seats[self.world.b_seats] % len(names) + len(names) * roles.index("b")
         if "manager" in team:
             seats = np.append(seats, len(kinds) + len(names) * roles.index("manager"))
         for agent, role in self.trial.reseated.items():
