@@ -94,9 +94,10 @@ def main() -> None:
         theirs, accuracy = cpu_seconds(lambda: with_mesa(worlds), best_of=2)  # noqa: B023
         ours, results = cpu_seconds(lambda: with_swarmlens(agents, seeds), best_of=2)  # noqa: B023
         theirs, ours = each * fewer / theirs / 1e6, each * seeds / ours / 1e6
+        ratio, our_accuracy = ours / theirs, results.trials["accuracy"][:fewer].mean()
         print(
-            f"{agents:,} agents: {ours:.1f} million decisions a CPU-second; Mesa {theirs:.2f}; ratio {ours / theirs:.1f}"
-            f" (accuracy on the same worlds {results.trials['accuracy'][:fewer].mean():.2f} and {accuracy:.2f})"
+            f"{agents:,} agents: {ours:.1f} million decisions a CPU-second; Mesa {theirs:.2f}; ratio {ratio:.1f}"
+            f" (accuracy on the same worlds {our_accuracy:.2f} and {accuracy:.2f})"
         )
 
 

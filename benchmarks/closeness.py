@@ -3,9 +3,8 @@
 python benchmarks/closeness.py
 """
 
-import time
-
 import numpy as np
+from timing import cpu_seconds
 
 from swarmlens.circuits import protocols
 from swarmlens.circuits.closeness import closeness, contacts_of
@@ -30,21 +29,12 @@ def one_pass_each(messages: list[tuple[int, int]]) -> list[float]:
     return scores
 
 
-def best_of(times: int, work):
-    seconds = []
-    for _ in range(times):
-        start = time.process_time()
-        result = work()
-        seconds.append(time.process_time() - start)
-    return min(seconds), result
-
-
 def main() -> None:
     speakers, listeners = protocols.contacts(Stream(0, "schedule"), AGENTS, AGENTS * ROUNDS, None)
     circuit = protocols.pairwise(AGENTS, speakers, listeners, 8, AGENTS)
     messages = list(zip(speakers.tolist(), listeners.tolist(), strict=True))
-    plain, expected = best_of(5, lambda: one_pass_each(messages))
-    ours, found = best_of(5, lambda: closeness(contacts_of(circuit, AGENTS)).closeness)
+    plain, expected = cpu_seconds(lambda: one_pass_each(messages), best_of=5)
+    ours, found = cpu_seconds(lambda: closeness(contacts_of(circuit, AGENTS)).closeness, best_of=5)
     assert np.allclose(found, expected)
     print(f"closeness: {ours * 1e3:.2f} ms; a pass for each source: {plain * 1e3:.0f} ms; ratio {plain / ours:.0f}")
 

@@ -18,8 +18,12 @@ def _serve(listener: socket.socket, latency: float) -> None:
         countries = fields["country"]["enum"]
         answer = dict.fromkeys(fields, "My piece fits that flag.")
         answer["country"] = countries[zlib.crc32(body) % len(countries)]
-        await asyncio.sleep(latency)
-        return web.json_response({"choices": [{"message": {"content": json.dumps(answer)}, "finish_reason": "stop"}]})
+        if latency:
+            await asyncio.sleep(latency)
+        choice = {"index": 0, "message": {"role": "assistant", "content": json.dumps(answer)}, "finish_reason": "stop"}
+        usage = {"prompt_tokens": 300, "completion_tokens": 20, "total_tokens": 320}
+        about = {"id": "1", "object": "chat.completion", "created": 0, "model": "m"}
+        return web.json_response({**about, "choices": [choice], "usage": usage})
 
     app = web.Application()
     app.router.add_post("/v1/chat/completions", complete)

@@ -59,7 +59,7 @@ def parse(text: str, form: type[A]) -> A:
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip(_BLANK)
     try:
-        value = json.loads(text, object_pairs_hook=_without_repeats)
+        value = _DECODER.decode(text)
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict) or "<think>" in text:
@@ -77,3 +77,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields) < len(pairs):
         raise Unreadable("it gave one field twice")
     return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import pickle
 import signal
+import threading
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
@@ -95,13 +97,23 @@ def _local(count: int, stack: ExitStack) -> Workers:
     """Loky's workers, unlike the standard library's, do not run the user's script again."""
     from loky import ProcessPoolExecutor
 
-    # The coordinator alone answers Ctrl-C. A worker whose coordinator was killed leaves when it has been idle.
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    pool = ProcessPoolExecutor(
-        count, timeout=30, env=threads, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    )
+    pool = ProcessPoolExecutor(count, env=threads, initializer=_serve, initargs=(os.getpid(),))
     stack.callback(pool.shutdown, kill_workers=True)
     return Workers(pool, count)
+
+
+def _serve(coordinator: int) -> None:
+    """The coordinator alone answers Ctrl-C, and a worker must not outlive it if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == coordinator:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # On Windows a launcher can stand between the two.
+        threading.Thread(target=watch, daemon=True).start()
 
 
 async def _shared(jobs: Iterator[Job], workers: Workers, may_compile: bool) -> AsyncGenerator[list[Done]]:

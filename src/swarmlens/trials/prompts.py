@@ -1,8 +1,9 @@
 """Prompt templates: reading a user's edits, and turning a view into a request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -45,17 +46,24 @@ def read_templates(defaults: Path | Mapping[str, str], edits: Path | None) -> di
     return {name: (text.strip() + "\n").encode() for name, text in texts.items()}
 
 
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> dict[str, Any]:
+        """Jinja's own chain of mappings is copied for every template and include, at a third of the time to render."""
+        return {**self.globals, **(d or {})}
+
+
 class Prompts:
     """A set of templates, run in a sandbox because they are shared between researchers."""
 
     def __init__(self, templates: Mapping[str, bytes]) -> None:
-        self._environment = ImmutableSandboxedEnvironment(
+        self._environment = _Sandbox(
             loader=DictLoader({name: text.decode() for name, text in templates.items()}),
             undefined=StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             keep_trailing_newline=True,
             auto_reload=False,
+            cache_size=-1,
         )
         # These ignore the seed, so a prompt that used them would be paid for again on every rerun.
         del self._environment.filters["random"], self._environment.globals["lipsum"]

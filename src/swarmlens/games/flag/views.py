@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, WithJsonSchema, create_model
@@ -26,8 +26,12 @@ class Message:
     country: str
     note: str = ""
 
-    def __str__(self) -> str:
+    @cached_property
+    def _text(self) -> str:
         return f"{self.country}: {json.dumps(self.note, ensure_ascii=False)}" if self.note else self.country
+
+    def __str__(self) -> str:
+        return self._text
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class FlagView(View):
 @lru_cache(maxsize=32)
 def form_of(pool: Pool, note_field: str | None) -> type[Guess]:
     def known(name: str) -> str:
+        if name in pool.countries:
+            return name
         if (country := pool.names.get(fold(name))) is None:
             raise ValueError("not in the pool")
         return country
