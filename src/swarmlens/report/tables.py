@@ -32,6 +32,8 @@ class Table:
             }
 
         sizes = size(self.keys | self.values)
+        if (keyed := sum(size(self.keys).values())) > width:  # No split would fit, so they are kept few.
+            width += keyed
         blocks = [list(self.keys)]
         for name in self.values:
             if len(blocks[-1]) > len(self.keys) and sum(sizes[column] for column in [*blocks[-1], name]) > width + 2:
