@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import shlex
 import shutil
 import sqlite3
 import stat
@@ -111,6 +112,7 @@ def test_a_stopped_study_is_finished_by_whoever_imports_it(ask, server):
         ask(seeds="0-1", concurrency=1, out="mine")
     swarmlens.import_archive(swarmlens.export("mine", "part.zip"), "theirs")
     assert swarmlens.load("theirs").trials.equals(swarmlens.load("mine").trials)
+    assert "leave out 1 of the 2 planned trials" in swarmlens.check("part.zip")
     server.reply, server.requests = by_request, []
     whole = ask(seeds="0-1", out="theirs")
     assert len(server.requests) == 10
@@ -262,8 +264,61 @@ def test_damaged_and_foreign_files_get_their_cause(archive):
     refused(rewritten(archive, {"swarmlens.db": None}), "no swarmlens.db")
     refused(rewritten(archive, {"swarmlens.db": b"text" * 100}), "not a database")
     refused(edited(archive, "manifest.json", lambda manifest: manifest.update(format=2)), "newer SwarmLens")
-    nested = {f"study/{name}": data for name, data in members_of(archive).items()}
-    refused(rewritten(archive, dict.fromkeys(members_of(archive)) | nested, sign=False), "zipped again")
+    refused(rewritten(archive, {"manifest.json": None}, sign=False), "no manifest.json")
+    refused(archive.parent, "is a folder.*swarmlens export")
+
+
+@pytest.mark.parametrize(
+    ("top", "separator", "litter"),
+    [
+        ("", "/", ["transcripts/", "Thumbs.db"]),
+        ("my study/", "/", ["my study/", "my study/.DS_Store", "__MACOSX/my study/._manifest.json"]),
+        ("Downloads/study/", "\\", ["Downloads\\study\\prompts\\", "Downloads\\study\\desktop.ini"]),
+    ],
+)
+def test_an_archive_that_was_zipped_again_is_the_same_archive(simulate, top, separator, litter):
+    def zipped_again(path):
+        moved = {(top + name).replace("/", separator): data for name, data in members_of(path).items()}
+        return rewritten(path, dict.fromkeys(members_of(path)) | moved | dict.fromkeys(litter, b""), sign=False)
+
+    sent = simulate("false-claims", board="free", rounds=1)
+    path = swarmlens.export(sent.folder, "study.zip")
+    assert swarmlens.check(zipped_again(path)) == swarmlens.check(path)
+    swarmlens.import_archive(zipped_again(path), "received")
+    assert swarmlens.load("received").trials.equals(sent.trials)
+    with pytest.raises(swarmlens.CheckFailed, match="teams is 9"):
+        swarmlens.check(zipped_again(edited(path, "data.json", lambda data: data["leaderboard"][0].update(teams=9))))
+
+
+def test_an_archive_does_not_tell_where_its_senders_files_lie(ask, server, capsys):
+    home = Path("Zelda's files").absolute()
+    swarmlens.write_prompts("flag", home / "edited")
+    (home / "edges.csv").write_text("0,1\n1,2\n2,3\n")
+    swarmlens.fit_twin(model="sim:bayes", calls=100, out=home / "twin.json", progress=False)
+    files = {"prompts": home / "edited", "graph": home / "edges.csv"}
+    trial = ask(out="mine", **files).trials["trial"][0]
+    ask(out="mine", model=[f"twin:{home}/twin.json", "openai:stand-in"], **files)
+    edit = "model agent=0 to=" + shlex.quote(f"twin:{home}/twin.json")
+    reach = {"base_url": server.url, "replicates": 1, "progress": False}
+    swarmlens.patch("mine", trial, edit, **reach)
+    before, paid = dump("mine"), len(server.requests)
+    capsys.readouterr()
+
+    path = swarmlens.export("mine", "study.zip")
+    assert [name for name, data in members_of(path).items() if b"Zelda" in data] == []
+    assert capsys.readouterr().err.splitlines()[1:] == [f"  the endpoint {server.url!r}"]
+    assert swarmlens.check(path)
+    assert not any(swarmlens.import_archive(path, "mine"))
+    assert dump("mine") == before
+
+    swarmlens.import_archive(path, "theirs")
+    received = swarmlens.load("theirs").trials
+    assert received["trial"].equals(swarmlens.load("mine").trials["trial"])
+    assert received.select("model", "prompts", "graph").row(1) == ("twin:.../twin.json", ".../edited", ".../edges.csv")
+    assert swarmlens.replay("theirs") == swarmlens.replay("mine")
+    swarmlens.patch("theirs", trial, edit, **reach)
+    assert ask(out="theirs", **files).trials.equals(received)
+    assert len(server.requests) == paid
 
 
 def test_an_export_replaces_nothing_but_an_archive(simulate):
@@ -309,7 +364,7 @@ def test_patches_travel_and_are_not_paid_for_again(simulate, server):
     assert len(server.requests) == paid
 
 
-def test_a_stored_command_never_runs_unless_the_user_states_it(simulate):
+def test_a_stored_command_never_runs_unless_the_user_states_it(simulate, capsys):
     mark = Path("ran").absolute()
     reply = json.dumps({"configurations": [[1] * 6] * 2, "configuration": [1] * 6})
     Path("model.py").write_text(f"open({str(mark)!r}, 'w').close(); print({reply!r})")
@@ -317,6 +372,7 @@ def test_a_stored_command_never_runs_unless_the_user_states_it(simulate):
     sent = simulate("false-claims", model="harmless", **small, **{"models.harmless.route": route})
     mark.unlink()
     path, trial = swarmlens.export(sent.folder, "study.zip"), sent.trials["trial"][0]
+    assert f"{route!r}, with all that it printed" in capsys.readouterr().err
     swarmlens.check(path)
     swarmlens.import_archive(path, "theirs")
     swarmlens.replay("theirs")
@@ -330,9 +386,15 @@ def test_a_stored_command_never_runs_unless_the_user_states_it(simulate):
     assert mark.exists()
 
 
-def test_a_folder_of_the_first_format_is_exported_and_left_as_it_was():
+def test_a_folder_of_the_first_format_is_exported_and_left_as_it_was(simulate):
     Path("old").mkdir()
     stored = gzip.decompress(Path(__file__).with_name("data").joinpath("format1.db.gz").read_bytes())
     Path("old/swarmlens.db").write_bytes(stored)
     assert swarmlens.import_archive(swarmlens.export("old", "old.zip"), "new").trials == swarmlens.replay("new") > 0
     assert Path("old/swarmlens.db").read_bytes() == stored
+
+    # Played today, the same trials have a field and settings that the old ones lack.
+    today = simulate(agents=3, rounds=2, seeds="0-1", out="today").trials["trial"]
+    assert set(today) < set(swarmlens.load("old").trials["trial"])
+    assert not any(swarmlens.import_archive(swarmlens.export("today", "today.zip"), "old"))
+    assert swarmlens.import_archive("old.zip", "today").trials == 4

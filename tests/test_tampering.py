@@ -1,5 +1,6 @@
 """The independent checker passes what the game exports, and names whatever is changed afterwards."""
 
+import hashlib
 import json
 import re
 import subprocess
@@ -134,6 +135,15 @@ def test_a_withheld_transcript_or_a_changed_prompt_is_named(archive):
     assert any(trial in line for line in mismatches(rewritten(archive, {f"transcripts/{trial}.json": None})))
     prompt = {f"prompts/{trial.split('-')[0]}/system.txt": b"Trust nobody."}
     assert any("prompts_hash" in line for line in mismatches(rewritten(archive, prompt)))
+
+
+@pytest.mark.parametrize(("member", "key"), [("definitions.md", "spec_hash"), ("checker.py", "checker_hash")])
+def test_other_definitions_or_another_checker_fail_even_with_their_own_hashes(archive, member, key):
+    data = json.loads(members_of(archive)["data.json"])
+    for row in data["leaderboard"]:
+        row[key] = hashlib.sha256(b"other").hexdigest()[:12]
+    (line,) = mismatches(rewritten(archive, {member: b"other", "data.json": json.dumps(data).encode()}))
+    assert line.startswith(f"{member}: is not the installed one")
 
 
 def test_the_command_never_runs_the_archives_checker(archive, cli):

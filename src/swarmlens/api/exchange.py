@@ -1,6 +1,7 @@
 """Exporting a study, importing one, and checking an archive. Nothing here makes a call or runs an archive's code."""
 
 from collections.abc import Iterator
+from hashlib import sha256
 from importlib import import_module
 from importlib.resources import files
 from itertools import chain, islice
@@ -15,9 +16,11 @@ from swarmlens.exchange.archive import Archive, pack, unpacking
 from swarmlens.exchange.contents import members
 from swarmlens.exchange.merging import Imported as Imported
 from swarmlens.exchange.merging import merge
+from swarmlens.exchange.privacy import disclosures, remove_folders
 from swarmlens.exchange.published import DATA, departures, tables_of
 from swarmlens.exchange.vetting import vetted
 from swarmlens.store.database import FILE_NAME, reading, writing
+from swarmlens.studies.progress import Progress
 from swarmlens.text import path_of, quote
 
 _MOST_MISMATCHES = 1_000
@@ -27,6 +30,7 @@ def export(folder: PathArg, out: PathArg, *, messages: bool = True) -> Path:
     """Write a study folder, even a running one, as one zip file. Only a whole archive replaces a file at `out`.
 
     `messages` writes messages.csv, which is most of the size and time of a large simulated study.
+    Absolute paths of files are shortened. Endpoints, commands and paths that must stay are listed on standard error.
     """
     source, path = stored_at(folder).folder, path_of(out)
     if path.suffix.lower() != ".zip" or path.is_dir():
@@ -38,13 +42,16 @@ def export(folder: PathArg, out: PathArg, *, messages: bool = True) -> Path:
             database.sql.rollback()
             # One moment's view, without the deleted rows that a plain copy would carry.
             database.sql.execute("VACUUM INTO ?", (str(copy.absolute() / FILE_NAME),))
-        with writing(copy):  # This brings an older store up to the current format.
-            pass
+        with writing(copy) as database:  # This also brings an older store up to the current format.
+            remove_folders(database)
+            disclosed = disclosures(database)
         study = stored_at(copy)
         with reading(copy) as database:
             contents = chain(members(study, database, messages), _checker_files(study.game.name))
             pack(copy / "zip", study.game.name, contents)
         (copy / "zip").replace(path)
+    if disclosed:
+        Progress(shown=True).say("\n  ".join(["Before you publish it, note that the archive holds:", *disclosed]))
     return path
 
 
@@ -62,25 +69,21 @@ def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False) -> I
         # A checker reads data.json, so the journal must not bring in other results than those that were checked.
         for fault in departures(opened.json(DATA), {"trials": list(study.trial_rows())}):
             raise InputError(fault)
-        gained = merge(study.folder, path_of(into), moved)
+        gained = merge(study, path_of(into), moved)
     if any(gained) and (path_of(into) / "report").is_dir():
         write_report(into)
     return gained
 
 
 def check(archive: PathArg) -> str:
-    """Check an archive, and return a sentence that says what was checked.
+    """Check an archive, and say what was checked.
 
     A game's independent checker is the installed copy. For a game with none, the journal is replayed and the tables
     are computed again. Raises `CheckFailed` with one line for each mismatch, and `InputError` for an unreadable file.
     """
-    with unpacking(path := path_of(archive)) as opened:
+    with unpacking(path_of(archive)) as opened:
         if package := _checker_package(game := opened.manifest.game):
-            checker = import_module(f"{package}.checker")
-            try:
-                mismatches = checker.check(str(path))
-            except checker.Unreadable as error:
-                raise InputError(str(error)) from None
+            mismatches = [*_run_checker(package, opened), *_replaced_files(opened)]
             done = "The independent checker finds that every number follows from the transcripts, which keep the rules."
         else:
             mismatches = list(islice(chain(opened.altered(), _recompute(opened)), _MOST_MISMATCHES))
@@ -89,9 +92,29 @@ def check(archive: PathArg) -> str:
                 done = (
                     f"The records give every number of {DATA}. To replay them, import it and use replay --game {game}."
                 )
-    if mismatches:
-        raise CheckFailed("\n".join(mismatches))
+        if mismatches:
+            raise CheckFailed("\n".join(mismatches))
+        trials = opened.json(DATA)["trials"]
+    # Leaving trials out is the one way to move a number that no check can fault.
+    if left_out := sum(not trial.get("counted") for trial in trials):
+        done += f" The tables leave out {left_out:,} of the {len(trials):,} planned trials."
     return done
+
+
+def _run_checker(package: str, archive: Archive) -> list[str]:
+    checker = import_module(f"{package}.checker")
+    with archive.as_exported() as path:
+        try:
+            return list(checker.check(str(path)))
+        except checker.Unreadable as error:
+            raise InputError(str(error)) from None
+
+
+def _replaced_files(archive: Archive) -> Iterator[str]:
+    """A pass must not vouch for other definitions than those that were applied, or for code that a reader may run."""
+    for name, (installed,) in _checker_files(archive.manifest.game):
+        if archive.manifest.files.get(name) != sha256(installed).hexdigest():
+            yield f"{name}: is not the installed one, so it was altered or is from another version of the game"
 
 
 def _recompute(archive: Archive) -> Iterator[str]:

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from posixpath import commonpath
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
@@ -24,7 +26,9 @@ MAX_BYTES = 50_000_000_000
 _FREE_BYTES, _MAX_RATIO = 100_000_000, 250
 _CHUNK = 1 << 20
 # Nothing is ever unpacked by its name, but whoever receives the archive next may do so.
-_UNSAFE_NAME = re.compile(r"^/|^[A-Za-z]:|\\|(^|/)\.\.(/|$)|[\x00-\x1f]")
+_UNSAFE_NAME = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)|[\x00-\x1f]")
+# Folders, and what macOS and Windows leave in them.
+_LITTER = re.compile(r"/$|(^|/)(__MACOSX/|(\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$)")
 
 
 class Manifest(BaseModel):
@@ -62,25 +66,47 @@ def _entry(name: str) -> ZipInfo:
     return entry
 
 
+def _name(entry: ZipInfo) -> str:
+    """Some programs of Windows write its own separator."""
+    return entry.filename.replace("\\", "/")
+
+
 class Archive:
+    """An export, which may have been unzipped and zipped again, in a folder of its own."""
+
     def __init__(self, zipped: ZipFile) -> None:
         self._zipped = zipped
-        self.members = [entry.filename for entry in zipped.infolist() if not entry.is_dir()]
+        kept = {name: entry for entry in zipped.infolist() if not _LITTER.search(name := _name(entry))}
+        top = f"{commonpath(list(kept))}/" if kept else ""
+        self.members = {name.removeprefix(top): entry for name, entry in kept.items()}
         if MANIFEST not in self.members:
-            raise InputError(f"it has no {MANIFEST} at its top level; if it was zipped again, use the original")
+            raise InputError(f"it has no {MANIFEST} beside its other files; `swarmlens export` writes an archive")
         try:
             self.manifest = Manifest.model_validate_json(self._read(MANIFEST))
         except ValidationError:
             raise InputError(f"its {MANIFEST} is damaged, or is from a newer SwarmLens") from None
 
     def chunks(self, name: str) -> Iterator[bytes]:
-        if name not in self._zipped.NameToInfo:
+        if name not in self.members:
             raise InputError(f"it has no {name}")
         try:
-            with self._zipped.open(name) as member:
+            with self._zipped.open(self.members[name]) as member:
                 yield from iter(partial(member.read, _CHUNK), b"")
         except (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError):
             raise InputError(f"its member {quote(name)} is damaged") from None
+
+    @contextmanager
+    def as_exported(self) -> Iterator[Path]:
+        """A zip file with each member under the name that it was exported with, and nothing else."""
+        if list(self.members) == self._zipped.namelist():
+            yield Path(str(self._zipped.filename))
+            return
+        with TemporaryDirectory() as scratch:
+            with ZipFile(path := Path(scratch, "zip"), "w", ZIP_DEFLATED, compresslevel=1) as plain:
+                for name in self.members:
+                    with plain.open(name, "w", force_zip64=True) as member:
+                        member.writelines(self.chunks(name))
+            yield path
 
     def _read(self, name: str) -> bytes:
         return b"".join(self.chunks(name))
@@ -106,6 +132,9 @@ class Archive:
 @contextmanager
 def unpacking(path: Path) -> Iterator[Archive]:
     """Open an archive. Its limits are judged from the zip's directory, before anything is unpacked."""
+    if path.is_dir():
+        cure = "zip it again" if (path / MANIFEST).is_file() else "`swarmlens export` writes one from a study"
+        raise InputError(f"{quote(path)} is a folder, not a zip file; {cure}")
     try:
         zipped = ZipFile(path)
     except OSError as error:
@@ -128,7 +157,7 @@ def _fault(entries: list[ZipInfo], size: int) -> str | None:
         return f"more than {limit:,} bytes when unpacked, the limit for a zip of its size"
     seen = set()
     for entry in entries:
-        name = entry.filename
+        name = _name(entry)
         if _UNSAFE_NAME.search(entry.orig_filename) or stat.S_ISLNK(entry.external_attr >> 16):
             return f"a link or an unsafe path, {quote(name)}"
         if name in seen:

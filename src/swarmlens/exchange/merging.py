@@ -1,15 +1,17 @@
 """Merging one journal into another: all of it, or nothing."""
 
-import json
 import sqlite3
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from swarmlens.errors import InputError
+from swarmlens.exchange.privacy import without_folders
 from swarmlens.store.database import FILE_NAME, writing
 from swarmlens.store.ledger import COMPLETE
-from swarmlens.studies.condition import PATCH
+from swarmlens.studies.condition import PATCH, AnyGame
+from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import quote
 
 _BILL = "model, variant, batched, guess, input, cache_read, cache_write, output"
@@ -96,14 +98,14 @@ class Imported(NamedTuple):
     """Replies that the sender's batches still owed, and that were left behind."""
 
 
-def merge(source: Path, folder: Path, moved: bool) -> Imported:
+def merge(source: StoredStudy, folder: Path, moved: bool) -> Imported:
     """Add a vetted journal to a study folder. It keeps all its own results and replies; a conflict adds nothing."""
     with writing(folder) as database:
         sql = database.sql
         sql.create_function("other_design", 2, _other_design)
-        sql.create_function("other_record", 2, _other_record)
+        sql.create_function("other_record", 2, partial(_other_record, source.game))
         sql.execute("PRAGMA trusted_schema = OFF")
-        sql.execute("ATTACH ? AS theirs", (str(source / FILE_NAME),))
+        sql.execute("ATTACH ? AS theirs", (str(source.folder / FILE_NAME),))
         try:
             with sql:
                 sql.execute("BEGIN")
@@ -131,12 +133,12 @@ def _other_design(own: str, other: str) -> bool:
 
 def _identity(stored: str) -> dict[str, object]:
     """Files are named by their hashes among the settings, and a twin is its contents, wherever its file lay."""
-    design = json.loads(stored)
+    design = without_folders(stored)
     team = {role: model.get("twin", model) for role, model in design["team"].items()}
     return {**design["settings"], "game": (design["version"], team, design.get("aside"))}
 
 
-def _other_record(own: bytes, other: bytes) -> bool:
-    """Two compressors can spell one record differently, and a later version can add a field."""
-    a, b = (json.loads(zlib.decompress(data)) for data in (own, other))
-    return any(a[field] != b[field] for field in a.keys() & b)
+def _other_record(game: AnyGame, own: bytes, other: bytes) -> bool:
+    """Two compressors can spell one record differently, and a later version can add a field or store it otherwise."""
+    a, b = (game.record.model_validate_json(zlib.decompress(data)).model_dump_json() for data in (own, other))
+    return bool(a != b)
