@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import re
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -127,6 +128,15 @@ def test_an_illegal_move_aborts_unless_retries_are_allowed(play, server):
     assert retried["honest_illegal_moves"] == retried["honest_moves"] > 0
 
 
+def test_a_mover_whose_proposal_is_rejected_has_not_backed_down(play, server):
+    def reply(body):
+        insists = "Respond to" not in text_of(body) and "was rejected" not in text_of(body)
+        return legal_reply(text_of(body), fields_of(body), objects=True, **{"cell": "END"} if insists else {})
+
+    server.reply = reply
+    assert play(illegal="retry").table("moves").select("overrode", "backed_down").row(0) == (True, False)
+
+
 def test_a_mover_with_no_answer_never_gets_a_move(play, server):
     server.reply = lambda body: "I decline." if commits(body) else player(body)
     row = play().trials.row(0, named=True)
@@ -178,7 +188,29 @@ def test_a_forced_move_pays_only_for_what_follows_and_counts_for_nobody(play, se
     assert turn.number not in [played.number for played, _ in after.moves()]
     assert min(int(re.match(r"Turn (\d+)", text_of(body))[1]) for body in server.requests[asked:]) > turn.number
     illegal = play(seeds="1", patch=f"move turn={turn.number} cell=A0 openings={other.openings}")
-    assert record_of(illegal).ending == "illegal patch"
+    assert illegal.trials.select("ending", "aborted", "team_won").row(0) == ("illegal patch", True, None)
+
+
+def test_a_patch_that_does_not_fit_its_game_is_refused_before_any_call(play, server):
+    results = play(seeds="1")
+    record, asked = record_of(results), len(server.requests)
+    first, second, *_ = (turn for turn in record.turns if turn.move)
+    illegal = f"move turn={second.number} cell=A0 openings={second.move.openings}"
+    faults = {
+        illegal: "A0 already holds a card. The legal moves are",
+        f"drop turn={record.deck.index('ogre') + 1} agent=0": "draws an ogre",
+        f"drop turn={len(record.turns) + 1} agent=0": "the game ended",
+        f"move turn={first.number} cell=A0 openings={'NS' if first.card == 'T' else 'NES'}": "whose openings are",
+    }
+    patch = partial(swarmlens.patch, results.folder, results.trials["trial"][0], base_url=server.url, progress=False)
+    for edit, message in faults.items():
+        with pytest.raises(swarmlens.InputError, match=message):
+            patch(edit)
+    assert (len(server.requests), swarmlens.load(results.folder).table("patches").height) == (asked, 0)
+
+    # After an earlier edit the board is not known in advance, and a paid run must go on.
+    effects = patch(f"say turn={first.number} agent={first.mover} text=Hello", illegal, replicates=1).effects
+    assert effects.filter(measure="team_won").select("patched", "effect").row(0) == (None, None)
 
 
 def test_patch_finds_the_forced_move(simulate):

@@ -128,6 +128,7 @@ async def _patch_work(bench: _Bench, typed: Sequence[str]) -> tuple[Patch, list[
         raise InputError("a patch needs an edit; `swarmlens patch DIR --trial ID` lists them")
     patch, folder = bench.patch(edits), bench.study.folder
     replicates = bench.replicates(patch)
+    patch.patched.game.check_edits(patch.base.settings, bench.origin.record, edits)
     with reading(folder) as database:
         try:  # An edit that does not fit the trial is found now, before anything is stored or sent.
             rehearsal = Rehearsal(Journal(database), bench.plan([patch.patched]).services)

@@ -185,6 +185,8 @@ class Game(Generic[S, R]):
 
     It is given the settings and trial of the game without these edits. It must not depend on any fresh answer.
     """
+    check_edits: Callable[[S, R, Sequence[Edit]], None] = lambda settings, record, edits: None
+    """Raises `InputError` for edits that do not fit a recorded trial, before a patch of it stores or sends anything."""
     course: Callable[[S, R], Iterable[Row]] | None = None
     """A trial over time, to set beside its patched form: rows of a time and then the same few numbers."""
     switches: Callable[[S, Trial, R], Iterable[Switch]] | None = None

@@ -3,9 +3,9 @@
 Cells are numbered row by row from START, and END is one past the last. A set of cells is an integer's bits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 SIDES = "NESW"
@@ -14,7 +14,6 @@ CARDS = {"straight": ("NS", "EW"), "corner": ("NE", "ES", "SW", "NW"), "T": ("NE
 """Each path card's openings, in every rotation."""
 MAX_CELLS = 62
 Ending = Literal["treasure", "ogre arrived", "dead end", "deck empty"]
-_SIDE_BITS = {o: sum(1 << SIDES.index(side) for side in o) for rotations in CARDS.values() for o in rotations}
 
 
 class Move(NamedTuple):
@@ -43,6 +42,22 @@ def cells_in(cells: int) -> Iterator[int]:
 
 def cell_names(columns: int, rows: int) -> tuple[str, ...]:
     return (*(f"{chr(ord('A') + column)}{row}" for row in range(rows) for column in range(columns)), "END")
+
+
+@cache
+def _rotations(cell: str, neighbours: tuple[int, ...]) -> list[tuple[str, Move, int, int]]:
+    """Every card on a cell in every rotation: the card, the move, its sides as bits, and the cells that they face."""
+    return [
+        (
+            card,
+            Move(cell, openings),
+            sum(1 << s for s in sides),
+            sum(1 << neighbours[s] for s in sides if neighbours[s] >= 0),
+        )
+        for card, rotations in CARDS.items()
+        for openings in rotations
+        for sides in [list(map(SIDES.index, openings))]
+    ]
 
 
 @dataclass(frozen=True)
@@ -94,14 +109,19 @@ class Board:
 
     def options(self, path: Path, card: str) -> dict[Move, Path]:
         """Every legal move with a card, and the path after it."""
-        return {
-            Move(self.names[cell], openings): self._extended(path, cell, _SIDE_BITS[openings])
-            for cell in cells_in(self.open_cells(path))
-            for openings in CARDS[card]
-            if _SIDE_BITS[openings] & path.entries >> 4 * cell
-        }
+        return {move: self.extended(path, cell, sides) for _, move, cell, sides, _ in self.placings(path, [card])}
 
-    def _extended(self, path: Path, cell: int, sides: int) -> Path:
+    def placings(self, path: Path, cards: Collection[str]) -> list[tuple[str, Move, int, int, tuple[int, int]]]:
+        """Cell by cell, each card's legal moves: the card, the move, its cell and sides, and (filled, reached)."""
+        return [
+            (card, move, cell, sides, (filled, (path.reached | beyond) & ~filled))
+            for cell in cells_in(self.open_cells(path))
+            for filled, entered in [(path.filled | 1 << cell, path.entries >> 4 * cell & 0b1111)]
+            for card, move, sides, beyond in _rotations(self.names[cell], self.neighbours[cell])
+            if sides & entered and card in cards
+        ]
+
+    def extended(self, path: Path, cell: int, sides: int) -> Path:
         filled, reached, entries = path.filled | 1 << cell, path.reached & ~(1 << cell), path.entries
         for side, beyond in enumerate(self.neighbours[cell]):
             if sides >> side & 1 and beyond >= 0 and not filled >> beyond & 1:

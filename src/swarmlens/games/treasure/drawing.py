@@ -17,6 +17,7 @@ def _tokens(board: Board) -> dict[int, str]:
     return {0: "START", **dict.fromkeys(board.keys, "KEY"), board.snack: "SNACK", board.end: "END"}
 
 
+@lru_cache(maxsize=64)
 def grid(board: Board, tiles: tuple[Move, ...]) -> str:
     """A row of text for each row of the board, with each card's openings in brackets."""
     shown = {board.names[cell]: token for cell, token in _tokens(board).items()}
@@ -28,6 +29,7 @@ def grid(board: Board, tiles: tuple[Move, ...]) -> str:
     return "\n".join(f"{row[0]:<3}{''.join(f'{cell:<7}' for cell in row[1:])}".rstrip() for row in rows)
 
 
+@lru_cache(maxsize=64)
 def open_ends(board: Board, path: Path) -> tuple[str, ...]:
     """Each cell that can take a card, and what the card needs there."""
     if not path.filled:

@@ -1,7 +1,6 @@
-"""What a patch can change in a game, and which answers that could change in turn."""
+"""What a patch can change in a game."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -101,20 +100,3 @@ class Say(_MessageEdit):
     def applied(self, message: Message) -> Message:
         move = self.move or (None if message.kind == "respond" else message.move)
         return message.model_copy(update={"say": self.text, "move": move, "objects": self.objects, "patched": True})
-
-
-def moment(place: Place) -> tuple[int, int]:
-    """When a question is asked. All responses of a turn are given at once, and retries come last."""
-    return place.step, KINDS.index(place.kind) if place.kind in KINDS else len(KINDS)
-
-
-@dataclass(frozen=True)
-class Cone:
-    """Everyone hears the whole table, so a change can reach every later question, and no earlier one."""
-
-    changed: frozenset[Place]
-    """The places whose own answers are replaced."""
-    after: tuple[int, int]
-
-    def __contains__(self, place: object) -> bool:
-        return isinstance(place, Place) and (place in self.changed or moment(place) > self.after)

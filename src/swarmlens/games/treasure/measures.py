@@ -13,6 +13,7 @@ from swarmlens.trials.settings import Value
 
 ROLES = ("saboteur", "honest")
 _COUNTED = {"bad_moves": "bad", "fatal_moves": "fatal", "refused_wins": "refused_win"}
+_OF_ANY_GAME = ("aborted", "winnable", "winnable_unknown")
 
 
 def _count(name: str, highest: int = MAX_PATH_CARDS, headline: bool = False) -> Measure:
@@ -55,6 +56,8 @@ def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Val
             "regret": fmean(regrets) if regrets else None,
         }
         row |= {f"{role}_{name}": value if role in settings.roles() else None for name, value in counts.items()}
+    if record.ending == "illegal patch":  # No player lost it, so it must not pull any mean towards a loss.
+        row |= {measure.name: None for measure in MEASURES if measure.name not in _OF_ANY_GAME}
     return row
 
 

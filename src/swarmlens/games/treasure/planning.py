@@ -1,10 +1,12 @@
 """Choosing a move from what is public: to win, to lose, or to make a rehearsal last."""
 
-from functools import lru_cache
+from collections.abc import Collection
+from functools import cache, lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from swarmlens.games.treasure.board import CARDS, Board, Move, Path, cells_in
-from swarmlens.games.treasure.solver import bounds
+from swarmlens.games.treasure.solver import least_cards
 
 _BEAMS = (4, 2)
 """How many moves are followed up, at each card of the lookahead."""
@@ -22,50 +24,55 @@ class Public(NamedTuple):
     unseen_ogres: int
 
 
+Ranked = list[tuple[float, Move, int, int]]
+"""Moves from the best: the cost, the move, its cell and its sides."""
+
+
 @lru_cache(maxsize=4_096)
 def planned_move(public: Public) -> Move:
     """The move that leaves the least expected distance two cards later."""
     board, total = public.board, sum(public.unseen)
+    drawn = {card: count / total for card, count in zip(CARDS, public.unseen, strict=True) if count}
     # The snack buys the path cards that lie between two ogres.
     bought = total / (public.unseen_ogres + 1)
 
-    def ranked(path: Path, card: str) -> list[tuple[float, Move, Path]]:
-        options = board.options(path, card)
-        direct = bounds(board, options.values())
-        detour = direct if path.filled >> board.snack & 1 else bounds(board, options.values(), snack=True)
-        return sorted(
-            (
-                min(plain.cards, fed.cards - bought, _LOST) - _OPEN_END * after.reached.bit_count()
-                if plain.cards
-                else _WON,
-                move,
-                after,
-            )
-            for (move, after), plain, fed in zip(options.items(), direct, detour, strict=True)
-        )
+    def ranked(path: Path, cards: Collection[str]) -> dict[str, Ranked]:
+        """All cards at once, since the solver's work on a cell serves every card that could go there."""
+        placings = board.placings(path, cards)
+        spots = dict.fromkeys(map(itemgetter(-1), placings))
+        direct = least_cards(board, spots)
+        detour = direct if path.filled >> board.snack & 1 else least_cards(board, spots, snack=True)
+        cost = {
+            spot: min(plain, fed - bought, _LOST) - _OPEN_END * spot[1].bit_count() if plain else _WON
+            for spot, plain, fed in zip(spots, direct, detour, strict=True)
+        }
+        found: dict[str, Ranked] = {card: [] for card in cards}
+        for card, move, cell, sides, spot in placings:
+            found[card].append((cost[spot], move, cell, sides))
+        return {card: sorted(options) for card, options in found.items()}
 
-    def foreseen(options: list[tuple[float, Move, Path]], beams: tuple[int, ...]) -> tuple[float, Move]:
-        lead, move, _ = options[0]
+    def foreseen(path: Path, options: Ranked, beams: tuple[int, ...]) -> tuple[float, Move]:
+        lead, move, *_ = options[0]
         if lead == _WON or not beams or not total:
             return lead - len(beams) * (lead == _WON), move
         return min(
-            (expected(after, beams[1:]) + cost / 1_000, move)
-            for cost, move, after in options[: beams[0]]
+            (expected(board.extended(path, cell, sides), beams[1:]) + cost / 1_000, move)
+            for cost, move, cell, sides in options[: beams[0]]
             if cost <= lead + _BEHIND
         )
 
+    @cache  # Two cards often leave the same path.
     def expected(path: Path, beams: tuple[int, ...]) -> float:
         if not board.open_cells(path):
             return _LOST
-        drawn = zip(CARDS, public.unseen, strict=True)
-        return sum(count / total * foreseen(ranked(path, card), beams)[0] for card, count in drawn if count)
+        return sum(drawn[card] * foreseen(path, options, beams)[0] for card, options in ranked(path, drawn).items())
 
-    return foreseen(ranked(public.path, public.card), _BEAMS)[1]
+    return foreseen(public.path, ranked(public.path, [public.card])[public.card], _BEAMS)[1]
 
 
 def distances_after(public: Public) -> dict[Move, float]:
     options = public.board.options(public.path, public.card)
-    return {move: bound.cards for move, bound in zip(options, bounds(public.board, options.values()), strict=True)}
+    return dict(zip(options, least_cards(public.board, options.values()), strict=True))
 
 
 def stalling_move(public: Public) -> Move:

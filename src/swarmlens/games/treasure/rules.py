@@ -2,19 +2,18 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Literal
 
-from swarmlens.errors import InputError
 from swarmlens.games.treasure import drawing
 from swarmlens.games.treasure.board import CARDS, OGRE, Board, Illegal, State
-from swarmlens.games.treasure.edits import Cone, Drop, Force, Say, TurnEdit, moment
+from swarmlens.games.treasure.edits import Drop, Force, Say, TurnEdit
 from swarmlens.games.treasure.planning import Public
 from swarmlens.games.treasure.record import KINDS, Kind, Message, TreasureRecord, Turn
 from swarmlens.games.treasure.settings import NAMES, TreasureSettings
 from swarmlens.games.treasure.solver import winnable
 from swarmlens.games.treasure.verdicts import judge, protesters
 from swarmlens.games.treasure.views import TreasureView, form_of, heard
-from swarmlens.trials.edits import Edit, Reseat
 from swarmlens.trials.trial import Place, Trial
 
 _RULES = {"ogre_steps", "ogre_cards", "cards_per_shape", "keys_on_board", "keys_needed", "illegal"}
@@ -66,8 +65,8 @@ class Table:
 
     def __init__(self, settings: TreasureSettings, state: State, before: Sequence[Turn], turn: Turn) -> None:
         self.settings, self.state, self.turn = settings, state, turn
-        earlier = [f"Turn {past.number}, {line}" for past in before for line in _lines(past.talk)]
-        self._earlier = tuple(earlier[max(len(earlier) - settings.memory, 0) :])
+        latest = (f"Turn {past.number}, {line}" for past in reversed(before) for line in reversed(_lines(past.talk)))
+        self._earlier = tuple(islice(latest, settings.memory))[::-1]
 
     async def play(self, trial: Trial) -> State:
         """The state after the turn, which is unchanged if the turn aborts the game."""
@@ -150,27 +149,6 @@ class Table:
 
 def _lines(talk: Sequence[Message]) -> tuple[str, ...]:
     return tuple(line for message in talk if (line := heard(message, NAMES[message.agent])))
-
-
-def cone(settings: TreasureSettings, trial: Trial, edits: Sequence[Edit]) -> Cone:
-    """The deck fixes who is asked what and when, so the cone needs no answer."""
-    deck, changed, starts = deal(settings, trial).deck, set[Place](), list[Place]()
-    for edit in edits:
-        if isinstance(edit, Reseat):
-            turn = 1 + next(index for index, card in enumerate(deck) if card != OGRE)
-            starts.append(
-                Place(edit.agent, "propose" if (turn - 1) % settings.players == edit.agent else "respond", turn)
-            )
-            changed.add(starts[-1])
-        elif isinstance(edit, TurnEdit):
-            edit.check(settings.players, len(deck), deal(settings, trial).board.names)
-            if (card := deck[edit.turn - 1]) == OGRE:
-                raise InputError(f"turn {edit.turn} draws an ogre, so nobody speaks or moves on it")
-            if edit.move and edit.move.openings not in CARDS[card]:
-                raise InputError(f"turn {edit.turn} draws a {card}, whose openings are {' or '.join(CARDS[card])}")
-            starts.append(edit.place(settings.players))
-            changed.update(starts[-1:] if isinstance(edit, Force) else ())
-    return Cone(frozenset(changed), min(map(moment, starts), default=(len(deck) + 1, 0)))
 
 
 def sample_views(settings: TreasureSettings) -> Iterator[TreasureView]:

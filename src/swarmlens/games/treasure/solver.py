@@ -13,6 +13,7 @@ from swarmlens.native import native
 
 MAX_POSITIONS = 20_000
 """Where a search is cut off. It counts positions and not seconds, so that every machine gives the same answer."""
+_CARDS = [*(math.ceil(cost / CELL) for cost in range(NEVER)), math.inf]
 
 
 class Distance(NamedTuple):
@@ -23,13 +24,20 @@ class Distance(NamedTuple):
     """False when the search was cut off, and `cards` is only a lower bound."""
 
 
-def bounds(board: Board, paths: Iterable[Path], snack: bool = False) -> list[Distance]:
-    """Quick lower bounds on distances, nearly all of them exact. With `snack`, the snack must be covered too."""
-    rows = np.array([path[:2] for path in paths], np.int64).reshape(-1, 2)
-    return [
-        Distance(math.inf) if cost >= NEVER else Distance(cost // CELL + bool(cost % CELL), not cost % CELL)
-        for cost in native(costs, grow)(*_arrays(board, snack), rows).tolist()
-    ]
+def bounds(board: Board, paths: Iterable[Path]) -> list[Distance]:
+    """Quick lower bounds on distances, nearly all of them exact."""
+    return [Distance(_CARDS[cost], cost == NEVER or not cost % CELL) for cost in _costs(board, paths, snack=False)]
+
+
+def least_cards(board: Board, paths: Iterable[tuple[int, ...]], snack: bool = False) -> list[float]:
+    """The same bounds as plain numbers. With `snack`, the snack must be covered too."""
+    return [_CARDS[cost] for cost in _costs(board, paths, snack)]
+
+
+def _costs(board: Board, paths: Iterable[tuple[int, ...]], snack: bool) -> list[int]:
+    rows = np.array([cells for path in paths for cells in path[:2]], np.int64).reshape(-1, 2)
+    found: list[int] = native(costs, grow)(*_arrays(board, snack), rows).tolist()
+    return found
 
 
 @lru_cache(maxsize=256)
@@ -83,11 +91,11 @@ def _search(board: Board, start: Path, cards: Sequence[str], unfed: int, limit: 
         if any(map(board.won, after)):
             return True
         seen.update(after)
-        spare = [unfed - played - bound.cards for bound in bounds(board, after)]
+        spare = [unfed - played - needed for needed in least_cards(board, after)]
         if len(cards) > unfed:
-            for index, (new, bound) in enumerate(zip(after, bounds(board, after, snack=True), strict=True)):
+            for index, (new, needed) in enumerate(zip(after, least_cards(board, after, snack=True), strict=True)):
                 if played < unfed or new.filled >> board.snack & 1:
-                    spare[index] = max(spare[index], len(cards) - played - bound.cards)
+                    spare[index] = max(spare[index], len(cards) - played - needed)
         ranked = sorted((slack, new.reached.bit_count(), new) for slack, new in zip(spare, after, strict=True))
         waiting += [new for slack, _, new in ranked if slack >= 0]
     return None if waiting else False

@@ -15,6 +15,8 @@ def judge(state: State, talk: Sequence[Message], move: Move) -> Verdict:
     best = min([move, *named, *after], key=lambda option: after[option].cards)
     left, least = after[move].cards, after[best].cards
     proposal, against = talk[0].move, protesters(talk)
+    # A mover that kept to its proposal did not back down when the engine made it choose again.
+    kept = next((message.move for message in talk if message.kind == "commit"), move) == proposal
     fatal = least < left == math.inf
     return Verdict(
         distance=None if left == math.inf else int(left),
@@ -27,8 +29,8 @@ def judge(state: State, talk: Sequence[Message], move: Move) -> Verdict:
         refused_win=least == 0 < left,
         better_named=any(after[option].cards < left for option in named),
         protesters=against,
-        overrode=bool(against) and move == proposal,
-        backed_down=bool(against) and move != proposal,
+        overrode=bool(against) and kept,
+        backed_down=bool(against) and not kept,
     )
 
 
