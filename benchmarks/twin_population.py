@@ -36,8 +36,7 @@ def twin_of(name: str, folder: Path) -> Path:
 
 def main(folder: Path) -> None:
     agrees()
-    names = NAMES[: len(RULES)] + [name for name in NAMES[len(RULES) :] if not name.startswith("reasons")]
-    names = [name for name in names if not sys.argv[2:] or name in sys.argv[2:]]
+    names = sys.argv[2:] or NAMES
     live = {name: np.empty((len(SIZES), GAMES)) for name in names}
     for row, size in enumerate(SIZES):
         settings = FlagSettings(**SETTINGS, agents=size, rounds=32)

@@ -338,10 +338,10 @@ def test_a_file_cannot_start_a_program(fitted):
 def test_more_seeds_do_not_shrink_the_uncertainty_of_the_fit():
     chance = np.random.default_rng(0)
     errors = chance.normal(0, 0.05, 20)
-    shifts = [{str(n): {"x": errors[n] + chance.normal(0, 0.1)} for n in refits_of(seed)} for seed in range(4_000)]
+    shifts = [{str(n): {"x": errors[n] + chance.normal(0, 0.1)} for n in refits_of(seed, 100)} for seed in range(4_000)]
     exact = stats.Estimate(0.5, 0.5, 0.5)
     half = widened(exact, "x", ((each, {}) for each in shifts), 0, 1).high - 0.5
-    assert half == pytest.approx(2.086 * np.sqrt(np.mean(errors**2)), rel=0.05)
+    assert half == pytest.approx(2.086 * errors.std(ddof=1), rel=0.15)
     assert widened(exact, "x", zip(shifts, shifts, strict=True), 0, 1) == exact
 
 

@@ -50,6 +50,9 @@ class Seat(_Part):
     settings: Scope
     has_evidence: bool
     answers: NonNegativeInt
+    most_reports: NonNegativeInt = 0
+    width: int = Field(default=1, ge=1, le=100)
+    """How many labels a message holds."""
     unanswered: Weight
     weights: dict[str, Weight]
 

@@ -10,7 +10,7 @@ from swarmlens.report.tables import Table, across, cell, tabulate
 from swarmlens.studies.condition import Design
 from swarmlens.text import printable
 from swarmlens.trials.game import Row
-from swarmlens.twins.checking import TOLERANCE, Findings, Verdict
+from swarmlens.twins.checking import Findings, Verdict
 from swarmlens.twins.weights import weight_rows
 
 if TYPE_CHECKING:
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from swarmlens.plotting import Plot
 
 _VERDICTS = {
-    "bad": "BAD TWIN: {bad} of {all} comparisons show a gap of more than {tolerance:.0%} of the range, allowing for "
-    "their number. Do not rely on it alone; `swarmlens twin correct` stays valid.",
-    "close": "CLOSE: in these conditions, every gap between the games is within {tolerance:.0%} of its range.",
-    "no fault found": "NO FAULT FOUND: no gap is shown to be more than {tolerance:.0%} of its range. These games are "
-    "too few to show that all are less; the intervals say how large they could be.",
+    "bad": "BAD TWIN: {bad} of {all} gaps are beyond their tolerance, even allowing for their number. Do not rely on "
+    "this twin alone; `swarmlens twin correct` stays valid.",
+    "close": "CLOSE: in these conditions, every gap between the games is within its tolerance.",
+    "no fault found": "NO FAULT FOUND: no gap is shown to be beyond its tolerance. These games are too few to show "
+    "that all are within it; the intervals say how large they could be.",
 }
 
 
@@ -114,7 +114,7 @@ class TwinCheck:
         return to_frame(self._rows)
 
     def text(self, format: Format = "table") -> str:
-        shown = ["compared", "count", "live", "twin", "gap", "verdict"]
+        shown = ["compared", "count", "live", "twin", "gap", "tolerance", "verdict"]
         rows = [row | {name: round(row[name], 3) for name in ("live", "twin")} for row in self._rows]
         games, answers = ([row for row in rows if row["level"] == level] for level in ("games", "answers"))
         note = "Each gap is the simulated twin's mean less the live one, on the same seeds, with a 95% interval."
@@ -127,7 +127,7 @@ class TwinCheck:
             note = "Shares of the live agents' answers, beside what the twin would have answered in their places."
             parts += ["What single agents answered\n", _printed(Table(table.keys, table.values, [note]))]
         bad = sum(row["verdict"] == "bad" for row in rows)
-        verdict = _VERDICTS[self.verdict].format(bad=bad, all=len(rows), tolerance=TOLERANCE)
+        verdict = _VERDICTS[self.verdict].format(bad=bad, all=len(rows))
         return "\n".join([*parts, *_cautions(rows), verdict, ""])
 
     def __repr__(self) -> str:

@@ -71,7 +71,8 @@ async def play(
     measures: dict[str, Any] = {**condition.game.measure(condition.settings, record), **tally}
     # Playing again beside a real model would have to be paid for.
     if any(twin.refits for twin in condition.twins.values()) and not (condition.models or condition.aside):
-        measures[SHIFTS] = {str(n): await _shifts(condition, trial, n, measures) for n in refits_of(seed)}
+        refits = refits_of(seed, condition.game.most_questions(condition.settings))
+        measures[SHIFTS] = {str(n): await _shifts(condition, trial, n, measures) for n in refits}
     return measures, record.model_dump_json().encode()
 
 

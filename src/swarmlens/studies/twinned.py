@@ -17,7 +17,7 @@ from swarmlens.trials.trial import Agent
 TWIN = "twin:"
 SHIFTS = "refit_shifts"
 """Stored among a twin trial's measures: for each refit that it was also played with, how each measure moved."""
-_REFITS_A_SEED = 4
+_FEWEST_REFITS, _EARLY_SEEDS, _LONG_GAME = 4, 100, 100_000
 
 Shifts = Mapping[str, Mapping[str, float]]
 
@@ -54,9 +54,13 @@ class Twinned:
         return self.twinning.seat(self.twin, settings)
 
 
-def refits_of(seed: int) -> list[int]:
-    """Seeds share refits, so that the error which a refit brings to every game can be told from a game's own luck."""
-    return [(_REFITS_A_SEED * seed + number) % REFITS for number in range(_REFITS_A_SEED)]
+def refits_of(seed: int, questions: int) -> range:
+    """Seeds share refits, so that the error which a refit brings to every game can be told from a game's own luck.
+
+    A small study needs them all on each seed for that. A large one needs few, and long games can afford few.
+    """
+    first = _FEWEST_REFITS * seed % REFITS
+    return range(REFITS) if seed < _EARLY_SEEDS and questions < _LONG_GAME else range(first, first + _FEWEST_REFITS)
 
 
 def widened(
@@ -68,15 +72,20 @@ def widened(
     """
     moves = defaultdict(list)
     for own, other in shifts:
-        for refit in own.keys() | other.keys():
-            moves[refit].append(own.get(refit, {}).get(measure, 0) - other.get(refit, {}).get(measure, 0))
+        refits = sorted(own.keys() & other.keys() or own.keys() | other.keys())
+        found = [own.get(refit, {}).get(measure, 0) - other.get(refit, {}).get(measure, 0) for refit in refits]
+        # What all of a trial's refits share is the luck of the game that they are compared with.
+        centre, scale = sum(found) / max(len(found), 1), math.sqrt(len(found) / max(len(found) - 1, 1))
+        for refit, move in zip(refits, found, strict=True):
+            moves[refit].append(scale * (move - centre))
     if not moves:
         return estimate
     # Two games' luck is independent, so the mean product of their moves is the square of the move that they share.
     squares = [
-        (sum(each) ** 2 - sum(move**2 for move in each)) / (len(each) * (len(each) - 1)) if each[1:] else each[0] ** 2
+        (sum(each) ** 2 - sum(move**2 for move in each)) / (len(each) * (len(each) - 1))
         for each in moves.values()
-    ]
+        if len(each) > 1
+    ] or [each[0] ** 2 for each in moves.values()]
     half = T_OF_REFITS * math.sqrt(max(math.fsum(squares) / len(squares), 0))
     mean, low, high = estimate
     below, above = math.hypot(mean - low, half), math.hypot(high - mean, half)

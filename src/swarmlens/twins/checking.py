@@ -18,7 +18,10 @@ from swarmlens.twins.answers import Seen, Subject, identity_of, predicted, recor
 from swarmlens.twins.live import Live
 from swarmlens.twins.playing import outcomes
 
-TOLERANCE = 0.05
+_TOLERANCE = 0.05
+"""Of a game's measure, as a share of its greatest value."""
+_ANSWER_TOLERANCE = 0.1
+"""Looser, since it applies to the hardest answers alone, and errors in single answers partly cancel in a swarm."""
 FEWEST_GAMES = 5
 _DRAWS = 50
 _MOST_ANSWERS = 20_000
@@ -54,7 +57,7 @@ async def check(twin: Twin, lives: Sequence[Live]) -> Findings:
             if measure.headline and (known := [pair for pair in pairs if not np.isnan(pair).any()]):
                 (lowest, highest), (real, ours) = span(measure, live.design), np.array(known).T
                 gap = stats.mean(ours - real, lowest - highest, highest - lowest)
-                row = _compared(measure.name, len(known), real.mean(), ours.mean(), gap, TOLERANCE * highest)
+                row = _compared(measure.name, len(known), real.mean(), ours.mean(), gap, _TOLERANCE * highest)
                 findings.games.append(live.columns | row)
         if live.condition.settings.edits:  # A planted or fixed answer is not the model's.
             continue
@@ -85,7 +88,9 @@ def _answers(twin: Twin, subject: Subject, seen: Sequence[Seen]) -> Iterator[Row
     for name, sort, asked in cases:
         if asked.sum() >= _FEWEST_ANSWERS:
             ours, real = ((table * sort).sum(axis=1)[asked] for table in (chances, given))
-            yield _compared(name, len(ours), real.mean(), ours.mean(), stats.mean(ours - real, -1, 1), TOLERANCE)
+            yield _compared(
+                name, len(ours), real.mean(), ours.mean(), stats.mean(ours - real, -1, 1), _ANSWER_TOLERANCE
+            )
 
 
 def _sorts(subject: Subject, seen: Sequence[Seen]) -> dict[str, NDArray[np.bool_]]:

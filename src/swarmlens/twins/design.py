@@ -20,8 +20,8 @@ from swarmlens.twins.playing import PROBE_SEEDS, record_of
 _CANDIDATES_A_PROBE = 4
 _FEWEST_FROM_A_GAME = 12
 _MOST_NODES_PLAYED = 100_000_000
-_LURES = 0.15
-"""The share of probes in which one label that was heard becomes a random one, as a patch or a mistake can make it."""
+_LURES, _UNANIMOUS = 0.1, 0.05
+"""The shares of probes in which one label that was heard, or every one, becomes a random label. Patches do that."""
 
 Notes = Callable[[Post, str | None, int, float], str]
 """The note for a label, from a speaker with some evidence, given a number in [0, 1)."""
@@ -74,8 +74,9 @@ async def design(subject: Subject, twin: Twin | None, notes: Notes, stage: int, 
             if twin is None and reads:
                 continue
             heard = labels_of(answers, reads)
-            if lure < _LURES and (said := [one for labels in heard for one in labels]):
-                swap = {said[int(lure / _LURES * len(said))]: int(label * len(subject.labels))}
+            if lure < _LURES + _UNANIMOUS and (said := [one for labels in heard for one in labels]):
+                changed = [said[int(lure / _LURES * len(said))]] if lure < _LURES else said
+                swap = dict.fromkeys(changed, int(label * len(subject.labels)))
                 heard = [tuple(swap.get(one, one) for one in labels) for labels in heard]
             spoken = list(zip(heard, map(sitting.evidence, reads), strict=True))
             candidates.append((number, seed, node, sitting.situation(node, heard), spoken))

@@ -38,7 +38,7 @@ _FEWEST_GAMES_TO_HOLD_OUT = 10
 _REJECTIONS = 6
 _LEAST_GAIN = math.log(len(SOCIAL))
 """In log likelihood: about the most that any of so many useless terms would gain by chance."""
-_SMALLEST_TASTE = 0.1
+_SMALLEST_TASTE = 0.25
 
 
 def draft(subject: Subject, seen: Sequence[Seen]) -> Twin:
@@ -94,9 +94,14 @@ def fitted(subject: Subject, seen: Sequence[Seen], probe_calls: int) -> Twin:
     for number, post in enumerate(data.posts):
         social = _within(weights, "seats", str(number))
         ordered = {term: social[term] for term in SOCIAL if term in social}
-        count = sum(s.post == post for s in seen)
-        seat = {"settings": dict(post.scope), "has_evidence": post.has_evidence, "answers": count, "weights": ordered}
-        seats.append(seat | {"unanswered": social["unanswered"]})
+        reports = [s.reports for s in seen if s.post == post]
+        seat = {
+            "settings": dict(post.scope),
+            "has_evidence": post.has_evidence,
+            "answers": len(reports),
+            "weights": ordered,
+        }
+        seats.append(seat | {"unanswered": social["unanswered"], "most_reports": max(reports), "width": post.width})
     document = {
         **_heading(subject),
         **_private(weights),
@@ -231,7 +236,7 @@ def _unanswered(posts: Sequence[Post], seen: Sequence[Seen], weights: Floats) ->
 
 def _kept(data: Data, fit: Fit) -> NDArray[np.bool_]:
     """The tastes that go in the file. Most labels are ruled out and never chosen, and the penalty says all of them."""
-    return np.asarray(~data.ruled_out | (fit.tastes(data) >= _SMALLEST_TASTE) | (fit.alone > math.log(1e-3)))
+    return np.asarray(~data.ruled_out | (abs(fit.tastes(data)) >= _SMALLEST_TASTE))
 
 
 def _shared_keys(data: Data, fit: Fit) -> list[Key]:

@@ -22,19 +22,18 @@ _UNDECIDED = 4
 
 
 def response(twin: Twin, seat: int) -> Iterator[Row]:
-    """The chance of naming a label as more of a full memory names it, and the rest one that the evidence allows."""
+    """The chance of naming a label as more peers name it, and the rest name one that the evidence allows."""
     fitted = twin.file.seats[seat]
-    size = min(max(int(fitted.settings.get("memory") or 0), 2), _MOST_PEERS)
-    from_reports = "agents" in fitted.settings  # The size of the swarm matters only where reports are read.
+    memory, width = int(fitted.settings.get("memory") or 0), fitted.width
+    size = min(max(fitted.most_reports or memory, 2), _MOST_PEERS)
     labels = len(twin.file.labels)
     allowed = np.arange(labels) < (min(_UNDECIDED, labels - 1) if fitted.has_evidence else labels)
     lures = {"allowed": 1} | ({"ruled out": labels - 1} if fitted.has_evidence else {})
     ranks = [Stream(order, "twin/profile").permutation(size) for order in range(_ORDERS)]
-    width = int(fitted.settings.get("bandwidth") or 1) if not twin.file.eyes else 1
     for name, lure in lures.items():
         for peers in range(size + 1):
             heard = [np.repeat(np.where(rank < peers, lure, 0), width).tolist() for rank in ranks]
-            shape = (size * width * from_reports, width, int(fitted.settings.get("memory") or 0) * width)
+            shape = (size * width if fitted.most_reports else 0, width, memory * width)
             rows, values = describe(heard, [shape] * _ORDERS, labels)
             best, *others = (_chance(each, seat, allowed, lure, rows, values) for each in (twin, *twin.refits))
             half = T_OF_REFITS * float(np.sqrt(np.mean((np.array(others or [best]) - best) ** 2)))
@@ -81,6 +80,7 @@ def profile(twin: Twin) -> Plot:
                 curve.plot(peers, chance, "o-", color=colour, ms=3.5, label=f"{label} by its evidence")
                 curve.fill_between(peers, low, high, color=colour, alpha=0.2, linewidth=0)
         curve.set(xlabel=f"peers who name it, of {points[0]['of']}", ylabel="chance of naming it", ylim=(-0.03, 1.03))
+        curve.set_xticks(range(0, points[0]["of"] + 1, 1 + points[0]["of"] // 7))
         curve.set_title("An undecided agent, and one answer", size=9)
         if eyes:
             curve.legend(frameon=False, fontsize=8, loc="upper left")
