@@ -205,7 +205,7 @@ def parse_twin(text: str, where: str) -> Twin:
         raise InputError(f"{where} is not a twin file, since it is not JSON: {error}") from None
     if not isinstance(document, Mapping) or "swarmlens_twin" not in document:
         raise InputError(f"{where} is not a twin file; `swarmlens twin fit` writes one")
-    if (found := document["swarmlens_twin"]) != FORMAT:
+    if (found := str(document["swarmlens_twin"])) != str(FORMAT):
         raise InputError(f"{where} has format {quote(found)} and this SwarmLens reads {FORMAT}; upgrade SwarmLens")
     try:
         return Twin(TwinFile.model_validate(document))

@@ -59,7 +59,8 @@ async def check(twin: Twin, lives: Sequence[Live]) -> Findings:
                 gap = stats.mean(ours - real, lowest - highest, highest - lowest)
                 row = _compared(measure.name, len(known), real.mean(), ours.mean(), gap, _TOLERANCE * highest)
                 findings.games.append(live.columns | row)
-        if live.condition.settings.edits:  # A planted or fixed answer is not the model's.
+        # A planted or fixed answer is not the model's, and a variant of the game has no circuit to read answers from.
+        if live.condition.settings.edits or game.name != twin.file.game:
             continue
         each = math.ceil(_MOST_ANSWERS / len(seeds))
         replaced = (model for role, model in live.condition.team.items() if role in live.twinned.twins)

@@ -30,18 +30,20 @@ class Corrected(NamedTuple):
 
 def corrected(live: Floats, predicted: Floats, fresh: Floats, lowest: float, highest: float) -> Corrected:
     """The mean of a measure, from its `live` values, the twin's `predicted` means for them, and `fresh` games."""
-    count, offsets = len(live), predicted - fresh.mean()
+    count, centre, noise = len(live), fresh.mean(), fresh.var() / len(fresh)
+    above, below = max(fresh.max(), predicted.max()) - centre, centre - min(fresh.min(), predicted.min())
     # Each game's weight is tuned on the other games. That leaves no bias, and no residual that was fitted small.
     x, y = predicted - predicted.mean(), live - live.mean()
     products, squares = (part.sum() - part * count / (count - 1) for part in (x * y, x * x))
-    noise = fresh.var() / len(fresh)
-    weights = np.clip(products / (squares + count**2 * noise + 1e-9), 0, 1)
-    values, weight = live - weights * offsets, float(weights.mean())
+    # The imagined games below count too, since it is the interval that should be narrow.
+    products -= _IMAGINED * ((highest - centre) * below + (centre - lowest) * above) / 2
+    squares += _IMAGINED * (above**2 + below**2) / 2 + count**2 * noise
+    weights = np.clip(products / (squares + 1e-9), 0, 1)
+    values, weight = live - weights * (predicted - centre), float(weights.mean())
 
-    # The game not yet seen could be one in which the twin is as wrong as it can be.
-    most, least = max(fresh.max(), predicted.max()), min(fresh.min(), predicted.min())
-    low = -_upper_bound(-values, weight * (most - fresh.mean()) - lowest, weight**2 * noise)
-    high = _upper_bound(values, highest - weight * (least - fresh.mean()), weight**2 * noise)
+    # A game that was not played could be one in which the twin is as wrong as it can be.
+    low = -_upper_bound(-values, weight * above - lowest, weight**2 * noise)
+    high = _upper_bound(values, highest + weight * below, weight**2 * noise)
     mean = float(values.mean())
     ends = np.clip([mean, min(low, mean), max(high, mean)], lowest, highest)
     if ends[1] == ends[2]:  # The correction overshot the range, so it says nothing.

@@ -22,8 +22,7 @@ MOST_RECORDED = 40_000
 
 def played_by(game: AnyGame, study: Study, model: str, changes: Sweep, sampled: Mapping[str, Any]) -> list[Condition]:
     """A study's conditions, with one model in every role. `sampled` is how that model was recorded, if it was."""
-    if (twinning := twinning_of(game)).game != game.name:
-        raise InputError(f"a twin is fitted and checked in the game {twinning.game}, and can then play {game.name}")
+    _check_has_circuits(game)
     defaults: Sweep = {}
     if sampled.get("name") == model and "route" in sampled:
         defaults = {option: [sampled.get(option, "unset")] for option in SAMPLING}
@@ -37,6 +36,11 @@ def played_by(game: AnyGame, study: Study, model: str, changes: Sweep, sampled: 
     return [replace(condition, game=game) for condition in conditions]
 
 
+def _check_has_circuits(game: AnyGame) -> None:
+    if (twinning := twinning_of(game)).game != game.name:
+        raise InputError(f"a twin is fitted and checked in the game {twinning.game}, and can then play {game.name}")
+
+
 def named_by(identity: Mapping[str, Any], where: str) -> str:
     """A model that a file names. Files come from anyone, so a program or local model needs the user's own word."""
     if str(identity.get("route")).startswith(("command:", "hf:")):
@@ -48,13 +52,13 @@ def named_by(identity: Mapping[str, Any], where: str) -> str:
 
 
 def subject_of(conditions: Sequence[Condition], model: Any) -> Subject:
-    game = conditions[0].game
+    _check_has_circuits(game := conditions[0].game)
     if any(condition.settings.edits for condition in conditions):
         raise InputError("a twin is fitted without a patch; it can then play with one")
     fixed = [fixed_of(twinning_of(game), condition.settings) for condition in conditions]
     for name in (name for name in fixed[0] if any(other[name] != fixed[0][name] for other in fixed)):
         raise InputError(f"a twin is fitted under one value of {name}, and here there are several; choose with --set")
-    return Subject(game, model, list({c.settings.model_dump_json(): c.settings for c in conditions}.values()))
+    return Subject(game, model, list({str(c.settings.identity()): c.settings for c in conditions}.values()))
 
 
 class Recordings:

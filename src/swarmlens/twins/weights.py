@@ -1,6 +1,6 @@
 """A twin's weights as rows."""
 
-from swarmlens.circuits.twin import Twin, Weight
+from swarmlens.circuits.twin import SOCIAL, Twin, Weight
 from swarmlens.trials.game import Row
 
 
@@ -33,7 +33,9 @@ def weight_rows(twin: Twin) -> list[Row]:
 
     rows = [row(None, "eyes", term, weight) for term, weight in sorted(twin.file.eyes.items(), reverse=True)]
     for name, seat in zip(seat_names(twin), twin.file.seats, strict=True):
-        for term, weight in sorted(seat.weights.items(), key=lambda item: item[0].startswith("unanimity")):
+        for term, weight in sorted(
+            seat.weights.items(), key=lambda item: ("unanimity" in item[0], SOCIAL.index(item[0]))
+        ):
             rows.append(row(name, "unanimity" if term.startswith("unanimity") else "peers", term, weight))
         if seat.unanswered.value:
             rows.append(row(name, "", "unanswered", seat.unanswered._replace(low=max(seat.unanswered.low, 0))))
