@@ -15,7 +15,7 @@ import swarmlens
 from swarmlens import stats
 from swarmlens.games.flag.settings import FlagSettings
 
-NAME, FITS, CALLS, SEEDS = "latest-1", 40, 1_000, 1_000
+NAME, FITS, CALLS, SEEDS = "latest-1", 30, 1_000, 800
 MEASURES = ("initial_accuracy", "accuracy", "correct_consensus")
 
 

@@ -45,7 +45,7 @@ def main(folder: Path) -> None:
             luck = game.luck(0)
             for name in names:
                 live[name][row, seed] = game.accuracy(game.play(name, luck))
-    for name in sorted(names):
+    for name in names:
         start = time.process_time()
         file = twin_of(name, folder)
         seconds, twin = time.process_time() - start, swarmlens.load_twin(file).file

@@ -1,6 +1,6 @@
 """Stand-in models for the benchmarks of twins. Their rules are mixtures and procedures, which no twin can express.
 
-A rule comes with three sets of tastes. Each is registered as `sim:RULE-N`, so that it answers probes and plays live
+A rule comes with two sets of tastes. Each is registered as `sim:RULE-N`, so that it answers probes and plays live
 games one question at a time, in this process. `play` is the same game as a compiled loop, for large live runs;
 `agrees` holds the two equal.
 """
@@ -28,7 +28,7 @@ RULES = {
     "early": "reads down the list, and takes each country that fits its crop and was heard 60% of the time",
     "reasons": "pools its crop with every crop that the reasons in its memory describe",
 }
-NAMES = [f"{rule}-{tastes}" for tastes in (1, 2, 3) for rule in RULES]
+NAMES = [f"{rule}-{tastes}" for tastes in (1, 2) for rule in RULES]
 SETTINGS = {"pool": "stripes", "bandwidth": 3}
 QUIET = {"progress": False}
 _POOL = pool_of(FlagSettings(**SETTINGS).pool)
@@ -40,7 +40,7 @@ _LIKELIHOOD = np.array([_POOL.likelihood(kind) for kind in _KINDS])
 @cache
 def _guesses(number: int) -> np.ndarray:
     """Alone, a stand-in has its own favourites among the countries that fit, and 3% of the time names any."""
-    tastes = Stream(number, "stand-in").normals(np.arange(_LIKELIHOOD.size)).reshape(_LIKELIHOOD.shape)
+    tastes = Stream(number, "stand-in/tastes").normals(np.arange(_LIKELIHOOD.size)).reshape(_LIKELIHOOD.shape)
     odds = np.exp(2 * tastes) * (_LIKELIHOOD > 0)
     return 0.97 * odds / odds.sum(axis=1, keepdims=True) + 0.03 / odds.shape[1]
 

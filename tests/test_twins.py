@@ -119,7 +119,8 @@ def test_terms_are_as_the_manual_defines_them(memory, reports, full):
     assert sorted(rows[:, 1]) == sorted(counts)
     for label, found in zip(rows[:, 1].tolist(), values.tolist(), strict=True):
         share = counts[label] / len(heard)
-        assert dict(zip(TERMS, found, strict=True)) == pytest.approx(
+        assert found[13:] == [value * (len(heard) < full) for value in found[:13]]
+        assert dict(zip(TERMS[:13], found[:13], strict=True)) == pytest.approx(
             {
                 "count": counts[label],
                 "presence": 1,

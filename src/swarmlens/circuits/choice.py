@@ -7,11 +7,14 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-TERMS = (
+PLAIN_TERMS = (
     *("count", "presence", "unanimity", "share", "plurality", "majority", "three_quarters"),
     *("latest", "recency", "oldest", "own_memory", "first_report", "last_report"),
 )
 """What a twin can weigh about a label that it has heard. docs/twins.md defines them."""
+SHORT = "_if_short"
+TERMS = (*PLAIN_TERMS, *(term + SHORT for term in PLAIN_TERMS))
+"""Each again for an agent that has heard less than a full memory, so that a game's start cannot distort its end."""
 
 
 class Rule(NamedTuple):

@@ -155,6 +155,8 @@ def _describe(label: int, mind: _Mind, distinct: int, order: _Order, full: int, 
     values[4], values[5], values[6] = times > rival, 2 * times > entries, 4 * times >= 3 * entries
     values[7], values[8], values[9], values[10] = latest, recency, oldest, remembered * width / max(length, 1)
     values[11], values[12] = label == first_report, label == last_report
+    for term in range(_TERMS // 2):
+        values[_TERMS // 2 + term] = values[term] * (entries < full)
 
 
 @borrowing

@@ -49,6 +49,7 @@ def social_circuit(suspects: Suspects, rows: Sequence[Row], source: int) -> Plot
         panel.barh(everyone, values, color=colours, height=0.6)
         panel.axvline(0, color="black", linewidth=0.6)
         panel.set_xlabel(bars[name])
+        panel.locator_params(axis="x", nbins=2)
     if verified:
         low, high = ([row[f"effect_{end}"] for row in rows] for end in ("low", "high"))
         axes[-1].hlines(everyone, low, high, "black", lw=0.8)

@@ -8,6 +8,7 @@ from swarmlens.errors import InputError
 from swarmlens.report.claims import claims_listing, findings
 from swarmlens.report.figures import plots
 from swarmlens.report.listing import Format, Listing
+from swarmlens.report.marks import TWIN, mark_of, notices
 from swarmlens.report.methods import costs_listing, methods, seed_runs
 from swarmlens.report.tables import across, plain, tabulate
 from swarmlens.report.templates import for_notebook
@@ -128,6 +129,7 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
     else:
         rows = list(study.table_rows(name))
         own = list(rows[0])[list(rows[0]).index("trials") :] if rows else []
+        notes += _twin_notes(study)[:1]
         shown = [column for column in own if not column.endswith(("_low", "_high"))]
     return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes))
 
@@ -135,7 +137,14 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
 def _overview(study: StoredStudy, name: str) -> Listing:
     overview, samples = study.game.overviews[name], study.samples()
     rows = list(overview.rows(samples)) if samples else []
-    return Listing(rows, lambda: across(rows, overview.shown, [overview.caption], overview.keys))
+    return Listing(rows, lambda: across(rows, overview.shown, [*_twin_notes(study), overview.caption], overview.keys))
+
+
+def _twin_notes(study: StoredStudy) -> list[str]:
+    """A game lays out its own tables, and knows nothing of twins."""
+    twins = [design.columns for design in study.designs if mark_of(design.columns) == TWIN]
+    left_out = "TWIN: a twin played in this study. Intervals in this table leave out the uncertainty of its fit."
+    return [left_out, *notices(twins)[1:]] if twins else []
 
 
 def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among: Container[str] = ()) -> Listing:

@@ -2,14 +2,14 @@
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens import stats
-from swarmlens.circuits.choice import TERMS, Floats
+from swarmlens.circuits.choice import PLAIN_TERMS, TERMS, Floats
 from swarmlens.circuits.twin import (
     CONVICTION,
     REFIT_STEPS,
@@ -27,7 +27,7 @@ from swarmlens.circuits.twin import (
 from swarmlens.errors import InputError
 from swarmlens.trials.streams import Stream
 from swarmlens.twins.answers import Post, Seen, Subject, identity_of, runs_of
-from swarmlens.twins.logit import Data, Fit, Problem
+from swarmlens.twins.logit import Data, Fit, Flags, Problem
 
 CORE = TERMS[:3]
 FEWEST_ANSWERS = 50
@@ -35,7 +35,7 @@ FEWEST_ANSWERS = 50
 _DRAFT = (*CORE, "share", "majority", "latest", "presence" + CONVICTION, "presence" + RULED_OUT)
 _FOLDS = 5
 _FEWEST_GAMES_TO_HOLD_OUT = 10
-_REJECTIONS = 6
+_REJECTIONS = 3
 _LEAST_GAIN = math.log(len(SOCIAL))
 """In log likelihood: about the most that any of so many useless terms would gain by chance."""
 _SMALLEST_TASTE = 0.25
@@ -132,46 +132,42 @@ def _folds(seen: Sequence[Seen]) -> NDArray[np.intp]:
 
 
 def _with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
-    """The fit without fold 0. A term is added if it lowers the other folds' held-out loss by a standard error."""
+    """The fit without fold 0. A term is added if it lowers the other folds' held-out loss by a standard error.
+
+    It comes with all its variants, since a rule that overrides an agent's own view takes several to express.
+    """
     training = Problem(data, (fold > 0).astype(float))
     problems = [Problem(data, training.weights * (fold != left_out)) for left_out in range(1, _FOLDS)]
-    terms, candidates, rejected = list(CORE), [term for term in SOCIAL if term not in CORE], 0
-    fit = training.solve_with_spreads(Fit.blank(data).freeing(data.columns(terms)), 4)
+    fit = training.solve_with_spreads(Fit.blank(data).freeing(data.columns(CORE)), 4)
+    candidates = {term: data.columns(SOCIAL[n :: len(PLAIN_TERMS)]) & ~fit.free for n, term in enumerate(PLAIN_TERMS)}
 
     def cross_validated(start: Fit) -> Floats:
         losses = (problem.solve(start).losses(data)[fold == n] for n, problem in enumerate(problems, 1))
         return np.concatenate(list(losses))
 
-    losses = cross_validated(fit)
+    losses, rejected = cross_validated(fit), 0
     while rejected < _REJECTIONS and (term := _most_promising(training, fit, candidates)):
-        # A plain term is easier to read than its variants, so it has the first turn.
-        plain = term.removesuffix(RULED_OUT).removesuffix(CONVICTION)
-        candidates.remove(term := plain if plain in candidates else term)
-        wider = training.solve(fit.freeing(data.columns([*terms, term])))
+        wider = training.solve(fit.freeing(fit.free | candidates.pop(term)))
         gains = losses - cross_validated(wider)
         if gains.sum() > gains.std() * math.sqrt(len(gains)):
-            fit, terms = training.solve_with_spreads(wider, 1), [*terms, term]
+            fit = training.solve_with_spreads(wider, 1)
             losses = cross_validated(fit)
         else:
             rejected += 1
-    # A later term can take over the work of an earlier one.
-    for term in terms[len(CORE) :]:
-        narrower = training.solve(fit.freeing(fit.free & ~data.columns([term])))
-        if training.cost(narrower) - training.cost(fit) < _LEAST_GAIN:
-            fit = narrower
+    # A later term can take over the work of an earlier one. Variants go first, since a plain term is easier to read.
+    for term in SOCIAL[: len(CORE) - 1 : -1]:
+        if (columns := fit.free & data.columns([term])).any():
+            narrower = training.solve(fit.freeing(fit.free & ~columns))
+            fit = narrower if training.cost(narrower) - training.cost(fit) < _LEAST_GAIN else fit
     return fit
 
 
-def _most_promising(problem: Problem, fit: Fit, candidates: Sequence[str]) -> str | None:
+def _most_promising(problem: Problem, fit: Fit, candidates: Mapping[str, Flags]) -> str | None:
     """The term from which one scoring step would gain most, if any would gain more than chance does."""
-    everything = fit.freeing(fit.free | problem.data.columns(candidates))
-    curve = problem.curvature(everything)
-    names = np.array([""] * len(fit.shared) + [SOCIAL[term] for term in everything.free.nonzero()[1]])
     gains = {}
-    for term in candidates:
-        used = ~np.isin(names, candidates) | (names == term)
-        step = np.linalg.solve(curve.information[np.ix_(used, used)], curve.slope[used])
-        gains[term] = curve.slope[used] @ step / 2 - (names == term).sum()
+    for term, columns in candidates.items():
+        curve = problem.curvature(fit.freeing(fit.free | columns))
+        gains[term] = curve.slope @ np.linalg.solve(curve.information, curve.slope) / 2 - columns.sum() / 2
     return max((term for term in gains if gains[term] > _LEAST_GAIN), key=gains.__getitem__, default=None)
 
 

@@ -6,13 +6,14 @@ two kinds, so each step eliminates the kinds one by one and is left with a small
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from swarmlens.circuits.choice import TERMS, Floats
+from swarmlens.circuits.choice import PLAIN_TERMS, TERMS, Floats
 from swarmlens.circuits.twin import CONVICTION, SOCIAL, eyes_of
 from swarmlens.errors import InputError
 from swarmlens.twins.answers import Post, Seen, Subject, terms_of
@@ -58,11 +59,15 @@ class Data:
 
     def columns(self, terms: Sequence[str]) -> Flags:
         """By post and term: those of the terms about which the post's answers can say anything."""
+        return np.asarray(self._occurs & np.isin(SOCIAL, terms))
+
+    @cached_property
+    def _occurs(self) -> Flags:
         occurs = np.zeros((len(self.posts), len(SOCIAL)), bool)
         np.logical_or.at(occurs, self.post[self.at], self.terms != 0)
         # Without reports, all that was heard is the agent's own memory.
-        occurs[:, TERMS.index("own_memory") :: len(TERMS)] &= occurs[:, [TERMS.index("last_report")]]
-        return np.asarray(occurs & np.isin(SOCIAL, terms))
+        occurs[:, TERMS.index("own_memory") :: len(PLAIN_TERMS)] &= occurs[:, [TERMS.index("last_report")]]
+        return occurs
 
 
 @dataclass(frozen=True)
