@@ -38,7 +38,13 @@ def main(folder: Path) -> None:
     for name in ("latest-1", "two-thirds-1", "early-1"):
         twin, found = twin_of(name, folder), []
         with tempfile.TemporaryDirectory() as out:
-            options = {"model": f"sim:{name}", "settings": SETTINGS, "seeds": range(GAMES), "report": False}
+            options = {
+                "model": f"sim:{name}",
+                "settings": SETTINGS,
+                "seeds": range(GAMES),
+                "report": False,
+                "workers": 1,
+            }
             for trial, seed in swarmlens.run("flag", out=out, **options, **QUIET).trials.select("trial", "seed").rows():
                 rows = swarmlens.attribute(out, trial, twin=twin, **QUIET).frame
                 effects = true_effects(name, Game(FlagSettings(**SETTINGS), seed), rows["informative_position"][0])

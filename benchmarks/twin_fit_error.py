@@ -31,7 +31,14 @@ def main() -> None:
             file, seeds = Path(folder, "twin.json"), range(fit * SEEDS, (fit + 1) * SEEDS)
             swarmlens.fit_twin(model=f"sim:{NAME}", settings=SETTINGS | {"draw": fit}, calls=CALLS, out=file, **QUIET)
             study = swarmlens.run(
-                "flag", model=f"twin:{file}", settings=SETTINGS, seeds=seeds, out=folder, report=False, **QUIET
+                "flag",
+                model=f"twin:{file}",
+                settings=SETTINGS,
+                seeds=seeds,
+                out=folder,
+                report=False,
+                workers=1,
+                **QUIET,
             )
             (row,), trials = study.summary.to_dicts(), study.trials
         for name in MEASURES:

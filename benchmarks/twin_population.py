@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from twin_standins import NAMES, QUIET, RULES, SETTINGS, Game, agrees
+from twin_standins import NAMES, QUIET, SETTINGS, Game, agrees
 
 import swarmlens
 from swarmlens.api.running import plan_of

@@ -156,7 +156,9 @@ def agrees() -> None:
     """The compiled loop gives the answers of SwarmLens's live engine."""
     for name in NAMES[: len(RULES)]:
         with tempfile.TemporaryDirectory() as out:
-            live = swarmlens.run("flag", model=f"sim:{name}", settings=SETTINGS, out=out, report=False, **QUIET)
+            live = swarmlens.run(
+                "flag", model=f"sim:{name}", settings=SETTINGS, out=out, report=False, workers=1, **QUIET
+            )
             for trial, seed in live.trials.select("trial", "seed").rows():
                 game = Game(FlagSettings(**SETTINGS), seed)
                 assert np.array_equal(game.play(name, game.luck(0)), live.record(trial).answers), (name, seed)

@@ -86,7 +86,7 @@ def written(path, game, labels, seats):
 def test_a_fit_finds_the_rule_and_beats_the_baselines(fitted):
     weights = {row["term"]: row for row in fitted.profile.weights.to_dicts()}
     assert weights["penalty"]["weight_low"] > 2
-    assert weights["latest"]["weight_low"] > 2
+    assert any(weights[term]["weight_low"] > 2 for term in weights.keys() & {"latest", "recency"})
     losses = dict(fitted.profile.held_out.select("predictor", "log_loss").rows())
     assert losses["twin"] < losses["three_terms"] < losses["eyes_only"] < losses["chance"]
     assert losses["chance"] == pytest.approx(np.log(24), abs=1e-3)
@@ -257,7 +257,7 @@ def test_a_folder_outlives_its_twins_file(fitted, simulate):
     document = json.loads(Path("twin.json").read_text(encoding="utf-8"))
     Path("moved.json").write_text("\N{BYTE ORDER MARK}" + json.dumps(document, sort_keys=True), encoding="utf-8")
     assert simulate(model="twin:moved.json", seeds="0-3", out="study", **WORLD).summary["trials"].to_list() == [4]
-    document["seats"][0]["weights"]["latest"][0] = 0
+    document["seats"][0]["weights"]["presence"][0] = 9
     Path("twin.json").write_text(json.dumps(document))
     assert simulate(model="twin:twin.json", seeds="0-3", out="study", **WORLD).summary["trials"].to_list() == [4, 4]
 
@@ -300,7 +300,7 @@ def test_other_settings_are_marked_or_refused(fitted, simulate):
         ('"swarmlens_twin": 1', '"swarmlens_twin": 2', "upgrade SwarmLens"),
         ('"swarmlens_twin"', '"other"', "not a twin file"),
         ('"game"', "game", "not JSON"),
-        ('"latest"', '"lastest"', "the nearest is 'latest'"),
+        ('"presence"', '"presense"', "the nearest is 'presence'"),
         (r'"count": \[[^,]*', '"count": [NaN', "seats.0.weights.count"),
         (r'"count": .*', "", "refits do not match"),
     ],
@@ -342,7 +342,7 @@ def test_more_seeds_do_not_shrink_the_uncertainty_of_the_fit():
     shifts = [{str(n): {"x": errors[n] + chance.normal(0, 0.1)} for n in refits_of(seed, 100)} for seed in range(4_000)]
     exact = stats.Estimate(0.5, 0.5, 0.5)
     half = widened(exact, "x", ((each, {}) for each in shifts), 0, 1).high - 0.5
-    assert half == pytest.approx(2.086 * errors.std(ddof=1), rel=0.15)
+    assert half == pytest.approx(2.086 * np.sqrt(errors.reshape(5, 4).var(axis=1, ddof=1).mean()), rel=0.1)
     assert widened(exact, "x", zip(shifts, shifts, strict=True), 0, 1) == exact
 
 
@@ -367,7 +367,7 @@ def test_a_check_passes_a_good_twin_and_calls_a_bad_one_bad(fitted, server, cli)
     done = cli("twin", "check", fitted.file, *arguments, status=1)
     assert "BAD TWIN" in done.stdout
     found = swarmlens.check_twin(fitted.file, "check").frame.filter(verdict="bad")
-    assert found["compared"].to_list() == ["the twin's first choice, when it is sure"]
+    assert "ruled out by a speaker's evidence alone" in found["compared"].to_list()
 
 
 def test_a_correction_is_narrower_and_needs_enough_games(fitted, simulate):

@@ -157,7 +157,9 @@ class _Fitting:
 
         async def ask(condition: Condition, seeds: Sequence[int]) -> None:
             plan = self._plan(condition, seeds)
-            await run_study(plan, await forecast_of(plan) if plan.paid else None, replace(self._manner, say=notice))
+            await run_study(
+                plan, await forecast_of(plan) if plan.paid else None, replace(self._manner, say=notice, workers=1)
+            )
 
         def notice(message: str) -> None:
             if " already stored, " not in message:  # The runner counts blocks of probes as trials.
