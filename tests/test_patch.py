@@ -296,7 +296,9 @@ def test_a_program_that_a_folder_names_runs_only_when_the_user_names_it(simulate
     results = simulate(model=model, agents=2, rounds=1, crops="text")
     with pytest.raises(InputError, match="--model"):
         swarmlens.patch(results.folder, first(results), "crop agent=0 to=9")
-    assert swarmlens.patch(results.folder, first(results), "silence agent=0", model=model, replicates=1).replicate_calls.made
+    assert swarmlens.patch(
+        results.folder, first(results), "silence agent=0", model=model, replicates=1
+    ).replicate_calls.made
 
 
 @pytest.mark.parametrize(
@@ -324,4 +326,39 @@ def test_the_command(simulate, cli):
     )
     rows = json.loads(done.stdout)
     assert {row["edits"] for row in rows} == {"silence agent=1; drop message=9"}
-    assert (results.folder / "figures" / f"patch-{rows[0]['trial']}.png").stat().st_size
+    saved = {path.name.partition(".")[2]: path for path in results.folder.glob(f"figures/patch-{rows[0]['trial']}.*")}
+    assert saved.keys() == {"png", "svg", "pdf", "data.csv"}
+    assert "SIMULATED" in saved["svg"].read_text()
+
+
+def test_workers_give_the_effect_of_one_process_and_a_notebook_gets_tables(simulate):
+    results = simulate(bandwidth=3)
+    edit = 'commit agent=1 to=Peru note="<b>"'
+    alone, shared = (swarmlens.patch(results.folder, "0", edit, replicates=9, workers=count) for count in (1, 2))
+    assert alone.effects.equals(shared.effects)
+    page = alone._repr_html_()
+    assert (page.count("<table>"), "SIMULATED" in page, "<b>" in page) == (3, True, False)
+    assert alone.plot()._repr_png_().startswith(b"\x89PNG")
+
+
+def test_an_estimate_learns_from_early_stops_and_from_a_first_replicate(ask, server, patch):
+    server.reply = lambda body: answer(body, "France")
+    results = ask(rounds=12, early_stop=3, price="1,1", max_tokens=10, yes=True)
+    edit, options = "crop agent=0 to=100", {"base_url": server.url, "replicates": 20}
+    first_guess = swarmlens.estimate_patch(results.folder, "0", edit, **options).frame
+    assert first_guess.select("part", "trials").rows() == [("patched trial", 1), ("replicates", 40)]
+    assert first_guess["expected_calls"][1] < first_guess["calls"][1] / 4
+
+    patch(results, edit, replicates=1, yes=True)
+    estimate, sent = swarmlens.estimate_patch(results.folder, "0", edit, **options), len(server.requests)
+    patch(results, edit, yes=True, **options)
+    assert estimate.frame["expected_calls"].to_list() == [len(server.requests) - sent]
+
+
+def test_a_cap_that_suffices_is_not_refused_on_a_first_guess(ask, server, patch):
+    server.reply = lambda body: answer(body, "France")
+    results = ask(early_stop=0, price="0,100", max_tokens=10, yes=True)
+    edit, options = "crop agent=0 to=100", {"base_url": server.url, "replicates": 20}
+    cap = 0.02 + 0.9 * swarmlens.estimate_patch(results.folder, "0", edit, **options).expected
+    assert patch(results, edit, max_cost=cap, **options).effects["replicates"][0] == 20
+    assert swarmlens.load(results.folder).table("spending")["dollars"][0] <= cap

@@ -51,13 +51,18 @@ def changes_of(options: PriceOptions) -> Sweep:
 
 async def carry_out(plan: Plan, options: CallOptions, workers: int | None = None, scheduler: str | None = None) -> None:
     """Play what the plan's folder lacks. Paid calls need a cap or the user's yes."""
-    if workers is not None and (scheduler or type(workers) is not int or not 1 <= workers <= MAX_WORKERS):
-        raise InputError(f"--workers takes a number from 1 to {MAX_WORKERS}, and no --scheduler beside it")
-    manner, forecast = replace(manner_of(options), workers=workers, scheduler=scheduler), None
+    manner = replace(manner_of(options), workers=checked_workers(workers, scheduler), scheduler=scheduler)
+    forecast = None
     if plan.paid:
         forecast = await forecast_of(plan)
         confirm(forecast, manner, options.get("yes", False))
     await run_study(plan, forecast, manner)
+
+
+def checked_workers(workers: int | None, scheduler: str | None = None) -> int | None:
+    if workers is not None and (scheduler or type(workers) is not int or not 1 <= workers <= MAX_WORKERS):
+        raise InputError(f"--workers takes a number from 1 to {MAX_WORKERS}, and no --scheduler beside it")
+    return workers
 
 
 def manner_of(options: CallOptions) -> Manner:

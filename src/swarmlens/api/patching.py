@@ -1,10 +1,11 @@
 """Replaying a recorded trial with one thing changed, and finding the agent that mattered."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Unpack
 
 from swarmlens import stats
-from swarmlens.api.calling import CallOptions, changes_of, check_keywords, confirm, manner_of
+from swarmlens.api.calling import CallOptions, changes_of, check_keywords, checked_workers, confirm, manner_of
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.blocking import block_on
 from swarmlens.circuits.twin import read_twin
@@ -13,16 +14,18 @@ from swarmlens.games.flag.edits import INFORMATIVE, Recrop
 from swarmlens.interpret.attributed import Attribution as Attribution
 from swarmlens.interpret.attribution import Lone, Suspects, agreement
 from swarmlens.interpret.contrast import calls_of
+from swarmlens.interpret.outlook import Work, outlook_of
 from swarmlens.interpret.patched import Patched as Patched
-from swarmlens.interpret.patching import Patch, replicates_for
+from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
+from swarmlens.interpret.replicates import effect_of, pairs_of, replicates_for
 from swarmlens.interpret.twin_scores import TwinScorer
 from swarmlens.report.estimate import Estimate
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
-from swarmlens.store.ledger import Ledger
+from swarmlens.store.ledger import COMPLETE, Ledger
 from swarmlens.studies.condition import Condition
-from swarmlens.studies.forecast import forecast_of
+from swarmlens.studies.forecast import Forecast
 from swarmlens.studies.plan import Plan
 from swarmlens.studies.playing import first_of, play
 from swarmlens.studies.rehearsal import Rehearsal
@@ -37,6 +40,7 @@ class PatchOptions(CallOptions, total=False):
     replicates: int | None
     model: str | Iterable[str]
     game: PathArg | None
+    workers: int | None
 
 
 def list_edits(folder: PathArg) -> dict[str, str]:
@@ -58,7 +62,7 @@ def patch(folder: PathArg, trial: str, *edits: str, **options: Unpack[PatchOptio
 
 
 def estimate_patch(folder: PathArg, trial: str, *edits: str, **options: Unpack[PatchOptions]) -> Estimate:
-    """A dry run of `patch`, in which every answer in the causal cone changes. Sends and writes nothing."""
+    """A dry run of `patch`. Sends and writes nothing."""
     bench = _Bench(folder, trial, options)
     return bench.estimate(block_on(_patch_work(bench, edits))[1])
 
@@ -77,9 +81,9 @@ def attribute(
 def estimate_attribution(
     folder: PathArg, trial: str, *, verify: bool = False, **options: Unpack[PatchOptions]
 ) -> Estimate:
-    """A dry run of `attribute`, in which every agent needs patching. Sends and writes nothing."""
+    """A dry run of `attribute`. Sends and writes nothing."""
     bench = _Bench(folder, trial, options)
-    return bench.estimate(_attribution_work(bench, Suspects(bench.origin), verify))
+    return bench.estimate(_Inquiry(bench, verify).work())
 
 
 class _Bench:
@@ -88,6 +92,7 @@ class _Bench:
     def __init__(self, folder: PathArg, trial: str, options: PatchOptions) -> None:
         check_keywords(options, PatchOptions)
         self.study, self.options, self.manner = stored_at(folder, options.get("game")), options, manner_of(options)
+        self.manner = replace(self.manner, workers=checked_workers(options.get("workers")))
         self.origin = Played.find(self.study, str(trial))
         if self.origin.condition.aside.get("replicate"):
             raise InputError(f"trial {self.origin.stored.id} is a replicate of a patch; name the patch or its original")
@@ -104,30 +109,41 @@ class _Bench:
         batch, cap = self.options.get("batch", False), self.options.get("max_cost")
         return Plan(self.study.folder, self.study.heading, conditions, [self.origin.stored.seed], batch, cap)
 
-    def replicates(self, patch: Patch) -> int:
-        return replicates_for(patch, self.options.get("replicates"))
+    async def outlook(self, work: Work) -> Forecast:
+        return await outlook_of(self.plan(work.conditions), work, self.origin)
 
-    def estimate(self, conditions: Sequence[Condition]) -> Estimate:
-        return Estimate(block_on(forecast_of(self.plan(conditions))))
+    def estimate(self, work: Work) -> Estimate:
+        return Estimate(block_on(self.outlook(work)))
 
-    async def confirm(self, conditions: Sequence[Condition]) -> None:
+    async def confirm(self, work: Work) -> None:
         """Ask once, about the most that all stages can cost."""
-        if (plan := self.plan(conditions)).paid:
-            confirm(await forecast_of(plan), self.manner, self.options.get("yes", False))
+        if self.plan(work.conditions).paid:
+            confirm(await self.outlook(work), self.manner, self.options.get("yes", False))
 
-    async def play(self, conditions: Sequence[Condition]) -> None:
-        if conditions:
-            plan = self.plan(conditions)
-            manner = self.manner if plan.services else manner_of({"progress": False})
-            await run_study(plan, await forecast_of(plan) if plan.paid else None, manner)
+    async def play(self, work: Work) -> None:
+        """Where a cap seems too low, one replicate is played first: it may show that the others cost far less."""
+        if not work.conditions:
+            return
+        plan = self.plan(work.conditions)
+        capped = plan.paid and plan.cap is not None
+        if capped and work.replicates[1:] and not (await self.outlook(work)).seeds_that_fit(plan.cap or 0):
+            await self.play(work._replace(replicates=work.replicates[:1]))
+        manner = self.manner if plan.services else replace(manner_of({"progress": False}), workers=1)
+        await run_study(plan, await self.outlook(work) if capped else None, manner)
 
 
-async def _patch_work(bench: _Bench, typed: Sequence[str]) -> tuple[Patch, list[Condition], bool]:
+def _arms(patches: Sequence[Patch], replicates: int) -> list[list[Condition]]:
+    """What each replicate needs stored, which for simulated agents is nothing."""
+    arms = [patch.arms(replicates) for patch in patches if patch.calls_models]
+    return [[arm for each in arms for arm in each[2 * n : 2 * n + 2]] for n in range(replicates if arms else 0)]
+
+
+async def _patch_work(bench: _Bench, typed: Sequence[str]) -> tuple[Patch, Work, bool]:
     """The patch, the most that it needs stored, and whether it is already known to change nothing."""
     if not (edits := [edit for text in typed for edit in bench.origin.condition.settings.parse(text)]):
         raise InputError("a patch needs an edit; `swarmlens patch DIR --trial ID` lists them")
     patch, folder = bench.patch(edits), bench.study.folder
-    replicates = bench.replicates(patch)
+    replicates = replicates_for(patch, bench.options.get("replicates"))
     patch.patched.game.check_edits(patch.base.settings, bench.origin.record, edits)
     with reading(folder) as database:
         try:  # An edit that does not fit the trial is found now, before anything is stored or sent.
@@ -136,66 +152,81 @@ async def _patch_work(bench: _Bench, typed: Sequence[str]) -> tuple[Patch, list[
         except ExceptionGroup as group:
             raise first_of(group) from None
     idle = await patch.changes_nothing()
-    return patch, [patch.patched, *patch.to_store(0 if idle else replicates)], idle
+    return patch, Work({"patched trial": patch.patched}, _arms([patch], 0 if idle else replicates)), idle
 
 
 async def _patch(bench: _Bench, typed: Sequence[str]) -> Patched:
-    (patch, whole, idle), folder = await _patch_work(bench, typed), bench.study.folder
-    await bench.confirm(whole)
-    await bench.play(whole[:1])
+    (patch, work, idle), folder = await _patch_work(bench, typed), bench.study.folder
+    await bench.confirm(work)
+    await bench.play(Work(work.once))
     # Only now may it turn out that the informative crop is the one that the agent had.
     idle = idle or (patch.calls_models and await patch.changes_nothing())
-    arms = [] if idle else whole[1:]
-    await bench.play(arms)
+    redraws = Work({}, () if idle else work.replicates)
+    await bench.play(redraws)
     with reading(folder) as database:
-        calls = calls_of(database, bench.origin, [whole[:1], arms], bench.known)
+        calls = calls_of(database, bench.origin, [[patch.patched], redraws.conditions], bench.known)
     played = Played.find(stored_at(folder, bench.options.get("game")), f"{patch.patched.id}-{bench.origin.stored.seed}")
-    return Patched(patch, played, None if idle else await patch.pairs(bench.replicates(patch)), calls)
+    replicates = 0 if idle else replicates_for(patch, bench.options.get("replicates"))
+    (pairs,) = await pairs_of([patch], replicates, patch.base.game.measures, bench.manner)
+    return Patched(patch, played, None if idle else pairs, calls)
 
 
-def _attribution_work(bench: _Bench, suspects: Suspects, verify: bool) -> list[Condition]:
-    """The lone probes, and the most that verifying can need stored."""
-    plain = bench.patch(())
-    replicates = bench.replicates(plain)
-    if verify and not replicates:
-        raise InputError("--verify needs at least 1 replicate")
-    if not verify and bench.options.get("replicates") is not None:
-        raise InputError("--replicates would have no effect without --verify")
-    agents = range(len(suspects.seats) if verify and plain.calls_models else 0)
-    patches = (bench.patch([Recrop(agent=agent, to=INFORMATIVE)]) for agent in agents)
-    return [suspects.probing(plain.base), *(arm for patch in patches for arm in patch.arms(replicates))]
+class _Inquiry:
+    """The lone probes of an attribution, and the patches that verify it."""
+
+    def __init__(self, bench: _Bench, verify: bool) -> None:
+        self._bench, self.suspects, plain = bench, Suspects(bench.origin), bench.patch(())
+        self.probing, wanted = self.suspects.probing(plain.base), bench.options.get("replicates")
+        self.replicates = replicates_for(plain, wanted, len(self.suspects.seats)) if verify else 0
+        self._stores = verify and plain.calls_models
+        if verify and not self.replicates:
+            raise InputError("--verify needs at least 1 replicate")
+        if not verify and wanted is not None:
+            raise InputError("--replicates would have no effect without --verify")
+
+    def lone(self) -> Lone | None:
+        with reading(self._bench.study.folder) as database:
+            ledger = Ledger(database)
+            done = (t for t in ledger.trials(self.probing.id, self._bench.origin.stored.seed) if t.status == COMPLETE)
+            return next((Lone.model_validate_json(ledger.record(trial.number)) for trial in done), None)
+
+    def patches(self) -> dict[int, Patch]:
+        """By agent, for all but those that are known to see the informative crop already."""
+        lone = self.lone()
+        return {
+            agent: self._bench.patch([Recrop(agent=agent, to=str(lone.informative[role]) if lone else INFORMATIVE)])
+            for agent, (role, position) in enumerate(self.suspects.seats)
+            if not lone or position != lone.informative[role]
+        }
+
+    def work(self) -> Work:
+        patches = list(self.patches().values()) if self._stores else []
+        return Work({"lone probes": self.probing}, _arms(patches, self.replicates))
 
 
 async def _attribute(bench: _Bench, verify: bool, twin: PathArg | None) -> Attribution:
-    suspects = Suspects(bench.origin)
-    scorer = None if twin is None else TwinScorer(suspects, read_twin(path_of(twin)))
-    probing, *_ = whole = _attribution_work(bench, suspects, verify)
-    replicates = bench.replicates(bench.patch(()))
-    await bench.confirm(whole)
-    await bench.play([probing])
-    with reading(bench.study.folder) as database:
-        ledger = Ledger(database)
-        lone = Lone.model_validate_json(ledger.record(next(ledger.trials(probing.id, bench.origin.stored.seed)).number))
-    rows = suspects.scores(lone)
+    inquiry = _Inquiry(bench, verify)
+    scorer = None if twin is None else TwinScorer(inquiry.suspects, read_twin(path_of(twin)))
+    await bench.confirm(work := inquiry.work())
+    await bench.play(Work(work.once))
+    lone = inquiry.lone()
+    assert lone
+    rows = inquiry.suspects.scores(lone)
     if scorer:
         about = {"twin": str(twin), "twin_draws": scorer.draws, "extrapolation": scorer.extrapolation}
         scores = scorer.scores([row["informative_position"] for row in rows])
         rows = [row | {"twin_score": score} | about for row, score in zip(rows, scores, strict=True)]
     if verify:
-        # An agent that already sees the informative crop would be patched to no effect.
-        patches = {
-            agent: bench.patch([Recrop(agent=agent, to=str(lone.informative[role]))])
-            for agent, (role, position) in enumerate(suspects.seats)
-            if position != lone.informative[role]
-        }
-        await bench.play([arm for patch in patches.values() for arm in patch.to_store(replicates)])
+        await bench.play(Work({}, inquiry.work().replicates))
         (accuracy,) = (measure for measure in bench.study.game.measures if measure.name == "accuracy")
+        patches = inquiry.patches()
+        pairs = await pairs_of(list(patches.values()), inquiry.replicates, [accuracy], bench.manner)
+        effects = {agent: effect_of(patches[agent], accuracy, each) for agent, each in zip(patches, pairs, strict=True)}
         for agent, row in enumerate(rows):
-            patch = patches.get(agent)
-            effect = patch.effect(accuracy, await patch.pairs(replicates)) if patch else stats.Estimate(0.0, 0.0, 0.0)
-            row |= stats.columns("effect", effect) | {"replicates": replicates}
+            effect = effects.get(agent, stats.Estimate(0.0, 0.0, 0.0))
+            row |= stats.columns("effect", effect) | {"replicates": inquiry.replicates}
         agreed = agreement([row["score"] for row in rows], [row["effect"] for row in rows])
         if scorer:
             agreed |= {f"twin_{k}": v for k, v in agreement(scores, [row["effect"] for row in rows]).items()}
         rows = [row | agreed for row in rows]
-    return Attribution(suspects, rows)
+    return Attribution(inquiry.suspects, rows)

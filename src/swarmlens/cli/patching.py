@@ -21,6 +21,9 @@ Replicates = Annotated[
 Allowed = Annotated[
     list[str] | None, Option("--model", metavar="MODEL", help="Allow the trial's command: or hf: model to start.")
 ]
+Workers = Annotated[
+    int | None, Option(metavar="K", help="Processes for simulated replicates.  [default: every core, if that pays]")
+]
 NoFigure = Annotated[bool, Option("--no-figure", help="Do not draw into DIR/figures.")]
 
 
@@ -46,6 +49,7 @@ def patch(
     keep_going: shared.KeepGoing = False,
     moved: shared.Moved = False,
     resubmit: shared.Resubmit = False,
+    workers: Workers = None,
     no_figure: NoFigure = False,
     format: Format = "table",
 ) -> None:
@@ -55,7 +59,12 @@ def patch(
         for usage, meaning in swarmlens.list_edits(folder).items():
             typer.echo(f"{usage}\n    {meaning}")
         return
-    options: dict[str, Any] = call_options(context) | {"replicates": replicates, "model": model, "game": game}
+    options: dict[str, Any] = call_options(context) | {
+        "replicates": replicates,
+        "model": model,
+        "workers": workers,
+        "game": game,
+    }
     if dry_run:
         typer.echo(swarmlens.estimate_patch(folder, trial, *edit, **options).text(chosen), nl=False)
         return
@@ -88,12 +97,13 @@ def attribute(
     keep_going: shared.KeepGoing = False,
     moved: shared.Moved = False,
     resubmit: shared.Resubmit = False,
+    workers: Workers = None,
     no_figure: NoFigure = False,
     format: Format = "table",
 ) -> None:
     """Score each agent of a Flag Game by how much its evidence matters."""
     chosen = format_of(format)
-    options: dict[str, Any] = call_options(context) | {"replicates": replicates, "model": model}
+    options: dict[str, Any] = call_options(context) | {"replicates": replicates, "model": model, "workers": workers}
     if dry_run:
         typer.echo(swarmlens.estimate_attribution(folder, trial, verify=verify, **options).text(chosen), nl=False)
         return
@@ -104,7 +114,8 @@ def attribute(
 
 
 def _save(plot: "Plot | None", folder: Path) -> None:
+    from swarmlens.report.figures import save_plot
+
     if plot:
         (folder / "figures").mkdir(exist_ok=True)
-        plot.figure.savefig(path := folder / "figures" / f"{plot.name}.png", dpi=130)
-        typer.echo(f"Figure: {path}", err=True)
+        typer.echo(f"Figure: {save_plot(plot, folder / 'figures')}, and beside it as SVG, PDF and data", err=True)

@@ -1,5 +1,6 @@
 """Which agent mattered, as rows, text and the social circuit."""
 
+import math
 from typing import TYPE_CHECKING
 
 from swarmlens.errors import InputError
@@ -7,7 +8,8 @@ from swarmlens.games.flag.lone import PROBES
 from swarmlens.interpret.attribution import Suspects
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
-from swarmlens.report.tables import across
+from swarmlens.report.tables import Table, across
+from swarmlens.report.templates import for_notebook
 from swarmlens.text import printable
 from swarmlens.trials.game import Row
 
@@ -49,7 +51,13 @@ class Attribution:
         return social_circuit(self._suspects, self._rows, self.top if source is None else source)
 
     def text(self, format: Format = "table") -> str:
-        return Listing(self._rows, lambda: across(self._rows, _SHOWN, self._notes())).text(format)
+        return Listing(self._rows, self._table).text(format)
+
+    def _table(self) -> Table:
+        return across(self._rows, _SHOWN, self._notes())
+
+    def _repr_html_(self) -> str:
+        return for_notebook({f"Attribution of trial {self.trial}": self._table()})
 
     def _notes(self) -> list[str]:
         notes, record = [], self._suspects.record
@@ -62,21 +70,24 @@ class Attribution:
         if any(row["mean_arrival"] is None for row in self._rows):
             notes.append("An agent with no mean_arrival cannot reach every other.")
         if "twin_score" in (first := self._rows[0]):
-            top = max(self._rows, key=lambda row: row["twin_score"])["agent"]
+            choice = max(self._rows, key=lambda row: row["twin_score"])["agent"]
             loses = f" Choosing by it loses {first['twin_regret']:.3f}." if "twin_regret" in first else ""
             notes.append(
                 printable(
                     f"twin_score is SIMULATED: each patch's effect over {first['twin_draws']:,} redraws by the twin "
-                    f"{first['twin']}. The highest is agent {top}'s.{loses}"
+                    f"{first['twin']}. The highest is agent {choice}'s.{loses}"
                 )
             )
         if self.regret is not None:
             best = max(self._rows, key=lambda row: row["effect"])
             correlation = "undefined" if self.rank_correlation is None else f"{self.rank_correlation:.2f}"
+            highest = self._rows[self.top]["score"]
+            tied = sum(math.isclose(row["score"], highest) for row in self._rows)
+            top = f"agent {self.top}'s" if tied == 1 else f"shared by {tied} agents,"
             notes += [
                 f"Effects on final accuracy are over {best['replicates']:,} redraws in both arms, with 95% intervals.",
-                f"The highest score is agent {self.top}'s and the largest effect agent {best['agent']}'s. Choosing by "
-                f"score loses {self.regret:.3f}, and the rank correlation is {correlation}.",
+                f"The highest score is {top} and the largest effect is agent {best['agent']}'s. Choosing by score "
+                f"loses {self.regret:.3f}{' on average' * (tied > 1)}, and the rank correlation is {correlation}.",
             ]
         return notes
 

@@ -1,7 +1,7 @@
 """A patched trial beside its original: where they part, and what the patch cost in calls."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
@@ -32,14 +32,19 @@ class Calls(NamedTuple):
 
 
 def divergence(original: Played, patched: Played) -> Divergence | None:
-    for before, after in zip_longest(_answers(original), _answers(patched)):
-        if not (before and after and (before.answer or before.text) == (after.answer or after.text)):
+    for before, after in zip_longest(answered(original.lines()), answered(patched.lines())):
+        if not (before and after and said(before) == said(after)):
             return Divergence((after or before).number, before and before.text, after and after.text)
     return None
 
 
-def _answers(played: Played) -> Iterator[Line]:
-    return (line for line in played.lines() if line.place and line.place.agent >= 0)
+def answered(lines: Iterable[Line]) -> Iterator[Line]:
+    """The lines in which an agent of the game answers, which leaves out lone probes."""
+    return (line for line in lines if line.place and line.place.agent >= 0)
+
+
+def said(line: Line) -> str:
+    return line.answer or line.text
 
 
 def trajectories(original: Played, patched: Played) -> list[Row]:
@@ -67,7 +72,7 @@ def calls_of(database: Database, original: Played, groups: Sequence[Sequence[Con
     used = [
         [use for c in group for t in ledger.trials(c.id, seed) for use in journal.used(t.number)] for group in groups
     ]
-    reached = {line.place for line in _answers(original)} if any(used) else set()
+    reached = {line.place for line in answered(original.lines())} if any(used) else set()
     counted, tallies = set[int](), []
     for uses in used:
         new = {number: Place(*place) for number, place in uses if number > known and number not in counted}

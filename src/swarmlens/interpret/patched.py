@@ -1,5 +1,6 @@
 """What a patch did, as rows, text and a figure."""
 
+import shutil
 from collections.abc import Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -7,13 +8,15 @@ from typing import TYPE_CHECKING
 from swarmlens import stats
 from swarmlens.interpret import contrast
 from swarmlens.interpret.contrast import Calls
-from swarmlens.interpret.patching import Pair, Patch
+from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
+from swarmlens.interpret.replicates import Pair, complete, effect_of
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
-from swarmlens.report.tables import Table, across, cell
+from swarmlens.report.tables import Table, across, plain
+from swarmlens.report.templates import for_notebook
 from swarmlens.text import printable
-from swarmlens.trials.game import Row
+from swarmlens.trials.game import Measure, Row
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,27 +40,25 @@ class Patched:
         """`made`, `reused` and `added`, of the patched trial and of the replicates."""
         self.divergence = contrast.divergence(patch.origin, played)
         """The first `entry` whose answer differs, with the `original` and the `patched` line; or None."""
-        self._rows = [
-            self._effect(measure.name) | {"headline": measure.headline} for measure in patch.base.game.measures
-        ]
+        self._rows = [self._effect(measure) | {"headline": measure.headline} for measure in patch.base.game.measures]
 
-    def _effect(self, name: str) -> Row:
-        patch, origin = self._patch, self._patch.origin
-        (measure,) = (measure for measure in patch.base.game.measures if measure.name == name)
+    def _effect(self, measure: Measure) -> Row:
+        patch, origin, values = self._patch, self._patch.origin, complete(measure, self._pairs)
         row: Row = {
-            "measure": name,
-            "original": origin.stored.measures.get(name),
-            "patched": self._played.stored.measures[name],
+            "measure": measure.name,
+            "original": origin.stored.measures.get(measure.name),
+            "patched": self._played.stored.measures[measure.name],
         }
         for side, arm in enumerate(("unpatched_mean", "patched_mean")):
-            values = [pair[side][name] for pair in self._pairs if None not in (pair[0][name], pair[1][name])]
-            row[arm] = sum(values) / len(values) if values else None
-        effect = stats.Estimate(0.0, 0.0, 0.0) if self.changes_nothing else patch.effect(measure, self._pairs)
+            row[arm] = sum(pair[side] for pair in values) / len(values) if values else None
+        idle = self.changes_nothing and row["patched"] is not None
+        effect = stats.Estimate(0.0, 0.0, 0.0) if idle else effect_of(patch, measure, self._pairs)
         return (
             row
             | stats.columns("effect", effect)
             | {
                 "replicates": len(self._pairs),
+                "pairs": len(values),
                 "trial": self.trial,
                 "original_trial": self.original,
                 "edits": patch.patched.aside["edits"],
@@ -93,39 +94,54 @@ class Patched:
         return paired(rows, self._rows[0]) if rows else None
 
     def text(self, format: Format = "table") -> str:
-        means = ["unpatched_mean", "patched_mean"] if self._pairs else []
-        shown = ["measure", "original", "patched", *means, *["effect"] * bool(self._pairs or self.changes_nothing)]
-        listing = Listing(self._rows, lambda: across([r for r in self._rows if r["headline"]], shown, self._notes()))
         if format != "table":
-            return listing.text(format)
-        head = f"Trial {self.trial} is {self.original} with: {self._rows[0]['edits']}"
-        return "\n".join(
-            filter(
-                None,
-                [printable(head) + "\n", self._divergence(), self._course(), self._switches(), listing.text(format)],
-            )
-        )
+            return Listing(self._rows, self._effects).text(format)
+        tables, width = [self._head(), *self._tables().values()], shutil.get_terminal_size((200, 0)).columns
+        return "\n\n".join(table.text(width).rstrip() for table in tables) + "\n"
 
-    def _divergence(self) -> str:
-        if not self.divergence:
-            return "No answer differs from the original's.\n"
-        entry, *lines = self.divergence
-        original, patched = (line or "(the game had ended)" for line in lines)
-        return printable(f"The first answer that differs is #{entry}.\n  original: {original}\n  patched:  {patched}\n")
+    def _repr_html_(self) -> str:
+        return for_notebook({"Patch": self._head(), **self._tables()})
 
-    def _course(self) -> str:
+    def _head(self) -> Table:
+        lines = [f"Trial {self.trial} is {self.original} with: {self._rows[0]['edits']}", ""]
+        if self.divergence:
+            entry, *differing = self.divergence
+            original, patched = (line or "(the game had ended)" for line in differing)
+            lines += [
+                f"The first answer that differs is #{entry}.",
+                f"  original: {original}",
+                f"  patched:  {patched}",
+            ]
+        else:
+            lines.append("No answer differs from the original's.")
+        return Table({}, {}, list(map(printable, lines)))
+
+    def _tables(self) -> dict[str, Table]:
+        tables = {"Trajectories": self._course(), "Switches": self._switches(), "Effects": self._effects()}
+        return {title: table for title, table in tables.items() if table.keys}
+
+    def _course(self) -> Table:
         rows = contrast.trajectories(self._patch.origin, self._played)
         stride = -(-len(rows) // _TIMES_SHOWN) or 1
-        return _text([*rows[:-1:stride], *rows[-1:]], [])
+        return plain([*rows[:-1:stride], *rows[-1:]], [])
 
-    def _switches(self) -> str:
+    def _switches(self) -> Table:
         differing = (row for row in contrast.switches(self._patch.origin, self._played) if row["trial"] != "both")
         rows = list(islice(differing, _SWITCHES_SHOWN + 1)) if self.divergence else []
         which = f"The first {_SWITCHES_SHOWN} switches" if len(rows) > _SWITCHES_SHOWN else "The switches"
         note = (
             f"{which} of belief that only one of the trials has, each with the new message that named the new belief."
         )
-        return _text(rows[:_SWITCHES_SHOWN], [note])
+        return plain(rows[:_SWITCHES_SHOWN], [note])
+
+    def _effects(self) -> Table:
+        rows, notes = [row for row in self._rows if row["headline"]], self._notes()
+        means = ["unpatched_mean", "patched_mean"] if self._pairs else []
+        shown = ["measure", "original", "patched", *means, *["effect"] * bool(self._pairs or self.changes_nothing)]
+        if any(row["pairs"] < row["replicates"] for row in rows):
+            shown.append("pairs")
+            notes.append("pairs counts the replicates in which both arms have the measure; the effect is over those.")
+        return across(rows, shown, notes)
 
     def _notes(self) -> list[str]:
         notes = []
@@ -148,11 +164,3 @@ class Patched:
 
     def __repr__(self) -> str:
         return self.text().rstrip()
-
-
-def _text(rows: Sequence[Row], notes: list[str]) -> str:
-    columns = [
-        (name, ["" if row[name] is None else cell(row[name]) for row in rows]) for name in (rows[0] if rows else ())
-    ]
-    table = Table(dict(columns[:1]), dict(columns[1:]), notes)
-    return Listing([], lambda: table).text("table").rstrip() + "\n" if rows else ""

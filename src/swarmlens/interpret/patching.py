@@ -1,33 +1,26 @@
-"""A patch of a recorded trial, and its effect over fresh answers in the patch's causal cone."""
+"""A patch of a recorded trial: the trial with the edits, its replicates' arms, and whether it changes anything."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from swarmlens import stats
-from swarmlens.errors import CheckFailed, InputError
+from swarmlens.errors import CheckFailed
+from swarmlens.interpret.contrast import answered, said
 from swarmlens.interpret.played import Played
 from swarmlens.models.model import Model
 from swarmlens.models.parsing import schema_of
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
-from swarmlens.store.ledger import Ledger
 from swarmlens.studies.condition import PATCH, Condition
-from swarmlens.studies.playing import play, seat
+from swarmlens.studies.playing import seat
 from swarmlens.studies.replay import Recorded
-from swarmlens.studies.stored import span
 from swarmlens.trials.edits import Edit, spelled
-from swarmlens.trials.game import Measure, Row
+from swarmlens.trials.trial import Place
 from swarmlens.trials.validation import validate
 from swarmlens.trials.watched import Watched
 
-MAX_REPLICATES = 10_000
 _MOST_QUESTIONS_COMPARED = 50_000  # Past this, simulated replicates are quicker than reading every prompt.
-Pair = tuple[Row, Row]
-"""The measures of one replicate, without the patch and with it."""
 
 
 @dataclass(frozen=True)
@@ -67,61 +60,33 @@ class Patch:
     def questions(self) -> int:
         return self.base.game.most_questions(self.base.settings)
 
-    def to_store(self, replicates: int) -> list[Condition]:
-        """Simulated replicates cost less to play again than to keep."""
-        return self.arms(replicates) if self.calls_models else []
-
-    async def pairs(self, replicates: int) -> list[Pair]:
-        """Call this once `to_store` has been played."""
-        seed, rows = self.origin.stored.seed, []
-        with reading(self.folder) as database:
-            ledger, recorded = Ledger(database), Recorded(Journal(database))
-            for arm in self.arms(replicates):
-                stored = next(ledger.trials(arm.id, seed)) if self.calls_models else None
-                rows.append(stored.measures if stored else (await play(arm, seed, 0, recorded))[0])
-        return list(zip(rows[::2], rows[1::2], strict=True))
-
     async def changes_nothing(self) -> bool:
-        """Whether the journal shows the same agents being asked the very same, with the same result."""
+        """Whether the journal shows the same agents being shown the very same, with the same answers and result."""
         if not self.calls_models and self.questions > _MOST_QUESTIONS_COMPARED:
             return False
         with reading(self.folder) as database:
             recorded, seed = Recorded(Journal(database)), self.origin.stored.seed
-            measures = None
+            patched = None
             try:
-                measures = (await play(self.patched, seed, 0, recorded))[0]
+                patched = await _seen(self.patched, seed, recorded)
             except* CheckFailed:
                 pass
-            if not measures or any(
-                measures[m.name] != self.origin.stored.measures.get(m.name) for m in self.base.game.measures
-            ):
-                return False
-            return await _asked(self.base, seed, recorded) == await _asked(self.patched, seed, recorded)
-
-    def effect(self, measure: Measure, pairs: Sequence[Pair]) -> stats.Estimate | None:
-        values = [(plain[measure.name], patched[measure.name]) for plain, patched in pairs]
-        gaps = [patched - plain for plain, patched in values if None not in (plain, patched)]
-        low, high = span(measure, self.origin.design)
-        return measure.gap_interval(gaps, low - high, high - low) if gaps else None
+            return patched is not None and patched == await _seen(self.base, seed, recorded)
 
 
-def replicates_for(patch: Patch, wanted: int | None) -> int:
-    """By default 10 for real models, and up to 200 for simulated agents, as the game's size allows."""
-    if wanted is None:
-        return 10 if patch.calls_models else max(10, min(200, 10**8 // max(patch.questions, 1)))
-    if type(wanted) is not int or not 0 <= wanted <= MAX_REPLICATES:
-        raise InputError(f"replicates must be a whole number from 0 to {MAX_REPLICATES:,}, not {wanted}")
-    return wanted
-
-
-async def _asked(condition: Condition, seed: int, recorded: Recorded) -> Counter[Any]:
+async def _seen(condition: Condition, seed: int, recorded: Recorded) -> object:
+    """Who is shown what at each place, the answers as they stand in the record, and the measures."""
+    game, settings = condition.game, condition.settings
     trial = Watched.of(seat(condition, seed, 0, recorded, may_compile=False)[0])
-    await condition.game.play(condition.settings, trial)
-    team, asked = condition.design({})["team"], Counter[Any]()
+    record = await game.play(settings, trial)
+    team, shown = condition.design({})["team"], dict[Place, object]()
     # A question to no agent, such as a lone probe, is no part of the game.
     for role, place, view, answer in (question for question in trial.asked if question.place.agent >= 0):
-        request = condition.prompts.request(view, schema_of(type(answer)) if answer else "")
-        asked[
-            place, str(team[role]), request.system, request.user, *(picture.hash for picture in request.pictures)
-        ] += 1
-    return asked
+        if isinstance(condition.team[role], Model):
+            request = condition.prompts.request(view, schema_of(type(answer)) if answer else "")
+            shown[place] = team[role], request.system, request.user, [picture.hash for picture in request.pictures]
+        else:  # A simulated agent can read what no template prints.
+            shown[place] = team[role], vars(view)
+    answers = [said(line) for line in answered(game.transcript(settings, trial, record))]
+    measures = game.measure(settings, record)
+    return shown, answers, [measures[measure.name] for measure in game.measures]

@@ -1,0 +1,90 @@
+"""What the replicates of a patch will send. They are alike, so a few rehearsals and any finished ones tell of all."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from itertools import chain
+from statistics import fmean
+from typing import NamedTuple
+
+from swarmlens.interpret.played import Played
+from swarmlens.store.database import reading
+from swarmlens.store.journal import Journal
+from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
+from swarmlens.studies.condition import Condition
+from swarmlens.studies.forecast import Cost, Forecast, forecast_of
+from swarmlens.studies.plan import Plan
+
+_MOST_QUESTIONS_REHEARSED = 20_000
+_REPLICATES = "replicates"
+
+
+class Work(NamedTuple):
+    """What is to be stored beside a recorded trial."""
+
+    once: Mapping[str, Condition]
+    """By what each is called in an estimate."""
+    replicates: Sequence[Sequence[Condition]] = ()
+    """Each replicate's arms, an unpatched one first."""
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [*self.once.values(), *chain(*self.replicates)]
+
+
+class _Outlook(Forecast):
+    share = 1.0
+    """Of the calls that a replicate's rehearsal makes, how many a real one is expected to."""
+
+    def costs(self, seed: int) -> Iterator[Cost]:
+        for cost in super().costs(seed):
+            share = self.share if self.parts[cost.condition.id] == _REPLICATES else 1
+            yield cost._replace(
+                expected_calls=share * cost.expected_calls, expected=cost.expected and share * cost.expected
+            )
+
+
+async def outlook_of(plan: Plan, work: Work, origin: Played) -> Forecast:
+    """The forecast of a plan that holds `work.conditions`."""
+    seed, position = origin.stored.seed, {condition.id: n for n, condition in enumerate(plan.conditions)}
+    with reading(plan.folder) as database:
+        ledger, journal = Ledger(database), Journal(database)
+        done = {c.id: t for c in plan.conditions for t in ledger.trials(c.id, seed) if t.status == COMPLETE}
+        left = [arms for arms in work.replicates if any(arm.id not in done for arm in arms)]
+        finished = [[done[arm.id] for arm in arms] for arms in work.replicates if all(a.id in done for a in arms)]
+        earlier = _calls(journal, [origin.stored, *(done[c.id] for c in work.once.values() if c.id in done)])
+        measured = [len(_calls(journal, trials) - earlier) for trials in finished[:20] if left]
+        usual = fmean(trial.measures["calls"] for trial in ledger.trials(origin.design.id) if trial.status == COMPLETE)
+
+    # The last is the least likely to have been begun, so it stands for those that are not rehearsed.
+    questions = max(origin.condition.game.most_questions(origin.condition.settings), usual, 1)
+    tried = int(_MOST_QUESTIONS_REHEARSED / questions / len(left[0])) if left else 0
+    sample = copy(plan)
+    sample.conditions = Work(work.once, [*left[:-1][:tried], *left[-1:]]).conditions
+    rehearsed, outlook = await forecast_of(sample), _Outlook(plan)
+    outlook.spent, outlook.unmetered, outlook.example = rehearsed.spent, rehearsed.unmetered, rehearsed.example
+    outlook.parts = dict.fromkeys(position, _REPLICATES) | {c.id: part for part, c in work.once.items()}
+    found = rehearsed.demands.get(seed, {})
+    demands = outlook.demands[seed] = {(position[sample.conditions[n].id], to): d for (n, to), d in found.items()}
+    if not left:
+        return outlook
+    start = position[left[-1][0].id]
+    last = {(n - start, to): demand for (n, to), demand in demands.items() if 0 <= n - start < len(left[-1])}
+    for arms in left[:-1][tried:]:
+        demands |= {(position[arms[n].id], to): d for (n, to), d in last.items() if arms[n].id not in done}
+
+    # Games like the original show how much early stops and corrections change the number of calls.
+    full = sum(demand.calls + demand.reused for (n, _), demand in last.items() if n == 0)
+    outlook.share = usual / full if usual and full else 1
+    if measured and (most := sum(demand.calls for demand in last.values())):
+        outlook.share = min(fmean(measured) / most, max(outlook.share, 1))
+        outlook.remarks = [f"Expected calls are measured on the stored replicates ({len(measured)})."]
+    else:
+        outlook.remarks = [
+            "This supposes that every answer in a causal cone changes. Often far fewer do, and then the arms share "
+            "calls. --replicates 1 measures that, and none of its calls is paid for again."
+        ]
+    return outlook
+
+
+def _calls(journal: Journal, trials: Sequence[StoredTrial]) -> set[int]:
+    return {number for trial in trials for number, _ in journal.used(trial.number)}
