@@ -1,8 +1,13 @@
 """Both engines against a plain loop, and against each other."""
 
 import asyncio
+import os
 import random
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import plain_loop
@@ -182,3 +187,18 @@ def test_every_ordered_pair_is_equally_likely():
     pairs = np.bincount(speakers * 4 + listeners, minlength=16).reshape(4, 4)
     assert not pairs.diagonal().any()
     assert chisquare(pairs[~np.eye(4, dtype=bool)]).pvalue > 0.001
+
+
+def test_compiled_code_is_cached_even_where_the_package_cannot_be_written(tmp_path):
+    package = shutil.copytree(
+        Path(swarmlens.__file__).parent, "swarmlens", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    Path(package, "circuits", "__pycache__").touch()  # Unlike a permission, this stops root too.
+    code = (
+        "from swarmlens.circuits.compiled import _agreed, native, np\n"
+        "(loop := native(_agreed))(np.zeros((1, 1), np.int16), 0, 1)\n"
+        "print(len(loop.stats.cache_hits))"
+    )
+    env = {**os.environ, "PYTHONPATH": ".", "HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    env.pop("NUMBA_CACHE_DIR", None)
+    assert [subprocess.check_output([sys.executable, "-c", code], env=env).strip() for _ in range(2)] == [b"0", b"1"]

@@ -1,6 +1,6 @@
 """The Flag Game's figures."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -102,7 +102,8 @@ def _beliefs(samples: Sequence[FlagSample]) -> Plot:
     axes[len(shown)].set_ylabel("share of the group")
     caption = (
         "The first seed of the first, middle and last conditions. Above, each mark is an agent at the centre of its "
-        "crop, coloured by its final belief. Below, the shares of the truth and the main rival in that game. "
+        "crop, coloured by its final belief, or the commonest where several share one."
+        " Below, the shares of the truth and the main rival in that game. "
         "Under a manager, the marks are the last reports and the lines follow the manager."
     )
     return Plot("beliefs", "Who believes what", caption, figure)
@@ -112,7 +113,9 @@ def _one_trial(flag: Axes, chart: Axes, record: FlagRecord) -> None:
     rival = main_rival(record)
     named = {record.truth: (BLUE, "o"), **({} if rival is None else {rival: (VERMILION, "s")})}
     places = defaultdict(list)
-    for position, belief in zip(record.positions.tolist(), record.final.tolist(), strict=True):
+    held = Counter(zip(record.positions.tolist(), record.final.tolist(), strict=True))
+    # Agents that share a crop would hide each other, so it shows their commonest belief.
+    for position, belief in dict(pair for pair, _ in reversed(held.most_common())).items():
         left, top = corner(position)
         style = named.get(belief, ("black", "X") if belief == INVALID else (GREY, "^"))
         places[style].append((left + CROP_WIDTH / 2, top + CROP_HEIGHT / 2))
