@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from swarmlens.kit import Answer, Group, Settings, Text, game
+from swarmlens.kit import Answer, Field, Group, Settings, Text, game
 
 GOOD = "honest punctual creative calm fair thorough bold patient generous curious precise loyal".split()  # noqa: SIM905
 PROMPT = """Your panel must hire the candidate with more good qualities. You know: {{ facts | join(" ") }}
@@ -11,9 +11,9 @@ PROMPT = """Your panel must hire the candidate with more good qualities. You kno
 
 
 class Panel(Settings):
-    agents: int = 4
+    agents: int = Field(4, ge=4, le=9)  # within these bounds Birch is the better, and no quality is used twice
     rounds: int = 3
-    shared: int = 3  # facts for Ash that every member knows; each also knows one of its own for Birch
+    shared: int = Field(3, ge=2, le=3)  # facts for Ash that all know; each also knows one of its own for Birch
 
 
 class Turn(Answer):

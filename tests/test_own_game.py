@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from standin import text_of
+from standin import failure, text_of
 
 import swarmlens
 from swarmlens import CheckFailed, InputError, Stopped
@@ -62,6 +62,65 @@ def test_models_the_cap_and_resuming(simulate, mine, model, server):
     assert '"enum": ["Ash", "Birch"]' in swarmlens.show("run", "0", call=5)
 
 
+def test_a_game_that_catches_every_error_is_still_stopped_by_the_cap(simulate, mine, model, server):
+    careless = (
+        "        turns = await group.together(group.ask(a, step, Turn, facts=facts[a], heard=heard) "
+        "for a in range(panel.agents))",
+        "        try: turns = [await group.ask(0, step, Turn, facts=facts[0], heard=heard)]\n"
+        "        except Exception: turns = []",
+    )
+    answered = server.reply
+    server.reply = lambda body: (
+        failure(429, "No credit.", type="insufficient_quota") if len(server.requests) == 4 else answered(body)
+    )
+    with pytest.raises(Stopped):
+        simulate(mine(*careless), out="run", **model)
+    assert simulate("mine.py", out="run", **model).summary["correct"].to_list() == [0.25]
+
+
+COINS = """
+from swarmlens.kit import *
+
+class Toss(Answer):
+    heads: bool
+    also: bool
+    die: int = Field(ge=1, le=6)
+
+@game(Settings, prompts={"turn": "Toss.", "last": "{{ told }} {{ order }}"}, measures=["last", "same", "six", "any"],
+      roles="player", simulated={"told": lambda seen, luck: {"heads": luck < seen["odds"], "also": True, "die": 1}})
+async def play(settings, group):
+    tosses = await group.together(group.ask(a, 1, Toss, odds=0.9) for a in group.stream("order").permutation(2))
+    last = await group.ask(0, 0, Toss, "last", odds=0.5, told={"b", "c", "a"}, order=group.stream("o").permutation(1))
+    heads = any(toss.heads for toss in tosses)
+    return {"last": last.heads, "same": last.heads == last.also, "six": last.die == 6, "any": heads}
+"""
+
+
+def test_a_patch_is_idle_only_if_it_is_and_redraws_whatever_is_asked_after_it(simulate):
+    Path("coins.py").write_text(COINS)
+    folder = simulate("coins.py").folder
+    assert "['a', 'b', 'c'] [0]" in swarmlens.show(folder, "0", call=0)
+
+    def patch(edit):
+        return swarmlens.patch(folder, "0", edit, game="coins.py")
+
+    # Neither changes a prompt or a measure in the recorded trial.
+    assert not patch("view agent=1 step=1 field=odds to=0.95").changes_nothing
+    tails = patch("answer agent=1 step=1 field=heads to=false")
+    effects = {row["measure"]: row for row in tails.effects.iter_rows(named=True)}
+    assert effects["any"]["original"] == effects["any"]["patched"] == 1
+    assert effects["any"]["effect_high"] < 0
+    # The last question starts its steps again.
+    assert 0.35 < effects["last"]["unpatched_mean"] < 0.65
+    assert patch("answer agent=1 step=1 field=die to=1").changes_nothing
+
+
+def test_the_random_agent_draws_each_field_on_its_own(simulate):
+    Path("coins.py").write_text(COINS)
+    row = simulate("coins.py", model="sim:random", seeds="0-299").summary.row(0, named=True)
+    assert (row["same"], row["six"]) == pytest.approx((1 / 2, 1 / 6), abs=0.08)
+
+
 def test_a_refusal_is_no_vote(simulate, mine, model, server):
     server.reply = lambda body: "I would rather not."
     row = simulate(mine(), keep_going=True, **model).summary.row(0, named=True)
@@ -109,6 +168,22 @@ def test_a_file_beside_the_game_is_part_of_it_and_reaches_workers(simulate, mine
     for best in ("Elm", "Ash"):
         Path("sub/scoring.py").write_text(f"def best(): return {best!r}")
         results = simulate("sub/study.toml", seeds="0-3", out="run", workers=2)
+    assert results.summary["correct"].to_list() == [0, 1]
+
+
+def test_a_package_below_the_game_is_part_of_it_and_another_games_is_not_mistaken_for_it(simulate, mine):
+    for folder, best in (("one", "Elm"), ("two", "Ash")):
+        Path(folder, "lab").mkdir(parents=True)
+        Path(folder, "lab/__init__.py").touch()
+        Path(folder, "lab/scoring.py").write_text(f"BEST = {best!r}")
+        mine(
+            "from typing",
+            "from lab.scoring import BEST\nfrom typing",
+            '== "Birch")',
+            "== BEST)",
+            name=f"{folder}/mine.py",
+        )
+        results = simulate(f"{folder}/mine.py", rounds=0, out="run")
     assert results.summary["correct"].to_list() == [0, 1]
 
 
@@ -162,10 +237,24 @@ def test_a_package_registers_a_game(mine, cli, tmp_path):
         (("ask(a, step,", "ask(a, 0,"), "twice at step 0"),
         (("heard=heard", "heard=object()"), "must be text"),
         (("Turn, facts", 'Turn, "vote", facts'), "no prompt for the kind"),
-        (("shared: int = 3", "shared: int"), "needs a default"),
-        (("shared: int = 3", "seed: int = 3"), "another name"),
+        (("shared: int = Field(3, ge=2, le=3)", "shared: int"), "needs a default"),
+        (("shared: int", "seed: int"), "another name"),
+        (("shared: int", "price: int"), "another name"),
+        (('["correct"]', '["correct", "correct_low"]'), "another name"),
+        (('return {"correct"', 'return {"game_version": 1, "correct"'), "another name"),
+        (('["correct"]', '[Measure("correct", 0, float("inf"))]', "Group, S", "Group, Measure, S"), "finite range"),
+        (("async def play", "def play", "await ", ""), "async def play"),
+        (("await group", "group"), r"line 39: TypeError.*`await` missing"),
+        (("class Panel(Settings)", "class Panel"), "subclass of swarmlens.kit.Settings"),
+        (("step, Turn,", "step, str,"), "subclass of swarmlens.kit.Answer"),
+        (("from typing", "import absent\nfrom typing"), "line 3: ModuleNotFoundError"),
+        (('seen["heard"]', 'seen["herd"]'), "line 27: KeyError"),
+        (('"note": ""}', '"note": 1}'), "no valid Turn: note"),
+        (("{% endfor %}", ""), "the prompt turn, line"),
+        (("heard=heard", "heard=heard, votes={1: 2}"), "text as keys"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:coroutine")
 def test_mistakes_in_a_game_are_named(simulate, mine, changes, message):
     with pytest.raises(InputError, match=message):
         simulate(mine(*changes))

@@ -82,6 +82,23 @@ def test_an_interrupted_run_with_workers_resumes(simulate):
     assert simulate(agents=3000, seeds="0-599", out="run").summary["trials"].to_list() == [600]
 
 
+def test_no_worker_outlives_a_killed_run():
+    import psutil
+
+    arguments = ["run", "flag", "--set", "agents=3000", "--seeds", "0-9999", "--out", "run", "--workers", 2]
+    with start(arguments) as child:
+        wait_until(lambda: complete("run"))
+        workers = psutil.Process(child.pid).children()
+        child.kill()
+
+    def running(worker):
+        with suppress(psutil.NoSuchProcess):
+            return worker.status() != psutil.STATUS_ZOMBIE
+
+    assert len(workers) >= 2
+    wait_until(lambda: not any(map(running, workers)))
+
+
 def test_an_error_in_a_worker_reaches_the_user(simulate):
     with pytest.raises(InputError, match="numbered from 0 to 7"):
         simulate(patch="silence agent=9", seeds="0-9", workers=2)

@@ -1,25 +1,25 @@
 """From one async function to a whole game, and from a stored description back to one that can be read."""
 
-import math
+import inspect
 import re
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
+from jinja2 import Environment, TemplateSyntaxError
 from pydantic import create_model
 
 from swarmlens.errors import InputError
 from swarmlens.kit import edits
-from swarmlens.kit.group import Group, Rule, Scripted
+from swarmlens.kit.agents import Rule, Scripted, at_random
+from swarmlens.kit.checks import check_declared, check_names, checked, located
+from swarmlens.kit.group import Group
 from swarmlens.kit.record import Record, transcript
 from swarmlens.kit.sources import version_of
-from swarmlens.models.placeholder import placeholder
 from swarmlens.text import quote
 from swarmlens.trials.game import Game, Measure
-from swarmlens.trials.model_agent import TALLIES
-from swarmlens.trials.settings import Settings, Value
+from swarmlens.trials.settings import Settings
 from swarmlens.trials.trial import Trial
 
 S = TypeVar("S", bound=Settings)
@@ -28,7 +28,6 @@ Play = Callable[[S, Group], Coroutine[Any, Any, Mapping[str, object]]]
 _SYSTEM = "You are one of a group of agents."
 _FORMAT = "\n\nReply with one JSON object and nothing else. It must fit this schema:\n{{ answer_schema }}"
 _RETRY = "Your last reply to this question could not be used, because {{ problem }}. Reply again in the format above."
-_TAKEN = {"trial", "trials", "seed", "status", "counted", "condition", "model", "simulated", "invalid_rate", *TALLIES}
 
 
 def game(
@@ -50,26 +49,35 @@ def game(
     roles: the first is filled by `--model`, and the others follow it unless given.
     version: raise it when data or a library changes the rules. Edits to the file, or those beside it, are noticed.
     """
-    declared = [Measure(m, headline=True) if isinstance(m, str) else m._replace(headline=True) for m in measures]
-    for name in (name for name in (*settings.model_fields, *(m.name for m in declared)) if name in _TAKEN):
-        raise InputError(f"{name} is a column of every result; give your setting or measure another name")
-    for name, field in settings.model_fields.items():
-        if not isinstance(field.default, Value):
-            raise InputError(f"the setting {name} needs a default that is a number, text, true, false or None")
+    private, roles = ([names] if isinstance(names, str) else list(names) for names in (private, roles))
+    listed = [measures] if isinstance(measures, str | Measure) else measures
+    declared = [Measure(m, headline=True) if isinstance(m, str) else m._replace(headline=True) for m in listed]
+    check_declared(settings, declared, roles)
+    if not isinstance(prompts, Mapping):
+        raise InputError('prompts holds a template for each kind of question, as in prompts={"turn": TEXT}')
     for name in (name for name in prompts if not re.fullmatch(r"\w+", name, re.ASCII)):
         raise InputError(f"a kind of question is one word, not {quote(name)}")
     asked = {kind: text.strip() + _FORMAT * (kind not in ("system", "retry")) for kind, text in prompts.items()}
     templates = {f"{kind}.txt": text for kind, text in ({"system": _SYSTEM, "retry": _RETRY} | asked).items()}
-    rules = {name: Scripted(rule) for name, rule in ({**(simulated or {})} | {"random": _random}).items()}
+    for name, text in templates.items():
+        try:
+            Environment().parse(text)
+        except TemplateSyntaxError as error:
+            raise InputError(f"the prompt {name.removesuffix('.txt')}, line {error.lineno}: {error.message}") from None
+    rules = {name: Scripted(rule) for name, rule in ({**(simulated or {})} | {"random": at_random}).items()}
 
     def define(play: Play[S]) -> Game[S, Record]:
         if not (file := Path(play.__globals__.get("__file__", ""))).is_file():
             raise InputError("a game must be defined in a file; in a notebook, save it with %%writefile")
+        if not inspect.iscoroutinefunction(play):
+            raise InputError(f"write `async def {play.__name__}`, and `await` each question")
 
         async def played(stated: S, trial: Trial) -> Record:
             group = Group(stated, trial)
-            returned = _checked(await play(stated, group), declared, stated)
-            turns = group.turns()
+            with located(file.parent), group.watching():
+                result = await play(stated, group)
+            turns, returned = group.turns(), checked(result, declared, stated)
+            check_names([*settings.model_fields, *returned], declared, roles)
             unanswered = sum(turn.answer is None for turn in turns) / len(turns) if turns else None
             return Record(turns=turns, measures=returned | {"invalid_rate": unanswered})
 
@@ -99,7 +107,7 @@ def described(name: str, designs: Sequence[Mapping[str, Any]]) -> Game[Any, Reco
     measures = [Measure(measure, *span)._replace(headline=True) for measure, span in spans.items()]
     version = designs[-1]["version"] if designs else 0
     return _game(
-        name, version, settings, team or {"a": "sim:random"}, dict.fromkeys(names, Scripted(_random)), measures
+        name, version, settings, team or {"a": "sim:random"}, dict.fromkeys(names, Scripted(at_random)), measures
     )
 
 
@@ -132,29 +140,3 @@ def _game(
         transcript=transcript,
         cone=edits.cone,
     )
-
-
-def _random(seen: dict[str, Any], luck: float) -> Any:
-    return placeholder(seen["answer_schema"], int(luck * 720_720))  # Which any count of choices up to 16 divides.
-
-
-def _checked(returned: object, measures: Sequence[Measure], settings: Settings) -> dict[str, Value]:
-    """A value outside its stated range would be given a wrong interval."""
-    if not isinstance(returned, Mapping):
-        raise InputError("the game must return a dict of its measures")
-    values = {name: value.item() if isinstance(value, np.generic) else value for name, value in returned.items()}
-    for name, value in values.items():
-        if not isinstance(value, Value) or (isinstance(value, float) and not math.isfinite(value)):
-            raise InputError(f"the game returned {quote(value)} as {name}; return a number, text or None")
-        if name in _TAKEN or name in type(settings).model_fields:
-            raise InputError(f"the game returned {name}, which is already a column; give it another name")
-    for name, lowest, highest, *_ in measures:
-        if name not in values:
-            raise InputError(f"the game did not return its measure {name}; return None where it has no meaning")
-        top, value = getattr(settings, highest) if isinstance(highest, str) else highest, values[name]
-        if value is not None and (isinstance(value, str) or not lowest <= value <= top):
-            raise InputError(
-                f"{name} is {quote(value)}, outside {lowest} to {top}; declare Measure(name, lowest, highest)"
-            )
-        values[name] = int(value) if isinstance(value, bool) else value
-    return values

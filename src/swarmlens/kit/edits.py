@@ -53,5 +53,8 @@ class _From:
 
 
 def cone(settings: Settings, trial: Trial, edits: Sequence[Edit]) -> _From:
-    """Only the game knows who hears whom, so this is every question from the first edited step on."""
+    """Only the game knows who hears whom, so this is every question from the first edited step on.
+
+    `Group` adds whatever the game goes on to ask after one of those, in case its steps start again.
+    """
     return _From(min(getattr(edit, "step", None) or 0 for edit in edits))

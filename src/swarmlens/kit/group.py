@@ -2,29 +2,27 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Coroutine, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Coroutine, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from swarmlens.errors import InputError
 from swarmlens.kit.edits import Aimed, Mute, Overrule, Show
-from swarmlens.kit.record import SeenView, Turn
-from swarmlens.models.parsing import schema_of
+from swarmlens.kit.record import SeenView, Turn, plain
+from swarmlens.models.parsing import Answer, schema_of
 from swarmlens.text import pick, quote
 from swarmlens.trials.edits import Edit, Reseat
-from swarmlens.trials.prompts import View
-from swarmlens.trials.settings import Settings, Value
+from swarmlens.trials.settings import Settings
 from swarmlens.trials.streams import Stream
-from swarmlens.trials.trial import A, Agent, Place, Trial
+from swarmlens.trials.trial import A, Place, Trial
 
 T = TypeVar("T")
-Rule = Callable[[dict[str, Any], float], Mapping[str, Any] | None]
-"""A simulated agent: from the template's variables and a random number in [0, 1) to the fields of an answer."""
 _RESERVED = {"template", "pictures", "problem", "answer_schema"}
+_after_cone: ContextVar[Trial | None] = ContextVar("after_cone", default=None)
+"""The replicate in which this line of the game has had a redrawn answer. All that it asks next could depend on it."""
 
 
 class Group:
@@ -32,6 +30,7 @@ class Group:
         self._settings, self._trial = settings, trial
         self._turns: dict[Place, Turn | None] = {}
         self._applied: set[Edit] = set()
+        self._failure: Exception | None = None
 
     def stream(self, name: str) -> Stream:
         """Random numbers that depend on the seed and the name alone, so that all conditions share a world."""
@@ -42,23 +41,29 @@ class Group:
     ) -> A | None:
         """An agent's answer to the template `kind`, filled in with `seen`; or None if it gives no valid one.
 
-        `step` is the game's clock: a question may depend on answers at earlier steps or its own, and not later ones.
+        `step` is the game's clock. With the agent and the kind, it tells this question from all others.
         """
-        place, role = Place(agent, kind, step), pick("role", role or next(iter(self._trial.team)), self._trial.team)
-        self._check(place, seen)
+        try:
+            place = Place(plain(agent), kind, plain(step))
+            seated = pick("role", role or next(iter(self._trial.team)), self._trial.team)
+            return await self._ask(place, seated, form, seen)
+        except Exception as error:
+            self._failure = self._failure or error
+            raise
+
+    async def _ask(self, place: Place, role: str, form: type[A], seen: Mapping[str, object]) -> A | None:
+        self._check(place, form, seen)
         self._turns[place] = None
         edits = [edit for edit in self._settings.edits if isinstance(edit, Aimed) and edit.hits(place)]
-        try:
-            shown = {**to_jsonable_python(seen), "answer_schema": schema_of(form)}
-        except PydanticSerializationError as error:
-            raise InputError(
-                f"what an agent is shown must be text, numbers, lists, dicts or answers: {error}"
-            ) from None
+        shown = {**plain(seen), "answer_schema": schema_of(form)}
         for edit in (edit for edit in edits if isinstance(edit, Show) and edit.field in seen):
             shown[edit.field] = edit.to if isinstance(shown[edit.field], str) else _readings(edit.to)[-1]
             self._applied.add(edit)
         muted = {edit for edit in edits if isinstance(edit, Mute)}
-        answer = None if muted else await self._trial.ask(role, place, SeenView(place, shown), form)
+        if place in self._trial.cone:
+            _after_cone.set(self._trial)
+        trial = self._trial.redrawn() if _after_cone.get() is self._trial else self._trial
+        answer = None if muted else await trial.ask(role, place, SeenView(place, shown), form)
         for fix in (edit for edit in edits if isinstance(edit, Overrule) and edit.field in form.model_fields):
             answer = answer and _overruled(answer, fix)
             self._applied.add(fix)
@@ -69,11 +74,29 @@ class Group:
 
     async def together(self, questions: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         """Ask several questions at once, and return their answers in order."""
+        lines = [(question, copy_context()) for question in questions]
         async with asyncio.TaskGroup() as tasks:
-            asked = [tasks.create_task(question) for question in questions]
+            asked = [tasks.create_task(question, context=context) for question, context in lines]
+        if any(context.get(_after_cone) is self._trial for _, context in lines):
+            _after_cone.set(self._trial)
         return [task.result() for task in asked]
 
-    def _check(self, place: Place, seen: Mapping[str, object]) -> None:
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """A game that catches a stop, such as the cap's, must not be scored as if agents had merely not answered."""
+        try:
+            yield
+        except Exception:
+            if not self._failure:
+                raise
+        if self._failure:
+            raise self._failure
+        if None in self._turns.values():
+            raise InputError("the game ended, or gave up on a question, before its answer came; await every question")
+
+    def _check(self, place: Place, form: type[Answer], seen: Mapping[str, object]) -> None:
+        if not (isinstance(form, type) and issubclass(form, Answer)):
+            raise InputError(f"the form of an answer is a subclass of swarmlens.kit.Answer, not {quote(form)}")
         if not all(type(number) is int and 0 <= number < 2**24 for number in (place.agent, place.step)):
             raise InputError(f"agents and steps are whole numbers from 0, not {place.agent!r} and {place.step!r}")
         if place in self._turns:
@@ -106,20 +129,3 @@ def _overruled(answer: A, edit: Overrule) -> A:
         with suppress(ValidationError):
             return answer.model_validate(dict(answer) | {edit.field: value})
     raise InputError(f"{edit}: {edit.field} cannot be {quote(edit.to)}")
-
-
-@dataclass(frozen=True)
-class Scripted(Agent):
-    """A simulated agent. Its code is part of the game's version."""
-
-    rule: Rule
-
-    def identity(self) -> dict[str, Value]:
-        return {}
-
-    def seat(self, settings: Settings, seed: int) -> Agent:
-        return self
-
-    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A | None:
-        fields = self.rule(dict(vars(view)), trial.luck(place))
-        return None if fields is None else form.model_validate(fields)

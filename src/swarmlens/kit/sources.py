@@ -1,6 +1,7 @@
-"""The code that a game is made of: its file, and the files beside it that it imports."""
+"""The code that a game is made of: its file, and the files beside and below it that it imports."""
 
 import ast
+from collections.abc import Iterator
 from pathlib import Path
 
 from swarmlens.errors import InputError
@@ -9,20 +10,36 @@ from swarmlens.text import digest, quote, read_text
 MAX_GAME_BYTES = 1_000_000
 
 
-def sources(path: Path) -> dict[str, ast.Module]:
-    """By module name, with the game's own file first."""
-    found: dict[str, ast.Module] = {}
+def sources(path: Path) -> dict[Path, ast.Module]:
+    """With the game's own file first."""
+    found: dict[Path, ast.Module] = {}
     waiting = [path]
     for file in waiting:
         try:
-            found[file.stem] = tree = ast.parse(read_text(file, MAX_GAME_BYTES), str(file))
+            found[file] = tree = ast.parse(read_text(file, MAX_GAME_BYTES), str(file))
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise InputError(f"{quote(file)} is not valid Python: {error}") from None
-        for node in (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)):
-            names = [*(alias.name for alias in node.names), getattr(node, "module", None) or ""]
-            beside = (path.with_name(f"{name.rpartition('.')[2]}.py") for name in names)
-            waiting += [other for other in dict.fromkeys(beside) if other.is_file() and other not in waiting]
+        for module in _imported(tree, file, path.parent):
+            others = (module.parent / f"{module.name}.py", module / "__init__.py")
+            waiting += [other for other in others if other.is_file() and other not in waiting]
     return found
+
+
+def _imported(tree: ast.Module, file: Path, folder: Path) -> Iterator[Path]:
+    """Where each module that a file imports, and each package above it, would lie if it were the game's own."""
+    # A game in a package names its neighbours from above that package.
+    packages = next(n for n, above in enumerate([folder, *folder.parents]) if not (above / "__init__.py").is_file())
+    roots = [folder, *folder.parents[packages - 1 : packages]]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            starts, names = roots, [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            starts = list(file.parents[node.level - 1 : node.level]) if node.level else roots
+            names = [f"{node.module or ''}.{alias.name}".strip(".") for alias in node.names]
+        else:
+            continue
+        for parts in (name.split(".") for name in names if not name.startswith("swarmlens.")):
+            yield from (start.joinpath(*parts[: n + 1]) for start in starts for n in range(len(parts)))
 
 
 def version_of(path: Path, stated: int) -> int:

@@ -1,0 +1,99 @@
+"""The mistakes in a user's game that would otherwise give a wrong number or a traceback."""
+
+import math
+import re
+import traceback
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from swarmlens.errors import InputError, SwarmLensError
+from swarmlens.models.model import Model
+from swarmlens.text import brief, quote
+from swarmlens.trials.game import Measure
+from swarmlens.trials.model_agent import TALLIES
+from swarmlens.trials.settings import Settings, Value
+
+_COLUMNS = (
+    *("trial", "trials", "seed", "seeds", "status", "counted", "condition", "left_out", "extrapolation"),
+    *("model", "simulated", "game", "game_version", "prompts_hash", "invalid_rate", *TALLIES),
+)
+_OF_MODELS = Model.model_fields.keys() - {"name"}
+_PACKAGE = Path(__file__).parent.parent
+
+
+def check_declared(settings: type[Settings], measures: Sequence[Measure], roles: Sequence[str]) -> None:
+    if not (isinstance(settings, type) and issubclass(settings, Settings)):
+        raise InputError("@game takes a subclass of swarmlens.kit.Settings first")
+    fields = settings.model_fields
+    for name, field in fields.items():
+        if not isinstance(field.default, Value):
+            raise InputError(f"the setting {name} needs a default that is a number, text, true, false or None")
+    for name in (name for name in (*roles, *(m.name for m in measures)) if not re.fullmatch(r"\w+", str(name))):
+        raise InputError(f"the name of a role or a measure is one word, not {quote(name)}")
+    if not roles:
+        raise InputError("a game needs a role")
+    check_names([*fields, *(measure.name for measure in measures)], measures, roles)
+    for name, lowest, highest, *_ in measures:
+        top: Any = fields[highest].default if highest in fields else highest
+        if not all(isinstance(end, int | float) and math.isfinite(end) for end in (lowest, top)) or lowest > top:
+            raise InputError(
+                f"{name} needs a finite range, which its interval rests on; the highest value can be a setting's name"
+            )
+
+
+def check_names(names: Sequence[str], measures: Sequence[Measure], roles: Sequence[str]) -> None:
+    """Settings, measures and labels share one row with SwarmLens's own columns, and `--set` with models' options."""
+    ends = (f"{name}_{end}" for name in ("invalid_rate", *(m.name for m in measures)) for end in ("low", "high"))
+    by_role = (f"{option}_{role}" for option in ("model", *_OF_MODELS) for role in roles)
+    taken, times = {*_COLUMNS, *_OF_MODELS, *ends, *by_role}, Counter(names)
+    for name in (name for name in names if name in taken or times[name] > 1):
+        raise InputError(f"{name} is already a column of the results or an option of models; give yours another name")
+
+
+def checked(returned: object, measures: Sequence[Measure], settings: Settings) -> dict[str, Value]:
+    """What a game returned. A value outside its stated range would be given a wrong interval."""
+    if not isinstance(returned, Mapping):
+        raise InputError("the game must return a dict of its measures")
+    values = {str(name): value.item() if isinstance(value, np.generic) else value for name, value in returned.items()}
+    for name, value in values.items():
+        if not isinstance(value, Value) or (isinstance(value, float) and not math.isfinite(value)):
+            raise InputError(f"the game returned {quote(value)} as {name}; return a number, text or None")
+    for name, lowest, highest, *_ in measures:
+        if name not in values:
+            raise InputError(f"the game did not return its measure {name}; return None where it has no meaning")
+        top, value = getattr(settings, highest) if isinstance(highest, str) else highest, values[name]
+        if value is not None and (isinstance(value, str) or not lowest <= value <= top):
+            raise InputError(
+                f"{name} is {quote(value)}, outside {lowest} to {top}; declare Measure(name, lowest, highest)"
+            )
+        values[name] = int(value) if isinstance(value, bool) else value
+    return values
+
+
+@contextmanager
+def located(folder: Path) -> Iterator[None]:
+    """An error in the code in this folder is bad input, and is given with its line. Python keeps the traceback."""
+    try:
+        yield
+    except Exception as raised:
+        error = raised
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, SwarmLensError):
+            raise
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            file = Path(frame.filename)
+            if file.is_relative_to(_PACKAGE):
+                if file.parent.name != "kit" and file.name != "streams.py":
+                    raise
+            elif file.is_relative_to(folder) and "site-packages" not in file.relative_to(folder).parts:
+                hint = " (`ask` gives None for no valid answer)" * ("NoneType" in str(error))
+                hint += " (is an `await` missing?)" * ("coroutine" in str(error))
+                kind = type(error).__name__
+                raise InputError(f"{file.name}, line {frame.lineno}: {kind}: {brief(error)}{hint}") from error
+        raise
