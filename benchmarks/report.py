@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
@@ -46,15 +45,20 @@ def opening(folder: Path) -> None:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         for name, ready in (("index.html", "#trials tbody tr"), ("replay.html", ".agent")):
             times: dict[int, list[float]] = {trials: [] for trials in sizes}
-            for trials in sizes * 3 * REPEATS:
+            for trials in sizes * REPEATS:
                 page = browser.new_page()
-                start = time.perf_counter()
+                # The page's own CPU time, which other work on the machine does not change.
+                session = page.context.new_cdp_session(page)
+                session.send("Performance.enable", {"timeDomain": "threadTicks"})
                 page.goto((folder / str(trials) / "report" / name).as_uri())
-                page.wait_for_function(f"document.querySelector('{ready}')", polling=5)
-                times[trials].append(time.perf_counter() - start)
+                page.wait_for_selector(ready)
+                metrics = {
+                    metric["name"]: metric["value"] for metric in session.send("Performance.getMetrics")["metrics"]
+                }
+                times[trials].append(metrics["TaskDuration"])
                 page.close()
             few, many = map(median, times.values())
-            print(f"{name}: {few:.3f} s for 10 trials, {many:.3f} s for 10,000, a ratio of {many / few:.2f}")
+            print(f"{name}: {few:.3f} CPU-seconds for 10 trials, {many:.3f} for 10,000, a ratio of {many / few:.2f}")
 
 
 if __name__ == "__main__":

@@ -149,6 +149,15 @@ def test_playing_keys_and_a_link_to_a_moment(simulate, watch, page):
     expect(page.locator("#stages")).to_contain_text("no replay of ../web/trials")
 
 
+def test_a_long_menu_of_seeds_fills_when_it_is_wanted(simulate, watch, page):
+    watch(simulate(agents=2, rounds=1, seeds="0-100"))
+    expect(page.locator("#seed option")).to_have_count(1)
+    page.focus("#seed")
+    page.select_option("#seed", label="seed 100")
+    expect(page.locator(".run code")).to_contain_text("-100")
+    expect(page.locator("#seed option")).to_have_count(101)
+
+
 def test_each_utterance_shows_its_exact_prompt_and_reply_as_text(ask, server, watch, page, monkeypatch):
     monkeypatch.setattr("swarmlens.report.exchanges._IN_A_PART", 3)
     replies = []

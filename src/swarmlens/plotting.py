@@ -84,7 +84,7 @@ def titled_panels(settings: Sequence[Mapping[str, Any]], height: float = 2.8) ->
     """One panel for each of the first MAX_PANELS sets of settings."""
     figure, axes = panels(min(len(settings), MAX_PANELS), columns=2 if len(settings) == 4 else 3, height=height)
     for panel, named in zip(axes, settings, strict=False):
-        panel.set_title(describe(named), size=9)
+        panel.set_title(describe(named), size=9, y=1)  # With no `y`, every drawing measures the ticks again.
     return figure, axes
 
 

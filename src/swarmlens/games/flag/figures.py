@@ -96,7 +96,7 @@ def _beliefs(samples: Sequence[FlagSample]) -> Plot:
         plotting.shade(below, sample, samples)
         seed, record = next(sample.records())
         title = [plotting.describe(sample.swept), plotting.literal(f"{record.countries[record.truth]}, seed {seed}")]
-        above.set_title("\n".join(title).strip(), size=9)
+        above.set_title("\n".join(title).strip(), size=9, y=1)
         above.imshow(pool_of(sample.settings.pool).image(record.truth), alpha=0.45)
         _one_trial(above, below, record)
     axes[len(shown)].set_ylabel("share of the group")

@@ -5,7 +5,7 @@
   const { html, fill, load, unpack, text, inspector } = SwarmLens;
   const $ = (id) => document.getElementById(id);
   const scene = SwarmLens.scene;
-  const trials = new Map(), options = {};
+  const MOST_SEEDS_AT_ONCE = 100, trials = new Map(), options = {};
   let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing;
 
   const idOf = (condition, seed) => `${condition.id}-${seed}`;
@@ -109,7 +109,11 @@
     const root = original(id), { condition, seed } = trials.get(root);
     const studied = conditions.filter((one) => !one.parent);
     menu("condition", studied.map((one) => [idOf(one, one.seeds.includes(seed) ? seed : one.seeds[0]), one.label]), root);
-    menu("seed", condition.seeds.map((one) => [idOf(condition, one), `seed ${one}`]), root);
+    // A thousand options would delay the first picture, so they wait until the menu is wanted.
+    const seeds = (listed) => menu("seed", listed.map((one) => [idOf(condition, one), `seed ${one}`]), root);
+    seeds(condition.seeds.length > MOST_SEEDS_AT_ONCE ? [seed] : condition.seeds);
+    $("seed").onfocus = $("seed").onpointerdown = () => $("seed").length < condition.seeds.length && seeds(condition.seeds);
+    if (document.activeElement === $("seed")) $("seed").onfocus();
     const patches = conditions.filter((one) => one.parent && one.seeds.includes(seed) && original(idOf(one, seed)) === root);
     menu("patch", [[root, "no patch"], ...patches.map((one) => [idOf(one, seed), one.settings.patch ?? "unchanged"])], id);
   }
