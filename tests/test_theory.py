@@ -18,6 +18,7 @@ from swarmlens.theory import (
     Gossip,
     Swarm,
     Zealots,
+    compiled,
     figures,
     fit_alpha,
     fit_zealots,
@@ -172,6 +173,46 @@ def test_simulation_keeps_the_edge_cases(agents, evidence, share, bias):
     assert (model.simulate(agents, 60, 63) == held[:63]).all()
 
 
+@pytest.mark.parametrize(("agents", "rounds"), [(256, 40), (301, 7), (5001, 3)])
+@pytest.mark.parametrize(("evidence", "bias"), [(0.45, 0.3), (0, 0), (0.1, -3)])
+def test_a_large_swarm_alone_ends_as_it_does_among_others(agents, rounds, evidence, bias):
+    model = Zealots(evidence, 0.35, bias)
+    assert (model.simulate(agents, rounds, 63) == model.simulate(agents, rounds, 64)[:63]).all()
+
+
+def test_long_work_is_split_without_changing_a_run(monkeypatch):
+    whole = Zealots().simulate(9, 3, 200), Gossip().simulate([5, 50], 7).agreement
+    monkeypatch.setattr(compiled, "parts", lambda runs, *_, **__: [(0, 3), (3, runs)])
+    assert (Zealots().simulate(9, 3, 200) == whole[0]).all()
+    assert (Gossip().simulate([5, 50], 7).agreement == whole[1]).all()
+    monkeypatch.undo()
+    assert compiled.parts(130, 1e11) == [(0, 64), (64, 128), (128, 130)]
+
+
+@pytest.mark.parametrize("bias", [0, 0.3, -2, 12, 1e6, -1e6])
+@pytest.mark.parametrize(("agents", "evidence"), [(90, 0.5), (700, 0.01)])
+def test_laws_that_are_derived_from_their_neighbours_match_laws_solved_alone(agents, evidence, bias):
+    classes, expected = [OUTCOMES.index(outcome(held, agents)) for held in range(agents + 1)], np.zeros((3, 5))
+    for count, weight in enumerate(stats.binom.pmf(range(91), agents, evidence)):
+        for rival, chances in enumerate(stats.binom.pmf(np.arange(count + 1)[:, None], count, [0.02, 0.5, 1])):
+            law = np.pad(Swarm(count - rival, rival, agents - count, bias).law(), (count - rival, rival))
+            expected += weight * np.outer(chances, [*np.bincount(classes, law, 4), law @ range(agents + 1) / agents])
+    diagram = phase_diagram(iter([3, agents, 5]), iter([0.02, 0.5, 1]), evidence, bias)
+    assert diagram[1] == pytest.approx(expected, abs=1e-12)
+
+
+def test_numpys_small_integers_do_not_wrap_around():
+    assert Swarm(*np.full(3, 100, np.int8)).agents == 300
+    assert Gossip(np.int32(50_000)).agreement(10**9) == Gossip(50_000).agreement(10**9)
+    assert Zealots().outcomes(np.int8(127), np.int8(2)) == Zealots().outcomes(127, 2)
+
+
+def test_gossip_stops_at_full_agreement_despite_rounding():
+    runs = Gossip(3, 2, alpha=1).simulate(10**4, 50, until=1)
+    assert runs.steps.max() < 100
+    assert runs.reached(1).all()
+
+
 def test_the_diagram_names_its_three_phases_and_agrees_with_single_solutions():
     agents, rival_shares = [2, 4, 16, 64], np.linspace(0, 1, 21)
     diagram = phase_diagram(agents, rival_shares, 0.45, 0.3)
@@ -281,6 +322,8 @@ def test_the_fit_recovers_alpha_whatever_the_start():
         (lambda: Zealots().outcomes(0), "agents must be a whole number"),
         (lambda: Zealots().outcomes(2.5), "agents must be a whole number"),
         (lambda: Zealots().outcomes(4096, rounds=1000), "the limit is"),
+        (lambda: phase_diagram(range(2, 10_000), np.linspace(0, 1, 11), 0.45, 0.3), "the limit is"),
+        (lambda: order_parameters([0, 1, 1]), "a row of chances for each agent"),
         (lambda: Swarm(0, 0, 0), "number of agents"),
         (lambda: Swarm(1, 1, 2).fixation(1), "neither belief ever fixes"),
         (lambda: Gossip(agents=1), "agents must be"),

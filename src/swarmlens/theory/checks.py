@@ -2,13 +2,15 @@
 
 from numbers import Integral, Real
 
+import numpy as np
+
 from swarmlens.errors import InputError
 from swarmlens.text import quote
 
 MAX_AGENTS = 1_000_000
 MAX_BIAS = 1e6
 MAX_WORK = 10**11
-"""Elementary updates in one call, which is a few minutes. Compiled code cannot be interrupted."""
+"""Elementary updates in one call, which is a few minutes."""
 
 
 def number(name: str, value: object, low: float, high: float) -> None:
@@ -19,6 +21,11 @@ def number(name: str, value: object, low: float, high: float) -> None:
 def whole(name: str, value: object, low: int, high: int = MAX_WORK) -> None:
     if not (isinstance(value, Integral) and low <= int(value) <= high):
         raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {quote(value)}")
+
+
+def plain(model: object) -> None:
+    """Replace a frozen model's NumPy numbers with Python's, whose arithmetic does not wrap around."""
+    vars(model).update({name: value.item() for name, value in vars(model).items() if isinstance(value, np.generic)})
 
 
 def affordable(work: float, lower: str) -> None:

@@ -10,12 +10,22 @@ from swarmlens.native import compiled
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Pair = tuple[float, float]
+Span = tuple[int, int]
 NEGLIGIBLE = 1e-15
 """Terms this far below the largest of their distribution are left out."""
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
-_LANES, _AHEAD = 64, 256
+_LANES, _AHEAD, _LEAP = 64, 256, 32
+_FEWEST_TO_LEAP = 256
+_at: Any = np.uint64  # An index that cannot be negative spares Numba a check, which lets a loop use vectors.
 _HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)
+
+
+def parts(runs: int, work: float, together: int = _LANES) -> list[Span]:
+    """Runs in parts of about a second, in multiples of `together`. Ctrl-C is heard only between compiled calls."""
+    size = together * max(1, int(10**8 * runs / max(work, 1) / together))
+    return [(start, min(start + size, runs)) for start in range(0, runs, size)]
 
 
 @compiled(forceinline=True)
@@ -51,6 +61,11 @@ def _along(bits: Any, length: int) -> float:
     return float(np.int32(bits)) * (length / 2**32) + length * (0.5 + 2**-33)
 
 
+@compiled(forceinline=True)
+def _odds(bias: float) -> float:
+    return math.exp(min(max(bias, -500.0), 500.0))
+
+
 @compiled(forceinline=True, error_model="numpy")
 def _ratio(n: int, size: int, odds: float, truth: int, rival: int) -> float:
     """p(n + 1) / p(n) in the stationary law, or with no zealots in a binomial."""
@@ -60,7 +75,7 @@ def _ratio(n: int, size: int, odds: float, truth: int, rival: int) -> float:
 
 
 @compiled(error_model="numpy")
-def _hump(size: int, odds: float, truth: int, rival: int, law: Floats) -> tuple[int, int]:
+def _hump(size: int, odds: float, truth: int, rival: int, law: Floats) -> Span:
     """Write the law with these ratios into a span of `law`, and return the span.
 
     The ratios only fall, so there is one mode. Walking outwards from it cannot overflow.
@@ -86,7 +101,7 @@ def _hump(size: int, odds: float, truth: int, rival: int, law: Floats) -> tuple[
 
 
 @compiled()
-def _binomial(size: int, odds: float, law: Floats) -> tuple[int, int]:
+def _binomial(size: int, odds: float, law: Floats) -> Span:
     none = size - size  # Given a literal 0, Numba would compile `_hump` a second time.
     return _hump(size, odds, none, none, law)
 
@@ -107,9 +122,9 @@ def _evolve(truth: int, rival: int, size: int, odds: float, steps: int, law: Flo
 
 
 @compiled(error_model="numpy")
-def zealot_law(truth: int, rival: int, size: int, bias: float, steps: int, law: Floats) -> tuple[int, int]:
+def zealot_law(truth: int, rival: int, size: int, bias: float, steps: int, law: Floats) -> Span:
     """The law of how many of `size` ambiguous agents hold the truth, as a span of `law`. Negative steps never end."""
-    odds = math.exp(min(max(bias, -500.0), 500.0))
+    odds = _odds(bias)
     if steps >= 0:
         _evolve(truth, rival, size, odds, steps, law)
         return 0, size + 1
@@ -128,59 +143,97 @@ def zealot_law(truth: int, rival: int, size: int, bias: float, steps: int, law: 
 
 
 @compiled(error_model="numpy", fastmath={"reassoc", "contract"})
-def _sum_up(truth: int, span: tuple[int, int], law: Floats, bands: Counts, out: Floats) -> None:
-    """Write the four outcomes and the accuracy of a law into `out`.
+def _outcomes(count: int, wanted: Flags, bias: float, steps: int, bands: Counts, room: Floats, out: Floats) -> None:
+    """Write the four outcomes and the accuracy into `out`, for each wanted number of rivals among `count` zealots.
 
     Each row of `bands` holds the end of a run of numbers of agents on the truth, and their outcome.
+    `room` comes from `_room`.
     """
-    low, high = span
-    for measure in range(5):
-        out[measure] = 0
-    for band in range(len(bands)):
-        part, mass, moment = law[low : max(low, min(high, bands[band, 0] - truth))], 0.0, 0.0
-        for n in range(len(part)):
-            mass += part[n]
-            moment += part[n] * (truth + low + n)
-        out[bands[band, 1]] += mass
-        out[4] += moment / (bands[-1, 0] - 1)
-        low += len(part)
+    law, numbers, inverses = room[0], room[1], room[2]
+    agents, odds = bands[-1, 0] - 1, _odds(bias)
+    size, low, middle, high, total = agents - count, 0, 0, 0, 1.0
+    for rival in range(count + 1):
+        if not wanted[rival]:
+            continue
+        truth = count - rival
+        if steps < 0 and truth > 0 and rival > 1 and wanted[rival - 1]:
+            # One zealot has changed sides. That tilts the last stationary law downwards, with no division.
+            scale, top = 1 / (total * (agents - 1 - truth - middle) * inverses[truth + middle]), float(agents - 1)
+            for n in range(_at(low), _at(high)):
+                law[n] *= scale * (top - numbers[n + _at(truth)]) * inverses[n + _at(truth)]
+            floor = NEGLIGIBLE * law[middle]
+            while low > 0 and law[low] > floor:
+                low -= 1
+                law[low] = law[low + 1] / _ratio(low, size, odds, truth, rival)
+            while law[high - 1] < floor:
+                high -= 1
+        else:
+            low, high = zealot_law(truth, rival, size, bias, steps, law)
+        start, total, moment = low, 0.0, 0.0
+        for measure in range(4):
+            out[rival, measure] = 0
+        for band in range(len(bands)):
+            stop, mass = max(start, min(high, bands[band, 0] - truth)), 0.0
+            for n in range(_at(start), _at(stop)):
+                mass += law[n]
+                moment += law[n] * numbers[n]
+            out[rival, bands[band, 1]] += mass
+            start, total = stop, total + mass
+        for measure in range(4):
+            out[rival, measure] /= total
+        middle = min(max(int(moment / total + 0.5), low), high - 1)
+        out[rival, 4] = (truth + moment / total) / agents
+
+
+@compiled(error_model="numpy")
+def _room(agents: int) -> Floats:
+    """Space for a law, the numbers up to `agents`, and one over each."""
+    room = np.empty((3, agents + 1))
+    for n in range(agents + 1):
+        room[1, n], room[2, n] = n, 1 / n
+    return room
 
 
 @compiled()
-def outcomes_by_counts(truths: int, rivals: int, bias: float, steps: int, bands: Counts) -> Floats:
-    """The four outcomes and the accuracy, with up to this many zealots of each kind."""
-    agents = bands[-1, 0] - 1
-    result, law = np.zeros((truths + 1, rivals + 1, 5)), np.empty(agents + 1)
-    for truth in range(truths + 1):
-        for rival in range(min(rivals, agents - truth) + 1):
-            span = zealot_law(truth, rival, agents - truth - rival, bias, steps, law)
-            _sum_up(truth, span, law, bands, result[truth, rival])
-    return result
+def outcomes_by_counts(bias: float, bands: Counts, out: Floats) -> None:
+    """Fill `out` with the four outcomes and the accuracy in the long run, by truth zealots and by rival zealots."""
+    agents, (truths, rivals, _) = bands[-1, 0] - 1, out.shape
+    room, wanted, given = _room(agents), np.empty(agents + 1, np.bool_), np.empty((agents + 1, 5))
+    forever: Any = np.int64(-1)  # Given a literal, Numba would compile `_outcomes` a second time.
+    for count in range(min(agents + 1, truths + rivals - 1)):
+        for rival in range(count + 1):
+            wanted[rival] = rival < rivals and count - rival < truths
+        _outcomes(count, wanted, bias, forever, bands, room, given)
+        for rival in range(max(0, count - truths + 1), min(rivals, count + 1)):
+            for measure in range(5):
+                out[count - rival, rival, measure] = given[rival, measure]
 
 
 @compiled(fastmath={"reassoc", "contract"})
-def outcomes_by_zealots(zealots: Counts, odds: Floats, bias: float, steps: int, bands: Counts) -> Floats:
-    """The four outcomes and the accuracy, for each number of zealots and each odds that a zealot is a rival's."""
-    agents = bands[-1, 0] - 1
-    result = np.zeros((len(zealots), len(odds), 5))
-    law, split, given, one = np.empty(agents + 1), np.empty(agents + 1), np.empty((5, agents + 1)), np.empty(5)
-    for row, count in enumerate(zealots):
-        known = np.zeros(count + 1, np.bool_)
-        for column in range(len(odds)):
-            first, last = _binomial(count, odds[column], split)
-            for rival in range(first, last):
-                # What happens given the counts does not depend on the share, so every share reuses it.
-                if not known[rival]:
-                    known[rival], truth = True, count - rival
-                    _sum_up(truth, zealot_law(truth, rival, agents - count, bias, steps, law), law, bands, one)
-                    for measure in range(5):
-                        given[measure, rival] = one[measure]
+def outcomes_by_share(count: int, odds: Floats, bias: float, steps: Counts, bands: Counts, out: Floats) -> None:
+    """Fill `out` with the four outcomes and the accuracy of swarms that have `count` zealots.
+
+    They go by size, for which `steps` and `bands` have a row each, and by the odds that a zealot is the rival's.
+    What happens given both counts does not depend on those odds, nor their chances on the size, so each is found once.
+    """
+    room, split, wanted = _room(bands[:, -1, 0].max() - 1), np.empty(count + 1), np.zeros(count + 1, np.bool_)
+    for column in range(len(odds)):
+        first, last = _binomial(count, odds[column], split)
+        wanted[first:last] = True
+    given, one = np.empty((len(bands), 5, count + 1)), np.zeros((count + 1, 5))
+    for row in range(len(bands)):
+        _outcomes(count, wanted, bias, steps[row], bands[row], room, one)
+        for rival in range(count + 1):
+            for measure in range(5 * wanted[rival]):
+                given[row, measure, rival] = one[rival, measure]
+    for column in range(len(odds)):
+        first, last = _binomial(count, odds[column], split)
+        for row in range(len(bands)):
             for measure in range(5):
-                weights, values, total = split[first:last], given[measure, first:last], 0.0
-                for n in range(len(weights)):
-                    total += weights[n] * values[n]
-                result[row, column, measure] = total
-    return result
+                total = 0.0
+                for rival in range(_at(first), _at(last)):
+                    total += split[rival] * given[row, measure, rival]
+                out[row, column, measure] = total
 
 
 @compiled(forceinline=True)
@@ -199,30 +252,55 @@ def _meet(bits: Any, agents: int, doubts: Pair, first: float, last: float) -> tu
     return low, listener, high
 
 
+@compiled(forceinline=True)
+def _leap(held: Any, spans: Any, start: int) -> int:
+    """`held` after the next _LEAP steps, or -1 if any step's effect could depend on those before it."""
+    gains = losses = np.int32(0)
+    for step in range(_at(start), _at(start + _LEAP)):
+        low, middle, high = spans[0, step], spans[1, step], spans[2, step]
+        gains = np.int32(gains + ((low < held) & (held <= middle)))
+        losses = np.int32(losses + ((middle < held) & (held <= high)))
+    least, most, unsure = np.int32(held - losses), np.int32(held + gains), np.int32(0)
+    for step in range(_at(start), _at(start + _LEAP)):
+        low, middle, high = spans[0, step], spans[1, step], spans[2, step]
+        near = ((least > low) ^ (most > low)) | ((least > middle) ^ (most > middle)) | ((least > high) ^ (most > high))
+        unsure = np.int32(unsure | (near & (low < high)))
+    return -1 if unsure else int(most - losses)
+
+
 @compiled()
 def _alone(state: Any, agents: int, doubts: Pair, first: float, held: int, last: float, steps: int) -> int:
-    """One run. Pairs are drawn ahead, several to an instruction, so that each step waits only on its comparisons."""
-    lows, middles, highs = np.empty(_AHEAD, np.uint32), np.empty(_AHEAD, np.uint32), np.empty(_AHEAD, np.uint32)
+    """One run. Pairs are drawn ahead, several to an instruction, and in a large swarm most are applied so too."""
+    spans = np.empty((3, _AHEAD), np.int32)
     for done in range(0, steps, _AHEAD):
         for step in range(_AHEAD):
             low, middle, high = _meet(_mix(state + np.uint64(done + step + 1) * _STRIDE), agents, doubts, first, last)
-            lows[step], middles[step], highs[step] = np.int32(low), np.int32(middle), np.int32(high)
-        for step in range(min(_AHEAD, steps - done)):
-            held += (held > lows[step]) - 2 * (held > middles[step]) + (held > highs[step])
+            spans[0, step], spans[1, step], spans[2, step] = np.int32(low), np.int32(middle), np.int32(high)
+        for start in range(0, min(_AHEAD, steps - done), _LEAP):
+            stop = min(start + _LEAP, steps - done)
+            if agents >= _FEWEST_TO_LEAP and stop - start == _LEAP:
+                after = _leap(np.int32(held), spans, start)
+                if after >= 0:
+                    held = after
+                    continue
+            for step in range(_at(start), _at(stop)):
+                raised = held + (_at(held) > np.uint32(spans[0, step]))
+                lowered = held - (_at(held) <= np.uint32(spans[2, step]))
+                held = lowered if held > spans[1, step] else raised
     return held
 
 
 @compiled()
-def run_zealots(agents: int, kinds: Pair, doubts: Pair, steps: int, runs: int, seed: int) -> Counts:
-    """How many agents end on the truth in each run.
+def run_zealots(agents: int, kinds: Pair, bias: float, steps: int, seed: int, runs: Span, out: Counts) -> None:
+    """Write how many agents end on the truth, for a span of runs.
 
-    `kinds` holds the chances of a truth zealot and of any zealot. `doubts` holds one over the chance of adopting the
-    rival, and the truth.
+    `kinds` holds the chances of a truth zealot and of any zealot.
     """
-    result, states = np.empty(runs, np.int64), np.empty(_LANES, np.uint64)
+    doubts = 1 + _odds(bias), 1 + 1 / _odds(bias)  # One over the chance of adopting the rival, and the truth.
+    states = np.empty(_LANES, np.uint64)
     first, held, last = np.empty(_LANES), np.empty(_LANES), np.empty(_LANES)
-    for start in range(0, runs, _LANES):
-        lanes = min(_LANES, runs - start)
+    for start in range(runs[0], runs[1], _LANES):
+        lanes = min(_LANES, runs[1] - start)
         for lane in range(lanes):
             state, truth, rival, copiers = _start(seed, start + lane), 0, 0, 0
             for _ in range(agents):
@@ -243,22 +321,24 @@ def run_zealots(agents: int, kinds: Pair, doubts: Pair, steps: int, runs: int, s
                     now = held[lane]
                     held[lane] = now + (0.0 if (now <= low) | (now > high) else 1.0 if now <= middle else -1.0)
         for lane in range(lanes):
-            result[start + lane] = held[lane]
-    return result
+            out[start + lane] = held[lane]
 
 
 @compiled(error_model="numpy")
 def run_gossip(
-    start: Floats, rule: tuple[float, int, float, float], stops: Counts, until: float, runs: int, seed: int
-) -> tuple[Floats, Floats, Floats, Counts]:
-    """U and V at each of the `stops`, the last mean belief, and the steps taken. A run ends once U reaches `until`."""
+    start: Floats, rule: tuple[float, int, float, float], stops: Counts, until: float, seed: int, runs: Span, out: Any
+) -> None:
+    """Write U and V at each of the `stops`, the last mean belief, and the steps taken, for a span of runs.
+
+    A run ends once U reaches `until`.
+    """
     alpha, draws, bias, power = rule
     agents, labels = start.shape
-    order, spread = np.empty((runs, len(stops))), np.empty((runs, len(stops)))
-    means, taken, weights = np.empty((runs, labels)), np.empty(runs, np.int64), np.empty(labels)
-    message, tilt = np.empty(labels), np.full(labels, math.exp(-min(max(bias, 0.0), 500.0)))
-    tilt[0] = math.exp(max(min(bias, 0.0), -500.0))
-    for run in range(runs):
+    order, spread, means, taken = out
+    weights = np.empty(labels)
+    message, tilt = np.empty(labels), np.full(labels, _odds(-max(bias, 0.0)))
+    tilt[0] = _odds(min(bias, 0.0))
+    for run in range(runs[0], runs[1]):
         state, beliefs, mean, step = _start(seed, run), start.copy(), start.sum(axis=0) / agents, 0
         agreement = (mean**2).sum()
         for column, stop in enumerate(stops):
@@ -288,4 +368,3 @@ def run_gossip(
                     agreement += mean[k] ** 2
             order[run, column], spread[run, column] = agreement, ((beliefs - mean) ** 2).sum()
         means[run], taken[run] = mean, step
-    return order, spread, means, taken

@@ -12,7 +12,7 @@ from swarmlens.stats import Estimate, Z, wilson
 from swarmlens.text import pick
 from swarmlens.theory import checks
 from swarmlens.theory.gossip import mean_field
-from swarmlens.theory.zealots import OUTCOMES, bands, binomial
+from swarmlens.theory.zealots import MEASURES, OUTCOMES, bands, binomial
 
 Floats = NDArray[np.float64]
 MAX_FITTED_AGENTS = 512
@@ -103,7 +103,8 @@ def fit_zealots(
             chances = []
             for size in np.unique(cases[:, 0]):
                 own = cases[cases[:, 0] == size, 1:]
-                table = outcomes_by_counts(own[:, 0].max(), own[:, 1].max(), float(bias), -1, bands(size))
+                table = np.zeros((*own[:, :2].max(axis=0) + 1, len(MEASURES)))
+                outcomes_by_counts(float(bias), bands(size), table)
                 chances += [((kept[t] @ table[: t + 1, : r + 1, end]) * kept[r]).sum(axis=1) for t, r, end in own]
             yield np.log(np.array(chances)[..., None] * (1 - strays) + strays / len(OUTCOMES))
 

@@ -14,6 +14,8 @@ from swarmlens.theory import checks
 
 Floats = NDArray[np.float64]
 CONSENSUS = 0.9
+_ROUNDING = 1e-10
+"""U is a running sum, so it can rest just short of a threshold that it has reached."""
 
 
 class Runs(NamedTuple):
@@ -28,10 +30,16 @@ class Runs(NamedTuple):
     steps: NDArray[np.int64]
     """How many were taken."""
 
+    def reached(self, agreement: float) -> NDArray[np.bool_]:
+        """Whether each run ended with a U of at least this."""
+        return self.agreement[:, -1] >= agreement - _ROUNDING
+
 
 def order_parameters(beliefs: ArrayLike) -> tuple[float, float]:
     """For agents by labels: U, the squared norm of the mean belief, and V, the summed squared distance from it."""
     beliefs = np.asarray(beliefs, float)
+    if beliefs.ndim != 2 or not (beliefs.size and (beliefs >= 0).all() and np.allclose(beliefs.sum(axis=1), 1)):
+        raise InputError("beliefs must hold a row of chances for each agent, each row adding up to 1")
     mean = beliefs.mean(axis=0)
     return float(mean @ mean), float(((beliefs - mean) ** 2).sum())
 
@@ -56,6 +64,7 @@ class Gossip:
     temperature: float = 1.0
 
     def __post_init__(self) -> None:
+        checks.plain(self)
         checks.whole("agents", self.agents, 2, checks.MAX_AGENTS)
         checks.whole("labels", self.labels, 2, min(10_000, 10**8 // self.agents))
         checks.number("alpha", self.alpha, 1e-9, 1)
@@ -109,7 +118,7 @@ class Gossip:
 
         A run whose U reaches `until` stops there, and keeps its last values. More runs extend the same list.
         """
-        from swarmlens.theory.compiled import run_gossip  # Numba takes half a second to import.
+        from swarmlens.theory.compiled import parts, run_gossip  # Numba takes half a second to import.
 
         stops = np.ravel(steps).tolist()
         for earlier, stop in zip([0, *stops], stops or [None], strict=False):
@@ -119,11 +128,16 @@ class Gossip:
         checks.number("until", 0 if until is None else until, 0, 1)
         shape = (self.agents, self.labels)
         beliefs = np.full(shape, 1 / self.labels) if start is None else np.array(start, float, order="C")
-        if beliefs.shape != shape or not ((beliefs >= 0).all() and np.allclose(beliefs.sum(axis=1), 1)):
-            raise InputError(f"start must hold {shape[0]} rows of {shape[1]} chances, each row adding up to 1")
+        if beliefs.shape != shape:
+            raise InputError(f"start must hold {shape[0]} rows of {shape[1]} chances")
+        order_parameters(beliefs)  # Refuses rows that are not distributions.
         draws = 0 if self.bandwidth == math.inf else int(self.bandwidth)
         work = float(runs) * self.labels * (stops[-1] * (draws + 1) + len(stops) * self.agents)
         checks.affordable(work, "agents, bandwidth, steps or runs")
         rule = (float(self.alpha), draws, float(self.bias), 1 / self.temperature)
-        goal = math.inf if until is None else float(until)
-        return Runs(*run_gossip(beliefs, rule, np.array(stops, np.int64), goal, int(runs), int(seed)))
+        goal = math.inf if until is None else until - _ROUNDING
+        order, spread = np.empty((2, runs, len(stops)))
+        out = order, spread, np.empty((runs, self.labels)), np.empty(runs, np.int64)
+        for part in parts(int(runs), work, together=1):
+            run_gossip(beliefs, rule, np.array(stops, np.int64), float(goal), int(seed), part, out)
+        return Runs(*out)

@@ -19,6 +19,7 @@ class Swarm:
     bias: float = 0.0
 
     def __post_init__(self) -> None:
+        checks.plain(self)
         for kind in ("truth", "rival", "ambiguous"):
             checks.whole(kind, getattr(self, kind), 0, checks.MAX_AGENTS)
         checks.whole("the number of agents", self.agents, 1, checks.MAX_AGENTS)
@@ -37,10 +38,9 @@ class Swarm:
 
         if steps is not None:
             checks.whole("steps", steps, 0)
-            checks.affordable(steps * (self.ambiguous + 10), "steps")
+            checks.affordable(float(steps) * (self.ambiguous + 10), "steps")
         law = np.zeros(self.ambiguous + 1)
-        counts = int(self.truth), int(self.rival), int(self.ambiguous)
-        zealot_law(*counts, float(self.bias), -1 if steps is None else int(steps), law)
+        zealot_law(self.truth, self.rival, self.ambiguous, float(self.bias), -1 if steps is None else int(steps), law)
         return law
 
     def fixation(self, start: int) -> float:

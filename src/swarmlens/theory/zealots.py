@@ -1,7 +1,7 @@
 """Evidence-induced zealots: what becomes of swarms whose agents each draw their kind at random."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -38,6 +38,7 @@ class Zealots:
     bias: float = 0.3
 
     def __post_init__(self) -> None:
+        checks.plain(self)
         _check([self.evidence], [self.rival_share], self.bias)
 
     @property
@@ -87,18 +88,18 @@ class Zealots:
 
     def simulate(self, agents: int, rounds: int, runs: int = 1000, seed: int = 0) -> NDArray[np.int64]:
         """How many agents hold the truth after `rounds` x N steps, in each run. More runs extend the same list."""
-        from swarmlens.theory.compiled import run_zealots  # Numba takes half a second to import.
+        from swarmlens.theory.compiled import parts, run_zealots  # Numba takes half a second to import.
 
         checks.whole("agents", agents, 1, checks.MAX_AGENTS)
         checks.whole("rounds", rounds, 0)
         checks.whole("runs", runs, 1, 10**7)
         checks.whole("seed", seed, 0, 2**63 - 1)
-        checks.affordable(float(agents) * (rounds + 2) * runs, "agents, rounds or runs")
-        kinds = float(self.kinds[0]), float(self.evidence)
-        odds = math.exp(min(max(self.bias, -500), 500))
-        return run_zealots(
-            int(agents), kinds, (1 + odds, 1 + 1 / odds), int(rounds) * int(agents), int(runs), int(seed)
-        )
+        work = float(agents) * (float(rounds) + 2) * runs
+        checks.affordable(work, "agents, rounds or runs")
+        kinds, held = (float(self.kinds[0]), float(self.evidence)), np.empty(runs, np.int64)
+        for part in parts(int(runs), work):
+            run_zealots(int(agents), kinds, float(self.bias), int(rounds) * int(agents), int(seed), part, held)
+        return held
 
 
 def classes(agents: int) -> NDArray[np.int64]:
@@ -110,10 +111,10 @@ def classes(agents: int) -> NDArray[np.int64]:
 
 
 def bands(agents: int) -> NDArray[np.int64]:
-    """`classes` as runs: the end of each, and its outcome."""
+    """`classes` as five runs: the end of each, and its outcome. A small swarm's last runs are empty."""
     outcome = classes(agents)
     ends = np.flatnonzero(np.diff(outcome, append=-1))
-    return np.column_stack([ends + 1, outcome[ends]])
+    return np.column_stack([ends + 1, outcome[ends]]).take(range(5), axis=0, mode="clip")
 
 
 def binomial(size: int, chances: ArrayLike) -> Floats:
@@ -127,30 +128,45 @@ def outcome_grid(
     agents: int, evidences: Iterable[float], rival_shares: Iterable[float], bias: float, rounds: int | None = None
 ) -> Floats:
     """The four OUTCOMES and the accuracy, by evidence and by rival share. Each is right to about 1e-12."""
-    from swarmlens.theory.compiled import NEGLIGIBLE, outcomes_by_zealots  # Numba takes half a second to import.
-
-    evidences, rival_shares = list(evidences), list(rival_shares)
-    checks.whole("agents", agents, 1, 100_000)
-    _check(evidences, rival_shares, bias)
-    shares, weights = np.array(rival_shares, float), binomial(agents, evidences)
-    counts = np.flatnonzero((weights > NEGLIGIBLE).any(axis=0))
-    weights = weights[:, counts] / weights.sum(axis=1, keepdims=True)
-
-    # About 16 standard deviations of each distribution are kept.
-    laws = np.minimum(counts + 1, 8 * np.sqrt(counts + 1) * len(shares))
-    if rounds is None:
-        checks.affordable(float(laws @ np.minimum(agents - counts, 10 * np.sqrt(agents))), "agents")
-    else:
-        checks.whole("rounds", rounds, 0)
-        checks.affordable(float(laws @ (agents - counts + 10)) * rounds * agents, "agents or rounds, or simulate")
-    steps = -1 if rounds is None else int(rounds) * int(agents)
-    given = outcomes_by_zealots(counts, shares / np.maximum(1 - shares, 1e-200), float(bias), steps, bands(agents))
-    return np.asarray(np.tensordot(weights, given, 1).clip(0, 1))
+    return np.asarray(_solve([agents], list(evidences), list(rival_shares), bias, rounds)[0])
 
 
-def phase_diagram(agents: Iterable[int], rival_shares: Sequence[float], evidence: float, bias: float) -> Floats:
+def phase_diagram(agents: Iterable[int], rival_shares: Iterable[float], evidence: float, bias: float) -> Floats:
     """The four OUTCOMES and the accuracy in the long run, by swarm size and by rival share."""
-    return np.array([outcome_grid(size, [evidence], rival_shares, bias)[0] for size in agents])
+    return _solve(list(agents), [evidence], list(rival_shares), bias, None)[:, 0]
+
+
+def _solve(sizes: list[int], evidences: list[float], shares: list[float], bias: float, rounds: int | None) -> Floats:
+    """By size, evidence and rival share."""
+    from swarmlens.theory.compiled import NEGLIGIBLE, outcomes_by_share  # Numba takes half a second to import.
+
+    _check(evidences, shares, bias)
+    checks.whole("rounds", 0 if rounds is None else rounds, 0)
+    work = 0.0
+    swarms: dict[int, dict[int, Floats]] = defaultdict(dict)  # Each count of zealots, with its chances by size.
+    for row, size in enumerate(sizes):
+        checks.whole("agents", size, 1, 100_000)
+        agents = int(size)
+        weights = binomial(agents, evidences)
+        weights /= weights.sum(axis=1, keepdims=True)
+        counts = np.flatnonzero((weights > NEGLIGIBLE).any(axis=0))
+        for count, weight in zip(counts.tolist(), weights[:, counts].T, strict=True):
+            swarms[count][row] = weight
+        # About 16 standard deviations of each distribution are kept.
+        laws, free = np.minimum(counts + 1, 8 * np.sqrt(counts + 1) * len(shares)), agents - counts
+        each = np.minimum(free, 10 * np.sqrt(agents)) if rounds is None else (free + 10.0) * rounds * agents
+        work += float(laws @ each)
+        checks.affordable(work, "agents" if rounds is None else "agents or rounds, or simulate")
+
+    steps = np.array([-1 if rounds is None else int(rounds) * int(size) for size in sizes])
+    runs, chances = np.array([bands(int(size)) for size in sizes]), np.array(shares, float)
+    odds = chances / np.maximum(1 - chances, 1e-200)
+    result = np.zeros((len(sizes), len(evidences), len(shares), len(MEASURES)))
+    for count, own in swarms.items():
+        rows, given = list(own), np.empty((len(own), len(shares), len(MEASURES)))
+        outcomes_by_share(count, odds, float(bias), steps[rows], runs[rows], given)
+        result[rows] += np.array(list(own.values()))[:, :, None, None] * given[:, None]
+    return result.clip(0, 1)
 
 
 def phase_chances(outcomes: Floats) -> Floats:
