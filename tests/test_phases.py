@@ -65,6 +65,26 @@ def test_a_third_country_is_no_answer_and_a_game_with_no_zealot_has_no_share(ask
     assert "phases" in results.figures()
 
 
+@pytest.mark.parametrize(("refused", "zealots", "outcome"), [(4, 8, "correct_consensus"), (5, 0, None)])
+def test_refusals_pass_for_neither_doubt_nor_a_split(simulate, refused, zealots, outcome):
+    settings = {"agents": 8, "rounds": 1, "probes": 8}
+    results = simulate("flag-phases", **settings)
+    record = results.record(results.trials["trial"][0])
+    answers = np.array([[-1] * refused + [record.truth] * (8 - refused)])
+    record = record.model_copy(update={"beliefs": answers, "duels": answers.repeat(len(record.duels), axis=0)})
+    row = GAME.measure(GAME.settings(**settings), record)
+    assert (row["truth_zealots"], row["rival_zealots"], row["valid_outcome"]) == (zealots, 0, outcome)
+    assert (row["outcome"], row["valid_accuracy"]) == ("fragmentation", 1 if outcome else None)
+
+
+def test_a_game_that_ends_in_refusals_is_not_compared_with_the_theory(ask, server):
+    server.reply = lambda body: answer(body, "Atlantis" if len(offered(body)) > 2 else "France")
+    results = ask("flag-phases", agents=2, rounds=1, country="France", probes=2, keep_going=True)
+    assert results.table("theory").select("games", "no_zealot", "unanswered").row(0) == (0, 0, 1)
+    assert results.table("fit").is_empty()
+    assert "phases" in results.figures()
+
+
 def test_the_dry_run_counts_the_probes(server):
     server.reply = by_request
     options = {"model": "openai:stand-in", "base_url": server.url, "seeds": "0-2", "out": "study"}

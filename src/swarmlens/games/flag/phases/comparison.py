@@ -17,7 +17,7 @@ from swarmlens.trials.game import Row, Sample, families
 
 PhaseSample = Sample[PhaseSettings, PhaseRecord]
 MAX_SOLVED_AGENTS = 4_096
-"""A larger swarm is given the outcomes of this size, which are near their limit and take a second to solve."""
+"""A larger swarm is given the outcomes of this size, which are near their limit and quick to solve."""
 PAPER = Zealots()
 """The evidence and bias that the paper chose by eye."""
 
@@ -36,21 +36,21 @@ class Run(NamedTuple):
 
 
 def placed(samples: Sequence[PhaseSample]) -> tuple[Run, ...]:
-    """The games that have a place on the diagram. One with no zealot has no rival share."""
+    """The games that have a place on the diagram, which takes a zealot and an outcome."""
     return tuple(
-        Run(sample.settings.agents, trial["zealot_rival_share"], trial["outcome"], seed, trial["accuracy"])
+        Run(sample.settings.agents, trial["zealot_rival_share"], trial["valid_outcome"], seed, trial["valid_accuracy"])
         for sample in samples
         for seed, trial in sample.trials.items()
-        if trial["zealot_rival_share"] is not None
+        if trial["zealot_rival_share"] is not None and trial["valid_outcome"]
     )
 
 
 def _fitted(samples: Sequence[PhaseSample]) -> tuple[tuple[int, int, int, str, int], ...]:
     return tuple(
-        (sample.settings.agents, trial["truth_zealots"], trial["rival_zealots"], trial["outcome"], seed)
+        (sample.settings.agents, trial["truth_zealots"], trial["rival_zealots"], trial["valid_outcome"], seed)
         for sample in samples
         for seed, trial in sample.trials.items()
-        if sample.settings.agents <= MAX_FITTED_AGENTS
+        if sample.settings.agents <= MAX_FITTED_AGENTS and trial["valid_outcome"]
     )
 
 
@@ -95,7 +95,9 @@ def by_size(samples: Sequence[PhaseSample]) -> Iterator[Row]:
         for sample in family:
             runs = placed([sample])
             row: Row = {"agents": sample.settings.agents, **sample.swept, "games": len(runs)}
-            row |= {"no_zealot": len(sample.trials) - len(runs), **_mean("accuracy", {r: r.accuracy for r in runs})}
+            unanswered = sum(trial["valid_outcome"] is None for trial in sample.trials.values())
+            row |= {"no_zealot": len(sample.trials) - len(runs) - unanswered, "unanswered": unanswered}
+            row |= _mean("accuracy", {run: run.accuracy for run in runs})
             for name, model in models(family).items():
                 predicted = _predicted(runs, model)
                 row |= _mean(f"{name}_accuracy", {run: accuracy for run, (_, accuracy) in predicted.items()})

@@ -12,7 +12,6 @@ from swarmlens.games.flag.phases.comparison import PhaseSample
 from swarmlens.plotting import BLUE, GREY, VERMILION, Plot
 from swarmlens.theory import phase_diagram
 from swarmlens.theory.figures import COLOURS, draw_phases, sizes_axis
-from swarmlens.theory.fits import MAX_FITTED_AGENTS
 from swarmlens.trials.game import Row, families
 
 _ENDINGS = (("correct consensus", "o"), ("wrong consensus", "s"), ("split", "D"))
@@ -35,11 +34,11 @@ def _diagrams(samples: Sequence[PhaseSample]) -> Plot:
     shares, data = np.linspace(0, 1, 101).tolist(), list[Row]()
     for panel, (shared, family, name, model) in zip(axes, views, strict=False):
         sizes = [sample.settings.agents for sample in family]
-        # The diagram hardly changes beyond the largest size that is fitted, and takes long there.
-        span = np.geomspace(max(min(sizes) / 2, 1), 4 * max(sizes), 33).round().astype(int)
+        span = np.geomspace(max(min(sizes) / 2, 1), 8 * max(sizes), 33).round().astype(int)
         columns = sorted({*span.tolist(), *sizes})
-        solved = np.minimum(columns, MAX_FITTED_AGENTS).tolist()
-        draw_phases(panel, columns, shares, phase_diagram(solved, shares, model.evidence, model.bias), at_edge=True)
+        solved, at = np.unique(np.minimum(columns, comparison.MAX_SOLVED_AGENTS), return_inverse=True)
+        diagram = phase_diagram(solved.tolist(), shares, model.evidence, model.bias)[at]
+        draw_phases(panel, columns, shares, diagram, at_edge=True)
         runs = comparison.placed(family)
         for phase, (label, marker) in enumerate(_ENDINGS):
             counts = Counter((run.agents, round(run.share * 50) / 50) for run in runs if run.phase == phase)
@@ -79,7 +78,7 @@ def _accuracy(samples: Sequence[PhaseSample]) -> Plot:
     axes[0].set(ylabel="accuracy", ylim=(-0.03, 1.03))
     plotting.legend(figure, axes[0])
     caption = (
-        "The games' accuracy, and the theory's averaged over each game's measured rival share. Games with no zealot "
-        f"are in neither. Bars are 95% intervals over games.{plotting.omitted(len(groups), len(axes))}"
-    )
+        "The games' accuracy among valid answers, and the theory's averaged over each game's measured rival share. "
+        "Games with no zealot are in neither. Bars are 95% intervals over games."
+    ) + plotting.omitted(len(groups), len(axes))
     return Plot("theory_accuracy", "Accuracy beside the theory", caption, figure, list(rows.values()))

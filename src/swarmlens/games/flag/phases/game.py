@@ -32,7 +32,8 @@ def _rows(name: str) -> Callable[[Samples], Iterable[Row]]:
 _BY_SIZE = Overview(
     "The games and the zealot theory",
     "The theory's accuracy is averaged over the games' measured rival shares. Agreement is the share of games that\n"
-    "end in its likeliest phase. `paper` has evidence 0.45 and bias 0.3. Games with no zealot are left out.",
+    "end in its likeliest phase. `paper` has evidence 0.45 and bias 0.3. Only valid answers count.\n"
+    "Games with no zealot, and `unanswered` ones whose last poll is mostly invalid, are left out.",
     _rows("by_size"),
     headline=True,
 )
@@ -40,7 +41,7 @@ _FIT = Overview(
     "The theory fitted to these games",
     "Maximum likelihood, with 95% intervals. firmness is the chance that a probed zealot acts as one in company, and\n"
     "stray the share of outcomes that are put down to chance alone. The fitted agreement is measured on the games\n"
-    "that were fitted. The baseline always names the commonest phase.",
+    "that were fitted. The baseline always names the commonest phase. Games of over 512 agents are not fitted.",
     _rows("fits"),
     headline=True,
 )

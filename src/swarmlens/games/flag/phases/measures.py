@@ -1,4 +1,8 @@
-"""The Flag Game's measures, and the zealots that the probes find. An invalid answer counts for neither country."""
+"""The Flag Game's measures, and the zealots that the probes find.
+
+The theory has no invalid answers. Counted against an agent they would pass for doubt, and against a game for a split,
+so what is compared with the theory rests on the valid answers, where those are at least half.
+"""
 
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag import measures as flag
@@ -10,6 +14,7 @@ from swarmlens.trials.settings import Value
 _HEADLINES = {"accuracy", *flag.OUTCOMES, "invalid_rate"}
 MEASURES = (
     *(measure._replace(headline=measure.name in _HEADLINES) for measure in flag.MEASURES),
+    Measure("valid_accuracy"),
     Measure("zealot_share", headline=True),
     Measure("zealot_rival_share", headline=True),
     Measure("duel_invalid_rate", headline=True),
@@ -17,12 +22,20 @@ MEASURES = (
 
 
 def measure(settings: PhaseSettings, record: PhaseRecord) -> dict[str, Value]:
+    valid = (record.duels != INVALID).sum(axis=1)
+
     def zealots(country: int) -> int:
-        firm = 100 * (record.duels == country).sum(axis=1) >= settings.zealot_percent * settings.probes
-        return int(firm[record.duel_of].sum())
+        firm = 100 * (record.duels == country).sum(axis=1) >= settings.zealot_percent * valid
+        return int((firm & (2 * valid >= settings.probes))[record.duel_of].sum())
 
     truth, rival = zealots(record.truth), zealots(record.rival)
+    final = flag.votes(record, record.beliefs[-1]).tolist()
+    right, voters = final[record.truth], sum(final)
+    ending = flag.outcome(sorted(final, reverse=True), right, voters, flag.CONSENSUS_PERCENT, flag.CAMP_PERCENT)
+    answered = 2 * voters >= settings.agents
     return flag.measure(settings, record) | {
+        "valid_outcome": ending if answered else None,
+        "valid_accuracy": right / voters if answered else None,
         "probed_rival": record.countries[record.rival],
         "truth_zealots": truth,
         "rival_zealots": rival,
