@@ -56,7 +56,8 @@ def timed(function, *arguments):
 def main() -> None:
     MODEL.simulate(2, 1), MODEL.outcomes(2)  # Loads the compiled code.
     # Mesa is given a hundredth of the work. Its rate does not depend on how the steps are split into runs.
-    for agents, rounds, runs in ((16, 500, 64_000), (128, 500, 6_400), (4096, 500, 256), (4096, 100_000, 1)):
+    many = ((16, 500, 64_000), (128, 500, 6_400), (4096, 500, 256))
+    for agents, rounds, runs in (*many, (4096, 100_000, 1), (128, 3_200_000, 1)):
         rates = []
         for simulate, size in ((MODEL.simulate, (rounds, runs)), (in_mesa, (500, rounds * runs // 50_000))):
             held, seconds = timed(simulate, agents, *size)

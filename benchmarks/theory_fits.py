@@ -35,6 +35,14 @@ def gossip_study(study: int, seeds: int) -> list[tuple[np.ndarray, dict[int, np.
     return curves
 
 
+def effective_alpha(model: Gossip, rounds: int = 30) -> float:
+    """The fit to the chance that two agents' draws agree, which is what a poll measures."""
+    size = model.agents
+    runs = model.simulate(np.arange(rounds + 1) * size, 10_000)
+    pairs = (runs.agreement - runs.disagreement / (size * (size - 1))).mean(axis=0)
+    return fit_alpha([(np.arange(rounds + 1) / (size * model.bandwidth), {0: pairs})]).alpha.mean
+
+
 def report(name: str, true: float, estimates: list) -> None:
     mean, low, high = np.transpose(estimates)
     covered = np.sum((low <= true) & (true <= high))
@@ -42,6 +50,10 @@ def report(name: str, true: float, estimates: list) -> None:
 
 
 def main() -> None:
+    for alpha in (0.2, 0.5, 1):
+        sizes = [f"{effective_alpha(Gossip(agents, 3, alpha)):.2f}" for agents in (2, 4, 8, 16, 32)]
+        widths = [f"{effective_alpha(Gossip(4, 10, alpha, bandwidth)):.2f}" for bandwidth in (1, 2, 3, 4)]
+        print(f"effective alpha of gossip with alpha {alpha}: by size", *sizes, "and by bandwidth", *widths)
     rng = np.random.default_rng(0)
     for firmness in (1, 0.5):
         fits = [fit_zealots(*zip(*zealot_study(rng, firmness), strict=True)) for _ in range(60)]

@@ -17,6 +17,7 @@ from swarmlens.games.naming.agents import PRESETS
 from swarmlens.games.naming.game import GAME
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.trials.game import Sample
 from swarmlens.trials.trial import Place, Trial
 
 
@@ -137,7 +138,43 @@ def test_alpha_is_fitted_in_the_laws_units(simulate):
     for row in results.table("alpha").iter_rows(named=True):
         assert row["pooled_alpha_low"] < row["pooled_alpha"] == pytest.approx(expected, rel=0.005)
         assert (row["start"], row["simulated"]) == (pytest.approx(start), True)
-    assert {"law", "scaling"} <= results.figures().keys()
+    assert {"law", "scaling", "time"} <= results.figures().keys()
+
+
+def test_refusals_do_not_pass_for_slow_learning():
+    def fitted(refusals):
+        """Agents who repeat the last label that they heard."""
+        rng, settings, records = np.random.default_rng(0), NamingSettings(agents=6, rounds=16), {}
+        for seed in range(300):
+            held, answers, polls = rng.integers(3, size=6), [], []
+            for time in range(17):
+                for speaker, gap, luck in rng.random((6 * bool(time), 3)):
+                    speaker, listener = int(6 * speaker), (int(6 * speaker) + 1 + int(5 * gap)) % 6
+                    answers.append(-1 if luck < refusals else held[speaker])
+                    held[listener] = held[listener] if luck < refusals else held[speaker]
+                polls.append(np.where(rng.random(6) < refusals, -1, held))
+                answers += list(polls[-1])
+            answers = np.reshape(answers, (-1, 1))
+            records[seed] = NamingRecord(labels=settings.words, answers=answers, beliefs=polls, rounds=range(17))
+        (row,) = GAME.overviews["alpha"].rows([Sample(settings, {}, {}, records.items, {}, list, lambda: None)])
+        return row["alpha"]
+
+    # A pair of them comes to agree with chance 2 / (N (N - 1)) a step.
+    assert [fitted(0), fitted(0.4)] == pytest.approx([(36 * -np.log(1 - 2 / 30)) ** 0.5] * 2, rel=0.06)
+
+
+def test_a_model_that_always_refuses_has_no_alpha(ask, server):
+    server.reply = lambda body: "No."
+    results = ask("naming", agents=[2, 3], rounds=1, keep_going=True)
+    assert results.table("alpha")["alpha"].to_list() == [None, None]
+    assert "law" in results.figures()
+
+
+def test_the_size_limits():
+    assert NamingSettings(agents=2_000_000, rounds=12, bandwidth=3).most_questions() == 50_000_000
+    for beyond in ({"rounds": 13}, {"rounds": 12, "bandwidth": 4}):
+        with pytest.raises(InputError, match="the limit is"):
+            NamingSettings(agents=2_000_000, **beyond)
 
 
 def test_a_shared_taste_is_not_taken_for_learning(ask, server):

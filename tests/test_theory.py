@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from swarmlens import InputError
+from swarmlens.api import theory as api
 from swarmlens.games.flag import measures as flag
 from swarmlens.theory import (
     OUTCOMES,
@@ -297,6 +298,7 @@ def test_the_fit_recovers_evidence_and_bias_and_counts_a_repeated_seed_once(firm
 def test_an_impossible_outcome_is_put_down_to_chance_and_one_game_settles_nothing():
     fit = fit_zealots([16], [16], [0], ["polarization"])
     assert (fit.stray.mean, fit.evidence.low, fit.evidence.high, fit.bias.low, fit.bias.high) == (1, 0, 1, -4, 4)
+    assert fit.bias.mean == 0
     assert fit.log_likelihood == pytest.approx(math.log(1 / 4))
 
 
@@ -312,6 +314,35 @@ def test_the_fit_recovers_alpha_whatever_the_start():
     assert fit_alpha([([0, 1], {0: np.ones(2)})]) is None
     # Games that agree by the second poll give a floor and no ceiling.
     assert fit_alpha([([0, 1], {seed: [0.3, 1] for seed in range(9)})]).alpha.high == 1000
+
+
+@pytest.mark.parametrize("alpha", [1e-5, 0.3, 4000])
+def test_alpha_is_found_at_any_scale_and_around_missing_polls(alpha):
+    times = np.arange(10) / 5 / alpha**2
+    games = np.tile(1 - 0.6 * np.exp(-(alpha**2) * times), (6, 1))
+    games[0, 0] = games[1:3, 4] = games[:, 7] = np.nan
+    assert fit_alpha([(times, dict(enumerate(games)))]).alpha.mean == pytest.approx(alpha, rel=0.005)
+
+
+def test_a_generous_limit_changes_no_result_of_gossip():
+    (usual,), (long,) = (api.gossip({"agents": [4]}, rounds, 400, 0, None).rows for rounds in (None, 10**5))
+    assert long | {"rounds": 0} == usual | {"rounds": 0}
+    # The recurrence of the mean, as in the test of the mean field, reaches 0.9 after 171.75 rounds.
+    assert 135 < usual["curve_rounds_low"] < 171.75 < usual["curve_rounds_high"] < 210
+
+
+def test_gossip_that_is_cut_short_names_winners_only_among_runs_that_agree():
+    (row,) = api.gossip({"agents": [4]}, 40, 1000, 0, None, labels=2).rows
+    assert row["consensus"] < 0.5
+    assert row["curve_rounds"] is None
+    assert row["first_label_wins_low"] < row["law_wins"] == 0.5 < row["first_label_wins_high"]
+
+
+def test_a_figure_of_simulated_runs_says_so_and_shows_their_intervals(tmp_path):
+    rows = api.zealots(Zealots(), [4, 8], 5, 50, 0, tmp_path / "runs.SVG").rows
+    assert "Means of 50 runs after 5 rounds" in (tmp_path / "runs.SVG").read_text(encoding="utf-8")
+    bar = figures.outcomes(Zealots(), rows).axes[0].collections[-1].get_segments()[1]
+    assert bar.tolist() == [[8, rows[1]["accuracy_low"]], [8, rows[1]["accuracy_high"]]]
 
 
 @pytest.mark.parametrize(
@@ -333,6 +364,8 @@ def test_the_fit_recovers_alpha_whatever_the_start():
         (lambda: fit_zealots([4], [1], [1], []), "for each game"),
         (lambda: fit_zealots([4], [3], [2], ["polarization"]), "rival zealots must be"),
         (lambda: fit_alpha([([0, 1], {0: [0.5]})]), "for each of its times"),
+        (lambda: fit_alpha([([1, 2], {0: [0.5, 0.6]})]), "must start at 0"),
+        (lambda: fit_alpha([([0, 1], {0: [50, 60]})]), "from 0 to 1"),
     ],
 )
 def test_bad_input_is_named(call, message):
@@ -344,5 +377,6 @@ def test_the_command_reads_lists_as_typed_and_refuses_the_rest(cli, tmp_path):
     rows = json.loads(cli("theory", "zealots", "--agents", " 4, 2 - 4,8.0,", "--format", "JSON").stdout)
     assert [row["agents"] for row in rows] == [4, 2, 3, 8]
     assert "not 'four'" in cli("theory", "zealots", "--agents", "four", status=2).stderr
+    assert "write 4096" in cli("theory", "zealots", "--agents", "4,096", status=2).stderr
     assert "png" in cli("theory", "phases", "--figure", "phases.txt", status=2).stderr
     assert not list(tmp_path.iterdir())

@@ -38,9 +38,9 @@ def zealots(
             for name, sample in zip(MEASURES, samples, strict=True):
                 row |= stats.mean(sample, 0, 1).columns(name)
         rows.append({"agents": size, **row, **model.coverage(size), **vars(model), "rounds": rounds, "runs": runs})
-    save(lambda figures: figures.outcomes(model, rows))
     when = "in the long run" if rounds is None else f"after {rounds:,} rounds"
     how = f"Exact chances {when}." if runs is None else f"Means of {runs:,} runs {when}, with 95% intervals."
+    save(lambda figures: figures.outcomes(model, rows, how))
     chances = [*MEASURES, *model.coverage(1)]
     printed = [row | {name: f"{row[name]:.6f}" for name in chances if f"{name}_low" not in row} for row in rows]
     return Listing(rows, lambda: across(printed, ["agents", *chances], [how, _THEORY]))
@@ -54,11 +54,13 @@ def phases(agents: Sequence[int], shares: int, evidence: float, bias: float, fig
     save(lambda figures: figures.phases(agents, rival_shares, diagram, f"evidence = {evidence}, bias = {bias}"))
     rows: list[Row] = []
     spans: list[Row] = []
+    digits = max(2, len(str(shares - 2)))  # Enough to tell neighbouring shares apart.
     for size, values, likeliest in zip(agents, diagram.tolist(), phase_chances(diagram).argmax(axis=2), strict=True):
         spans.append({"agents": size})
         for phase, run in groupby(zip(likeliest, rival_shares, values, strict=True), key=lambda place: place[0]):
             name, places = PHASES[phase], list(run)
-            spans[-1][name] = f"{spans[-1].get(name, '')} {places[0][1]:.2f}-{places[-1][1]:.2f}".strip()
+            span = f"{places[0][1]:.{digits}f}-{places[-1][1]:.{digits}f}"
+            spans[-1][name] = f"{spans[-1].get(name, '')} {span}".strip()
             for _, share, chances in places:
                 rows.append({"agents": size, "rival_share": share, "phase": name})
                 rows[-1] |= dict(zip(MEASURES, chances, strict=True))
@@ -74,11 +76,12 @@ def drift(model: Zealots, figure: Path | None) -> Listing:
 
 def law(swarm: Swarm, steps: int | None, figure: Path | None) -> Listing:
     save, chances = _saver(figure), swarm.law(steps)
-    save(lambda figures: figures.law(swarm, chances))
+    how = f"Exact chances {'in the long run' if steps is None else f'after {steps:,} steps'}."
+    save(lambda figures: figures.law(swarm, chances, how))
     held = zip(range(swarm.truth, swarm.agents + 1), chances.tolist(), strict=False)
     outcome = classes(swarm.agents)
     rows = [{"on_truth": count, "chance": chance, "outcome": OUTCOMES[outcome[count]]} for count, chance in held]
-    return _listing(rows, None, f"Exact chances {'in the long run' if steps is None else f'after {steps:,} steps'}.")
+    return _listing(rows, None, how)
 
 
 def gossip(
@@ -86,37 +89,52 @@ def gossip(
 ) -> Listing:
     save = _saver(figure)
     models = [Gossip(**dict(zip(sweep, values, strict=True)), **fixed) for values in product(*sweep.values())]
-    rows: list[Row] = []
-    paths: list[tuple[Any, Any]] = []
-    for model in models:
-        # Whole beliefs never leave a uniform start unless tilted, so they get the time that single samples need.
-        pace = 1 if model.bandwidth == math.inf else model.bandwidth
-        scale = Gossip(model.agents, model.labels, model.alpha, pace).consensus_steps() / model.agents
-        limit = math.ceil(10 * scale) if rounds is None else rounds
-        checks.whole("rounds", limit, 1)
-        ends = model.simulate(limit * model.agents, runs, seed, until=CONSENSUS)
-        agreed = ends.agreement[:, 0] >= CONSENSUS
-        row = vars(model) | {"bandwidth": "inf" if model.bandwidth == math.inf else model.bandwidth, "rounds": limit}
-        row |= stats.mean(agreed, 0, 1).columns("consensus")
-        row |= stats.mean(ends.steps / model.agents, 0, limit).columns("rounds_to_consensus")
-        steps = np.linspace(0, rounds * model.agents if rounds else np.quantile(ends.steps, 0.99), 101).astype(int)
-        paths.append((steps, model.simulate(steps.tolist(), runs, seed).agreement))
-        curve = np.maximum.accumulate(paths[-1][1].mean(axis=0))
-        row["curve_rounds"] = (
-            float(np.interp(CONSENSUS, curve, steps)) / model.agents if curve[-1] >= CONSENSUS else None
-        )
-        row["law_rounds"] = scale if model.neutral and pace == model.bandwidth else None
-        row |= stats.mean(agreed & (ends.mean_belief.argmax(axis=1) == 0), 0, 1).columns("first_label_wins")
-        row["law_wins"] = model.win_chance() if (model.labels, model.temperature) == (2, 1) else None
-        rows.append(row | {"runs": runs})
-    save(lambda figures: figures.gossip(models, *zip(*paths, strict=True)))
+    rows, steps, agreements = map(list, zip(*(_gossip(model, rounds, runs, seed) for model in models), strict=True))
+    save(lambda figures: figures.gossip(models, steps, agreements))
     shown = [name for name, values in sweep.items() if len(values) > 1] or ["agents"]
     shown += ["consensus", "rounds_to_consensus", "curve_rounds", "law_rounds", "first_label_wins", "law_wins"]
     note = (
         f"Means of {runs:,} runs with 95% intervals. Consensus is U >= {CONSENSUS}; a run that misses it counts all "
-        "its rounds.\ncurve_rounds is when the runs' mean U gets there, which is what law_rounds predicts."
+        "its rounds.\ncurve_rounds is when the runs' mean U gets there, which is what law_rounds predicts.\n"
+        "first_label_wins is a share of the runs that reach consensus."
     )
     return _listing(rows, [name for name in shown if any(row[name] is not None for row in rows)], note)
+
+
+def _gossip(model: Gossip, rounds: int | None, runs: int, seed: int) -> tuple[Row, Any, Any]:
+    """One model's row, some steps, and each run's U at them."""
+    # Whole beliefs never leave a uniform start unless tilted, so they get the time that single samples need.
+    pace = 1 if model.bandwidth == math.inf else model.bandwidth
+    scale = Gossip(model.agents, model.labels, model.alpha, pace).consensus_steps() / model.agents
+    limit = math.ceil(10 * scale) if rounds is None else rounds
+    checks.whole("rounds", limit, 1)
+    ends = model.simulate(limit * model.agents, runs, seed, until=CONSENSUS)
+    agreed, taken = ends.reached(CONSENSUS), ends.steps / model.agents
+    row = vars(model) | {"bandwidth": "inf" if model.bandwidth == math.inf else model.bandwidth, "rounds": limit}
+    row |= stats.mean(agreed, 0, 1).columns("consensus")
+    # The runs set the scale from here on, since a generous limit must change no result.
+    row |= stats.mean(taken, 0, min(limit, 3 * float(taken.max()))).columns("rounds_to_consensus")
+    steps = np.linspace(0, min(limit, 3 * np.quantile(taken, 0.9)) * model.agents, 201).astype(int)
+    agreement = model.simulate(steps.tolist(), runs, seed).agreement
+    curves = np.transpose([stats.mean(values, 0, 1) for values in agreement.T.clip(0, 1)])
+    middle, late, early = (_crossing(curve, steps / model.agents) for curve in curves)
+    # An interval that is still open when the curve ends is given up to the limit.
+    found = None if middle is None else stats.Estimate(middle, early or 0.0, late or float(limit))
+    row |= stats.columns("curve_rounds", found)
+    row["law_rounds"] = scale if model.neutral and pace == model.bandwidth else None
+    wins = ends.mean_belief[agreed].argmax(axis=1) == 0
+    row |= stats.columns("first_label_wins", stats.mean(wins, 0, 1) if wins.size else None)
+    row["law_wins"] = model.win_chance() if (model.labels, model.temperature) == (2, 1) else None
+    return row | {"runs": runs}, steps, agreement
+
+
+def _crossing(curve: Any, rounds: Any) -> float | None:
+    """When a curve first reaches consensus."""
+    if curve.max() < CONSENSUS:
+        return None
+    after = int(np.argmax(curve >= CONSENSUS))
+    around = slice(max(after - 1, 0), after + 1)
+    return float(np.interp(CONSENSUS, curve[around], rounds[around]))
 
 
 def _listing(rows: list[Row], shown: Sequence[str] | None, note: str) -> Listing:
@@ -127,8 +145,9 @@ def _saver(file: Path | None) -> Callable[[Callable[[Any], Any]], None]:
     """What saves a figure, if one is wanted. A bad name is found now, before the work."""
     if file is None:
         return lambda draw: None
-    from swarmlens.theory import figures  # Only a figure needs Matplotlib.
+    from swarmlens import plotting  # Only a figure needs Matplotlib.
+    from swarmlens.theory import figures
 
-    kind = pick(f"ending of figure {quote(file)}:", file.suffix[1:], ("png", "svg", "pdf"))
+    pick(f"ending of figure {quote(file)}:", file.suffix[1:], ("png", "svg", "pdf"))
     path_of(file).parent.mkdir(parents=True, exist_ok=True)
-    return lambda draw: draw(figures).savefig(path_of(file), format=kind, dpi=130)
+    return lambda draw: plotting.save(draw(figures), path_of(file))

@@ -118,6 +118,8 @@ def gossip(
 def _values(name: str, text: str) -> list[Any]:
     """Numbers, and ranges of whole numbers, with commas between them. The theory checks their range."""
     values: list[float] = []
+    if re.search(r"[0-9],0[0-9]", text):
+        raise InputError(f"--{name} reads a comma as the start of another number; write 4096, not {quote(text)}")
     for part in filter(None, re.split(r"[,;\s]+", re.sub(r"\s*[-\N{EN DASH}]\s*", "-", text))):
         span = re.fullmatch(r"([0-9]{1,9})-([0-9]{1,9})", part)
         try:

@@ -68,18 +68,25 @@ def phases(agents: Sequence[int], rival_shares: Sequence[float], diagram: Floats
     return figure
 
 
-def outcomes(model: Zealots, rows: Sequence[Mapping[str, float]]) -> Figure:
-    """Outcomes and coverage against size. A row holds `agents`, `Zealots.outcomes` and `Zealots.coverage`."""
+def outcomes(model: Zealots, rows: Sequence[Mapping[str, float]], note: str = "") -> Figure:
+    """Outcomes and coverage against size. A row holds `agents`, `Zealots.outcomes` and `Zealots.coverage`.
+
+    An outcome X that comes with X_low and X_high is drawn with that interval.
+    """
     figure, axes = plotting.panels(2, height=3.2)
     rows = sorted(rows, key=lambda row: row["agents"])
     agents = [int(row["agents"]) for row in rows]
     for panel, names in zip(axes, (MEASURES, model.coverage(1)), strict=True):
         for name, colour in zip(names, COLOURS, strict=False):
             panel.plot(agents, [row[name] for row in rows], "o-", ms=3, color=colour, label=name.replace("_", " "))
+            if f"{name}_low" in rows[0]:
+                low, high = ([row[f"{name}_{end}"] for row in rows] for end in ("low", "high"))
+                panel.vlines(agents, low, high, color=colour)
         sizes_axis(panel, agents)
+        panel.grid(axis="y", color=plotting.GRID)
         panel.legend(frameon=False, fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
-    axes[0].set(ylabel="chance", ylim=(-0.03, 1.03))
-    figure.suptitle(_settings(model), size=10)
+    axes[0].set(ylabel="chance", ylim=(-0.03, 1.03), yticks=np.linspace(0, 1, 6))
+    figure.suptitle(f"{_settings(model)}\n{note}".strip(), size=10)
     return figure
 
 
@@ -96,12 +103,12 @@ def drift(model: Zealots) -> Figure:
     return figure
 
 
-def law(swarm: Swarm, chances: Floats) -> Figure:
+def law(swarm: Swarm, chances: Floats, note: str = "") -> Figure:
     figure, (panel,) = plotting.panels(1, height=3.2)
     panel.stairs(chances, swarm.truth + np.arange(len(chances) + 1) - 0.5, fill=True, color=BLUE)
     panel.locator_params(axis="x", integer=True)
     panel.set(xlabel="agents that hold the truth", ylabel="chance", xlim=(-0.5, swarm.agents + 0.5))
-    panel.set_title(_settings(swarm), size=10)
+    panel.set_title(f"{_settings(swarm)}\n{note}".strip(), size=10)
     return figure
 
 

@@ -16,13 +16,12 @@ from swarmlens.theory.zealots import MEASURES, OUTCOMES, bands, binomial
 
 Floats = NDArray[np.float64]
 MAX_FITTED_AGENTS = 512
-MAX_ALPHA = 1000.0
 _RESAMPLES = 400
 _FEWEST_SEEDS = 5
 _FIRMS = np.linspace(0, 1, 51)
 _BIASES = (np.sinh(np.linspace(-1, 1, 61) * np.arcsinh(4 / 0.3)) * 0.3).round(9)  # From -4 to 4, finest near 0.
 _STRAYS = np.array([1e-6, 0.005, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.55, 0.75, 1])
-_ALPHAS = np.append(0, np.geomspace(1e-3, MAX_ALPHA, 3000))
+_ALPHAS_A_DECADE = 500
 
 
 class ZealotFit(NamedTuple):
@@ -113,6 +112,8 @@ def fit_zealots(
 
     grids = (_FIRMS, _BIASES, _STRAYS)
     surface = np.stack([np.tensordot(weights, part, 1) for part in log_chances(*grids)], axis=2)
+    # Games that say nothing of the bias get 0, and not the first end of the search.
+    surface -= 1e-9 * abs(_BIASES)[:, None]
     peaks = np.unravel_index(surface.reshape(len(weights), -1).argmax(axis=1), surface.shape[1:])
     nearest = [float(grid[peak[0]]) for grid, peak in zip(grids, peaks, strict=True)]
     best = minimize(loss, nearest, method="L-BFGS-B", bounds=[(grid[0], grid[-1]) for grid in grids])
@@ -133,27 +134,46 @@ def fit_alpha(curves: Sequence[tuple[ArrayLike, Mapping[int, ArrayLike]]]) -> Al
 
     Each curve holds the times of its polls, from 0 and in units of m N^2 steps, and each seed's agreement at them.
     The start is measured, since a shared taste for one label would otherwise pass for fast learning.
-    Games that all start agreed say nothing of alpha, and give None.
+    NaN is a poll with nothing to measure. Games that all start agreed say nothing of alpha, and give None.
     """
-    if not curves or not all(games and {*map(np.shape, games.values())} == {np.shape(at)} for at, games in curves):
-        raise InputError("a fit needs at least one game for each curve, with one agreement for each of its times")
     seeds = sorted({seed for _, games in curves for seed in games})
-    weights = _resamples(len(seeds))
-    tallies = []
-    for times, games in curves:
+    polls = [_checked(times, games) for times, games in curves]
+    if not polls:
+        raise InputError("a fit needs at least one curve")
+    weights, tallies = _resamples(len(seeds)), []
+    for (times, agreements), (_, games) in zip(polls, curves, strict=True):
         drawn = weights[:, np.searchsorted(seeds, list(games))]
-        tallies.append((np.asarray(times, float), drawn.sum(axis=1), drawn @ (1 - np.array(list(games.values())))))
-    starts, counts = np.sum([(gaps[:, 0], count) for _, count, gaps in tallies], axis=0)
-    gap = starts / counts
-    if gap[0] == 0:
+        tallies.append((times, drawn @ ~np.isnan(agreements), drawn @ np.nan_to_num(1 - agreements)))
+    starts, counts = np.sum([(gaps[:, 0], count[:, 0]) for _, count, gaps in tallies], axis=0)
+    later = np.concatenate([times[(times > 0) & (count[0] > 0)] for times, count, _ in tallies])
+    if starts[0] == 0 or not later.size:
         return None
-    error = np.zeros((len(weights), len(_ALPHAS)))
+    gap, alphas = starts / np.maximum(counts, 1), _alphas(later)
+    error = np.zeros((len(weights), len(alphas)))
     for times, count, gaps in tallies:
-        decay = 1 - mean_field(0, _ALPHAS, times[:, None])
-        error += np.outer(count * gap**2, (decay**2).sum(axis=0)) - 2 * gap[:, None] * (gaps @ decay)
+        decay = 1 - mean_field(0, alphas, times[:, None])
+        error += gap[:, None] ** 2 * (count @ decay**2) - 2 * gap[:, None] * (gaps @ decay)
     # Where games agree by their second poll, every larger alpha fits as well.
     best = error <= error.min(axis=1, keepdims=True) + 1e-9
-    least, most = best.argmax(axis=1), len(_ALPHAS) - 1 - best[:, ::-1].argmax(axis=1)
+    least, most = best.argmax(axis=1), len(alphas) - 1 - best[:, ::-1].argmax(axis=1)
     plausible = [_middle(least[1:], len(seeds))[0], _middle(most[1:], len(seeds))[1]]
-    alpha = _around(_ALPHAS[least[0]], _ALPHAS, plausible if len(seeds) >= _FEWEST_SEEDS else [0, len(_ALPHAS) - 1])
+    alpha = _around(alphas[least[0]], alphas, plausible if len(seeds) >= _FEWEST_SEEDS else [0, len(alphas) - 1])
     return AlphaFit(alpha, float(1 - gap[0]))
+
+
+def _checked(times: ArrayLike, games: Mapping[int, ArrayLike]) -> tuple[Floats, Floats]:
+    at = np.asarray(times, float)
+    if at.ndim != 1 or not at.size or at[0] != 0 or not ((at >= 0) & (at < np.inf)).all():
+        raise InputError("a curve's times must start at 0, where the start is measured, and be finite and not negative")
+    if {*map(np.shape, games.values())} != {at.shape}:
+        raise InputError("a fit needs at least one game for each curve, with one agreement for each of its times")
+    agreements = np.array(list(games.values()), float)
+    if (abs(agreements - 0.5) > 0.5 + 1e-9).any():
+        raise InputError("an agreement must be from 0 to 1, or NaN where there was nothing to measure")
+    return at, agreements
+
+
+def _alphas(times: Floats) -> Floats:
+    """The search: 0, and 0.001 to 1,000, or as many powers of ten further as polls at these times can tell apart."""
+    low, high = min(-3, np.floor(-1 - np.log10(times.max()) / 2)), max(3, np.ceil(1 - np.log10(times.min()) / 2))
+    return np.append(0, np.logspace(low, high, int(high - low) * _ALPHAS_A_DECADE))

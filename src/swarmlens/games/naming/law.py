@@ -7,6 +7,7 @@ import numpy as np
 
 from swarmlens import stats
 from swarmlens.circuits.choice import Floats
+from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.naming.measures import pair_agreement, votes
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
@@ -24,13 +25,17 @@ MAX_POLLS = 201
 class Curve(NamedTuple):
     rounds: Floats
     times: Floats
-    """The same polls, in the law's units of m N^2 steps."""
+    """The same polls, in the law's units of m N^2 valid messages."""
+    counted: dict[int, Floats]
+    """Each seed's `pair_agreement`."""
     games: dict[int, Floats]
-    """Each seed's pair agreement."""
+    """The same among valid answers, or NaN with fewer than two. A refusal says nothing of what was learnt."""
 
     @property
-    def mean(self) -> Floats:
-        return np.asarray(np.mean(list(self.games.values()), axis=0))
+    def estimates(self) -> list[stats.Estimate | None]:
+        """The mean of `games` at each poll."""
+        polls = (values[~np.isnan(values)] for values in np.transpose(list(self.games.values())))
+        return [stats.mean(values, 0, 1) if values.size else None for values in polls]
 
 
 def curve(sample: NamingSample) -> Curve:
@@ -38,11 +43,16 @@ def curve(sample: NamingSample) -> Curve:
     settings = sample.settings
     steps = np.array(settings.poll_steps())
     polls = np.linspace(0, len(steps) - 1, min(len(steps), MAX_POLLS)).round().astype(int)
-    games = {
-        seed: pair_agreement(votes(record), settings.agents).take(polls, mode="clip")
-        for seed, record in sample.records()
-    }
-    return Curve(steps[polls] / settings.agents, steps[polls] / (settings.bandwidth * settings.agents**2), games)
+    counted, games, sent, lost = {}, {}, 0, 0
+    for seed, record in sample.records():
+        counts = votes(record).take(polls, axis=0, mode="clip")
+        valid = counts.sum(axis=1)
+        counted[seed] = pair_agreement(counts, settings.agents)
+        games[seed] = pair_agreement(counts, np.where(valid > 1, valid, np.nan))
+        sent += len(record.answers) - record.beliefs.size
+        lost += int((record.answers[:, 0] == INVALID).sum() - (record.beliefs == INVALID).sum())
+    heard = steps[polls] * (1 - lost / max(sent, 1))
+    return Curve(steps[polls] / settings.agents, heard / (settings.bandwidth * settings.agents**2), counted, games)
 
 
 def fit(samples: Sequence[NamingSample]) -> "AlphaFit | None":
@@ -53,8 +63,19 @@ def fit(samples: Sequence[NamingSample]) -> "AlphaFit | None":
 
 def trajectory(sample: NamingSample) -> Iterator[Row]:
     own = sample.once(curve)
-    for time, values in zip(own.rounds.tolist(), np.transpose(list(own.games.values())), strict=True):
-        yield {"round": time, **stats.mean(values, 0, 1).columns("pair_agreement")}
+    counted = np.transpose(list(own.counted.values()))
+    for time, values, valid in zip(own.rounds.tolist(), counted, own.estimates, strict=True):
+        yield {
+            "round": time,
+            **stats.mean(values, 0, 1).columns("pair_agreement"),
+            **stats.columns("valid_pair_agreement", valid),
+        }
+
+
+def _error(fitted: "AlphaFit", seen: Curve) -> float | None:
+    expected = zip(fitted.agreement(seen.times), seen.estimates, strict=True)
+    gaps = [law - estimate.mean for law, estimate in expected if estimate]
+    return float(np.sqrt(np.mean(np.square(gaps)))) if gaps else None
 
 
 def alphas(samples: Sequence[NamingSample]) -> Iterator[Row]:
@@ -68,16 +89,16 @@ def alphas(samples: Sequence[NamingSample]) -> Iterator[Row]:
                 **stats.columns("alpha", own and own.alpha),
                 **stats.columns("pooled_alpha", pooled and pooled.alpha),
                 "start": pooled and pooled.start,
-                "law_error": pooled and float(np.sqrt(np.mean((pooled.agreement(seen.times) - seen.mean) ** 2))),
+                "law_error": pooled and _error(pooled, seen),
                 **sample.origin,
             }
 
 
 ALPHA = Overview(
     "Effective alpha",
-    "The alpha at which the gossip law best fits the share of pairs that agree, with a 95% interval over seeds.\n"
+    "The alpha at which the gossip law best fits the share of valid pairs that agree, with a 95% interval over seeds.\n"
     "If the law holds, each is near pooled_alpha, one fit to all sizes and bandwidths from the agreement `start`.\n"
-    "law_error is that fit's root mean square gap from the games' mean. True gossip has an alpha of at most 1.",
+    "law_error is that fit's root mean square gap from the games' mean. Pure copying gives 1.3 or more.",
     alphas,
     headline=True,
 )

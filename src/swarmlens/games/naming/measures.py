@@ -31,7 +31,7 @@ def votes(record: NamingRecord) -> NDArray[np.int64]:
     return np.column_stack([(record.beliefs == label).sum(axis=1) for label in range(len(record.labels))])
 
 
-def pair_agreement(counts: NDArray[np.int64], agents: int) -> Floats:
+def pair_agreement(counts: NDArray[np.int64], agents: int | Floats) -> Floats:
     """The share of the pairs of agents that name one label, at each poll.
 
     U counts each agent as agreeing with itself, so chance alone lifts it in a small group. This has no such floor.

@@ -28,7 +28,7 @@ async def play(settings: NamingSettings, trial: Trial) -> NamingRecord:
     return NamingRecord(
         labels=settings.words,
         answers=answers,
-        beliefs=answers[ends[:, None] + np.arange(-settings.agents, 0), 0],
+        beliefs=np.array([answers[end - settings.agents : end, 0] for end in ends.tolist()]),
         rounds=circuit.poll_rounds[: len(ends)].tolist(),
     )
 

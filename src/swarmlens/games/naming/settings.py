@@ -10,7 +10,9 @@ from swarmlens.errors import InputError
 from swarmlens.text import pick
 from swarmlens.trials.settings import Settings
 
-MAX_QUESTIONS = 10_000_000
+MAX_QUESTIONS = 50_000_000
+MAX_LABELS = 160_000_000
+"""Questions times bandwidth, which is the size of a record."""
 # Made up, of one length and shape, and with different first letters.
 WORDS = (
     *("zibu", "kefo", "vuna", "doxi", "meva", "tupo", "gavu", "rizo", "bofe", "nuki"),
@@ -22,7 +24,7 @@ class NamingSettings(Settings):
     prompt_folder = Path(__file__).with_name("prompts")
     edit_kinds = EDITS
 
-    agents: int = Field(default=8, ge=2, le=100_000)
+    agents: int = Field(default=8, ge=2, le=2_000_000)
     labels: int = Field(default=3, ge=2, le=len(WORDS))
     rounds: int = Field(default=30, ge=1, le=10_000)
     memory: int = Field(default=10, ge=0, le=1_000)
@@ -33,10 +35,11 @@ class NamingSettings(Settings):
 
     @model_validator(mode="after")
     def _playable(self) -> Self:
-        if self.most_questions() > MAX_QUESTIONS:
+        limit = min(MAX_QUESTIONS, MAX_LABELS // self.bandwidth)
+        if self.most_questions() > limit:
             raise InputError(
-                f"one trial would ask {self.most_questions():,} questions and the limit is {MAX_QUESTIONS:,}; "
-                "lower agents or rounds, or raise probe_every"
+                f"one trial would ask {self.most_questions():,} questions and the limit is {limit:,} at "
+                f"bandwidth={self.bandwidth}; lower agents or rounds, or raise probe_every"
             )
         return self
 
