@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from swarmlens import plotting
+from swarmlens.circuits.circuit import INVALID
 from swarmlens.circuits.closeness import earliest_paths
 from swarmlens.interpret.attribution import Suspects
 from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
@@ -14,18 +15,23 @@ from swarmlens.report.marks import figure_notice
 from swarmlens.trials.game import Row
 
 _MOST_FAINT_CONTACTS, _MOST_AGENTS_WITH_BELIEFS = 700, 64
-_BARS = {"score": "score S", "twin_score": "twin score\n(simulated)", "effect": "effect of patch"}
+_PALE = "#BBBBBB"
+_BARS = {"score": "score S", "twin_score": "twin score\n(TWIN: predicted)", "effect": "effect of patch"}
 
 
 def paired(rows: Sequence[Row], about: Row) -> Plot:
     clock, *columns = rows[0]
     names = [column.removesuffix("_original") for column in columns[::2]]
-    figure, axes = plotting.panels(min(len(names), plotting.MAX_PANELS), height=3)
+    figure, axes = plotting.panels(
+        min(len(names), plotting.MAX_PANELS), height=3, share=all("share" in n for n in names)
+    )
+    marks = len(rows) < 25
     for panel, name in zip(axes, names, strict=False):
-        for arm, colour, style in (("original", GREY, "o--"), ("patched", BLUE, "s-")):
+        # The original is the broader, so that it shows where the two coincide.
+        for arm, colour, style, size in (("original", _PALE, "o-", 4), ("patched", BLUE, "s-", 1.3)):
             points = [(row[clock], row[f"{name}_{arm}"]) for row in rows if row[f"{name}_{arm}"] is not None]
             label = plotting.literal(f"with {about['edits']}"[:80]) if arm == "patched" else arm
-            panel.plot(*zip(*points, strict=True), style, color=colour, label=label, markersize=4 * (len(rows) < 60))
+            panel.plot(*zip(*points, strict=True), style, color=colour, label=label, lw=size, ms=marks * (2.5 + size))
         panel.set(xlabel=clock, ylabel=plotting.literal(name.replace("_", " ")))
         if "share" in name:
             panel.set_ylim(-0.03, 1.03)
@@ -46,13 +52,17 @@ def social_circuit(suspects: Suspects, rows: Sequence[Row], source: int) -> Plot
     everyone, colours = np.arange(agents), [GREEN if agent == source else GREY for agent in range(agents)]
     for panel, name in zip(axes[1:], bars, strict=True):
         values = np.array([row[name] for row in rows])
-        panel.barh(everyone, values, color=colours, height=0.6)
+        if agents <= _MOST_AGENTS_WITH_BELIEFS:
+            panel.barh(everyone, values, color=colours, height=0.6)
+        else:  # A bar would be thinner than a pixel.
+            panel.hlines(everyone, 0, values, GREY, lw=0.8)
+            panel.hlines(source, 0, values[source], GREEN, lw=2)
         panel.axvline(0, color="black", linewidth=0.6)
         panel.set_xlabel(bars[name])
         panel.locator_params(axis="x", nbins=2)
     if verified:
         low, high = ([row[f"effect_{end}"] for row in rows] for end in ("low", "high"))
-        axes[-1].hlines(everyone, low, high, "black", lw=0.8)
+        axes[-1].hlines(everyone, low, high, "black", lw=0.8 if agents <= _MOST_AGENTS_WITH_BELIEFS else 0.2)
     plotting.legend(figure, axes[0])
     caption = (
         f"Each row is an agent, and each line a message. The bold lines are the earliest paths from agent {source}. "
@@ -84,10 +94,11 @@ def _draw_circuit(panel: Axes, suspects: Suspects, source: int) -> None:
     if agents <= _MOST_AGENTS_WITH_BELIEFS:
         ends, times = circuit.poll_ends[: len(record.rounds)], np.array(record.rounds)[:, None]
         polled = ends[:, None] + np.arange(-circuit.poll_size, 0)
-        right = record.answers[polled] == record.truth
+        right, silent = record.answers[polled] == record.truth, record.answers[polled] == INVALID
         for shown, colour, marker, name in (
             (right, BLUE, "o", "holds the truth"),
-            (~right, VERMILION, "x", "does not"),
+            (~right & ~silent, VERMILION, "x", "holds another"),
+            *[(silent, GREY, "_", "no valid answer")] * bool(silent.any()),
         ):
             x, y = np.broadcast_to(times, shown.shape)[shown], circuit.agent[polled][shown]
             panel.scatter(x, y, s=18, color=colour, marker=marker, label=name, zorder=4, linewidths=1)

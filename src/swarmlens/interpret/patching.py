@@ -66,19 +66,28 @@ class Patch:
             return False
         with reading(self.folder) as database:
             recorded, seed = Recorded(Journal(database)), self.origin.stored.seed
-            patched = None
+            same = False
             try:
-                patched = await _seen(self.patched, seed, recorded)
+                # Answers are compared first, since simulated agents give them far sooner than they are shown views.
+                same = await _told(self.patched, seed, recorded) == await _told(self.base, seed, recorded)
             except* CheckFailed:
                 pass
-            return patched is not None and patched == await _seen(self.base, seed, recorded)
+            return same and await _shown(self.patched, seed, recorded) == await _shown(self.base, seed, recorded)
 
 
-async def _seen(condition: Condition, seed: int, recorded: Recorded) -> object:
-    """Who is shown what at each place, the answers as they stand in the record, and the measures."""
-    game, settings = condition.game, condition.settings
-    trial = Watched.of(seat(condition, seed, 0, recorded, may_compile=False)[0])
+async def _told(condition: Condition, seed: int, recorded: Recorded) -> object:
+    """The answers as they stand in the record, and the measures."""
+    game, settings, (trial, _) = condition.game, condition.settings, seat(condition, seed, 0, recorded, True)
     record = await game.play(settings, trial)
+    measures = game.measure(settings, record)
+    answers = [said(line) for line in answered(game.transcript(settings, trial, record))]
+    return answers, [measures[measure.name] for measure in game.measures]
+
+
+async def _shown(condition: Condition, seed: int, recorded: Recorded) -> dict[Place, object]:
+    """Who is shown what at each place."""
+    trial = Watched.of(seat(condition, seed, 0, recorded, may_compile=False)[0])
+    await condition.game.play(condition.settings, trial)
     team, shown = condition.design({})["team"], dict[Place, object]()
     # A question to no agent, such as a lone probe, is no part of the game.
     for role, place, view, answer in (question for question in trial.asked if question.place.agent >= 0):
@@ -87,6 +96,4 @@ async def _seen(condition: Condition, seed: int, recorded: Recorded) -> object:
             shown[place] = team[role], request.system, request.user, [picture.hash for picture in request.pictures]
         else:  # A simulated agent can read what no template prints.
             shown[place] = team[role], vars(view)
-    answers = [said(line) for line in answered(game.transcript(settings, trial, record))]
-    measures = game.measure(settings, record)
-    return shown, answers, [measures[measure.name] for measure in game.measures]
+    return shown
