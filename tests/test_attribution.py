@@ -72,6 +72,24 @@ def test_the_only_bridge_between_two_groups_is_found_by_the_score_and_by_the_pat
     assert np.mean([frame["score"] for frame in found], axis=0).argmax() == bridge
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"protocol": "manager"},
+        {"protocol": "broadcast", "b_agents": 2, "draw": 3},
+        {"early_stop": 2, "informed": 0.25, "patch": "commit agent=0 to=Peru after=9; model agent=1 to=sim:bayes"},
+    ],
+)
+def test_a_verified_effect_is_that_of_the_same_patch(simulate, settings):
+    results = simulate(agents=4, country="Germany", model="sim:sycophant", seeds="1", **settings)
+    found = swarmlens.attribute(results.folder, "1", verify=True, replicates=12, workers=1 + ("draw" in settings))
+    assert any(found.frame["effect"])
+    assert "<table>" in found._repr_html_()
+    for row in found.frame.iter_rows(named=True):
+        patched = swarmlens.patch(results.folder, "1", f"crop agent={row['agent']} to=informative", replicates=12)
+        assert row["effect"] == pytest.approx(patched.effects.filter(measure="accuracy")["effect"][0])
+
+
 def sharp_eyed(body):
     """Knows Germany from black and red alone, and believes anyone who says so."""
     sure = re.search(r"shows: black \(\d+%\), red|- Germany", text_of(body))

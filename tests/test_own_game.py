@@ -278,6 +278,7 @@ def test_every_game_conforms(game, settings):
     ("changes", "fault"),
     [
         (("[turn.say for", "[turn.say + turn.note for"), "leak: an agent's private note"),
+        (("[turn.say for", "[turn.note for", "note: Text", "note: str = Field(max_length=40)"), "leak: an agent's"),
         (('private=["note"]', 'private=["notes"]'), "no answer has a field of text named notes"),
         (
             ('group.stream("qualities").permutation(len(GOOD))', '__import__("numpy").random.permutation(12)'),

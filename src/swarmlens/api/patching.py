@@ -18,8 +18,9 @@ from swarmlens.interpret.outlook import Work, outlook_of
 from swarmlens.interpret.patched import Patched as Patched
 from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
-from swarmlens.interpret.replicates import effect_of, pairs_of, replicates_for
+from swarmlens.interpret.replicates import pairs_of, replicates_for
 from swarmlens.interpret.twin_scores import TwinScorer
+from swarmlens.interpret.verifying import effects_of
 from swarmlens.report.estimate import Estimate
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
@@ -55,6 +56,7 @@ def patch(folder: PathArg, trial: str, *edits: str, **options: Unpack[PatchOptio
     replicates: how often the patch's causal cone is redrawn in both arms; 10 for real models and up to 200 otherwise.
     model: the trial's `command:` and `hf:` models, which are started only if you name them.
     game: the file of a game of your own.
+    workers: processes for simulated replicates; by default, every core if that pays.
 
     The other keywords are those of `run`. Prices are as the folder last had them, unless given.
     """
@@ -166,9 +168,8 @@ async def _patch(bench: _Bench, typed: Sequence[str]) -> Patched:
     with reading(folder) as database:
         calls = calls_of(database, bench.origin, [[patch.patched], redraws.conditions], bench.known)
     played = Played.find(stored_at(folder, bench.options.get("game")), f"{patch.patched.id}-{bench.origin.stored.seed}")
-    replicates = 0 if idle else replicates_for(patch, bench.options.get("replicates"))
-    (pairs,) = await pairs_of([patch], replicates, patch.base.game.measures, bench.manner)
-    return Patched(patch, played, None if idle else pairs, calls)
+    replicates = replicates_for(patch, bench.options.get("replicates"))
+    return Patched(patch, played, None if idle else await pairs_of(patch, replicates, bench.manner), calls)
 
 
 class _Inquiry:
@@ -218,10 +219,9 @@ async def _attribute(bench: _Bench, verify: bool, twin: PathArg | None) -> Attri
         rows = [row | {"twin_score": score} | about for row, score in zip(rows, scores, strict=True)]
     if verify:
         await bench.play(Work({}, inquiry.work().replicates))
-        (accuracy,) = (measure for measure in bench.study.game.measures if measure.name == "accuracy")
         patches = inquiry.patches()
-        pairs = await pairs_of(list(patches.values()), inquiry.replicates, [accuracy], bench.manner)
-        effects = {agent: effect_of(patches[agent], accuracy, each) for agent, each in zip(patches, pairs, strict=True)}
+        found = await effects_of(list(patches.values()), inquiry.replicates, bench.manner)
+        effects = dict(zip(patches, found, strict=True))
         for agent, row in enumerate(rows):
             effect = effects.get(agent, stats.Estimate(0.0, 0.0, 0.0))
             row |= stats.columns("effect", effect) | {"replicates": inquiry.replicates}

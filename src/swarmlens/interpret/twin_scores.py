@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from swarmlens.circuits.circuit import INVALID, Circuit, Planted
-from swarmlens.circuits.compiled import run_compiled
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.twin import Twin
 from swarmlens.errors import InputError
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.twin import TWINNING
 from swarmlens.interpret.attribution import Suspects
+from swarmlens.interpret.verifying import accuracies
 from swarmlens.studies.condition import Condition
 from swarmlens.twins.live import outside
 from swarmlens.twins.playing import FRESH_DRAWS, standing_in
@@ -48,10 +48,7 @@ class TwinScorer:
         def accuracy(circuit: Circuit, positions: np.ndarray) -> float:
             arm = copy(table)
             arm.world = record.model_copy(update={"positions": positions})
-            rules = arm.rules()
-            assert rules
-            ends = (run_compiled(circuit, settings.early_stop, rules, trial)[-circuit.judges :] for trial in trials)
-            return float(np.mean([end == record.truth for end in ends]))
+            return float(np.mean(accuracies(arm, circuit, trials)))
 
         scores = []
         for agent, ((_, own), position) in enumerate(zip(self._suspects.seats, informative, strict=True)):

@@ -51,8 +51,12 @@ class _StandIn:
                 return {name: marked(part, name) for name, part in value.items()}
             if isinstance(value, list):
                 return [marked(part, field) for part in value]
-            self.written.update([field] * (value == PLACEHOLDER))
-            return f"MARK:{field}:{address.agent}:" if value == PLACEHOLDER else value
+            mark = f"MARK:{field}:{address.agent}:"
+            # A limit on a text's length cuts the placeholder short.
+            if not (isinstance(value, str) and len(value) >= len(mark) and PLACEHOLDER.startswith(value)):
+                return value
+            self.written.add(field)
+            return mark
 
         fields = {**placeholder(request.schema, key[0]), **request.rehearsed(), "_unasked": PLACEHOLDER}
         if key[1] < 20:
