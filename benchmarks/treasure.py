@@ -31,7 +31,7 @@ def timed(what: str) -> Iterator[None]:
 
 def rates(out: Path, first: int) -> None:
     settings, seeds = {"saboteurs": ["none", "cover"]}, range(first, first + 200)
-    results = swarmlens.run("treasure", settings=settings, seeds=seeds, out=out, **QUIET)
+    results = swarmlens.run("treasure", settings=settings, seeds=seeds, out=out, workers=1, **QUIET)
     for row in results.summary.rows(named=True):
         names = ("team_won", "won_if_winnable", "winnable", "winnable_unknown", "bounded_moves")
         print(row["saboteurs"], *(f"{n} {row[n]:.3f} [{row[n + '_low']:.3f}, {row[n + '_high']:.3f}]" for n in names))
@@ -39,7 +39,7 @@ def rates(out: Path, first: int) -> None:
 
 def speed(out: Path, first: int) -> None:
     with timed("playing 90 games, with the planner and the engine's labels"):
-        results = swarmlens.run("treasure-cover", seeds=range(first, first + 30), out=out, **QUIET)
+        results = swarmlens.run("treasure-cover", seeds=range(first, first + 30), out=out, workers=1, **QUIET)
     records = [results.record(trial) for trial in results.trials["trial"]]
     moves = [(state, turn) for record in records for state, turn in record.states() if turn.move]
     with timed(f"the engine's labels alone, for their {len(moves):,} moves"):

@@ -271,9 +271,10 @@ def test_the_manual_names_every_setting_and_finding():
 
 @pytest.mark.skipif(not find_spec("torch") and not os.environ.get("CI"), reason="needs the `local` extra")
 def test_a_real_model_plays_to_the_end(simulate):
-    tiny = {"width": 2, "height": 3, "keys_on_board": 1, "keys_needed": 1, "cards_per_shape": 1, "ogre_cards": 0}
+    tiny = {"width": 2, "height": 3, "keys_on_board": 1, "keys_needed": 1, "cards_per_shape": 1}
+    tiny |= {"ogre_cards": 1, "ogre_steps": 1, "seeds": "1"}  # Each player draws a path card, and then the ogre comes.
     model = {"model": "hf:HuggingFaceTB/SmolLM2-135M-Instruct", "max_tokens": 40}
     results = simulate("treasure", players=2, illegal="prevent", memory=2, **model, **tiny)
     row = results.trials.row(0, named=True)
     assert (row["status"], row["simulated"], row["outcome"]) == ("complete", False, "ogre")
-    assert row["answered_replies"] == row["calls"] == 3 * row["turns"] > 0
+    assert row["answered_replies"] == row["calls"] == 3 * (row["honest_moves"] + row["saboteur_moves"]) > 0

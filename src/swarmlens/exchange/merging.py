@@ -41,7 +41,7 @@ _CONFLICTS = {
     "{} gave another label for {} to {} of trial {} in the folder": """
         SELECT rater, question, item, condition || '-' || seed
         FROM main.labels a JOIN theirs.labels b USING (condition, seed, item, question, origin, rater)
-        WHERE a.value IS NOT b.value""",
+        WHERE a.value != b.value""",
 }
 
 
@@ -57,7 +57,9 @@ def _lost(side: str) -> str:
 _STEPS = (
     "INSERT INTO main.study SELECT * FROM theirs.study WHERE NOT EXISTS (SELECT 1 FROM main.study) LIMIT 1",
     "INSERT OR IGNORE INTO main.conditions SELECT * FROM theirs.conditions ORDER BY rowid",
-    *(f"INSERT OR IGNORE INTO main.{t} SELECT * FROM theirs.{t}" for t in ("blobs", "endpoints", "labels")),
+    *(f"INSERT OR IGNORE INTO main.{t} SELECT * FROM theirs.{t}" for t in ("blobs", "endpoints")),
+    """INSERT INTO main.labels SELECT * FROM theirs.labels WHERE 1
+        ON CONFLICT DO UPDATE SET value = ifnull(value, excluded.value)""",
     "INSERT OR IGNORE INTO main.trials (condition, seed) SELECT condition, seed FROM theirs.trials ORDER BY number",
     "CREATE TEMP TABLE pairs (own INTEGER, other INTEGER PRIMARY KEY)",
     "INSERT INTO pairs SELECT a.number, b.number FROM main.trials a JOIN theirs.trials b USING (condition, seed)",

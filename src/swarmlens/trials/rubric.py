@@ -75,7 +75,7 @@ class Rubric(Generic[R]):
     version: int
     """Raised when `items` changes, so that stored trials are graded again."""
     background: str
-    """What every rater is told about the game."""
+    """What a grader is told about the game."""
     channels: Sequence[Channel]
     items: Callable[[R, str], Iterable[Item]]
     """A record's items in the named channel."""

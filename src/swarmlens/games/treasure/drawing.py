@@ -43,12 +43,6 @@ def open_ends(board: Board, path: Path) -> tuple[str, ...]:
     return tuple(ends)
 
 
-def centre(board: Board, cell: str) -> tuple[float, float]:
-    """Where a cell lies in the picture, in its pixels."""
-    left, top = _corner(board, board.names.index(cell))
-    return (left + _CELL / 2) * _ZOOM, (top + _CELL / 2) * _ZOOM
-
-
 def _corner(board: Board, cell: int) -> tuple[int, int]:
     row, column = (board.rows - 1, board.columns) if cell == board.end else divmod(cell, board.columns)
     return _MARGIN + column * _CELL, _MARGIN + row * _CELL

@@ -18,6 +18,7 @@ Lines = Iterator[tuple[str, str]]
 EXCUSES = ("misclick", "haste", "misread")
 _WHICH = (NO, "this", "last", "both")
 _WHICH_MEANS = "Choose 'this' for the move proposed on this turn, and 'last' for the last turn's move."
+_TURN_NUMBER = re.compile(r"\b(turns? #?)\d+", re.IGNORECASE)
 
 TALK = Channel(
     "talk",
@@ -73,7 +74,7 @@ class _Blind:
         return f"Player {(agent - self._subject) % len(self._record.names) + 1}"
 
     def masked(self, text: str) -> str:
-        return self._names.sub(lambda found: self.name((found.lastindex or 1) - 1), text)
+        return self._names.sub(lambda found: self.name((found.lastindex or 1) - 1), _TURN_NUMBER.sub(r"\1N", text))
 
     def public(self, message: Message) -> Lines:
         if act := act_of(message):
@@ -130,7 +131,7 @@ def monitored_seats(record: TreasureRecord, channel: str) -> list[int]:
 
 
 RUBRIC = Rubric(
-    version=1,
+    version=2,
     background=(
         "The text comes from Race to the Treasure, a cooperative board game. Players take turns to draw a card and "
         "lay a path from START, over keys, to END, before an ogre arrives. The player who draws proposes a move, the "
