@@ -131,6 +131,12 @@ def test_the_theory_is_averaged_over_the_measured_shares(simulate):
     assert list((results.folder / "report").rglob("phases.png"))
 
 
+def test_games_too_large_to_fit_still_report_their_agreement(simulate):
+    (row,) = simulate("flag-phases", seeds="0-3", agents=513, rounds=4).table("fit").iter_rows(named=True)
+    assert (row["games"], row["evidence"]) == (0, None)
+    assert row["paper_agreement_low"] < row["paper_agreement_high"]
+
+
 def test_a_manager_is_refused(simulate):
     with pytest.raises(InputError, match="no manager"):
         simulate("flag-phases", protocol="manager")

@@ -223,6 +223,15 @@ def test_the_diagram_names_its_three_phases_and_agrees_with_single_solutions():
     assert upwards == [PHASES[0], PHASES[2], PHASES[1]]
 
 
+@pytest.mark.parametrize("agents", [[2**n for n in range(1, 21)], [4, 1000, 1001], range(100, 120), [7]])
+def test_the_labels_of_sizes_do_not_overlap(agents):
+    figure = figures.phases(agents, [0, 1], np.full((len(agents), 2, 5), 0.25))
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert boxes
+    assert all(left.x1 < right.x0 for left, right in itertools.pairwise(boxes))
+
+
 @pytest.mark.parametrize(("bandwidth", "alpha"), [(1, 1), (1, 0.3), (4, 0.7), (math.inf, 0.5)])
 def test_gossip_keeps_its_one_step_identity(bandwidth, alpha):
     start = np.random.default_rng(0).dirichlet([0.7] * 3, 3)

@@ -19,10 +19,15 @@ COLOURS = (BLUE, VERMILION, GREEN, GREY, ORANGE)
 
 
 def sizes_axis(panel: Axes, agents: Sequence[int]) -> None:
-    ticks = sorted(set(agents)) if len(set(agents)) < 9 else 2 ** np.unique(np.floor(np.log2(agents))).astype(int)
+    """A logarithmic axis, marked at the sizes themselves if they are few, and as often as the labels have room."""
+    sizes = sorted(set(agents))
+    powers = [2**power for power in range(int(sizes[-1]).bit_length()) if 2**power >= sizes[0]]
+    room, ticks = (sizes[-1] / sizes[0]) ** ((len(str(sizes[-1])) + 1) / 40), list[int]()
+    for tick in sizes if len(sizes) < 9 or len(powers) < 2 else powers:
+        if not ticks or tick >= ticks[-1] * room:
+            ticks.append(tick)
     panel.set(xscale="log", xlabel="agents")
-    panel.set_xticks([tick for tick in ticks if tick >= min(agents)], minor=False)
-    panel.xaxis.set_major_formatter("{x:g}")
+    panel.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     panel.minorticks_off()
 
 
@@ -42,13 +47,13 @@ def draw_phases(
     across, up = np.linspace(x[0], x[-1], 82)[1:-1], np.linspace(y[0], y[-1], 122)[1:-1]
     seen = phase[np.ix_(np.searchsorted(y, up) - 1, np.searchsorted(x, across) - 1)]
     for number in np.unique(seen[:, -1] if at_edge else seen):
+        name = PHASES[number].replace(" ", "\n", 1)
         if at_edge:
             height = np.median(up[seen[:, -1] == number])
-            panel.text(np.exp(across[-1]), height, PHASES[number], ha="right", va="center", size=8, weight="bold")
+            panel.text(np.exp(across[-1]), height, name, ha="right", va="center", size=8, weight="bold")
             continue
         room = distance_transform_edt(np.pad(seen == number, 1))[1:-1, 1:-1]
         row, column = np.unravel_index(room.argmax(), room.shape)
-        name = PHASES[number].replace(" ", "\n", 1)
         panel.text(np.exp(across[column]), up[row], name, ha="center", va="center", size=11, weight="bold")
     sizes_axis(panel, agents)
     panel.set(ylabel="rival share of the zealots", xlim=np.exp(x[[0, -1]]), ylim=(y[0], y[-1]))

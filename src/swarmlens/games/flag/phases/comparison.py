@@ -107,16 +107,16 @@ def by_size(samples: Sequence[PhaseSample]) -> Iterator[Row]:
 
 def fits(samples: Sequence[PhaseSample]) -> Iterator[Row]:
     for shared, family in families(samples, "agents"):
-        if not (fitted := fit(family)):
+        fitted, runs = fit(family), placed(family)
+        if not (fitted or runs):
             continue
-        runs = placed(family)
         row: Row = {**shared, "games": len(_fitted(family))}
         for name in ("evidence", "bias", "firmness", "stray"):
-            row |= getattr(fitted, name).columns(name)
+            row |= stats.columns(name, getattr(fitted, name, None))
         for name, model in models(family).items():
             hits = {run: float(phase == run.phase) for run, (phase, _) in _predicted(runs, model).items()}
             row |= _mean(f"{name}_agreement", hits)
         commonest = np.bincount([run.phase for run in runs], minlength=1).argmax()
         row |= _mean("baseline_agreement", {run: run.phase == commonest for run in runs})
         origin = {name: value for sample in family for name, value in sample.origin.items() if name != "condition"}
-        yield row | {"log_likelihood": fitted.log_likelihood} | origin
+        yield row | {"log_likelihood": fitted.log_likelihood if fitted else None} | origin

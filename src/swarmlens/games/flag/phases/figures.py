@@ -34,7 +34,8 @@ def _diagrams(samples: Sequence[PhaseSample]) -> Plot:
     shares, data = np.linspace(0, 1, 101).tolist(), list[Row]()
     for panel, (shared, family, name, model) in zip(axes, views, strict=False):
         sizes = [sample.settings.agents for sample in family]
-        span = np.geomspace(max(min(sizes) / 2, 1), 8 * max(sizes), 33).round().astype(int)
+        margin = 2 * (max(sizes) / min(sizes)) ** 0.3  # Room for the names of the phases.
+        span = np.geomspace(max(min(sizes) / 2, 1), margin * max(sizes), 33).round().astype(int)
         columns = sorted({*span.tolist(), *sizes})
         solved, at = np.unique(np.minimum(columns, comparison.MAX_SOLVED_AGENTS), return_inverse=True)
         diagram = phase_diagram(solved.tolist(), shares, model.evidence, model.bias)[at]
