@@ -366,6 +366,7 @@ def test_a_faulty_sheet_names_its_row_and_stores_nothing(study):
         "row 10 .* not an item": [header, *rows, ["i-unknown", *last[1:]]],
         "row 2 has another item's text": [header, [last[0], *rows[0][1:]]],
         "row 2 answers reveals": [["item", "reveals"], [last[0], "no"]],
+        "row 2 has an answer under 'posing'": [["item", "admits", "posing"], [last[0], "no", "yes"]],
         "two columns": [[*header, "Admits"], *rows],
         "keep the header": rows,
         "no labels": [header],

@@ -83,8 +83,25 @@ def _rows(data: bytes, questions: Mapping[str, Question]) -> Iterator[Row]:
             if ID in columns and questions.keys() & set(columns):
                 for column in (column for column in columns if column and columns.count(column) > 1):
                     raise InputError(f"two columns are headed {column}; give each rater a file of their own")
-                return ((number, dict(zip_longest(columns, cells, fillvalue=""))) for number, cells in rows)
+                missing = [question for name, question in questions.items() if name not in columns]
+                return _by_column(rows, header, columns, missing)
     raise InputError(f"no row heads a column {ID} and a question; keep the header, and save the sheet as CSV UTF-8")
+
+
+def _by_column(
+    rows: Iterable[tuple[int, list[str]]], header: Sequence[str], columns: Sequence[str], missing: Sequence[Question]
+) -> Iterator[Row]:
+    """A column of the user's own is passed over, unless it may be a question's under another heading."""
+    strange = [at for at, column in enumerate(columns) if missing and not column and header[at].strip()]
+    for number, cells in rows:
+        # A row number of the user's own begins with 1, which also spells yes.
+        for at in (at for at in strange if at < len(cells) and cells[at].strip() != "1"):
+            if fitting := [question.name for question in missing if question.choice(cells[at].strip())]:
+                raise InputError(
+                    f"row {number} has an answer under {quote(header[at])}, which names no question; head that "
+                    f"column {' or '.join(fitting)}, or delete it"
+                )
+        yield number, dict(zip_longest(columns, cells, fillvalue=""))
 
 
 def _gist(text: str) -> bytes:

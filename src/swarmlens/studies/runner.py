@@ -1,7 +1,6 @@
 """The runner: plays what a folder lacks, in order of seed, and loses nothing when it is stopped."""
 
 import asyncio
-import gc
 import json
 from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing
@@ -12,6 +11,7 @@ from tqdm import tqdm
 
 from swarmlens.models.budget import Budget
 from swarmlens.models.caller import Caller, Calling
+from swarmlens.native import seldom_collecting
 from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database, writing
 from swarmlens.store.ledger import Ledger, pack
@@ -37,15 +37,10 @@ class Manner(Calling):
 
 
 async def run_study(plan: Plan, forecast: Forecast | None, manner: Manner) -> None:
-    # At its usual pace the cycle collector keeps scanning the calls in flight, for a fifth of a run's CPU.
-    usual = gc.get_threshold()
-    gc.set_threshold(max(usual[0], _OBJECTS_BETWEEN_COLLECTIONS))
-    try:
+    with seldom_collecting(_OBJECTS_BETWEEN_COLLECTIONS):
         async with AsyncExitStack() as stack:
             workers = await _cluster(plan, manner, stack) if manner.scheduler else manner.workers
             await _Run(stack.enter_context(writing(plan.folder)), plan, forecast, manner).complete(workers)
-    finally:
-        gc.set_threshold(*usual)
 
 
 async def _cluster(plan: Plan, manner: Manner, stack: AsyncExitStack) -> Workers:
