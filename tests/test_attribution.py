@@ -196,6 +196,17 @@ def test_the_search_finds_the_crops_that_always_draw_the_truth(probe, server):
     assert "crops" in results.figures()
 
 
+def test_a_twins_results_are_marked_as_a_twins(simulate):
+    swarmlens.fit_twin(model="sim:bounded", calls=600, out="twin.json", progress=False)
+    gain, crops = (
+        simulate(study, model="twin:twin.json", **settings)
+        for study, settings in (("flag-patching", {"agents": 4}), ("flag-crops", {}))
+    )
+    patched = swarmlens.patch(gain.folder, first(gain), "silence agent=0", replicates=2)
+    for text in (gain.text(), crops.text(), patched.text(), patched.plot().figure.get_suptitle()):
+        assert ("TWIN" in text, "SIMULATED" in text) == (True, False)
+
+
 def test_flag_patching_pairs_each_size_with_the_same_game_unpatched(simulate):
     results = simulate("flag-patching", model="sim:bayes", agents=[4, 16], seeds="0-2")
     trials = results.trials

@@ -318,7 +318,7 @@ def test_every_game_can_be_patched(simulate, game, edit):
 
 
 def test_the_command(simulate, cli):
-    results = simulate()
+    results = simulate(report=True)
     arguments = ("patch", results.folder, "--trial", first(results))
     assert "commit agent=AGENT" in cli(*arguments).stdout
     done = cli(
@@ -326,6 +326,8 @@ def test_the_command(simulate, cli):
     )
     rows = json.loads(done.stdout)
     assert {row["edits"] for row in rows} == {"silence agent=1; drop message=9"}
+    assert f"replay.html#trial={rows[0]['trial']}" in done.stderr
+    assert rows[0]["trial"] in (results.folder / "report" / "index.html").read_text()
     saved = {path.name.partition(".")[2]: path for path in results.folder.glob(f"figures/patch-{rows[0]['trial']}.*")}
     assert saved.keys() == {"png", "svg", "pdf", "data.csv"}
     assert "SIMULATED" in saved["svg"].read_text()

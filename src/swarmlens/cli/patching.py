@@ -24,7 +24,7 @@ Allowed = Annotated[
 Workers = Annotated[
     int | None, Option(metavar="K", help="Processes for simulated replicates.  [default: every core, if that pays]")
 ]
-NoFigure = Annotated[bool, Option("--no-figure", help="Do not draw into DIR/figures.")]
+NoFigure = Annotated[bool, Option("--no-figure", help="Do not draw into DIR/figures, or update the report.")]
 
 
 @app.command()
@@ -72,6 +72,9 @@ def patch(
     typer.echo(patched.text(chosen), nl=False)
     if not no_figure:
         _save(patched.plot(), folder)
+        if (folder / "report").is_dir():
+            replay = swarmlens.write_report(folder, trials=patched.trial).with_name("replay.html")
+            typer.echo(f"Replay: {replay}#trial={patched.trial}", err=True)
 
 
 @app.command()

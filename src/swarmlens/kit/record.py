@@ -45,6 +45,8 @@ def plain(value: object) -> Any:
             return value
         case np.ndarray() | np.generic():
             return plain(value.tolist())
+        case list() if {*map(type, value)} <= {str, int}:  # Long histories are the bulk of what is shown.
+            return value.copy()
         case list() | tuple() | range() | deque() | KeysView() | ValuesView() | ItemsView():
             return list(map(plain, value))
         case Set():  # Its own order differs from one process to the next.

@@ -33,9 +33,9 @@ def _gains(samples: Sequence[FlagSample]) -> Iterator[_Gain]:
             all(any(set(labels) == {record.truth} for labels in asked.values()) for asked in record.lone.values())
             for _, record in informed.records()
         ]
-        row = {"simulated": informed.summary["simulated"], "pairs": gain.seeds, "found": sum(found) / len(found)}
+        row = {"pairs": gain.seeds, "found": sum(found) / len(found)}
         swept = {name: value for name, value in informed.swept.items() if name != "informed" or len(shares) > 1}
-        yield _Gain(swept, row | stats.columns("gain", gain.estimate))
+        yield _Gain(swept, row | stats.columns("gain", gain.estimate) | informed.origin)
 
 
 GAIN: Overview[FlagSettings, FlagRecord] = Overview(

@@ -23,8 +23,8 @@ def accuracy_map(samples: Sequence[Sample[Any, Any]], crops: Callable[[Any], lis
         accuracy = {row["position"]: row["accuracy"] for row in sample.once(crops) if row["truth"] == truth}
         values = [accuracy[first] for first in alike(pool, pool.label(truth))]
         panel.imshow(pool.image(pool.label(truth)), alpha=0.45)
-        marks = panel.scatter(x, y, c=values, vmin=0, vmax=1, cmap="viridis", s=34, edgecolors="white", linewidths=0.4)
-        panel.set(xticks=[], yticks=[], xlabel="simulated" * sample.summary["simulated"])
+        marks = panel.scatter(x, y, c=values, vmin=0, vmax=1, cmap="viridis", s=34, edgecolors="black", linewidths=0.4)
+        panel.set(xticks=[], yticks=[], xlabel=plotting.literal(sample.summary["model"]))
         panel.spines[:].set(visible=True, color=GREY)
     figure.colorbar(marks, ax=axes, label="lone accuracy", shrink=0.8)
     caption = "Each mark is the centre of a crop, coloured by how often one agent alone named the flag from it."

@@ -119,9 +119,7 @@ GAME = Game(
             title="Crops",
             caption="Each distinct crop, by the first position that has it. An informative one was never missed.",
             rows=lambda samples: (
-                {**sample.swept, **row, "simulated": sample.summary["simulated"]}
-                for sample in samples
-                for row in sample.once(crops)
+                {**sample.swept, **row, **sample.origin} for sample in samples for row in sample.once(crops)
             ),
             headline=True,
         )
