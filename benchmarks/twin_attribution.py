@@ -1,6 +1,6 @@
 """The regret of choosing an agent to patch by twin_score, beside choosing by the score S, in fresh games.
 
-    python benchmarks/twin_attribution.py [FOLDER]
+    python benchmarks/twin_attribution.py [FOLDER [STAND-IN...]]
 
 Both scores come from `swarmlens.attribute`. The true effects come from the stand-in itself, as `--verify` defines
 them. FOLDER is that of twin_population.py.
@@ -19,7 +19,7 @@ from swarmlens.circuits.cone import Cone
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.interpret.attribution import agreement
 
-GAMES, REDRAWS = 100, 500
+GAMES, REDRAWS = 100, 300
 
 
 def true_effects(name: str, game: Game, informative: int) -> list[float]:
@@ -35,7 +35,7 @@ def true_effects(name: str, game: Game, informative: int) -> list[float]:
 
 
 def main(folder: Path) -> None:
-    for name in ("latest-1", "two-thirds-1", "early-1"):
+    for name in sys.argv[2:] or ("latest-1", "two-thirds-1", "early-1"):
         twin, found = twin_of(name, folder), []
         with tempfile.TemporaryDirectory() as out:
             options = {

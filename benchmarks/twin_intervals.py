@@ -9,9 +9,12 @@ import asyncio
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import multinomial
 from twin_population import twin_of
 from twin_standins import SETTINGS, Game
 
@@ -21,7 +24,7 @@ from swarmlens.twins.correcting import FEWEST_GAMES, corrected
 from swarmlens.twins.playing import outcomes
 
 SEEDS, DRAWS, FRESH, STUDIES = 1_200, 20, 4_000, 2_000
-SIZES = (FEWEST_GAMES, 40, 100)
+SIZES = (FEWEST_GAMES, 40, 100, 200)
 MEASURES = ("accuracy", "correct_consensus")
 CHANCE = np.random.default_rng(0)
 
@@ -59,7 +62,27 @@ def textbook(live: np.ndarray, predicted: np.ndarray, fresh: np.ndarray) -> tupl
     return rest.mean() + weight * fresh.mean() - half, rest.mean() + weight * fresh.mean() + half
 
 
+def worst_case(size: int) -> float:
+    """The least coverage of a yes-or-no twin whose errors all go one way, and are often too rare to be seen."""
+    cells = [(both, wrong, size - both - wrong) for wrong in range(21) for both in range(size - wrong + 1)]
+    found = []
+    for rate, expected in product((0.1, 0.3, 0.5, 0.8), np.arange(1, 8.5, 0.5)):
+        if (truth := rate - expected / size) > 0:
+            chances = multinomial.pmf(cells, size, [truth, rate - truth, 1 - rate])
+            likely = np.flatnonzero(chances > 1e-4)
+            held = [low <= truth <= high for _, low, high in (_interval(cells[cell], rate) for cell in likely)]
+            found.append(np.average(held, weights=chances[likely]))
+    return min(found)
+
+
+@cache
+def _interval(counts: tuple[int, int, int], rate: float) -> stats.Estimate:
+    fresh = (np.arange(FRESH) < rate * FRESH) * 1.0
+    return corrected(np.repeat([1.0, 0, 0], counts), np.repeat([1.0, 1, 0], counts), fresh, 0, 1).estimate
+
+
 def main(folder: Path) -> None:
+    print("The worst case's coverage:", *(f"{worst_case(size):.3f} at {size};" for size in SIZES))
     print(f"For {SIZES} live games: coverage; the textbook's; and width over that of twice as many live games alone.")
     for name, live, twin in cases(folder):
         truth, predicted, rows = live.mean(), twin.mean(axis=1), []

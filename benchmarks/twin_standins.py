@@ -22,12 +22,7 @@ from swarmlens.games.flag.world import deal
 from swarmlens.trials.streams import Stream
 from swarmlens.trials.trial import Agent, Trial, position
 
-RULES = {
-    "latest": "repeats the latest message 75% of the time, or 10% if its crop rules that out",
-    "two-thirds": "joins a two-thirds majority of three or more 95% of the time, or 30% if its crop rules that out",
-    "early": "reads down the list, and takes each country that fits its crop and was heard 60% of the time",
-    "reasons": "pools its crop with every crop that the reasons in its memory describe",
-}
+RULES = ("latest", "two-thirds", "early", "reasons")  # docs/twins.md describes them.
 NAMES = [f"{rule}-{tastes}" for tastes in (1, 2) for rule in RULES]
 SETTINGS = {"pool": "stripes", "bandwidth": 3}
 QUIET = {"progress": False}

@@ -18,7 +18,7 @@ from swarmlens.studies.condition import Condition
 from swarmlens.twins.live import outside
 from swarmlens.twins.playing import FRESH_DRAWS, standing_in
 
-_FEWEST_DRAWS, _MOST_DRAWS = 20, 400
+_FEWEST_DRAWS, _MOST_DRAWS = 20, 200
 _MOST_ANSWERS = 10**8
 
 

@@ -20,6 +20,7 @@ from swarmlens.twins.playing import FRESH_SEEDS, outcomes
 FEWEST_GAMES = 20
 """The smallest number at which benchmarks/twin_intervals.py measures coverage."""
 _IMAGINED = 0.5
+"""The weight of the imagined game, as in Jeffreys's prior. Any less, and rare errors are missed too often."""
 
 
 class Corrected(NamedTuple):
