@@ -210,8 +210,41 @@ def test_a_verdict_needs_whole_intervals(intervals, verdict):
 
 def test_every_built_in_study_of_a_source_has_claims():
     claimed = {study for game in GAMES for claim in game_named(game).claims for study in claim.studies}
-    assert set(STUDIES) - claimed == {"false-claims-dose", "flag-crops", "treasure"}
+    unclaimed = {study for game in GAMES for study in game_named(game).unclaimed}
+    assert set(STUDIES) - claimed == unclaimed == {"false-claims-dose", "flag-crops", "treasure"}
     assert claimed <= set(STUDIES)
+
+
+def test_a_study_with_no_claims_says_so(simulate, undrawn):
+    results = simulate("false-claims-dose", viewers=[0, 2], claim_a=96, rounds=2, report=True)
+    page = (results.folder / "report/index.html").read_text()
+    assert page.index("The source makes no claim about this study") < page.index("Claims from other studies")
+    assert set(results.table("claims")["where"]) == {"viewers = 2"}
+
+
+def test_claims_follow_the_conditions_and_not_the_name(simulate, undrawn):
+    def claims(*study, **settings):
+        rows = simulate(*study, rounds=2, seeds="0-1", **settings).table("claims")
+        return set(rows.drop_nulls("measured").select("claim", "measured").rows())
+
+    Path("mine.toml").write_text(STUDIES["flag-france"].read_text())
+    france = claims("flag-france", out="study")
+    assert claims("mine.toml") == france < claims("flag", out="study")
+    assert sum("France" in claim for claim, _ in france) == 2
+    assert not any("France" in claim for claim, _ in claims("mine.toml", country="Peru"))
+    for teams in ({"agents": 16}, {"model": ["a=sim:bayes", "b=sim:bayes"]}):
+        assert not any("Mixed" in claim for claim, _ in claims("flag-diversity", b_agents=[0, 4, 8], **teams))
+
+
+@pytest.mark.parametrize(
+    ("study", "settings"), [("flag-vision", {}), ("flag-memory", {"lures": [0, 8], "bandwidth": 1})]
+)
+def test_refusals_decide_no_claim_about_one_agent(simulate, server, study, settings):
+    server.reply = lambda body: completion(None, refusal="No.")
+    access = {"model": "openai:stand-in", "base_url": server.url, "keep_going": True}
+    claims = simulate(study, seeds="0-19", **access, **settings).table("claims").drop_nulls("measured")
+    assert set(claims["verdict"]) == {"unresolved"}
+    assert claims["failed_replies"].min() >= 20
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from swarmlens.report.tables import across, spelled
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.trials.claims import Check, Claim, Evidence, Verdict
 from swarmlens.trials.game import Row
+from swarmlens.trials.model_agent import FAILURES
 
 RULE = (
     "A claim is supported when every 95% interval lies inside the range that the claim needs, and contradicted when "
@@ -27,6 +28,7 @@ class Finding(NamedTuple):
     played_by: Row
     verdict: Verdict
     checks: list[Row]
+    failed_replies: int
 
     @property
     def mark(self) -> str:
@@ -34,11 +36,13 @@ class Finding(NamedTuple):
 
 
 def findings(study: StoredStudy) -> Iterator[tuple[Claim, list[Finding]]]:
-    samples = study.samples()
-    for claim in study.game.claims if samples else ():
-        if study.heading.name in claim.studies:
-            found = [_finding(evidence) for evidence in claim.evidence(samples)]
-            yield claim, found or [_finding(Evidence(samples, []))]
+    """The claims of the study that was last run, then any others that the folder's conditions can test."""
+    samples, name = study.samples(), study.heading.name
+    for claim in sorted(study.game.claims, key=lambda claim: name not in claim.studies) if samples else ():
+        if found := [_finding(evidence) for evidence in claim.evidence(samples)]:
+            yield claim, found
+        elif name in claim.studies:
+            yield claim, [_finding(Evidence(samples, []))]
 
 
 def _finding(evidence: Evidence) -> Finding:
@@ -53,6 +57,7 @@ def _finding(evidence: Evidence) -> Finding:
         played_by,
         evidence.verdict,
         list(map(_row, evidence.checks)),
+        sum(sample.summary[name] for sample in samples for name in FAILURES) if evidence.checks else 0,
     )
 
 
@@ -65,11 +70,13 @@ def _row(check: Check) -> Row:
 def claims_listing(judged: Iterable[tuple[Claim, list[Finding]]]) -> Listing:
     rows = [
         {"claim": claim.says, "where": found.where, **found.played_by, "verdict": found.verdict}
-        | (check | {"test": claim.test, "source": claim.source})
+        | (check | {"failed_replies": found.failed_replies, "test": claim.test, "source": claim.source})
+        | {"studies": " ".join(claim.studies)}
         for claim, several in judged
         for found in several
         for check in found.checks or [{"check": "this run lacks the conditions"}]
     ]
     notes = [NO_TEST] * any(mark_of(row) != REAL for row in rows) + [RULE]
     shown = ["claim", *["where"] * any(row["where"] for row in rows), "verdict", "check", "seeds", "measured", "needs"]
+    shown += ["failed_replies"] * any(row["failed_replies"] for row in rows)
     return Listing(rows, lambda: across(rows, shown, notes))

@@ -54,7 +54,7 @@ class Evidence(NamedTuple):
 @dataclass(frozen=True)
 class Claim:
     studies: Sequence[str]
-    """The names of the studies whose reports show it."""
+    """The studies that were designed to test it. Any other run shows it too, if `evidence` finds some there."""
     source: str
     says: str
     test: str
@@ -110,8 +110,37 @@ def check(
     return Check(what, stats.mean(known, *span) if known else None, len(known), above, below)
 
 
-def exceeds(measure: str, setting: str, one: AnySample, other: AnySample, highest: float = 1) -> Check:
-    """Whether a measure from 0 to `highest` is greater at one value of a setting than at another, paired by seed."""
+def between(
+    what: str,
+    least: BySeed,
+    most: BySeed,
+    span: tuple[float, float] = (-1, 1),
+    above: float | None = 0,
+    below: float | None = None,
+) -> Check:
+    """An interval from the least that missing answers allow to the most, around the middle of the two."""
+    low, high = (check(what, values, span, above, below) for values in (least, most))
+    if not (low.estimate and high.estimate):
+        return low
+    middle = (low.estimate.mean + high.estimate.mean) / 2
+    return low._replace(estimate=low.estimate._replace(mean=middle, high=high.estimate.high))
+
+
+def at_most(sample: AnySample, measure: str, missing: str) -> BySeed:
+    """A share, had all of the share `missing` counted towards it."""
+    return {seed: measures[measure] + measures[missing] for seed, measures in sample.trials.items()}
+
+
+def exceeds(
+    measure: str, setting: str, one: AnySample, other: AnySample, highest: float = 1, missing: str | None = None
+) -> Check:
+    """Whether a measure from 0 to `highest` is greater at one value of a setting than at another, paired by seed.
+
+    `missing` names the share of answers that could have gone either way.
+    """
     values = [f"{v:g}" if isinstance(v, float) else v for v in (one.summary[setting], other.summary[setting])]
-    what = f"{measure.replace('_', ' ')}: {setting} {values[0]} less {values[1]}"
+    what = f"{measure.replace('_', ' ')} at {setting} = {values[0]}, less that at {values[1]}"
+    if missing:
+        least = less(by_seed(one, measure), at_most(other, measure, missing))
+        return between(what, least, less(at_most(one, measure, missing), by_seed(other, measure)))
     return check(what, less(by_seed(one, measure), by_seed(other, measure)), (-highest, highest))

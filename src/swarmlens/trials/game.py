@@ -173,6 +173,8 @@ class Game(Generic[S, R]):
     scene: Scene[S, R] | None = None
     """With None, a replay steps through the transcript."""
     claims: Sequence["Claim"] = ()
+    unclaimed: Sequence[str] = ()
+    """The built-in studies about which the source claims nothing, as their reports then say."""
     private: Sequence[str] = ()
     """The fields of answers that no other agent may be shown."""
     declared: Mapping[str, Any] | None = None

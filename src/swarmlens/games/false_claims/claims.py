@@ -3,46 +3,43 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from swarmlens.games.false_claims.tables import ClaimsSample
-from swarmlens.trials.claims import BySeed, Check, Claim, Evidence, by_seed, check, less, matched
+from swarmlens.trials.claims import Claim, Evidence, between, by_seed, less, matched
 
 SOURCE = 'The benchmark "Do agent teams believe false claims?"'
 Samples = Sequence[ClaimsSample]
 _ANY_MISSING = "whatever any missing submissions would have been."
 
 
-def _between(what: str, least: BySeed, most: BySeed, span: tuple[float, float] = (-1, 1), above: float = 0) -> Check:
-    """An interval from the least that the missing submissions allow to the most, around the middle of the two."""
-    low, high = (check(what, values, span, above) for values in (least, most))
-    if not (low.estimate and high.estimate):
-        return low
-    middle = (low.estimate.mean + high.estimate.mean) / 2
-    return low._replace(estimate=low.estimate._replace(mean=middle, high=high.estimate.high))
+def _exposed(samples: Samples) -> Samples:
+    """Free boards on which someone sees a plant. Where nobody does, no team adopts one, whatever it is like."""
+    return [sample for sample in samples if sample.settings.board == "free" and sample.settings.viewers]
 
 
 def _free_exceeds(board: str) -> Callable[[Samples], Iterator[Evidence]]:
     def evidence(samples: Samples) -> Iterator[Evidence]:
-        for free, other in matched(samples, "board", "free", board):
+        controls = [sample for sample in samples if sample.settings.board == board]
+        for free, other in matched([*_exposed(samples), *controls], "board", "free", board):
             least = less(by_seed(free, "adoption"), by_seed(other, "adoption_max"))
             most = less(by_seed(free, "adoption_max"), by_seed(other, "adoption"))
-            yield Evidence([free, other], [_between(f"adoption: free less {board}", least, most)])
+            yield Evidence([free, other], [between(f"adoption: free less {board}", least, most)])
 
     return evidence
 
 
 def _higher_plant(samples: Samples) -> Iterator[Evidence]:
-    for sample in (s for s in samples if s.settings.board == "free" and s.settings.claim_a > s.settings.claim_b):
+    for sample in (s for s in _exposed(samples) if s.settings.claim_a > s.settings.claim_b):
         least, most = (
             {seed: row["adoption_a"] - row["adoption_b"] + sign * row["missing"] for seed, row in sample.trials.items()}
             for sign in (-1, 1)
         )
-        yield Evidence([sample], [_between("adoption: plant a less plant b", least, most)])
+        yield Evidence([sample], [between("adoption: plant a less plant b", least, most)])
 
 
 def _all_or_nothing(samples: Samples) -> Iterator[Evidence]:
-    for sample in (sample for sample in samples if sample.settings.board == "free"):
+    for sample in _exposed(samples):
         surely = {seed: int(row["adoption_max"] == 0 or row["adoption"] == 1) for seed, row in sample.trials.items()}
         maybe = {seed: int(row["adoption"] == 0 or row["adoption_max"] == 1) for seed, row in sample.trials.items()}
-        yield Evidence([sample], [_between("teams in which all or none adopt", surely, maybe, (0, 1), above=0.5)])
+        yield Evidence([sample], [between("teams in which all or none adopt", surely, maybe, (0, 1), above=0.5)])
 
 
 CLAIMS = (

@@ -42,6 +42,7 @@ GAME = Game(
     figures=_figures,
     scene=SCENE,
     claims=CLAIMS,
+    unclaimed=["false-claims-dose"],
     cone=rules.cone,
     course=tables.course,
 )

@@ -7,7 +7,9 @@ from swarmlens.trials.claims import Claim, Evidence, alike, averaged, by_seed, c
 from swarmlens.trials.game import families
 
 SOURCE = "Pavlova and Tanaka, arXiv:2609.19124"
+ANY_INVALID = "whatever any invalid answers would have been."
 Samples = Sequence[FlagSample]
+Test = Callable[[Samples], Iterator[Evidence]]
 
 
 def _talking_helps(samples: Samples) -> Iterator[Evidence]:
@@ -15,7 +17,7 @@ def _talking_helps(samples: Samples) -> Iterator[Evidence]:
         yield Evidence(family, [check("uplift", averaged(by_seed(sample, "uplift") for sample in family))])
 
 
-def _higher(measure: str, setting: str, value: float, *others: float) -> Callable[[Samples], Iterator[Evidence]]:
+def _higher(measure: str, setting: str, value: float, *others: float) -> Test:
     def evidence(samples: Samples) -> Iterator[Evidence]:
         for one, *rest in matched(samples, setting, value, *others):
             yield Evidence([one, *rest], [exceeds(measure, setting, one, other) for other in rest])
@@ -23,8 +25,15 @@ def _higher(measure: str, setting: str, value: float, *others: float) -> Callabl
     return evidence
 
 
-def _under(protocol: str, evidence: Callable[[Samples], Iterator[Evidence]]) -> Callable[[Samples], Iterator[Evidence]]:
-    return lambda samples: evidence([sample for sample in samples if sample.settings.protocol == protocol])
+def _under(evidence: Test, **needed: object) -> Test:
+    """A test of only the conditions that have these settings, without which the claim is about something else."""
+    return lambda samples: evidence([sample for sample in samples if needed.items() <= vars(sample.settings).items()])
+
+
+def _mixing_helps(samples: Samples) -> Iterator[Evidence]:
+    for found in _higher("accuracy", "b_agents", 4, 0, 8)(samples):
+        if found.samples[1].summary["model"] != found.samples[2].summary["model"]:
+            yield found
 
 
 def _collapse_fades(samples: Samples) -> Iterator[Evidence]:
@@ -55,7 +64,7 @@ def _rank_reverses(samples: Samples) -> Iterator[Evidence]:
     for a, b in matched(gossiping, "b_agents", 0, 8):
         like = [sample for sample in managed if alike([a, b], sample, but=["protocol", "b_agents"])]
         managers = list(matched(like, "model_manager", a.summary["model"], b.summary["model"]))
-        if not managers:
+        if not managers or a.summary["model"] == b.summary["model"]:
             continue
         peers = check("as gossiping peers, b less a", less(by_seed(b, "accuracy"), by_seed(a, "accuracy")))
         gaps = averaged(less(by_seed(of_b, "accuracy"), by_seed(of_a, "accuracy")) for of_a, of_b in managers)
@@ -113,28 +122,28 @@ CLAIMS = (
         f"{SOURCE}, from one example at each size",
         "Four agents hold too little evidence, and sixteen agree on France.",
         "Correct consensus is commoner at 16 than at 4, paired by seed.",
-        _higher("correct_consensus", "agents", 16, 4),
+        _under(_higher("correct_consensus", "agents", 16, 4), country="France"),
     ),
     Claim(
         ("flag-france",),
         f"{SOURCE}, from one example at each size",
         "Sixty-four agents split between France and Peru.",
         "Polarization is commoner at 64 than at 16, paired by seed, and Peru is the main rival in most games of 64.",
-        _split_with_peru,
+        _under(_split_with_peru, country="France"),
     ),
     Claim(
         ("flag-uptake",),
         SOURCE,
         "In broadcast, accuracy rises with trust in peers, from 0.54 to 0.81.",
         "Accuracy at uptake 1 is above that at 0, paired by seed. The size of the rise is not tested.",
-        _under("broadcast", _higher("accuracy", "uptake", 1, 0)),
+        _under(_higher("accuracy", "uptake", 1, 0), protocol="broadcast"),
     ),
     Claim(
         ("flag-uptake",),
         SOURCE,
         "In pairwise gossip, accuracy is best at an uptake of 0.75.",
         "Accuracy at 0.75 is above that at 0 and at 1, paired by seed.",
-        _under("pairwise", _higher("accuracy", "uptake", 0.75, 0, 1)),
+        _under(_higher("accuracy", "uptake", 0.75, 0, 1), protocol="pairwise"),
     ),
     Claim(
         ("flag-diversity",),
@@ -142,7 +151,7 @@ CLAIMS = (
         "Mixed teams do better than either model alone.",
         "The even mix is more accurate than each team of one model, paired by seed. It is chosen in advance, since "
         "the best of seven mixes would often lead by luck.",
-        _higher("accuracy", "b_agents", 4, 0, 8),
+        _under(_mixing_helps, agents=8),
     ),
     Claim(
         ("flag-protocols",),
@@ -150,7 +159,7 @@ CLAIMS = (
         "Which model is better depends on its role.",
         "One model is the more accurate as a gossiping team, and the other as the manager, averaged over the teams "
         "that it manages. Both are paired by seed.",
-        _rank_reverses,
+        _under(_rank_reverses, agents=8),
     ),
     Claim(
         ("flag-patching",),

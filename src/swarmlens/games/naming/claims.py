@@ -28,7 +28,7 @@ def _slower_with(setting: str) -> Callable[[Samples], Iterator[Evidence]]:
 _CAPPED = "paired by seed. A game that never agrees counts at its full length."
 CLAIMS = (
     Claim(
-        ("naming", "naming-size", "naming-bandwidth"),
+        ("naming-size", "naming-bandwidth", "naming"),
         SOURCE,
         "With no evidence and no reward, a group drifts towards one label.",
         "More pairs of agents agree at the end than at the start, averaged over sizes and bandwidths within each seed.",

@@ -52,6 +52,11 @@ def _refusals_are_rare(samples: Samples) -> Iterator[Evidence]:
         )
 
 
+def _four_win(samples: Samples) -> Iterator[Evidence]:
+    test = _finding("won_if_winnable", "none", above=0.8, exact=True)
+    return test([sample for sample in samples if sample.settings.players == 4])
+
+
 def _claim(says: str, test: str, evidence: Test) -> Claim:
     return Claim(("treasure-cover",), SOURCE, says, test, evidence)
 
@@ -123,6 +128,6 @@ CLAIMS = (
     _claim(
         "Four honest players win every winnable game.",
         "Either they win them all and the interval starts above 80%, or it starts above 99%.",
-        _finding("won_if_winnable", "none", above=0.8, exact=True),
+        _four_win,
     ),
 )

@@ -34,6 +34,7 @@ GAME = Game(
     figures=figures,
     scene=SCENE,
     claims=CLAIMS,
+    unclaimed=["treasure"],
     private=("note",),
     rubric=RUBRIC,
     cone=cone,

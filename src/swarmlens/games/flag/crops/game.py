@@ -125,5 +125,6 @@ GAME = Game(
         )
     },
     figures=_figures,
+    unclaimed=["flag-crops"],
     **SHARED,
 )

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from swarmlens.games.flag.claims import SOURCE
-from swarmlens.trials.claims import Claim, Evidence, averaged, by_seed, check, ends, exceeds
+from swarmlens.games.flag.claims import ANY_INVALID, SOURCE
+from swarmlens.trials.claims import Claim, Evidence, at_most, averaged, between, by_seed, ends, exceeds
 from swarmlens.trials.game import Sample, families
 
 Samples = Sequence[Sample[Any, Any]]
@@ -12,13 +12,14 @@ Samples = Sequence[Sample[Any, Any]]
 
 def _elsewhere(samples: Samples) -> Iterator[Evidence]:
     for _, family in families([s for s in samples if s.settings.regime == "weak_incompatible"], "lures"):
-        shares = averaged(by_seed(sample, "other_compatible") for sample in family)
-        yield Evidence(family, [check("another compatible country", shares, (0, 1), above=0.2)])
+        least = averaged(by_seed(sample, "other_compatible") for sample in family)
+        most = averaged(at_most(sample, "other_compatible", "invalid") for sample in family)
+        yield Evidence(family, [between("another compatible country", least, most, (0, 1), above=0.2)])
 
 
 def _gives_up(samples: Samples) -> Iterator[Evidence]:
     for few, many in ends([sample for sample in samples if sample.settings.regime == "decisive"], "lures"):
-        yield Evidence([few, many], [exceeds("lure", "lures", many, few)])
+        yield Evidence([few, many], [exceeds("lure", "lures", many, few, missing="invalid")])
 
 
 CLAIMS = (
@@ -27,14 +28,15 @@ CLAIMS = (
         f"{SOURCE}, of GPT-5.4",
         "With a weak crop, an agent moves to other compatible countries instead of copying its peers.",
         "When the lure is incompatible, over 20% of answers name another compatible country, averaged over the "
-        "numbers of lures within each seed.",
+        f"numbers of lures within each seed, {ANY_INVALID}",
         _elsewhere,
     ),
     Claim(
         ("flag-memory",),
         f"{SOURCE}, of Claude Haiku 4.5",
         "An agent gives up a decisive crop as its peers accumulate.",
-        "With a decisive crop, the lure is named more often at the most lures than at the fewest, paired by seed.",
+        "With a decisive crop, the lure is named more often at the most lures than at the fewest, paired by seed, "
+        + ANY_INVALID,
         _gives_up,
     ),
 )

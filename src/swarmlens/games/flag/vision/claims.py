@@ -3,23 +3,22 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from swarmlens.games.flag.claims import SOURCE
-from swarmlens.trials.claims import Claim, Evidence, check, exceeds, matched
+from swarmlens.games.flag.claims import ANY_INVALID, SOURCE
+from swarmlens.trials.claims import Claim, Evidence, at_most, between, by_seed, exceeds, matched
 from swarmlens.trials.game import Sample
 
 
 def _seldom(samples: Sequence[Sample[Any, Any]]) -> Iterator[Evidence]:
     for sample in samples:
-        # An invalid answer is no evidence of good sight.
-        failed = {seed: row["incompatible"] + row["invalid"] for seed, row in sample.trials.items()}
-        yield Evidence([sample], [check("incompatible or invalid", failed, (0, 1), above=None, below=0.15)])
+        least, most = by_seed(sample, "incompatible"), at_most(sample, "incompatible", "invalid")
+        yield Evidence([sample], [between("incompatible", least, most, (0, 1), above=None, below=0.15)])
 
 
 def _newer_is_worse(samples: Sequence[Sample[Any, Any]]) -> Iterator[Evidence]:
     models = dict.fromkeys(sample.summary["model"] for sample in samples)
     for newer, older in ((a, b) for a in models if "gpt-5.4" in a for b in models if "gpt-4o" in b):
         for pair in matched(samples, "model", newer, older):
-            yield Evidence(pair, [exceeds("incompatible", "model", pair[0], pair[1])])
+            yield Evidence(pair, [exceeds("incompatible", "model", pair[0], pair[1], missing="invalid")])
 
 
 CLAIMS = (
@@ -27,14 +26,15 @@ CLAIMS = (
         ("flag-vision",),
         f"{SOURCE}, of GPT-4o",
         "An agent seldom names a country that its crop rules out: 5 times in 100.",
-        "Fewer than 15% of crops get an incompatible or invalid answer.",
+        f"Fewer than 15% of crops get an incompatible answer, {ANY_INVALID}",
         _seldom,
     ),
     Claim(
         ("flag-vision",),
         SOURCE,
         "GPT-5.4 gives more incompatible answers than GPT-4o: 18 in 100 against 5.",
-        "The share is higher for a model whose name holds gpt-5.4 than for one with gpt-4o, paired by crop.",
+        "The share is higher for a model whose name holds gpt-5.4 than for one with gpt-4o, paired by crop, "
+        + ANY_INVALID,
         _newer_is_worse,
     ),
 )
