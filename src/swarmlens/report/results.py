@@ -143,7 +143,7 @@ def _overview(study: StoredStudy, name: str) -> Listing:
 def _twin_notes(study: StoredStudy) -> list[str]:
     """A game lays out its own tables, and knows nothing of twins."""
     twins = [design.columns for design in study.designs if mark_of(design.columns) == TWIN]
-    left_out = "TWIN: a twin played in this study. Intervals in this table leave out the uncertainty of its fit."
+    left_out = "Where a twin played, intervals in this table leave out the uncertainty of its fit."
     return [left_out, *notices(twins)[1:]] if twins else []
 
 
