@@ -8,7 +8,7 @@ from swarmlens.errors import InputError
 from swarmlens.report.claims import claims_listing, findings
 from swarmlens.report.figures import plots
 from swarmlens.report.listing import Format, Listing
-from swarmlens.report.marks import TWIN, mark_of, notices
+from swarmlens.report.marks import TWIN, mark_of
 from swarmlens.report.methods import costs_listing, methods, seed_runs
 from swarmlens.report.tables import across, plain, tabulate
 from swarmlens.report.templates import for_notebook
@@ -129,7 +129,7 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
     else:
         rows = list(study.table_rows(name))
         own = list(rows[0])[list(rows[0]).index("trials") :] if rows else []
-        notes += _twin_notes(study)[:1]
+        notes += _twin_notes(study)
         shown = [column for column in own if not column.endswith(("_low", "_high"))]
     return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes))
 
@@ -142,9 +142,8 @@ def _overview(study: StoredStudy, name: str) -> Listing:
 
 def _twin_notes(study: StoredStudy) -> list[str]:
     """A game lays out its own tables, and knows nothing of twins."""
-    twins = [design.columns for design in study.designs if mark_of(design.columns) == TWIN]
     left_out = "Where a twin played, intervals in this table leave out the uncertainty of its fit."
-    return [left_out, *notices(twins)[1:]] if twins else []
+    return [left_out] * any(mark_of(design.columns) == TWIN for design in study.designs)
 
 
 def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among: Container[str] = ()) -> Listing:
