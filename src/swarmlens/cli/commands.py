@@ -8,32 +8,23 @@ import typer
 from typer import Argument, Option
 
 import swarmlens
-from swarmlens.cli import options as shared
-from swarmlens.cli.options import Folder, Format, TrialId, app, call_options, confirmed, format_of
+from swarmlens.cli.calling import Calling, calls_models
+from swarmlens.cli.options import Folder, Format, GameFile, Set, TrialId, app, format_of, settings_of
 from swarmlens.errors import InputError, Stopped
 
 
 @app.command()
+@calls_models
 def run(
-    context: typer.Context,
     study: Annotated[str, Argument(metavar="STUDY", help="A game, a built-in study, a TOML file or a .py file.")],
     model: Annotated[
         list[str] | None, Option(metavar="[ROLE=]MODEL", help="sim:NAME or ROUTE:NAME. Repeat it to sweep.")
     ] = None,
-    base_url: shared.BaseUrl = None,
-    set_: shared.Set = None,
     seeds: Annotated[str | None, Option("--seeds", metavar="0-39", help="Seeds, as ranges or a list.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The study folder.  [default: runs/STUDY]")] = None,
-    concurrency: shared.Concurrency = 32,
-    max_cost: shared.MaxCost = None,
-    price: shared.Price = None,
-    dry_run: shared.DryRun = False,
+    *,
+    calling: Calling,
     pilot: Annotated[int | None, Option(metavar="K", help="Play K seeds, and estimate the rest from them.")] = None,
-    batch: shared.Batch = False,
-    yes: shared.Yes = False,
-    keep_going: shared.KeepGoing = False,
-    moved: shared.Moved = False,
-    resubmit: shared.Resubmit = False,
     workers: Annotated[
         int | None, Option(metavar="K", help="Processes for simulated trials.  [default: all cores, if that pays]")
     ] = None,
@@ -46,17 +37,16 @@ def run(
 ) -> None:
     """Run a study, or continue or extend the one in its folder."""
     chosen = format_of(format)
-    what: dict[str, Any] = call_options(context) | {"model": model, "seeds": seeds, "out": out}
-    how: dict[str, Any] = {"pilot": pilot, "engine": engine, "report": not no_report}
+    what: dict[str, Any] = calling.pricing() | {"model": model, "seeds": seeds, "out": out}
+    how: dict[str, Any] = calling.manner() | {"pilot": pilot, "engine": engine, "report": not no_report}
     how |= {"workers": workers, "scheduler": scheduler}
-    how |= {name: what.pop(name) for name in ("concurrency", "moved", "keep_going", "resubmit")}
     try:
-        if not dry_run:
-            played = confirmed(partial(swarmlens.run, study, **what, **how), yes)
+        if not calling.dry_run:
+            played = calling.confirmed(partial(swarmlens.run, study, **what, **how))
             if not pilot or chosen == "table":
                 typer.echo(played.text(format=chosen), nl=bool(pilot))
-        if dry_run or pilot:
-            typer.echo(swarmlens.estimate(study, **what).text(chosen, example=dry_run), nl=False)
+        if calling.dry_run or pilot:
+            typer.echo(swarmlens.estimate(study, **what).text(chosen, example=calling.dry_run), nl=False)
     except Stopped as stop:
         if stop.results:
             typer.echo(stop.results.text(format=chosen), nl=False)
@@ -75,13 +65,12 @@ def studies(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> N
 
 @app.command()
 def conform(
-    context: typer.Context,
     game: Annotated[str, Argument(metavar="GAME", help="Anything that `run` takes.")],
-    set_: shared.Set = None,
+    set_: Set = None,
     seeds: Annotated[str, Option("--seeds", metavar="0-2")] = "0-2",
 ) -> None:
     """Check a game for repeatable seeds, exact replay and leaks."""
-    typer.echo(swarmlens.conform(game, settings=call_options(context)["settings"], seeds=seeds))
+    typer.echo(swarmlens.conform(game, settings=settings_of(set_), seeds=seeds))
 
 
 @app.command()
@@ -130,7 +119,7 @@ def show(
 
 
 @app.command()
-def replay(folder: Folder, game: shared.GameFile = None) -> None:
+def replay(folder: Folder, game: GameFile = None) -> None:
     """Check that the journal alone reproduces every stored trial."""
     typer.echo(f"{swarmlens.replay(folder, game=game):,} trials replayed with no call; all match what is stored.")
 

@@ -8,11 +8,10 @@ import typer
 from typer import Option
 
 import swarmlens
-from swarmlens.cli import options as shared
-from swarmlens.cli.options import Folder, Format, app, call_options, confirmed, format_of
+from swarmlens.cli.calling import Calling, calls_models
+from swarmlens.cli.options import Folder, Format, app, format_of
 from swarmlens.errors import InputError
 
-_CALLING = ("concurrency", "moved", "keep_going", "resubmit")
 _NEEDS = {
     **dict.fromkeys(("seeds", "pilot", "base_url", "set_", "max_cost", "price", "dry_run", "batch"), ("model",)),
     **dict.fromkeys(("sample", "sample_seed"), ("sheet",)),
@@ -22,6 +21,7 @@ _NEEDS = {
 
 
 @app.command()
+@calls_models
 def label(
     context: typer.Context,
     folder: Folder,
@@ -34,18 +34,9 @@ def label(
     sample_seed: Annotated[int, Option(metavar="K", help="Another sample, in another order.")] = 0,
     rater: Annotated[str | None, Option(metavar="NAME", help="Who filled the sheet.  [default: FILE.csv]")] = None,
     seeds: Annotated[str | None, Option("--seeds", metavar="0-4", help="Grade only these seeds.")] = None,
-    base_url: shared.BaseUrl = None,
-    set_: shared.Set = None,
-    concurrency: shared.Concurrency = 32,
-    max_cost: shared.MaxCost = None,
-    price: shared.Price = None,
-    dry_run: shared.DryRun = False,
+    *,
+    calling: Calling,
     pilot: Annotated[int | None, Option(metavar="K", help="Grade K seeds, and estimate the rest from them.")] = None,
-    batch: shared.Batch = False,
-    yes: shared.Yes = False,
-    keep_going: shared.KeepGoing = False,
-    moved: shared.Moved = False,
-    resubmit: shared.Resubmit = False,
     no_report: Annotated[bool, Option("--no-report", help="Leave the HTML report as it is.")] = False,
     format: Format = "table",
 ) -> None:
@@ -57,12 +48,12 @@ def label(
         typer.echo(f"{count:,} items are in {sheet}. Fill in the empty cells, and give the file to --read.")
         return
     if model:
-        what: dict[str, Any] = call_options(context) | {"channels": channel, "seeds": seeds}
-        how: dict[str, Any] = {name: what.pop(name) for name in _CALLING}
-        if not dry_run:
-            confirmed(partial(swarmlens.label, folder, model, pilot=pilot, report=report, **what, **how), yes)
-        if dry_run or pilot:
-            typer.echo(swarmlens.estimate_labels(folder, model, **what).text(chosen, example=dry_run), nl=False)
+        what: dict[str, Any] = calling.pricing() | {"channels": channel, "seeds": seeds}
+        how: dict[str, Any] = calling.manner() | {"pilot": pilot, "report": report}
+        if not calling.dry_run:
+            calling.confirmed(partial(swarmlens.label, folder, model, **what, **how))
+        if calling.dry_run or pilot:
+            typer.echo(swarmlens.estimate_labels(folder, model, **what).text(chosen, example=calling.dry_run), nl=False)
             return
     elif read:
         typer.echo(f"{swarmlens.read_sheet(folder, read, rater=rater, report=report):,} labels read.", err=True)

@@ -8,8 +8,8 @@ import typer
 from typer import Option
 
 import swarmlens
-from swarmlens.cli import options as shared
-from swarmlens.cli.options import Folder, Format, TrialId, app, call_options, confirmed, format_of
+from swarmlens.cli.calling import Calling, calls_models
+from swarmlens.cli.options import Folder, Format, GameFile, TrialId, app, format_of
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -28,27 +28,18 @@ NoFigure = Annotated[bool, Option("--no-figure", help="Do not draw into DIR/figu
 
 
 @app.command()
+@calls_models
 def patch(
-    context: typer.Context,
     folder: Folder,
     trial: TrialId,
     edit: Annotated[
         list[str] | None, Option(metavar='"VERB FIELD=VALUE"', help="Repeat it for more. With none, they are listed.")
     ] = None,
     replicates: Replicates = None,
-    game: shared.GameFile = None,
+    game: GameFile = None,
     model: Allowed = None,
-    base_url: shared.BaseUrl = None,
-    set_: shared.Set = None,
-    concurrency: shared.Concurrency = 32,
-    max_cost: shared.MaxCost = None,
-    price: shared.Price = None,
-    dry_run: shared.DryRun = False,
-    batch: shared.Batch = False,
-    yes: shared.Yes = False,
-    keep_going: shared.KeepGoing = False,
-    moved: shared.Moved = False,
-    resubmit: shared.Resubmit = False,
+    *,
+    calling: Calling,
     workers: Workers = None,
     no_figure: NoFigure = False,
     format: Format = "table",
@@ -59,16 +50,11 @@ def patch(
         for usage, meaning in swarmlens.list_edits(folder).items():
             typer.echo(f"{usage}\n    {meaning}")
         return
-    options: dict[str, Any] = call_options(context) | {
-        "replicates": replicates,
-        "model": model,
-        "workers": workers,
-        "game": game,
-    }
-    if dry_run:
+    options: dict[str, Any] = calling.keywords() | {"replicates": replicates, "model": model, "workers": workers, "game": game}
+    if calling.dry_run:
         typer.echo(swarmlens.estimate_patch(folder, trial, *edit, **options).text(chosen), nl=False)
         return
-    patched = confirmed(partial(swarmlens.patch, folder, trial, *edit, **options), yes)
+    patched = calling.confirmed(partial(swarmlens.patch, folder, trial, *edit, **options))
     typer.echo(patched.text(chosen), nl=False)
     if not no_figure:
         _save(patched.plot(), folder)
@@ -78,8 +64,8 @@ def patch(
 
 
 @app.command()
+@calls_models
 def attribute(
-    context: typer.Context,
     folder: Folder,
     trial: TrialId,
     twin: Annotated[Path | None, Option(metavar="FILE", help="Also simulate each patch with this twin.")] = None,
@@ -89,28 +75,19 @@ def attribute(
         int | None, Option("--from", metavar="AGENT", help="Draw the paths from this agent.  [default: the top score]")
     ] = None,
     model: Allowed = None,
-    base_url: shared.BaseUrl = None,
-    set_: shared.Set = None,
-    concurrency: shared.Concurrency = 32,
-    max_cost: shared.MaxCost = None,
-    price: shared.Price = None,
-    dry_run: shared.DryRun = False,
-    batch: shared.Batch = False,
-    yes: shared.Yes = False,
-    keep_going: shared.KeepGoing = False,
-    moved: shared.Moved = False,
-    resubmit: shared.Resubmit = False,
+    *,
+    calling: Calling,
     workers: Workers = None,
     no_figure: NoFigure = False,
     format: Format = "table",
 ) -> None:
     """Score each agent of a Flag Game by how much its evidence matters."""
     chosen = format_of(format)
-    options: dict[str, Any] = call_options(context) | {"replicates": replicates, "model": model, "workers": workers}
-    if dry_run:
+    options: dict[str, Any] = calling.keywords() | {"replicates": replicates, "model": model, "workers": workers}
+    if calling.dry_run:
         typer.echo(swarmlens.estimate_attribution(folder, trial, verify=verify, **options).text(chosen), nl=False)
         return
-    found = confirmed(partial(swarmlens.attribute, folder, trial, verify=verify, twin=twin, **options), yes)
+    found = calling.confirmed(partial(swarmlens.attribute, folder, trial, verify=verify, twin=twin, **options))
     typer.echo(found.text(chosen), nl=False)
     if not no_figure:
         _save(found.plot(source), folder)

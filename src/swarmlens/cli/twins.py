@@ -8,8 +8,8 @@ import typer
 from typer import Argument, Option
 
 import swarmlens
-from swarmlens.cli import options as shared
-from swarmlens.cli.options import Folder, Format, app, call_options, confirmed, format_of
+from swarmlens.cli.calling import Calling, calls_models
+from swarmlens.cli.options import Folder, Format, app, format_of
 from swarmlens.errors import CheckFailed, InputError
 
 twin = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -19,8 +19,8 @@ File = Annotated[Path, Argument(metavar="FILE", help="A twin, from `swarmlens tw
 
 
 @twin.command()
+@calls_models
 def fit(
-    context: typer.Context,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the twin.")],
     study: Annotated[
         str | None, Argument(metavar="[STUDY]", help="The game or study whose settings apply.  [default: flag]")
@@ -31,28 +31,19 @@ def fit(
         list[Path] | None, Option("--from", metavar="DIR", help="Also learn from a study folder, at no cost.")
     ] = None,
     journal: Annotated[Path | None, Option(metavar="DIR", help="For the probes.  [default: FILE-probes]")] = None,
-    base_url: shared.BaseUrl = None,
-    set_: shared.Set = None,
-    concurrency: shared.Concurrency = 32,
-    max_cost: shared.MaxCost = None,
-    price: shared.Price = None,
-    dry_run: shared.DryRun = False,
-    batch: shared.Batch = False,
-    yes: shared.Yes = False,
-    keep_going: shared.KeepGoing = False,
-    moved: shared.Moved = False,
-    resubmit: shared.Resubmit = False,
+    *,
+    calling: Calling,
     no_figure: Annotated[bool, Option("--no-figure", help="Do not draw FILE-profile.png.")] = False,
     format: Format = "table",
 ) -> None:
     """Fit a twin to a model's single answers, or continue such a fit."""
     chosen = format_of(format)
-    options: dict[str, Any] = call_options(context)
+    options: dict[str, Any] = calling.keywords()
     options |= {"model": model, "calls": calls, "recorded": recorded, "journal": journal, "out": out}
-    if dry_run:
+    if calling.dry_run:
         typer.echo(swarmlens.estimate_twin(study, **options).text(chosen), nl=False)
         return
-    profile = confirmed(partial(swarmlens.fit_twin, study, **options), yes)
+    profile = calling.confirmed(partial(swarmlens.fit_twin, study, **options))
     typer.echo(profile.text(chosen), nl=False)
     typer.echo(f"Twin: {out}", err=True)
     if not no_figure:
@@ -75,8 +66,8 @@ def show(
 
 
 @twin.command()
+@calls_models
 def check(
-    context: typer.Context,
     file: File,
     study: Annotated[
         str | None,
@@ -85,26 +76,17 @@ def check(
     model: Annotated[str | None, Option("--model", metavar="MODEL", help="[default: the twin's own]")] = None,
     seeds: Annotated[str | None, Option("--seeds", metavar="0-9", help="[default: ten, or a folder's]")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="For the live games.  [default: FILE-check]")] = None,
-    base_url: shared.BaseUrl = None,
-    set_: shared.Set = None,
-    concurrency: shared.Concurrency = 32,
-    max_cost: shared.MaxCost = None,
-    price: shared.Price = None,
-    dry_run: shared.DryRun = False,
-    batch: shared.Batch = False,
-    yes: shared.Yes = False,
-    keep_going: shared.KeepGoing = False,
-    moved: shared.Moved = False,
-    resubmit: shared.Resubmit = False,
+    *,
+    calling: Calling,
     format: Format = "table",
 ) -> None:
     """Compare a twin with a few live games. A bad twin exits with status 1."""
     chosen = format_of(format)
-    options: dict[str, Any] = call_options(context) | {"model": model, "seeds": seeds, "out": out}
-    if dry_run:
+    options: dict[str, Any] = calling.keywords() | {"model": model, "seeds": seeds, "out": out}
+    if calling.dry_run:
         typer.echo(swarmlens.estimate_check(file, study, **options).text(chosen), nl=False)
         return
-    checked = confirmed(partial(swarmlens.check_twin, file, study, **options), yes)
+    checked = calling.confirmed(partial(swarmlens.check_twin, file, study, **options))
     typer.echo(checked.text(chosen), nl=False)
     if checked.verdict == "bad":
         raise CheckFailed(f"{file} is a bad twin")
