@@ -337,6 +337,19 @@ def test_a_game_with_no_scene_replays_its_transcript(ask, watch, page, monkeypat
     fits_a_phone_and_a_desktop(page)
 
 
+def test_a_game_of_ones_own_hides_its_private_fields(simulate, server, watch, page):
+    server.reply = lambda body: json.dumps({"say": "Hello.", "vote": "Ash", "note": "A secret."})
+    game = Path(__file__).parents[1] / "examples/hidden_profile.py"
+    watch(simulate(game, model="openai:stand-in", base_url=server.url, rounds=1, seeds="0"))
+    expect(page.locator(".run .model")).to_have_text("openai:stand-in")
+    page.click("button.entry:has-text('Hello.')")
+    expect(page.locator("dialog")).to_contain_text("Show the prompt and reply")
+    assert "A secret." not in page.text_content("body")
+    page.keyboard.press("Escape")
+    page.check("[name=private]")
+    expect(page.locator("button.entry")).to_contain_text("A secret.")
+
+
 def test_the_overview_shows_its_figures_and_keeps_names_as_text(simulate, page):
     names = ["=1+1", "<img src=x onerror=alert(1)> $x^$"]
     Path("flags").mkdir()

@@ -78,6 +78,37 @@ def test_a_replay_is_not_kept_from_a_study_that_was_deleted(ask, server, undrawn
         assert f'"{padding}{{\\"country' in Path(f"study/report/replays/{trial}.0.js").read_text()
 
 
+def test_nothing_of_a_deleted_study_is_published_with_the_next(simulate, undrawn):
+    def files(game, out):
+        folder = simulate(game, report=True, out=out).folder / "report"
+        return {path.relative_to(folder): path.stat().st_size > 3 for path in folder.rglob("*.*")}
+
+    assert Path("trajectory.csv") in files("flag", "study")
+    Path("study/swarmlens.db").unlink()
+    assert files("treasure", "study") == (fresh := files("treasure", "fresh"))
+    assert all(filled for path, filled in fresh.items() if path.suffix == ".csv")
+
+
+def test_a_figure_is_marked_for_those_who_are_in_it(simulate, ask, monkeypatch):
+    def figures(samples):
+        for name, drawn in {"simulated": samples[:1], "real": samples[1:], "both": samples}.items():
+            yield plotting.measures(drawn, ["accuracy"])._replace(name=name)
+        yield plotting.measures(samples[:1], ["accuracy"])._replace(name="bare", data=())
+
+    monkeypatch.setattr(flag, "GAME", replace(flag.GAME, figures=figures))
+    simulate(agents=4, rounds=2, out="study")
+    marks = [figure.get_suptitle().partition(":")[0] for figure in ask(out="study", report=True).figures().values()]
+    assert marks == ["SIMULATED AGENTS", "", *["SIMULATED AGENTS where the background is tinted"] * 2]
+    assert table("study/report/bare.data.csv")[0]["notice"].startswith("SIMULATED AGENTS")
+
+
+def test_the_methods_say_which_combinations_ran_and_who_played_how_many(simulate):
+    simulate("flag-uptake", rounds=1, seeds="0-1", out="study")
+    methods = simulate("flag-uptake", rounds=1, seeds="0", model="sim:bayes", out="study").methods()
+    assert "in 10 of their 20 combinations" in methods
+    assert re.findall(r"(sim:\w+), .*? role a in (\d+) trials", methods) == [("sim:bounded", "20"), ("sim:bayes", "10")]
+
+
 def test_a_figure_with_no_rows_of_its_own_gives_its_coordinates():
     figure, (panel,) = plotting.panels(1)
     panel.plot([1, 2], [3, 4], label="line")
@@ -93,7 +124,7 @@ def test_twins_are_marked_as_twins(simulate, one_figure):
     assert results.figures()["measures"].get_suptitle().startswith("TWIN RESULTS: ")
     assert "TWIN: these results" in (results.folder / "report/index.html").read_text()
     assert "TWIN: these results" in (results.folder / "report/replays/index.js").read_text()
-    assert "twin:bayes.json, a fitted twin" in results.methods()
+    assert "twin:bayes.json, a fitted twin of sim:bayes" in results.methods()
     mixed = simulate(out=results.folder)
     assert [line.split()[1] for line in mixed.text().splitlines()[2:4]] == ["TWIN", "SIMULATED"]
     assert mixed.figures()["measures"].get_suptitle().startswith("SIMULATED AGENTS and TWIN RESULTS")
@@ -127,7 +158,7 @@ def test_costs_failures_and_methods_come_from_the_record(ask, server, undrawn):
     sent = {name: server.requests[0][name] for name in ("model", "temperature", "max_tokens")}
     methods = results.methods()
     assert json.loads(re.search(r"It was sent (\{.*?\})", methods)[1]) == sent | {"seed": "(one for each call)"}
-    for fact in ("6 trials", "seeds 0 to 1 and 5", "agents (2 and 3)", "served as stand-in-1", f"{cut_off} were cut"):
+    for fact in ("6 trials", "seeds 0 to 1 and 5", "agents (2 and 3)", "served as stand-in-1", f"{cut_off} cut off"):
         assert fact in methods
     page = (results.folder / "report/index.html").read_text()
     assert "served as stand-in-1" in page
@@ -187,7 +218,9 @@ def test_replays_go_to_the_first_seeds_and_to_any_trial_that_is_asked_for(simula
 def test_a_streamed_table_loses_no_column(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "streamed.csv"
     write_csv(path, rows.__iter__)
-    assert [{name: int(value) for name, value in row.items() if value != ""} for row in table(path)] == rows
+    written = table(path) if rows else []
+    assert path.exists() == bool(rows)
+    assert [{name: int(value) for name, value in row.items() if value != ""} for row in written] == rows
 
 
 @pytest.mark.parametrize(
@@ -358,3 +391,4 @@ def test_claims_about_language_wait_for_a_grader(simulate, server):
     swarmlens.label(results.folder, "openai:judge", channels=["talk"], **access)
     graded = accusing(swarmlens.load(results.folder)).select("verdict", "where", "measured")
     assert set(graded.rows()) == {("contradicted", "labels: model openai:judge", 1)}
+    assert "Language was model-labelled, by openai:judge" in swarmlens.load(results.folder).methods()

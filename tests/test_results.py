@@ -90,7 +90,7 @@ def test_another_model_adds_rows_and_only_simulated_rows_are_marked(simulate, as
     rows = results.text().splitlines()[2:4]
     assert ["SIMULATED" in row for row in rows] == [True, False]
     figure = results.figures()["accuracy"]
-    assert "SIMULATED AGENTS where shaded" in figure.get_suptitle()
+    assert "SIMULATED AGENTS where the background is tinted" in figure.get_suptitle()
     assert [band.get_x() for band in figure.axes[0].patches] == [-0.5]
     assert figure._repr_png_().startswith(b"\x89PNG")
     assert "SIMULATED" not in ask().text() + ask().figures()["accuracy"].get_suptitle()

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -54,7 +55,8 @@ def panels(count: int, columns: int = 3, height: float = 2.8, share: bool = True
     columns = min(count, columns)
     rows = -(-count // columns)
     figure = _Figure(figsize=(max(3.3 * columns, 7.5), height * rows + 0.8), layout="constrained")
-    axes = list(figure.subplots(rows, columns, sharey=share, squeeze=False).flat)
+    # Without the gap, a panel's title reads as part of the axis label above it.
+    axes = list(figure.subplots(rows, columns, sharey=share, squeeze=False, gridspec_kw={"hspace": 0.08}).flat)
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
         panel.spines[:].set_color(_AXIS)
@@ -73,7 +75,11 @@ def literal(text: object) -> str:
 
 
 def describe(settings: Mapping[str, Any]) -> str:
-    return literal("\n".join(f"{name} = {'unset' if value is None else value}" for name, value in settings.items()))
+    return "\n".join(f"{literal(name)} = {_level(value)}" for name, value in settings.items())
+
+
+def _level(value: object) -> str:
+    return "unset" if value is None else str(value).removesuffix(".0") if type(value) is float else literal(value)
 
 
 def legend(figure: Figure, panel: Axes) -> None:
@@ -154,7 +160,7 @@ def sweep(
                 x, mean, [mean - low, high - mean], fmt=style, color=colour, label=label, ms=4.5, elinewidth=0.8
             )
         stride = -(-len(at) // 12)
-        labels = [literal("unset" if level is None else level) for level in levels[::stride]]
+        labels = [_level(level) for level in levels[::stride]]
         slant: dict[str, Any] = (
             {"rotation": 20, "ha": "right"} if sum(map(len, labels)) > 90 // min(len(axes), 3) else {}
         )
@@ -222,7 +228,7 @@ def keyed(sample: Summarised, row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def mark(figure: Figure, notice: str) -> None:
-    figure.suptitle(notice, x=0.01, ha="left", size=9, color=VERMILION)
+    figure.suptitle(textwrap.fill(notice, int(14 * figure.get_figwidth())), x=0.01, ha="left", size=9, color=VERMILION)
 
 
 def save(figure: Figure, *paths: Path) -> None:

@@ -79,7 +79,7 @@ def game(
             turns, returned = group.turns(), checked(result, declared, stated)
             check_names([*settings.model_fields, *returned], declared, roles)
             unanswered = sum(turn.answer is None for turn in turns) / len(turns) if turns else None
-            return Record(turns=turns, measures=returned | {"invalid_rate": unanswered})
+            return Record(turns=turns, measures=returned | {"invalid_rate": unanswered}, private=list(private))
 
         extended = type(
             settings.__name__,

@@ -30,6 +30,8 @@ class Turn(BaseModel):
 class Record(BaseModel):
     turns: list[Turn]
     measures: dict[str, Value]
+    private: list[str] = []
+    """The fields of answers that no other agent may be shown."""
 
 
 class SeenView(View):
@@ -64,6 +66,9 @@ def plain(value: object) -> Any:
 
 def transcript(settings: Settings, trial: Trial, record: Record) -> Iterator[Line]:
     for number, turn in enumerate(record.turns):
-        place, answer = Place(turn.agent, turn.kind, turn.step), json.dumps(turn.answer, ensure_ascii=False)
-        text = f"step {turn.step}, {turn.kind}, agent {turn.agent}: {answer if turn.answer else '(no valid answer)'}"
-        yield Line(text, number, place, partial(SeenView, place, turn.seen))
+        place, answer = Place(turn.agent, turn.kind, turn.step), turn.answer or {}
+        lead = f"step {turn.step}, {turn.kind}, agent {turn.agent}: "
+        text = lead + (json.dumps(answer, ensure_ascii=False) if answer else "(no valid answer)")
+        shown = {name: value for name, value in answer.items() if name not in record.private}
+        public = lead + json.dumps(shown, ensure_ascii=False) if len(shown) < len(answer) else ""
+        yield Line(text, number, place, partial(SeenView, place, turn.seen), public=public)

@@ -25,10 +25,10 @@ def plots(study: StoredStudy) -> "Iterator[Plot]":
     drawn = list(study.game.figures(samples))
     if not drawn and (measures := study.game.measures):
         drawn = [plotting.measures(samples, [m.name for m in [m for m in measures if m.headline] or measures])]
-    notice = figure_notice(study.summary_rows)
     for plot in drawn:
-        # A figure of real models alone is not marked for what else its folder holds.
-        if notice and not (plot.data and all(row.get("simulated") is False for row in plot.data)):
+        # A figure is not marked for what else its folder holds, where its data say who played.
+        kinds = {row.get("simulated") for row in plot.data} or {None}
+        if notice := figure_notice(row for row in study.summary_rows if None in kinds or row["simulated"] in kinds):
             plotting.mark(plot.figure, notice)
         yield plot
 
@@ -39,7 +39,8 @@ def save_plot(plot: "Plot", folder: Path) -> Path:
 
     *pictures, data = (folder / f"{plot.name}.{suffix}" for suffix in SUFFIXES)
     plotting.save(plot.figure, *pictures)
-    write_csv(data, (plot.data or list(plotting.coordinates(plot.figure))).__iter__)
+    rows, notice = plot.data or list(plotting.coordinates(plot.figure)), " ".join(plot.figure.get_suptitle().split())
+    write_csv(data, lambda: (row if "simulated" in row or not notice else {**row, "notice": notice} for row in rows))
     return pictures[-1]
 
 

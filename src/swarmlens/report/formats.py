@@ -39,8 +39,11 @@ def to_csv(rows: Iterable[Row]) -> str:
     return text.getvalue()
 
 
-def write_csv(path: Path, rows: Callable[[], Iterable[Mapping[str, object]]]) -> None:
-    """Write rows one at a time. If a later row brings a new column, they are all read and written once more."""
+def write_csv(path: Path, rows: Callable[[], Iterable[Mapping[str, object]]]) -> bool:
+    """Write rows one at a time, or with none, leave no file and return False.
+
+    If a later row brings a new column, they are all read and written once more.
+    """
     blank: dict[str, object] = {}
     for _ in range(2):
         # The byte-order mark makes Excel read accents rightly.
@@ -55,7 +58,10 @@ def write_csv(path: Path, rows: Callable[[], Iterable[Mapping[str, object]]]) ->
                 if written == len(blank):
                     writer.writerow([inert(value) if type(value) is str else value for value in whole.values()])
         if written == len(blank):
-            return
+            break
+    if not blank:
+        path.unlink()
+    return bool(blank)
 
 
 def inert(value: object) -> object:

@@ -26,6 +26,7 @@ class Made(BaseModel):
     figures: list[SavedFigure] = []
     replays: dict[str, str] = {}
     """Likewise for each trial's replay."""
+    tables: list[str] = []
     asked: list[str] = []
     """The trials whose replays the user has asked for."""
     all_replays: bool = False

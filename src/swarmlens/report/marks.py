@@ -45,4 +45,4 @@ def figure_notice(rows: Iterable[Mapping[str, Any]]) -> str | None:
         return None
     who, meaning = _ON_FIGURES[marked]
     who += " (with EXTRAPOLATION)" * any(row.get("extrapolation") for row in rows)
-    return f"{who}{' where shaded' * (REAL in marks)}: {meaning}"
+    return f"{who}{' where the background is tinted' * (REAL in marks)}: {meaning}"

@@ -1,18 +1,19 @@
-"""How a study was run, from its record: the design, a methods paragraph, and each condition's replies and cost."""
+"""How a study was run, from its record: the design and a methods paragraph."""
 
 import json
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from swarmlens.report.listing import Listing
-from swarmlens.report.marks import TWIN, mark_of
-from swarmlens.report.tables import cell, tabulate
+from swarmlens.report.tables import cell
 from swarmlens.store.accounts import Accounts
 from swarmlens.store.database import reading
+from swarmlens.store.labels import Labels
 from swarmlens.studies.stored import StoredStudy
-from swarmlens.trials.model_agent import FAILURES, TALLIES
+from swarmlens.trials.model_agent import FAILURES
 
 _MOST_LISTED = 24
 
@@ -58,54 +59,73 @@ def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
     fixed = [f"{name} = {values[0]}" for name, values in design.items() if len(values) == 1]
     spans = dict.fromkeys(_and(_some(f"{a} to {b}" if a < b else a for a, b in runs)) for runs in seeds)
     trials, calls = (sum(row[name] for row in rows) for name in ("trials", "calls"))
-    left_out = sum(len(study.trials[design.id]) for design in study.designs) - trials
+    left_out, most = sum(map(len, study.trials.values())) - trials, max(row["trials"] for row in rows)
     invalid, cut_off, refused = (sum(row[name] for row in rows) for name in FAILURES)
     sentences = [
         f"We played {_counted(trials, 'trial')} of the game {study.game.name} "
         f"(rules version {_and(dict.fromkeys(str(row['game_version']) for row in rows))}) "
-        f"in {_counted(len(rows), 'condition')}, on seeds {'; or '.join(_some(spans))}"
+        f"in {_counted(len(rows), 'condition')}, on seed{'s' * (most > 1)} {'; or '.join(_some(spans))}"
         f"{', depending on the condition' * (len(spans) > 1)}.",
-        f"The run was stopped, and {_counted(left_out, 'planned trial')} left out." * bool(left_out),
+        f"A run was stopped, which left out {_counted(left_out, 'planned trial')}." * bool(left_out),
         "A seed fixes the world and the schedule, so conditions are compared seed by seed." * (len(rows) > 1),
-        f"We varied {_and(varied)}." * bool(varied),
+        f"We varied {_and(varied)}{_combinations(study, design)}." * bool(varied),
         f"The {'other ' * bool(varied)}settings were {_and(fixed)}." * bool(fixed),
         *_players(study),
-        f"Of {calls:,} replies, {invalid:,} were invalid, {cut_off:,} were cut off and {refused:,} were refused; "
+        f"Of {calls:,} replies, {invalid:,} came back invalid, {cut_off:,} cut off and {refused:,} refused; "
         "none of those counts as an answer." * bool(calls),
+        *_raters(study),
         "Intervals are 95%, take one trial as one observation, and are not adjusted for the number of comparisons.",
         f"Results were computed by SwarmLens {version('swarmlens')}.",
     ]
     return " ".join(filter(None, sentences))
 
 
+def _combinations(study: StoredStudy, settings: Iterable[str]) -> str:
+    """A clause for a design that does not cross its settings, which a list of their values would suggest."""
+    swept = [sample.swept for sample in study.samples()]
+    names = [name for name in settings if all(name in values for values in swept)]
+    played = {tuple(values[name] for name in names) for values in swept}
+    crossed = math.prod(len(set(levels)) for levels in zip(*played, strict=True))
+    return f", in {len(played):,} of their {crossed:,} combinations" * (len(played) < crossed)
+
+
 def _players(study: StoredStudy) -> Iterator[str]:
-    played = {row["condition"] for row in study.summary_rows}
-    designs = [design for design in study.designs if design.id in played]
-    roles: dict[str, dict[str, None]] = {}
-    routes, sent = {}, dict[str, dict[str, None]]()
+    trials = {row["condition"]: row["trials"] for row in study.summary_rows}
+    designs = [design for design in study.designs if design.id in trials]
+    roles: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    models, sent = {}, dict[str, dict[str, None]]()
     with reading(study.folder) as database:
         for design in designs:
             for role, model in design.team.items():
-                roles.setdefault(model["name"], {})[role] = None
-                routes[model["name"]] = model.get("route")
+                roles[model["name"]][role] += trials[design.id]
+                models[model["name"]] = model
             for name, parameters in Accounts(database).sent(design.id) if design.columns.get("route") else ():
                 schema = all(m.get("send_schema", True) for m in design.team.values() if m["name"] == name)
                 stated = json.dumps(_unseeded(parameters), ensure_ascii=False)
                 sent.setdefault(name, {})[f"{stated}{' and the JSON schema of the answer' * schema}"] = None
     servers = {row["model"]: row["served_by"] for row in study.spending}
     for name, held in roles.items():
-        seats = f"role{'s' * (len(held) > 1)} {_and(held)}"
-        if not routes[name]:
-            twin = mark_of({"simulated": True, "model": name}) == TWIN
-            yield f"{name}, a {'fitted twin' if twin else 'simulated agent'} and no language model, played {seats}."
+        some = (f"{role} in {_counted(n, 'trial')}" if n < sum(trials.values()) else role for role, n in held.items())
+        seats = f"role{'s' * (len(held) > 1)} {_and(some)}"
+        if not (route := models[name].get("route")):
+            kind = f"fitted twin of {models[name]['twin_of']}" if "twin_of" in models[name] else "simulated agent"
+            yield f"{name}, a {kind} and no language model, played {seats}."
             continue
-        yield f"{name}{f' ({routes[name]})' * (routes[name] != name)} played {seats}."
+        yield f"{name}{f' ({route})' * (route != name)} played {seats}."
         if name in sent:
             served = f", and was served as {servers[name]}" if servers.get(name) else ""
             yield f"It was sent {'; or '.join(_some(sent[name]))}{served}."
     if times := [time for sample in study.samples() for time in sample.period() or ()]:
         first, last = (datetime.fromtimestamp(time, UTC).date() for time in (min(times), max(times)))
         yield f"Calls were made {f'on {first}' if first == last else f'from {first} to {last}'} (UTC)."
+
+
+def _raters(study: StoredStudy) -> Iterator[str]:
+    with reading(study.folder) as database:
+        if graders := Labels(database).raters("model"):
+            yield f"Language was model-labelled, by {_and(graders)}."
+        if imported := Labels(database).raters("user"):
+            yield f"Labels were imported under the name{'s' * (len(imported) > 1)} {_and(imported)}."
 
 
 def _unseeded(parameters: Any) -> Any:
@@ -121,24 +141,3 @@ def _and(words: Iterable[str]) -> str:
 
 def _counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def costs_listing(study: StoredStudy) -> Listing:
-    """A reply that several conditions share counts in each, so the rows can add up to more than was spent."""
-    columns = {design.id: design.columns for design in study.designs}
-    with reading(study.folder) as database:
-        rows = [
-            columns[row["condition"]]
-            | {name: row[name] for name in ("trials", *TALLIES)}
-            | Accounts(database).cost(row["condition"])
-            for row in study.summary_rows
-        ]
-    unmetered = any(row["unmetered"] for row in rows)
-    shown = ["trials", *TALLIES, "input_tokens", "output_tokens", *["unmetered"] * unmetered, "dollars"]
-    notes = [
-        "Replies are those of counted trials, with corrective retries. Tokens and dollars include unfinished trials. "
-        "A reply that conditions share counts in each, so the rows can add up to more than was spent.",
-        *["An unmetered reply came with no token counts, and is priced at its worst case."] * unmetered,
-        *study.notes(),
-    ]
-    return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes))

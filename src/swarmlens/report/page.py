@@ -1,6 +1,6 @@
 """The report: a static folder that holds the overview, the replays, the figures and the data."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -10,20 +10,19 @@ from swarmlens.native import seldom_collecting
 from swarmlens.report import claims, replays
 from swarmlens.report.figures import save_figures
 from swarmlens.report.formats import write_csv
-from swarmlens.report.listing import Listing
 from swarmlens.report.made import Made, code_stamp
 from swarmlens.report.marks import notices
 from swarmlens.report.methods import design_of, methods, seed_runs
-from swarmlens.report.results import comparison, listing
+from swarmlens.report.results import MOST_COMPARED, differences, listing
 from swarmlens.report.scripts import Scripts
-from swarmlens.report.tables import cell, estimate
+from swarmlens.report.tables import estimate
 from swarmlens.report.templates import templates
 from swarmlens.report.trial_table import write_trial_table
+from swarmlens.studies.condition import AnyGame
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import dollars, quote
 
 _WEB = Path(__file__).with_name("web")
-_MOST_COMPARED = 200
 
 
 def write_page(study: StoredStudy, trials: Iterable[str] = (), all_replays: bool = False) -> Path:
@@ -50,17 +49,17 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     names = ["summary", "patches", *game.overviews, *["costs", "spending"] * bool(study.spending)]
     listings = {name: listing(study, name) for name in names} | {"claims": claims.claims_listing(findings)}
     tables = {name: table for name, table in listings.items() if table.rows}
-    differences = dict(_differences(study))
+    compared = dict(differences(study))
     data = {name: table.rows.__iter__ for name, table in tables.items()} | {"trials": study.trial_rows}
     data |= {name: partial(study.table_rows, name) for name in game.tables}
-    if differences:
-        data["differences"] = lambda: (row for table in differences.values() for row in table.rows)
-    for name in {*listings, "differences"} - data.keys():
-        (folder / f"{name}.csv").unlink(missing_ok=True)
-    for name, rows in data.items():
-        write_csv(folder / f"{name}.csv", rows)
+    if compared:
+        data["differences"] = lambda: (row for table in compared.values() for row in table.rows)
+    for name in {*listings, "differences", *made.tables}:
+        (folder / Path(f"{name}.csv").name).unlink(missing_ok=True)
+    made.tables = [name for name, rows in data.items() if write_csv(folder / f"{name}.csv", rows)]
+    made.write(folder)
 
-    planned = sum(len(study.trials[design.id]) for design in study.designs)
+    planned = sum(map(len, study.trials.values()))
     spent = [row["dollars"] for row in study.spending]
     shared = {"heading": study.heading, "version": version("swarmlens"), "game": game}
     overview = (
@@ -81,21 +80,24 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
             limits=replays,
             headline=listings["summary"].table(),
             everything=listing(study, "summary", every_measure=True).table(),
-            tables={name: table.table() for name, table in tables.items() if name in ("costs", *game.overviews)},
-            uncompared=len(study.designs) > _MOST_COMPARED and _MOST_COMPARED,
-            differences={title: table.table() for title, table in differences.items()},
+            tables={name: tables[name].table() for name in ("costs", "spending", *game.overviews) if name in tables},
+            uncompared=len(study.designs) > MOST_COMPARED and MOST_COMPARED,
+            differences={title: table.table() for title, table in compared.items()},
             findings=findings,
             claims=claims,
             estimate=estimate,
             figures=made.figures,
             design=design_of(study),
             methods=methods(study, seeds),
-            data=data,
+            data=made.tables,
         )
     )
     (folder / "index.html").write_text(overview, encoding="utf-8")
     (folder / "replay.html").write_text(templates().get_template("replay.html").render(shared), encoding="utf-8")
+    _copy_assets(game, folder)
 
+
+def _copy_assets(game: AnyGame, folder: Path) -> None:
     script = game.scene.script if game.scene else _WEB / "plain.js"
     style = script.with_suffix(".css")
     (folder / "web").mkdir(exist_ok=True)
@@ -103,18 +105,3 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
         (folder / "web" / name).write_bytes((_WEB / name).read_bytes())
     (folder / "web" / "scene.js").write_bytes(script.read_bytes())
     (folder / "web" / "scene.css").write_bytes(style.read_bytes() if style.is_file() else b"")
-
-
-def _differences(study: StoredStudy) -> Iterator[tuple[str, Listing]]:
-    """Each setting that varies, against the first value that it took, in the conditions that have it."""
-    if not study.summary_rows or len(study.designs) > _MOST_COMPARED:
-        return
-    splits: list[list[tuple[str, int]]] = []
-    for name in dict.fromkeys(name for swept in study.swept.values() for name in swept):
-        having = {d.id: d.columns[name] for d in study.designs if name in study.swept[d.id] and name in d.columns}
-        values = list(having.values())
-        # Settings that change together would give the same table twice.
-        split = [(id, values.index(value)) for id, value in having.items()]
-        if len(set(values)) > 1 and not any(set(split) <= set(earlier) for earlier in splits):
-            splits.append(split)
-            yield f"{name}: each value less {cell(values[0])}", comparison([study], name, values[0], having)

@@ -1,6 +1,6 @@
 """Which trials get a replay, and what is written for each."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, zip_longest
@@ -22,7 +22,7 @@ from swarmlens.studies.replay import Recorded
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.studies.twinned import SHIFTS
 from swarmlens.text import digest
-from swarmlens.trials.game import Row
+from swarmlens.trials.game import Line, Row
 
 MOST_TRIALS, MOST_QUESTIONS, MOST_CALLS = 1_000, 1_000_000, 200_000
 """Over all the replays that nobody asked for."""
@@ -55,6 +55,7 @@ def write_replays(study: StoredStudy, scripts: Scripts, made: Made, stamp: str) 
     """Bring the replays, and `made`, up to date. Return each condition that has any, with their seeds."""
     index: dict[str, Row] = {}
     sources: dict[str, str] = {}
+    kept = False
     with reading(study.folder) as database:
         writer = _Writer(study, database, scripts)
         for wanted in writer.wanted(made):
@@ -66,12 +67,16 @@ def write_replays(study: StoredStudy, scripts: Scripts, made: Made, stamp: str) 
             sources[trial.id] = digest(inputs).hex()[:16]
             if made.replays.get(trial.id) != sources[trial.id] or not scripts.path("replays", trial.id).is_file():
                 writer.write(wanted, record)
+            else:
+                kept = True
             if design.id not in index:
                 index[design.id] = _described(study, design)
             index[design.id]["seeds"].append(trial.seed)
     for path in (scripts.folder / "replays").glob("*.js"):
         if path.name.partition(".")[0] not in sources:
             path.unlink()
+    if not kept:  # The folder may have held another study, whose pictures must not be published with this one.
+        scripts.drop_other_pictures()
     made.replays = sources
     order = {design.id: number for number, design in enumerate(study.designs)}
     conditions = sorted(index.values(), key=lambda condition: order.get(condition["id"], len(order)))
@@ -158,5 +163,5 @@ def _complete(trials: Iterable[StoredTrial]) -> Iterator[StoredTrial]:
     return (trial for trial in trials if trial.status == COMPLETE)
 
 
-def _plain(lines: Iterable[Sequence[object]]) -> object:
-    return {"lines": [line[:3] for line in lines]}
+def _plain(lines: Iterable[Line]) -> object:
+    return {"lines": [(line.text, line.number, line.place, line.public) for line in lines]}

@@ -1,16 +1,17 @@
 """What the Python API returns: a folder's results, and comparisons between its conditions."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swarmlens.errors import InputError
 from swarmlens.report.claims import claims_listing, findings
+from swarmlens.report.costs import costs_listing
 from swarmlens.report.figures import plots
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.marks import TWIN, mark_of
-from swarmlens.report.methods import costs_listing, methods, seed_runs
-from swarmlens.report.tables import across, plain, tabulate
+from swarmlens.report.methods import methods, seed_runs
+from swarmlens.report.tables import across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
 from swarmlens.store.ledger import COMPLETE
 from swarmlens.studies.compare import compare_rows
@@ -21,6 +22,8 @@ from swarmlens.trials.model_agent import FAILURES
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
+
+MOST_COMPARED = 200
 
 
 class Results:
@@ -159,3 +162,18 @@ def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among:
     note = f"Each value is the difference from {rows[0]['by']}={baseline}, with a 95% interval over paired seeds."
     designs = [design for study in studies for design in study.designs]
     return Listing(rows, lambda: tabulate(rows, designs, shown, [note]))
+
+
+def differences(study: StoredStudy) -> Iterator[tuple[str, Listing]]:
+    """Each setting that varies, against the first value that it took, in the conditions that have it."""
+    if not study.summary_rows or len(study.designs) > MOST_COMPARED:
+        return
+    splits: list[list[tuple[str, int]]] = []
+    for name in dict.fromkeys(name for swept in study.swept.values() for name in swept):
+        having = {d.id: d.columns[name] for d in study.designs if name in study.swept[d.id] and name in d.columns}
+        values = list(having.values())
+        # Settings that change together would give the same table twice.
+        split = [(id, values.index(value)) for id, value in having.items()]
+        if len(set(values)) > 1 and not any(set(split) <= set(earlier) for earlier in splits):
+            splits.append(split)
+            yield f"Against {name} = {cell(values[0])}", comparison([study], name, values[0], having)

@@ -34,6 +34,11 @@ class Scripts:
             (self.folder / self._pictures[name]).write_bytes(png)
         return self._pictures[name]
 
+    def drop_other_pictures(self) -> None:
+        for path in (self.folder / "pictures").glob("*.png"):
+            if path.stem not in self._pictures:
+                path.unlink()
+
     def _plain(self, value: object) -> object:
         if isinstance(value, BaseModel):
             return vars(value)

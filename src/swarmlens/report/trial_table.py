@@ -18,7 +18,7 @@ def write_trial_table(study: StoredStudy, scripts: Scripts) -> int:
     firsts = (next(iter(sample.trials.values())) for sample in study.samples())
     labels = dict.fromkeys(name for first in firsts for name in first if name not in (*declared, *TALLIES, SHIFTS))
     columns = [*labels, *([measure.name for measure in study.game.measures if measure.headline] or declared)]
-    planned = sum(len(study.trials[design.id]) for design in study.designs)
+    planned = sum(map(len, study.trials.values()))
     each = None if planned <= MOST_ROWS else max(MOST_ROWS // len(study.designs), 1)
 
     def rows() -> Iterator[list[object]]:

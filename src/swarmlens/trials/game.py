@@ -49,6 +49,8 @@ class Line(NamedTuple):
     view: Callable[[], View] | None = None
     answer: str = ""
     """The answer alone, where the text says more. Two trials diverge where this, or else the text, first differs."""
+    public: str = ""
+    """The text without its private fields, if it has any. A replay shows this until the reader asks for them."""
 
 
 class Switch(NamedTuple):

@@ -45,7 +45,7 @@ SwarmLens.scene = {
     function action(agent, kind, step, ...what) {
       const failed = game.unanswered.some((one) => one.agent === agent && one.kind === kind && one.step === step);
       return html("button.entry", { "data-kind": kind, onclick: () => inspect([agent, kind, step]) },
-        html("span.who", options.as ? (step > rounds ? "submits " : `round ${step} ${kind === "post" ? "post " : ""}`) : `${nameOf(agent)} `), failed ? html("span.tag.bad", "no valid answer") : what);
+        html("span.who", options.as ? (step > rounds ? "submits " : `round ${step} ${kind === "post" ? "post " : ""}`) : `${nameOf(agent)} ${kind === "post" ? "post " : ""}`), failed ? html("span.tag.bad", "no valid answer") : what);
     }
 
     const experiments = (agent, round) => action(agent, "experiment", round,

@@ -103,6 +103,7 @@ SwarmLens.scene = {
         fill(feed, account(turn)).scrollTop = 0;
         fill(verdict,
           options.regret && turn?.judged && html("p", turn.verdict.bad && html("span.tag.bad", "bad move"), " ", turn.judged, turn.verdict.bad && ". The better move is drawn in green."),
+          options.regret && turn?.judged && html("p.note", "Distance is the fewest further cards that win. Regret is how many more this move needs than the best one."),
           turn?.forced && html("p", "A patch chose this move."), turn?.fed && html("p", "The snack is spent, and the ogre steps back."),
           moment === turns.length && html("p.ending", ENDINGS[game.ending] ?? `The game is aborted: ${game.ending}.`));
       },

@@ -81,7 +81,7 @@
     const heading = html("h1"), note = html("code.patch", { title: run.condition.settings.patch }, run.condition.settings.patch);
     run.ended = html("span.tag", "ended earlier");
     $("stages").append(html("section.run",
-      html("header", heading, html("code", run.id), run.ended, run.condition.settings.patch && note), stage,
+      html("header", heading, html("code", run.id), html("small.model", run.condition.settings.model), run.ended, run.condition.settings.patch && note), stage,
       listed("Settings", run.condition.settings), listed("Measures at the end", run.measures)));
     run.view = scene.mount(stage, run.data, { options, other: other?.data, seek, inspect: (place) => inspect(run, place) });
     heading.textContent = patched ? "Patched" : other ? "Original" : run.view.title ?? `Seed ${run.seed}`;

@@ -24,9 +24,12 @@ def accuracy_map(samples: Sequence[Sample[Any, Any]], crops: Callable[[Any], lis
         values = [accuracy[first] for first in alike(pool, pool.label(truth))]
         panel.imshow(pool.image(pool.label(truth)), alpha=0.45)
         marks = panel.scatter(x, y, c=values, vmin=0, vmax=1, cmap="viridis", s=34, edgecolors="black", linewidths=0.4)
+        plotting.shade(panel, sample, samples)
+        panel.use_sticky_edges = False  # The margin shows the tint around the flag.
+        panel.autoscale()
         panel.set(xticks=[], yticks=[], xlabel=plotting.literal(sample.summary["model"]))
         panel.spines[:].set(visible=True, color=GREY)
     figure.colorbar(marks, ax=axes, label="lone accuracy", shrink=0.8)
     caption = "Each mark is the centre of a crop, coloured by how often one agent alone named the flag from it."
-    data = [{**sample.swept, **row} for sample in samples for row in sample.once(crops)]
+    data = [plotting.keyed(sample, row) for sample in samples for row in sample.once(crops)]
     return Plot("crops", "Which crops are informative", caption + plotting.omitted(len(flags), len(axes)), figure, data)
