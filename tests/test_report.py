@@ -182,7 +182,9 @@ def test_a_run_that_stopped_before_any_result_has_a_report(ask, server):
     server.reply = lambda body: by_request(body) if len(server.requests) < 4 else spent
     with pytest.raises(swarmlens.Stopped):
         ask(agents=[2, 3], concurrency=1, out="study")
-    assert "No results yet." in swarmlens.write_report("study").read_text()
+    page = swarmlens.write_report("study").read_text()
+    assert "No results yet." in page
+    assert "INCOMPLETE: these results count 0 of " in page
     with pytest.raises(swarmlens.InputError, match="run the study again"):
         swarmlens.write_report("study", trials=swarmlens.load("study").trials["trial"][0])
 

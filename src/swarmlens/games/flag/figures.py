@@ -32,12 +32,16 @@ def figures(samples: Sequence[FlagSample]) -> Iterator[Plot]:
     yield plotting.sweep("accuracy", "Accuracy", f"How often the group is right. {bars}", samples, _ACCURACIES)
     meaning = (
         f"Consensus: one country holds at least {CONSENSUS_PERCENT}% at the end. Polarization: no consensus, and two "
-        f"countries each hold at least {CAMP_PERCENT}%. Under a manager, its lone answer counts as the consensus."
-    )
+        f"countries each hold at least {CAMP_PERCENT}%."
+    ) + " Under a manager, its lone answer counts as the consensus." * _any_managed(samples)
     yield plotting.sweep("outcomes", "Outcomes", f"{meaning} {bars}", samples, _OUTCOMES)
     yield _trajectories(samples)
     yield _thresholds(samples)
     yield _beliefs(samples)
+
+
+def _any_managed(samples: Sequence[FlagSample]) -> bool:
+    return any(sample.settings.protocol == "manager" for sample in samples)
 
 
 def _trajectories(samples: Sequence[FlagSample]) -> Plot:
@@ -53,7 +57,7 @@ def _trajectories(samples: Sequence[FlagSample]) -> Plot:
             panel.plot(rounds, [row[name] for row in rows], color=colour, label=label)
             low, high = ([row[f"{name}_{end}"] for row in rows] for end in ("low", "high"))
             panel.fill_between(rounds, low, high, color=colour, alpha=0.15, linewidth=0)
-        panel.set(xlabel="round", ylim=(0, 1), xlim=(0, rounds[-1]))
+        panel.set(xlabel="round", ylim=(-0.03, 1.03), xlim=(0, rounds[-1]))
         panel.grid(axis="y", color=plotting.GRID)
     axes[0].set_ylabel("share of the group")
     plotting.legend(figure, axes[0])
@@ -103,9 +107,8 @@ def _beliefs(samples: Sequence[FlagSample]) -> Plot:
     caption = (
         "The first seed of the first, middle and last conditions. Above, each mark is an agent at the centre of its "
         "crop, coloured by its final belief, or the commonest where several share one."
-        " Below, the shares of the truth and the main rival in that game. "
-        "Under a manager, the marks are the last reports and the lines follow the manager."
-    )
+        " Below, the shares of the truth and the main rival in that game."
+    ) + " Under a manager, the marks are the last reports and the lines follow the manager." * _any_managed(shown)
     return Plot("beliefs", "Who believes what", caption, figure)
 
 
