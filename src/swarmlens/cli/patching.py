@@ -50,7 +50,12 @@ def patch(
         for usage, meaning in swarmlens.list_edits(folder).items():
             typer.echo(f"{usage}\n    {meaning}")
         return
-    options: dict[str, Any] = calling.keywords() | {"replicates": replicates, "model": model, "workers": workers, "game": game}
+    options: dict[str, Any] = calling.keywords() | {
+        "replicates": replicates,
+        "model": model,
+        "workers": workers,
+        "game": game,
+    }
     if calling.dry_run:
         typer.echo(swarmlens.estimate_patch(folder, trial, *edit, **options).text(chosen), nl=False)
         return
