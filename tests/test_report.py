@@ -106,7 +106,7 @@ def test_the_methods_say_which_combinations_ran_and_who_played_how_many(simulate
     simulate("flag-uptake", rounds=1, seeds="0-1", out="study")
     methods = simulate("flag-uptake", rounds=1, seeds="0", model="sim:bayes", out="study").methods()
     assert "in 10 of their 20 combinations" in methods
-    assert re.findall(r"(sim:\w+), .*? role a in (\d+) trials", methods) == [("sim:bounded", "20"), ("sim:bayes", "10")]
+    assert re.findall(r"(sim:\w+), .*? role a \((\d+) trials", methods) == [("sim:bounded", "20"), ("sim:bayes", "10")]
 
 
 def test_a_figure_with_no_rows_of_its_own_gives_its_coordinates():
@@ -116,6 +116,14 @@ def test_a_figure_with_no_rows_of_its_own_gives_its_coordinates():
     panel.scatter([7], [8], label="dots")
     rows = [(row["series"], row["x"], row["y"]) for row in plotting.coordinates(figure)]
     assert rows == [("line", 1, 3), ("line", 2, 4), ("bars", 5, 6), ("dots", 7, 8)]
+
+
+def test_models_stand_side_by_side_when_a_second_role_follows_the_first(simulate, server):
+    server.reply = player
+    simulate("treasure", seeds="0", out="study", **SMALL)
+    results = simulate("treasure", model="openai:player", base_url=server.url, seeds="0", out="study", **SMALL)
+    (panel,) = next(iter(results.figures().values())).axes
+    assert [label.get_text() for label in panel.get_xticklabels()] == ["sim:planner", "openai:player"]
 
 
 def test_twins_are_marked_as_twins(simulate, one_figure):
@@ -255,6 +263,11 @@ def test_a_study_with_no_claims_says_so(simulate, undrawn):
     page = (results.folder / "report/index.html").read_text()
     assert page.index("The source makes no claim about this study") < page.index("Claims from other studies")
     assert set(results.table("claims")["where"]) == {"viewers = 2"}
+
+
+def test_many_verdicts_on_one_claim_are_counted(simulate, undrawn):
+    results = simulate(memory=[1, 2, 3, 4, 5], rounds=1, seeds="0-1", report=True)
+    assert "5 verdicts: 5 unresolved" in (results.folder / "report/index.html").read_text()
 
 
 def test_claims_follow_the_conditions_and_not_the_name(simulate, undrawn):

@@ -139,9 +139,11 @@ def sweep(
 
     # A setting that only some conditions have, such as a manager's model, gets panels only if it tells any apart.
     distinct = len({tuple(sample.swept[setting] for setting in everywhere) for sample in samples}) == len(samples)
+    # Nor does a role whose model follows the one on the axis: each of its panels would hold one point.
+    same = [k for k in values if k == across or (not numeric and all(s.swept[k] == s.swept[across] for s in samples))]
     groups = defaultdict(list)
     for sample in sorted(samples, key=lambda sample: place[sample.swept.get(across, "")]):
-        others = ((k, v) for k, v in sample.swept.items() if k != across and (k in everywhere or not distinct))
+        others = ((k, v) for k, v in sample.swept.items() if k not in same and (k in everywhere or not distinct))
         groups[tuple(others)].append(sample)
     figure, axes = titled_panels([dict(group) for group in groups], height=3.2)
     gap = min((right - left for left, right in pairwise(at)), default=1)
