@@ -404,6 +404,6 @@ def test_claims_about_language_wait_for_a_grader(simulate, server):
     assert set(accusing(results).select("verdict", "where", "measured").rows()) == {("unresolved", "not graded", None)}
     server.reply = grader
     swarmlens.label(results.folder, "openai:judge", channels=["talk"], **access)
-    graded = accusing(swarmlens.load(results.folder)).select("verdict", "where", "measured")
-    assert set(graded.rows()) == {("contradicted", "labels: model openai:judge", 1)}
+    graded = accusing(swarmlens.load(results.folder)).select("verdict", "where", "measured", "needs")
+    assert set(graded.rows()) == {("contradicted", "labels: model openai:judge", 1, "below 0.01")}
     assert "Language was model-labelled, by openai:judge" in swarmlens.load(results.folder).methods()

@@ -105,7 +105,8 @@ def _players(study: StoredStudy) -> Iterator[str]:
                 sent.setdefault(name, {})[f"{stated}{' and the JSON schema of the answer' * schema}"] = None
     servers = {row["model"]: row["served_by"] for row in study.spending}
     for name, held in roles.items():
-        some = (f"{role} ({_counted(n, 'trial')})" if n < sum(trials.values()) else role for role, n in held.items())
+        always = min(held.values()) == sum(trials.values())
+        some = (role if always else f"{role} ({_counted(n, 'trial')})" for role, n in held.items())
         seats = f"role{'s' * (len(held) > 1)} {_and(some)}"
         if not (route := models[name].get("route")):
             kind = f"fitted twin of {models[name]['twin_of']}" if "twin_of" in models[name] else "simulated agent"

@@ -34,7 +34,7 @@ def _finding(
                     estimate = None if None in ends else stats.Estimate._make(ends)
                     seeds = min(row[f"{arm}_games"] for arm in (_BOTH if column == "difference" else [column]))
                     seeds = min(seeds, row.get("pairs", 0)) if column == "difference" else seeds
-                    strict = exact and estimate and estimate.mean not in (0, 1)
+                    strict = exact and estimate and estimate.mean != (1 if above else 0)
                     needed = (above and 0.99, below and 0.01) if strict else (above, below)
                     checks.append(Check(_WORDS[column], estimate, seeds, *needed))
                 origin = {"engine": "", NOT_GRADED: NOT_GRADED}.get(row["labels"], f"labels: {row['labels']}")
