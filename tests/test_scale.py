@@ -1,5 +1,6 @@
 """Other cores, a cluster, and large inputs."""
 
+import io
 import os
 import re
 import signal
@@ -10,6 +11,7 @@ import tracemalloc
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import polars as pl
 import pytest
 from conftest import start, wait_until
 
@@ -195,3 +197,15 @@ def test_a_large_game_takes_under_60_bytes_a_question(simulate):
 def test_a_broadcast_needs_no_table_of_agents_by_agents(simulate):
     simulate(protocol="broadcast")
     assert peak(lambda: simulate(agents=10_000, protocol="broadcast", early_stop=0)) < 10_000**2 / 4
+
+
+def test_rows_that_are_written_in_batches_have_one_header_and_every_column(simulate, cli):
+    simulate(seeds="0-5099", agents=2, rounds=1, out="run", workers=1)
+    trials = simulate(protocol="manager", out="run").trials
+    for format, read in (("csv", pl.read_csv), ("json", pl.read_json)):
+        printed = cli("results", "run", "--trials", "--format", format).stdout.encode()
+        found = read(io.BytesIO(printed), infer_schema_length=None)
+        assert (found.columns, found.height) == (trials.columns, 5_101)
+        assert found.select("trial", "accuracy", "model_manager").equals(
+            trials.select("trial", "accuracy", "model_manager")
+        )

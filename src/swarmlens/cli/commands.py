@@ -1,5 +1,6 @@
 """The commands that run a study and read its folder. Results go to standard output, and all else to standard error."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -92,7 +93,7 @@ def results(
     """Print a folder's results."""
     if trials and table not in ("summary", "trials"):
         raise InputError("give --trials or --table, not both")
-    typer.echo(swarmlens.load(folder).text("trials" if trials else table, format_of(format)), nl=False)
+    swarmlens.load(folder).write(sys.stdout, "trials" if trials else table, format_of(format))
 
 
 @app.command()

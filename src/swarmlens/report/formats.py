@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,30 +14,48 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def aligned(rows: Iterable[Row]) -> list[Row]:
-    """Give every row every column."""
-    rows = list(rows)
-    blank = dict.fromkeys(column for row in rows for column in row)
-    return [blank | row for row in rows]
+Rows = Callable[[], Iterable[Row]]
+"""Gives the rows afresh each time, so that a million need not be held."""
+_AT_ONCE = 5_000
+
+
+def _aligned(rows: Rows) -> Iterator[list[Row]]:
+    """The rows in batches, each row with every column."""
+    blank: Row = {}
+    for row in rows():
+        blank |= row
+    blank = dict.fromkeys(blank)
+    filled = (blank | row for row in rows())
+    while batch := list(islice(filled, _AT_ONCE)):
+        yield batch
 
 
 def to_frame(rows: Iterable[Row]) -> "pl.DataFrame":
     import polars as pl  # The command line never needs a frame.
 
-    return pl.DataFrame(aligned(rows), infer_schema_length=None)
+    frames, rows = [], iter(rows)
+    while batch := list(islice(rows, _AT_ONCE)):
+        frames.append(pl.DataFrame(next(_aligned(batch.__iter__)), infer_schema_length=None))
+    return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame()
 
 
-def to_json(rows: Iterable[Row]) -> str:
-    return "[\n" + ",\n".join(map(json.dumps, aligned(rows))) + "\n]\n"
+def json_pieces(rows: Rows) -> Iterator[str]:
+    yield "[\n"
+    for number, batch in enumerate(_aligned(rows)):
+        yield ",\n" * bool(number) + ",\n".join(map(json.dumps, batch))
+    yield "\n]\n"
 
 
-def to_csv(rows: Iterable[Row]) -> str:
-    table = aligned(rows)
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(table[:1] and [list(table[0])])
-    writer.writerows(map(inert, row.values()) for row in table)
-    return text.getvalue()
+def csv_pieces(rows: Rows) -> Iterator[str]:
+    for number, batch in enumerate(_aligned(rows)):
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerows([] if number else [batch[0]])
+        writer.writerows([inert(value) if type(value) is str else value for value in row.values()] for row in batch)
+        yield text.getvalue()
+
+
+PIECES = {"csv": csv_pieces, "json": json_pieces}
 
 
 def write_csv(path: Path, rows: Callable[[], Iterable[Mapping[str, object]]]) -> bool:

@@ -27,9 +27,6 @@ class Listing:
         return formats.to_frame(self.rows)
 
     def text(self, format: str) -> str:
-        match pick("format", format, ("table", "csv", "json")):
-            case "csv":
-                return formats.to_csv(self.rows)
-            case "json":
-                return formats.to_json(self.rows)
+        if pieces := formats.PIECES.get(pick("format", format, ("table", *formats.PIECES))):
+            return "".join(pieces(self.rows.__iter__))
         return self.table().text(shutil.get_terminal_size((200, 0)).columns)

@@ -1,10 +1,12 @@
 """What the Python API returns: a folder's results, and comparisons between its conditions."""
 
 from collections.abc import Container, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from swarmlens.errors import InputError
+from swarmlens.report import formats
 from swarmlens.report.claims import claims_listing, findings
 from swarmlens.report.costs import costs_listing
 from swarmlens.report.figures import plots
@@ -46,7 +48,7 @@ class Results:
     @property
     def trials(self) -> "pl.DataFrame":
         """One row for each trial: `trial`, `seed`, `status`, its settings and its measures."""
-        return listing(self._study, "trials").frame()
+        return formats.to_frame(self._study.trial_rows())
 
     def table(self, name: str) -> "pl.DataFrame":
         """`spending` by model, `costs` by condition, `claims`, or one of the game's own tables."""
@@ -59,6 +61,14 @@ class Results:
             if overview.headline and (below := _overview(self._study, name)).rows:
                 text += f"\n{overview.title}\n\n{below.text(format)}"
         return text
+
+    def write(self, file: TextIO, table: str = "summary", format: Format = "table") -> None:
+        """`text`, into an open file. As CSV or JSON, the trials and a game's tables are never all in memory."""
+        study, pieces = self._study, formats.PIECES.get(format)
+        if pieces and table in ("trials", *study.game.tables):
+            file.writelines(pieces(study.trial_rows if table == "trials" else partial(study.table_rows, table)))
+        else:
+            file.write(self.text(table, format))
 
     def compare(self, by: str, baseline: object) -> "pl.DataFrame":
         """Differences from the conditions in which setting `by` equals `baseline`, paired by seed."""
@@ -127,7 +137,7 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
     elif name == "trials":
         rows, notes = list(study.trial_rows()), []
         # Labels such as `outcome` say in one column what the yes-or-no measures say in several.
-        measured = [item for trials in study.trials.values() for trial in trials for item in trial.measures.items()]
+        measured = (item for trials in study.trials.values() for trial in trials for item in trial.measures.items())
         shown = ["seed", "status", *(k for k, v in measured if type(v) is str or (type(v) is float and k in measures))]
     else:
         rows = list(study.table_rows(name))
