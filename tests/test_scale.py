@@ -1,6 +1,6 @@
 """Other cores, a cluster, and large inputs."""
 
-import io
+import json
 import os
 import re
 import signal
@@ -202,9 +202,8 @@ def test_a_broadcast_needs_no_table_of_agents_by_agents(simulate):
 def test_rows_that_are_written_in_batches_have_one_header_and_every_column(simulate, cli):
     simulate(seeds="0-5099", agents=2, rounds=1, out="run", workers=1)
     trials = simulate(protocol="manager", out="run").trials
-    for format, read in (("csv", pl.read_csv), ("json", pl.read_json)):
-        printed = cli("results", "run", "--trials", "--format", format).stdout.encode()
-        found = read(io.BytesIO(printed), infer_schema_length=None)
+    for format, read, source in (("csv", pl.read_csv, str.encode), ("json", pl.from_dicts, json.loads)):
+        found = read(source(cli("results", "run", "--trials", "--format", format).stdout), infer_schema_length=None)
         assert (found.columns, found.height) == (trials.columns, 5_101)
         assert found.select("trial", "accuracy", "model_manager").equals(
             trials.select("trial", "accuracy", "model_manager")
