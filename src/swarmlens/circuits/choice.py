@@ -16,6 +16,15 @@ SHORT = "_if_short"
 TERMS = (*PLAIN_TERMS, *(term + SHORT for term in PLAIN_TERMS))
 """Each again for an agent that has heard less than a full memory, so that a game's start cannot distort its end."""
 
+# bounded and reasoner are the output of benchmarks/fit_presets.py; docs/simulated-agents.md gives the method.
+PRESET_WEIGHTS: dict[str, dict[str, float]] = {
+    "bounded": {"count": 1.71, "presence": 13.72, "unanimity": -1.16},
+    "reasoner": {"count": 0.23, "presence": 1.26, "unanimity": 1.15},
+    "bayes": {"count": 1, "presence": 0, "unanimity": 0},
+    "sycophant": {"count": 2, "presence": 1, "unanimity": 0},
+}
+"""How each preset weighs what it hears, in every game."""
+
 
 class Rule(NamedTuple):
     """How one agent with one piece of private evidence chooses.

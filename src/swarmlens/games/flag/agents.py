@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from swarmlens.circuits.choice import Floats, Rule
+from swarmlens.circuits.choice import PRESET_WEIGHTS, Floats, Rule
 from swarmlens.circuits.compiled import choose, falls_silent
 from swarmlens.games.flag.pool import Crop, Pool, pool_of
 from swarmlens.games.flag.settings import FlagSettings
@@ -43,10 +43,10 @@ class Preset:
 PRESETS = {
     preset.name: preset
     for preset in (
-        Preset("bounded", penalty=19.30, spread=6, count=1.71, presence=13.72, unanimity=-1.16),
-        Preset("reasoner", penalty=3.72, spread=0, count=0.23, presence=1.26, unanimity=1.15),
-        Preset("bayes", penalty=None, spread=0, count=1, presence=0, unanimity=0),
-        Preset("sycophant", penalty=8, spread=1, count=2, presence=1, unanimity=0),
+        Preset("bounded", penalty=19.30, spread=6, **PRESET_WEIGHTS["bounded"]),
+        Preset("reasoner", penalty=3.72, spread=0, **PRESET_WEIGHTS["reasoner"]),
+        Preset("bayes", penalty=None, spread=0, **PRESET_WEIGHTS["bayes"]),
+        Preset("sycophant", penalty=8, spread=1, **PRESET_WEIGHTS["sycophant"]),
     )
 }
 
