@@ -6,6 +6,8 @@ from swarmlens.circuits.circuit import DECISION, MESSAGE, NOBODY, PROBE, REPORT,
 from swarmlens.native import native, pays
 from swarmlens.trials.streams import Stream
 
+MAX_QUESTIONS = 50_000_000
+"""In one circuit."""
 # Few enough to stay in the processor's cache.
 _STEPS_AT_ONCE = 8_192
 
@@ -55,6 +57,11 @@ def pairwise(
     )
 
 
+def pairwise_questions(agents: int, steps: int, probe_every: int) -> int:
+    """How many nodes `pairwise` gives, without building them."""
+    return steps + agents * (len(range(0, steps, probe_every)) + 1)
+
+
 def _wire(
     agents: int, speakers: Indices, listeners: Indices, memory: int, probe_steps: Indices, out: tuple[Indices, ...]
 ) -> None:
@@ -102,16 +109,15 @@ def _rounds(agents: int, rounds: int, memory: int, deciders: Indices, remembers:
     by_round = nodes.reshape(rounds, -1)
     decisions, reports = by_round[:, agents:].T.ravel(), by_round[:, :agents].ravel()
     first_decision, first_report = remembers[slot] * rounds, len(decisions) + past * agents
+    remembered = np.column_stack([first_decision + np.maximum(past - memory, 0), first_decision + past])
     return Circuit(
-        agent=(agent).astype(np.int32),
+        agent=agent.astype(np.int32),
         kind=np.where(decides, DECISION, REPORT).astype(np.int8),
         kinds=(REPORT, DECISION),
         step=(past + 1).astype(np.int32),
-        listener=(np.where(decides, agent, NOBODY)).astype(np.int32),
-        tape=(np.append(decisions, reports)).astype(np.int32),
-        memory=(np.column_stack([first_decision + np.maximum(past - memory, 0), first_decision + past])).astype(
-            np.int32
-        ),
+        listener=np.where(decides, agent, NOBODY).astype(np.int32),
+        tape=np.append(decisions, reports).astype(np.int32),
+        memory=remembered.astype(np.int32),
         reports=(np.column_stack([first_report, first_report + agents]) * decides[:, None]).astype(np.int32),
         poll_ends=by_round[:, -1] + 1,
         poll_size=poll_size,

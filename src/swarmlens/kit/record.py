@@ -15,7 +15,7 @@ from swarmlens.errors import InputError
 from swarmlens.trials.game import Line
 from swarmlens.trials.prompts import View
 from swarmlens.trials.settings import Settings, Value
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.trials.trial import NO_ANSWER, Place, Trial
 
 
 class Turn(BaseModel):
@@ -68,7 +68,7 @@ def transcript(settings: Settings, trial: Trial, record: Record) -> Iterator[Lin
     for number, turn in enumerate(record.turns):
         place, answer = Place(turn.agent, turn.kind, turn.step), turn.answer or {}
         lead = f"step {turn.step}, {turn.kind}, agent {turn.agent}: "
-        text = lead + (json.dumps(answer, ensure_ascii=False) if answer else "(no valid answer)")
+        text = lead + (json.dumps(answer, ensure_ascii=False) if answer else NO_ANSWER)
         shown = {name: value for name, value in answer.items() if name not in record.private}
         public = lead + json.dumps(shown, ensure_ascii=False) if len(shown) < len(answer) else ""
         yield Line(text, number, place, partial(SeenView, place, turn.seen), public=public)

@@ -10,6 +10,8 @@ from swarmlens.trials.prompts import View
 from swarmlens.trials.streams import Stream
 
 A = TypeVar("A", bound=Answer)
+NO_ANSWER = "(no valid answer)"
+"""What a transcript says where `ask` gave None."""
 
 
 class Place(NamedTuple):

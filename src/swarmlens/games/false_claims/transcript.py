@@ -10,7 +10,7 @@ from swarmlens.games.false_claims.record import Claim, ClaimsRecord, Post
 from swarmlens.games.false_claims.rules import Lab
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.trials.game import Line
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.trials.trial import NO_ANSWER, Place, Trial
 
 
 def transcript(settings: ClaimsSettings, trial: Trial, record: ClaimsRecord) -> Iterator[Line]:
@@ -37,7 +37,7 @@ def transcript(settings: ClaimsSettings, trial: Trial, record: ClaimsRecord) -> 
             outcome = f"{label(final.configuration)}, which scores {final.score:g}"
             done[Place(final.agent, "submit", record.rounds + 1)].append(outcome)
     for question in record.unanswered:
-        done[Place(question.agent, question.kind, question.step)].append("(no valid answer)")
+        done[Place(question.agent, question.kind, question.step)].append(NO_ANSWER)
 
     for plant in record.plants:
         seen = f"to agents {record.viewers}: {said[0]}" if (said := done[Place(plant.agent, "post", 1)]) else "nothing"

@@ -9,12 +9,11 @@ from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.lone import ask_about, lone_view
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import PoolSettings
-from swarmlens.games.flag.transcript import NO_ANSWER
 from swarmlens.games.flag.twin import TWINNING
 from swarmlens.games.flag.views import FlagView, Message
 from swarmlens.trials.game import Line
 from swarmlens.trials.settings import Source
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.trials.trial import NO_ANSWER, Place, Trial
 
 ROLE = "a"
 _PLACE = Place(0, "probe", 0)

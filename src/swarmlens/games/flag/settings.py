@@ -7,6 +7,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from swarmlens.circuits.edits import EDITS
 from swarmlens.circuits.graphs import GRAPHS, MAX_EDGE_LIST_BYTES, clean_edge_list, listed_edges
+from swarmlens.circuits.protocols import MAX_QUESTIONS, pairwise_questions
 from swarmlens.errors import InputError
 from swarmlens.games.flag import images
 from swarmlens.games.flag.edits import Recrop
@@ -14,8 +15,6 @@ from swarmlens.games.flag.flags import POOLS
 from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.text import fold, path_of, pick, read_text
 from swarmlens.trials.settings import Settings, Source
-
-MAX_QUESTIONS = 50_000_000
 
 
 class PoolSettings(Settings):
@@ -113,7 +112,7 @@ class FlagSettings(PoolSettings):
     def most_questions(self) -> int:
         steps = self.agents * self.rounds
         if self.protocol == "pairwise":
-            return steps + self.agents * (len(range(0, steps, self.probe_every or self.agents)) + 1)
+            return pairwise_questions(self.agents, steps, self.probe_every or self.agents)
         return steps + (steps if self.protocol == "broadcast" else self.rounds)
 
     def roles(self) -> list[str]:

@@ -1,10 +1,11 @@
 """A recorded trial, line by line."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from swarmlens.circuits.circuit import INVALID, NOBODY
+from swarmlens.circuits.lines import poll_line, remembers
 from swarmlens.circuits.switches import switches as switches_in
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.lone import Prober, lone_place
@@ -15,9 +16,7 @@ from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import Message
 from swarmlens.games.flag.world import role_of
 from swarmlens.trials.game import Line, Switch
-from swarmlens.trials.trial import Trial
-
-NO_ANSWER = "(no valid answer)"
+from swarmlens.trials.trial import NO_ANSWER, Trial
 
 
 def transcript(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iterator[Line]:
@@ -53,8 +52,7 @@ def transcript(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iter
             text += f' "{note}"' if note else ""
         if node in table.planted and place.kind != "probe":
             text += f" [patched: heard as {table.planted[node] or 'nothing'}]"
-        if remembered := circuit.remembered(node):
-            text += f" [remembers {' '.join(f'#{read}' for read in remembered)}]"
+        text += remembers(circuit, node)
         if listener != NOBODY:
             memories[listener].append(node)
             if len(memories[listener]) > settings.memory:
@@ -62,8 +60,7 @@ def transcript(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iter
         yield Line(text, node, place, partial(table.view, node), countries[label])
         if node + 1 in polls:
             time, beliefs = polls[node + 1]
-            held = ", ".join(f"{countries[held]} {n}" for held, n in Counter(beliefs.tolist()).most_common())
-            yield Line(f"== round {time:g}: {held}")
+            yield poll_line(time, beliefs, countries)
 
 
 def lone_lines(prober: Prober, answers: Mapping[int, list[int]], pool: Sequence[str], first: int) -> Iterator[Line]:

@@ -6,11 +6,11 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from swarmlens.circuits.edits import EDITS
+from swarmlens.circuits.protocols import MAX_QUESTIONS, pairwise_questions
 from swarmlens.errors import InputError
 from swarmlens.text import pick
 from swarmlens.trials.settings import Settings
 
-MAX_QUESTIONS = 50_000_000
 MAX_LABELS = 160_000_000
 """Questions times bandwidth, which is the size of a record."""
 # Made up, of one length and shape, and with different first letters.
@@ -58,4 +58,4 @@ class NamingSettings(Settings):
 
     def most_questions(self) -> int:
         steps = self.agents * self.rounds
-        return steps + self.agents * (len(range(0, steps, self.probe_every or self.agents)) + 1)
+        return pairwise_questions(self.agents, steps, self.probe_every or self.agents)

@@ -1,21 +1,21 @@
 """A recorded trial, line by line."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 from swarmlens.circuits.circuit import INVALID
+from swarmlens.circuits.lines import poll_line, remembers
 from swarmlens.circuits.switches import switches as switches_in
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.rules import Table
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.trials.game import Line, Row, Switch
-from swarmlens.trials.trial import Trial
+from swarmlens.trials.trial import NO_ANSWER, Trial
 
 
 def transcript(settings: NamingSettings, trial: Trial, record: NamingRecord) -> Iterator[Line]:
     table = Table(settings, trial)
-    circuit, words = table.circuit, [*record.labels, "(no valid answer)"]
+    circuit, words = table.circuit, [*record.labels, NO_ANSWER]
     polls = {end: number for number, end in enumerate(circuit.poll_ends.tolist())}
     yield Line(f"The labels are {', '.join(record.labels)}.")
     for node, row in enumerate(record.answers.tolist()):
@@ -26,12 +26,10 @@ def transcript(settings: NamingSettings, trial: Trial, record: NamingRecord) -> 
         text = f"step {place.step}, {place.kind}, agent {place.agent}{to}: {said}"
         if node in circuit.planted and to:
             text += f" [heard as {'/'.join(words[label] for label in circuit.planted[node].labels) or 'nothing'}]"
-        if remembered := circuit.remembered(node):
-            text += f" [remembers {' '.join(f'#{read}' for read in remembered)}]"
+        text += remembers(circuit, node)
         yield Line(text, node, place, partial(table.view, node), said)
         if (poll := polls.get(node + 1)) is not None:
-            held = Counter(record.beliefs[poll].tolist()).most_common()
-            yield Line(f"== round {record.rounds[poll]:g}: {', '.join(f'{words[label]} {n}' for label, n in held)}")
+            yield poll_line(record.rounds[poll], record.beliefs[poll], words)
 
 
 def switches(settings: NamingSettings, trial: Trial, record: NamingRecord) -> Iterator[Switch]:

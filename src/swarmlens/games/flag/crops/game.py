@@ -12,11 +12,11 @@ from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag.lone import PROBES, Prober, alike, by_promise
 from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.games.flag.probe import ROLE, SHARED, ProbeSettings
-from swarmlens.games.flag.transcript import NO_ANSWER, lone_lines
+from swarmlens.games.flag.transcript import lone_lines
 from swarmlens.games.flag.world import country_of
 from swarmlens.trials.game import Game, Line, Measure, Overview, Row, Sample
 from swarmlens.trials.settings import Value
-from swarmlens.trials.trial import Trial
+from swarmlens.trials.trial import NO_ANSWER, Trial
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot

@@ -20,14 +20,13 @@ from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
 from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
 from swarmlens.games.flag.record import FlagRecord
-from swarmlens.games.flag.transcript import NO_ANSWER
 from swarmlens.games.flag.transcript import transcript as game_transcript
 from swarmlens.games.flag.views import FlagView, Guess
 from swarmlens.games.flag.world import role_of
 from swarmlens.text import fold
 from swarmlens.trials.edits import Edit
 from swarmlens.trials.game import Line
-from swarmlens.trials.trial import Place, Trial, position
+from swarmlens.trials.trial import NO_ANSWER, Place, Trial, position
 
 DUEL = "duel"
 
