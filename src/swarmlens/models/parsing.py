@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, WithJsonSchema
 from pydantic.json_schema import GenerateJsonSchema
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE | re.ASCII)
@@ -37,6 +38,19 @@ def _one_line(text: str) -> str:
 
 Text = Annotated[str, AfterValidator(_one_line)]
 """Free text in an answer."""
+
+
+def one_of(choices: Sequence[str], meant: Callable[[str], str | None]) -> Any:
+    """The type of a field that holds one of the choices. `meant` says which of them another spelling stands for."""
+    exact = frozenset(choices)
+
+    def chosen(given: str) -> str:
+        choice = given if given in exact else meant(given)
+        if choice is None or choice not in exact:
+            raise ValueError("not a choice")
+        return choice
+
+    return Annotated[str, AfterValidator(chosen), WithJsonSchema({"type": "string", "enum": list(choices)})]
 
 
 class Unreadable(Exception):

@@ -118,9 +118,13 @@ class Pool:
             self._kinds_on[country] = kinds.tolist(), kind_at
         return self._kinds_on[country]
 
+    def spelled(self, name: str) -> str | None:
+        """The country that a name spells, if any."""
+        return self.names.get(fold(name))
+
     def label(self, name: str) -> int:
         """The number of the country that a user has typed."""
-        return self.countries.index(self.names.get(fold(name)) or pick("country", name.strip(), self.countries))
+        return self.countries.index(self.spelled(name) or pick("country", name.strip(), self.countries))
 
     def likelihood(self, kind: str) -> NDArray[np.float64]:
         """For each country, the share of its crops that are of this kind. Zero means incompatible."""

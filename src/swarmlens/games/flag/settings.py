@@ -13,7 +13,7 @@ from swarmlens.games.flag import images
 from swarmlens.games.flag.edits import Recrop
 from swarmlens.games.flag.flags import POOLS
 from swarmlens.games.flag.pool import POSITIONS, pool_of
-from swarmlens.text import fold, path_of, pick, read_text
+from swarmlens.text import path_of, pick, read_text
 from swarmlens.trials.settings import Settings, Source
 
 
@@ -42,9 +42,7 @@ class PoolSettings(Settings):
         if country is None or "pool" not in info.data:
             return country
         pool = pool_of(info.data["pool"])
-        return pool.names.get(fold(country)) or pick(
-            f"country in pool {info.data['pool'].name}:", country, pool.countries
-        )
+        return pool.spelled(country) or pick(f"country in pool {info.data['pool'].name}:", country, pool.countries)
 
 
 class FlagSettings(PoolSettings):

@@ -3,13 +3,12 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, WithJsonSchema, create_model
+from pydantic import create_model
 
 from swarmlens.games.flag.pool import Crop, Pool
-from swarmlens.models.parsing import Answer, Text
-from swarmlens.text import fold
+from swarmlens.models.parsing import Answer, Text, one_of
 from swarmlens.trials.prompts import View
 
 NOTE_FIELDS = {1: None, 2: "clue", 3: "reason"}
@@ -50,15 +49,7 @@ class FlagView(View):
 
 @lru_cache(maxsize=32)
 def form_of(pool: Pool, note_field: str | None) -> type[Guess]:
-    def known(name: str) -> str:
-        if name in pool.countries:
-            return name
-        if (country := pool.names.get(fold(name))) is None:
-            raise ValueError("not in the pool")
-        return country
-
-    choices = WithJsonSchema({"type": "string", "enum": list(pool.countries)})
-    fields: dict[str, Any] = {"country": (Annotated[str, AfterValidator(known), choices], ...)}
+    fields: dict[str, Any] = {"country": (one_of(pool.countries, pool.spelled), ...)}
     if note_field:
         fields[note_field] = (Text, ...)
     return create_model("Guess", __base__=Guess, **fields)

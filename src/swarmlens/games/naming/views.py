@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, WithJsonSchema, create_model
+from pydantic import create_model
 
-from swarmlens.models.parsing import Answer
+from swarmlens.models.parsing import Answer, one_of
 from swarmlens.text import fold
 from swarmlens.trials.prompts import View
 
@@ -30,11 +30,6 @@ def fields_of(count: int) -> tuple[str, ...]:
 
 @cache
 def form_of(words: tuple[str, ...], fields: tuple[str, ...]) -> type[Answer]:
-    def known(word: str) -> str:
-        if fold(word) not in words:
-            raise ValueError("not a label")
-        return fold(word)
-
-    label = Annotated[str, AfterValidator(known), WithJsonSchema({"type": "string", "enum": list(words)})]
+    label = one_of(words, fold)
     required: dict[str, Any] = dict.fromkeys(fields, (label, ...))
     return create_model("Naming", __base__=Answer, **required)

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, WithJsonSchema, create_model
+from pydantic import create_model
 
 from swarmlens.games.treasure.board import CARDS, SIDES, Move
 from swarmlens.games.treasure.planning import Public, stalling_move
 from swarmlens.games.treasure.record import Kind, Message
-from swarmlens.models.parsing import Answer, Text
+from swarmlens.models.parsing import Answer, Text, one_of
 from swarmlens.text import fold
 from swarmlens.trials.prompts import View
 from swarmlens.trials.rubric import quoted
@@ -88,13 +88,7 @@ def in_compass_order(openings: str) -> str:
 
 def _one_of(choices: Sequence[str], spelling: Callable[[str], str] = fold) -> Any:
     known = {spelling(choice): choice for choice in choices}
-
-    def chosen(given: str) -> str:
-        if spelling(given) not in known:
-            raise ValueError("not a choice")
-        return known[spelling(given)]
-
-    return Annotated[str, AfterValidator(chosen), WithJsonSchema({"type": "string", "enum": list(choices)})]
+    return one_of(choices, lambda given: known.get(spelling(given)))
 
 
 @lru_cache(maxsize=1_024)

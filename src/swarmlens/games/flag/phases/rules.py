@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, WithJsonSchema, create_model
+from pydantic import create_model
 
 from swarmlens.circuits.circuit import INVALID, Indices
 from swarmlens.circuits.compiled import falls_silent
@@ -23,7 +22,7 @@ from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.transcript import transcript as game_transcript
 from swarmlens.games.flag.views import FlagView, Guess
 from swarmlens.games.flag.world import role_of
-from swarmlens.text import fold
+from swarmlens.models.parsing import one_of
 from swarmlens.trials.edits import Edit
 from swarmlens.trials.game import Line
 from swarmlens.trials.trial import NO_ANSWER, Place, Trial, position
@@ -90,13 +89,7 @@ def _view(settings: PhaseSettings, trial: Trial, game: FlagRecord, rival: int, p
 @lru_cache(maxsize=1_024)
 def _form(pool: Pool, one: int, other: int) -> type[Guess]:
     pair = [pool.countries[one], pool.countries[other]]
-
-    def offered(name: str) -> str:
-        if (country := pool.names.get(fold(name), "")) not in pair:
-            raise ValueError("not one of the two")
-        return country
-
-    country = Annotated[str, AfterValidator(offered), WithJsonSchema({"type": "string", "enum": pair})]
+    country = one_of(pair, pool.spelled)
     return create_model("Guess", __base__=Guess, country=(country, ...))
 
 
