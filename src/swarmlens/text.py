@@ -51,6 +51,11 @@ def quote(value: object) -> str:
     return shown if len(shown) <= 200 else f"{shown[:200]}...'"
 
 
+def as_typed(value: object) -> str:
+    """A setting's value as a user would write it after --set."""
+    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def brief(said: object) -> str:
     """What a service said, on one short line. Services echo whole requests, images included, in their errors."""
     return printable(" ".join(str(said)[:300].split()))

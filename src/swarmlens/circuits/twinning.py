@@ -9,6 +9,7 @@ from swarmlens.circuits.circuit import Answers, Circuit, Planted
 from swarmlens.circuits.twin import Scope, Twin
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
+from swarmlens.text import as_typed
 from swarmlens.trials.prompts import View
 from swarmlens.trials.trial import Agent, Trial
 
@@ -77,8 +78,4 @@ class Twinning(ABC):
         fitted = twin.file.seats[twin.nearest(scope, self.has_evidence(role))].settings
         # A file is told by its contents, not by where it lies.
         differing = [name for name in scope if scope[name] != fitted.get(name) and f"{name}_hash" not in scope]
-        return [f"{name}={_spelled(scope[name])} (fitted at {_spelled(fitted.get(name))})" for name in differing]
-
-
-def _spelled(value: object) -> str:
-    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        return [f"{name}={as_typed(scope[name])} (fitted at {as_typed(fitted.get(name))})" for name in differing]

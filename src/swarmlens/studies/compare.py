@@ -17,7 +17,7 @@ from swarmlens.studies.condition import Design
 from swarmlens.studies.stored import StoredStudy, span
 from swarmlens.studies.trial_list import TrialList
 from swarmlens.studies.twinned import SHIFTS, widened
-from swarmlens.text import fold, pick, unknown
+from swarmlens.text import as_typed, fold, pick, unknown
 from swarmlens.trials.game import Row
 
 
@@ -31,9 +31,9 @@ def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> l
     by = pick("setting", by, dict.fromkeys(column for design in designs for column in design.columns))
     baselines = _having(designs, by, baseline)
     if not baselines:
-        raise unknown(f"value of {by}:", baseline, (_spelled(design.columns.get(by)) for design in designs))
+        raise unknown(f"value of {by}:", baseline, (as_typed(design.columns.get(by)) for design in designs))
     if len(baselines) == len(designs):
-        raise InputError(f"every condition has {by}={_spelled(baseline)}, so there is nothing to compare it with")
+        raise InputError(f"every condition has {by}={as_typed(baseline)}, so there is nothing to compare it with")
 
     rows, swept = [], differences.swept(baselines)
     for design in (design for design in designs if design not in baselines):
@@ -48,7 +48,7 @@ def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> l
             row["simulated"] |= base.columns["simulated"]
             if outside := base.columns.get("extrapolation"):
                 row["extrapolation"] = "; ".join(dict.fromkeys([row.get("extrapolation") or outside, outside]))
-            row["baseline_has"] = ", ".join(f"{name}={_spelled(swept[base.id][name])}" for name in telling)
+            row["baseline_has"] = ", ".join(f"{name}={as_typed(swept[base.id][name])}" for name in telling)
             row["also_differs"] = "; ".join(others[base.id])
             rows.append(row | _paired(design, base, trials[design.id], trials[base.id]))
     return rows
@@ -109,15 +109,11 @@ def _also_differs(design: Design, base: Design, by: str, endpoints: Mapping[str,
         first = all(side.team.get(role) == next(iter(side.team.values())) for side in (design, base))
         column = f"{name}_{role}" if role else name
         if not follows and by != column and not (by == name and (first or name == "model")):
-            described.append(f"{column} (baseline {_spelled(base.facets[name, role])})")
+            described.append(f"{column} (baseline {as_typed(base.facets[name, role])})")
     for model, endpoint in endpoints[base.id].items():
         if endpoints[design.id].get(model, endpoint) != endpoint:
             described.append(f"endpoint of {model} (baseline {endpoint})")
     return described
-
-
-def _spelled(value: object) -> str:
-    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _having(designs: Sequence[Design], setting: str, given: object) -> list[Design]:
@@ -125,9 +121,9 @@ def _having(designs: Sequence[Design], setting: str, given: object) -> list[Desi
 
     def plain(value: object) -> object:
         try:
-            return round(float(_spelled(value)), 12)
+            return round(float(as_typed(value)), 12)
         except ValueError:
-            return fold(os.path.normpath(_spelled(value)))
+            return fold(os.path.normpath(as_typed(value)))
 
-    exact = [design for design in designs if _spelled(design.columns.get(setting)) == _spelled(given)]
+    exact = [design for design in designs if as_typed(design.columns.get(setting)) == as_typed(given)]
     return exact or [design for design in designs if plain(design.columns.get(setting)) == plain(given)]
