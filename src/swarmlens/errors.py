@@ -1,5 +1,7 @@
 """Errors, grouped by what the caller can do about them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -29,3 +31,17 @@ class Stopped(SwarmLensError):
 
 class CheckFailed(SwarmLensError):
     """Stored results are not what their record implies."""
+
+
+def first_of(error: BaseException) -> BaseException:
+    """The error that brought down a group of tasks. The others are its echoes."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+@contextmanager
+def ungrouped() -> Iterator[None]:
+    """Raise `first_of` a group of errors in place of the group."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        raise first_of(group) from None

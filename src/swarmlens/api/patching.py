@@ -9,7 +9,7 @@ from swarmlens.api.calling import CallOptions, changes_of, check_keywords, check
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.blocking import block_on
 from swarmlens.circuits.twin import read_twin
-from swarmlens.errors import InputError
+from swarmlens.errors import InputError, ungrouped
 from swarmlens.games.flag.edits import INFORMATIVE, Recrop
 from swarmlens.interpret.attributed import Attribution as Attribution
 from swarmlens.interpret.attribution import Lone, Suspects, agreement
@@ -28,7 +28,7 @@ from swarmlens.store.ledger import COMPLETE, Ledger
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.forecast import Forecast
 from swarmlens.studies.plan import Plan
-from swarmlens.studies.playing import first_of, play
+from swarmlens.studies.playing import play
 from swarmlens.studies.rehearsal import Rehearsal
 from swarmlens.studies.revival import Revival
 from swarmlens.studies.runner import run_study
@@ -147,12 +147,10 @@ async def _patch_work(bench: _Bench, typed: Sequence[str]) -> tuple[Patch, Work,
     patch, folder = bench.patch(edits), bench.study.folder
     replicates = replicates_for(patch, bench.options.get("replicates"))
     patch.patched.game.check_edits(patch.base.settings, bench.origin.record, edits)
-    with reading(folder) as database:
-        try:  # An edit that does not fit the trial is found now, before anything is stored or sent.
-            rehearsal = Rehearsal(Journal(database), bench.plan([patch.patched]).services)
-            await play(patch.patched, bench.origin.stored.seed, 0, rehearsal)
-        except ExceptionGroup as group:
-            raise first_of(group) from None
+    # An edit that does not fit the trial is found now, before anything is stored or sent.
+    with reading(folder) as database, ungrouped():
+        rehearsal = Rehearsal(Journal(database), bench.plan([patch.patched]).services)
+        await play(patch.patched, bench.origin.stored.seed, 0, rehearsal)
     idle = await patch.changes_nothing()
     return patch, Work({"patched trial": patch.patched}, _arms([patch], 0 if idle else replicates)), idle
 

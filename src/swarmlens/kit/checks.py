@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from swarmlens.errors import InputError, SwarmLensError
+from swarmlens.errors import InputError, SwarmLensError, first_of
 from swarmlens.models.model import Model
 from swarmlens.text import brief, quote
 from swarmlens.trials.game import Measure
@@ -81,9 +81,7 @@ def located(folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as raised:
-        error = raised
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
+        error = first_of(raised)
         if isinstance(error, SwarmLensError):
             raise
         for frame in reversed(traceback.extract_tb(error.__traceback__)):

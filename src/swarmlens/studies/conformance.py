@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from swarmlens.errors import ungrouped
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
 from swarmlens.models.placeholder import PLACEHOLDER, placeholder
 from swarmlens.models.request import Request
 from swarmlens.store.journal import Address, Reply
 from swarmlens.studies.condition import SIMULATED, Condition, Design
-from swarmlens.studies.playing import first_of, seat
+from swarmlens.studies.playing import seat
 from swarmlens.studies.stored import span
 from swarmlens.text import digest
 from swarmlens.trials.game import Row
@@ -98,10 +99,8 @@ async def faults(conditions: Sequence[Condition], seeds: Sequence[int]) -> list[
 
 
 async def _play(condition: Condition, seed: int, caller: _StandIn, may_compile: bool) -> _Outcome:
-    try:
+    with ungrouped():
         record = await condition.game.play(condition.settings, seat(condition, seed, 0, caller, may_compile)[0])
-    except ExceptionGroup as group:
-        raise first_of(group) from None
     return _Outcome(record.model_dump_json(), condition.game.measure(condition.settings, record), set(caller.requests))
 
 

@@ -13,10 +13,10 @@ from contextlib import ExitStack, aclosing
 from itertools import islice
 from typing import Any, NamedTuple
 
-from swarmlens.errors import Stopped
+from swarmlens.errors import Stopped, ungrouped
 from swarmlens.store.ledger import pack
 from swarmlens.studies.condition import Condition
-from swarmlens.studies.playing import NoCalls, first_of, play
+from swarmlens.studies.playing import NoCalls, play
 from swarmlens.studies.stock import Job
 
 # Starting a worker takes about a second.
@@ -154,10 +154,8 @@ def _work(chunk: bytes, may_compile: bool) -> tuple[float, list[Done]]:
 
 async def _played(chunk: list[Job], may_compile: bool) -> tuple[float, list[Done]]:
     start, done = time.perf_counter(), []
-    try:
+    with ungrouped():
         for job in chunk:
             measures, record = await play(*job, NoCalls(), may_compile)
             done.append(Done(job.seed, job.number, json.dumps(measures), pack(record)))
-    except ExceptionGroup as group:
-        raise first_of(group) from None
     return time.perf_counter() - start, done

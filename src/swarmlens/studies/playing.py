@@ -86,8 +86,3 @@ async def _shifts(condition: Condition, trial: Trial, refit: int, measures: Mapp
     )
     pairs = ((measure.name, again[measure.name], measures[measure.name]) for measure in game.measures)
     return {name: round(new - old, 6) for name, new, old in pairs if None not in (new, old) and new != old}
-
-
-def first_of(error: BaseException) -> BaseException:
-    """The error that brought down a group of tasks. The others are its echoes."""
-    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

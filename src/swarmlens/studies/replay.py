@@ -1,13 +1,13 @@
 """Playing stored trials again from the journal alone, to check that it yields them."""
 
-from swarmlens.errors import CheckFailed, InputError
+from swarmlens.errors import CheckFailed, InputError, first_of
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Address, Journal, Reply
 from swarmlens.store.ledger import COMPLETE, Ledger
-from swarmlens.studies.playing import first_of, play
+from swarmlens.studies.playing import play
 from swarmlens.studies.stored import StoredStudy
 
 

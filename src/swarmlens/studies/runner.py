@@ -9,6 +9,7 @@ from typing import Never
 
 from tqdm import tqdm
 
+from swarmlens.errors import ungrouped
 from swarmlens.models.budget import Budget
 from swarmlens.models.caller import Caller, Calling
 from swarmlens.native import seldom_collecting
@@ -19,7 +20,7 @@ from swarmlens.studies.admission import Admission
 from swarmlens.studies.crew import Workers, play_all
 from swarmlens.studies.forecast import Forecast
 from swarmlens.studies.plan import Plan
-from swarmlens.studies.playing import first_of, play
+from swarmlens.studies.playing import play
 from swarmlens.studies.stock import Job, Stock
 from swarmlens.text import dollars
 
@@ -118,7 +119,7 @@ class _Run:
     async def _play_with_models(self, stock: Stock, bar: "tqdm[Never]") -> None:
         at_once = _TRIALS_IN_A_WAVE if self._plan.batched else self._manner.concurrency
         running = asyncio.Semaphore(at_once)
-        try:
+        with ungrouped():
             async with asyncio.TaskGroup() as tasks:
                 ticker = tasks.create_task(self._show_calls(bar))
                 for job in stock.jobs(with_models=True):
@@ -131,8 +132,6 @@ class _Run:
                 for _ in range(at_once):
                     await running.acquire()
                 ticker.cancel()
-        except ExceptionGroup as group:
-            raise first_of(group) from None
 
     async def _play(self, job: Job, stock: Stock, bar: "tqdm[Never]") -> None:
         self._ledger.start(job.number)
