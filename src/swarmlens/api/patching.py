@@ -24,7 +24,7 @@ from swarmlens.interpret.verifying import effects_of
 from swarmlens.report.estimate import Estimate
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
-from swarmlens.store.ledger import COMPLETE, Ledger
+from swarmlens.store.ledger import Ledger
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.forecast import Forecast
 from swarmlens.studies.plan import Plan
@@ -186,7 +186,7 @@ class _Inquiry:
     def lone(self) -> Lone | None:
         with reading(self._bench.study.folder) as database:
             ledger = Ledger(database)
-            done = (t for t in ledger.trials(self.probing.id, self._bench.origin.stored.seed) if t.status == COMPLETE)
+            done = ledger.complete(self.probing.id, self._bench.origin.stored.seed)
             return next((Lone.model_validate_json(ledger.record(trial.number)) for trial in done), None)
 
     def patches(self) -> dict[int, Patch]:

@@ -1,7 +1,6 @@
 """Merging one journal into another: all of it, or nothing."""
 
 import sqlite3
-import zlib
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 from swarmlens.errors import InputError
 from swarmlens.exchange.privacy import without_folders
 from swarmlens.store.database import FILE_NAME, writing
-from swarmlens.store.ledger import COMPLETE
+from swarmlens.store.ledger import COMPLETE, unpack
 from swarmlens.studies.condition import PATCH, AnyGame
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import quote
@@ -142,5 +141,5 @@ def _identity(stored: str) -> dict[str, object]:
 
 def _other_record(game: AnyGame, own: bytes, other: bytes) -> bool:
     """Two compressors can spell one record differently, and a later version can add a field or store it otherwise."""
-    a, b = (game.record.model_validate_json(zlib.decompress(data)).model_dump_json() for data in (own, other))
+    a, b = (game.record.model_validate_json(unpack(data)).model_dump_json() for data in (own, other))
     return bool(a != b)

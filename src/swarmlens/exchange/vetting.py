@@ -4,7 +4,6 @@ import io
 import json
 import re
 import zlib
-from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from swarmlens.errors import InputError
 from swarmlens.exchange.archive import MAX_JSON_BYTES, Archive
 from swarmlens.models.model import Model
 from swarmlens.models.request import Picture
-from swarmlens.store.database import FILE_NAME, Database, previewing, reading
+from swarmlens.store.database import FILE_NAME, Database, blob_name, previewing, reading
 from swarmlens.store.ledger import COMPLETE, Ledger
 from swarmlens.studies.stored import GameOf, StoredStudy
 from swarmlens.text import brief, quote
@@ -60,7 +59,7 @@ def vetted(archive: Archive, folder: Path, game_of: GameOf) -> StoredStudy:
                 for name in sources & design.stored["settings"].keys() - design.stored["files"].keys():
                     raise InputError(f"the files of the setting {name} are missing")
                 design.restore(database)
-                for trial in (trial for trial in ledger.trials(design.id) if trial.status == COMPLETE):
+                for trial in ledger.complete(design.id):
                     study.game.record.model_validate_json(ledger.record(trial.number))
         study.samples()
     except Exception as error:  # Stored JSON of the wrong shape can fail in any way.
@@ -98,7 +97,7 @@ def _vet_contents(database: Database) -> None:
     sql, blobs = database.sql, set()
     # A blob under a false name would take the place of the prompt or image that a later run stores.
     for name, data in sql.execute("SELECT * FROM blobs"):
-        if name != blake2b(data, digest_size=16).hexdigest() and name != _picture(data).hash:
+        if name != blob_name(data) and name != _picture(data).hash:
             raise InputError(f"the file {quote(name)} does not have that hash")
         blobs.add(name)
     for (pictures,) in sql.execute("SELECT DISTINCT pictures FROM calls"):

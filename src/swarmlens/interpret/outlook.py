@@ -9,7 +9,7 @@ from typing import NamedTuple
 from swarmlens.interpret.played import Played
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
-from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
+from swarmlens.store.ledger import Ledger, StoredTrial
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.forecast import Cost, Forecast, forecast_of
 from swarmlens.studies.plan import Plan
@@ -48,12 +48,12 @@ async def outlook_of(plan: Plan, work: Work, origin: Played) -> Forecast:
     seed, position = origin.stored.seed, {condition.id: n for n, condition in enumerate(plan.conditions)}
     with reading(plan.folder) as database:
         ledger, journal = Ledger(database), Journal(database)
-        done = {c.id: t for c in plan.conditions for t in ledger.trials(c.id, seed) if t.status == COMPLETE}
+        done = {c.id: t for c in plan.conditions for t in ledger.complete(c.id, seed)}
         left = [arms for arms in work.replicates if any(arm.id not in done for arm in arms)]
         finished = [[done[arm.id] for arm in arms] for arms in work.replicates if all(a.id in done for a in arms)]
         earlier = _calls(journal, [origin.stored, *(done[c.id] for c in work.once.values() if c.id in done)])
         measured = [len(_calls(journal, trials) - earlier) for trials in finished[:20] if left]
-        usual = fmean(trial.measures["calls"] for trial in ledger.trials(origin.design.id) if trial.status == COMPLETE)
+        usual = fmean(trial.measures["calls"] for trial in ledger.complete(origin.design.id))
 
     # The last is the least likely to have been begun, so it stands for those that are not rehearsed.
     questions = max(origin.condition.game.most_questions(origin.condition.settings), usual, 1)

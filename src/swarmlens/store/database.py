@@ -59,6 +59,10 @@ COMMIT;
 """
 
 
+def blob_name(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
+
+
 class Database:
     def __init__(self, connection: sqlite3.Connection, writable: bool) -> None:
         self.sql = connection
@@ -67,7 +71,7 @@ class Database:
 
     def put(self, data: bytes, name: str | None = None) -> str:
         """Store bytes once, under their hash or the given one."""
-        name = name or blake2b(data, digest_size=16).hexdigest()
+        name = name or blob_name(data)
         if name not in self._stored:
             self.sql.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (name, data))
             self._stored.add(name)

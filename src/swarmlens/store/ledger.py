@@ -106,6 +106,9 @@ class Ledger:
         for number, found, counted, status, measures in self.entries(condition, seed):
             yield StoredTrial(number, condition, found, status, bool(counted), json.loads(measures or "{}"))
 
+    def complete(self, condition: str, seed: int | None = None) -> Iterator[StoredTrial]:
+        return (trial for trial in self.trials(condition, seed) if trial.status == COMPLETE)
+
     def entries(self, condition: str, seed: int | None = None) -> Iterator[Entry]:
         columns, span = "number, seed, counted, status, measures", (0, 2**63 - 1) if seed is None else (seed, seed)
         query = f"SELECT {columns} FROM trials WHERE condition = ? AND seed BETWEEN ? AND ? ORDER BY seed"

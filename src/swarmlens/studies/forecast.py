@@ -10,7 +10,7 @@ from swarmlens.models.service import Service
 from swarmlens.store.bills import Bills
 from swarmlens.store.database import previewing
 from swarmlens.store.journal import Journal
-from swarmlens.store.ledger import COMPLETE, Ledger
+from swarmlens.store.ledger import Ledger
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.plan import Plan
 from swarmlens.studies.playing import play
@@ -121,10 +121,9 @@ async def forecast_of(plan: Plan) -> Forecast:
             service.metered = bills.metered(variant)
         done = set()
         for position, condition in enumerate(plan.conditions):
-            for trial in ledger.trials(condition.id):
-                if trial.status == COMPLETE:
-                    done.add((position, trial.seed))
-                    forecast.observe(condition, trial.measures)
+            for trial in ledger.complete(condition.id):
+                done.add((position, trial.seed))
+                forecast.observe(condition, trial.measures)
 
         begun, fresh = None, dict[tuple[int, ...], Demands]()
         for seed in plan.seeds:

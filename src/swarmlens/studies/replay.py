@@ -6,7 +6,7 @@ from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Address, Journal, Reply
-from swarmlens.store.ledger import COMPLETE, Ledger
+from swarmlens.store.ledger import Ledger
 from swarmlens.studies.playing import play
 from swarmlens.studies.stored import StoredStudy
 
@@ -36,15 +36,14 @@ async def replay_study(study: StoredStudy) -> int:
             raise InputError(f"the rules of {study.game.name} have changed since these trials were played")
         for design in designs:
             condition = design.restore(database)
-            for trial in ledger.trials(design.id):
-                if trial.status == COMPLETE:
-                    try:
-                        measures, record = await play(condition, trial.seed, trial.number, caller)
-                    except* CheckFailed as group:
-                        raise CheckFailed(f"trial {trial.id}: {first_of(group)}") from None
-                    # A record from an earlier release can lack a field, or be stored in another way.
-                    stored = condition.game.record.model_validate_json(ledger.record(trial.number))
-                    if record != stored.model_dump_json().encode() or not trial.measures.items() <= measures.items():
-                        raise CheckFailed(f"trial {trial.id} does not replay to its stored record and measures")
-                    replayed += 1
+            for trial in ledger.complete(design.id):
+                try:
+                    measures, record = await play(condition, trial.seed, trial.number, caller)
+                except* CheckFailed as group:
+                    raise CheckFailed(f"trial {trial.id}: {first_of(group)}") from None
+                # A record from an earlier release can lack a field, or be stored in another way.
+                stored = condition.game.record.model_validate_json(ledger.record(trial.number))
+                if record != stored.model_dump_json().encode() or not trial.measures.items() <= measures.items():
+                    raise CheckFailed(f"trial {trial.id} does not replay to its stored record and measures")
+                replayed += 1
     return replayed
