@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from swarmlens.errors import InputError, Unconfirmed
 from swarmlens.report.estimate import Estimate
+from swarmlens.store.ledger import Heading
+from swarmlens.studies.condition import Condition
 from swarmlens.studies.forecast import Forecast, forecast_of
 from swarmlens.studies.plan import Plan
 from swarmlens.studies.progress import Progress
@@ -47,6 +50,18 @@ def check_keywords(options: Mapping[str, object], known: type) -> None:
 def changes_of(options: PriceOptions) -> Sweep:
     shortcuts = {name: options.get(name) for name in ("base_url", "price") if options.get(name) is not None}
     return as_sweep({**(options.get("settings") or {}), **shortcuts})
+
+
+def planned(
+    folder: Path, heading: Heading, conditions: Sequence[Condition], seeds: Sequence[int], options: PriceOptions
+) -> Plan:
+    return Plan(folder, heading, conditions, seeds, options.get("batch", False), options.get("max_cost"))
+
+
+def cut_to_pilot(plan: Plan, pilot: int | None) -> None:
+    if pilot is not None and pilot < 1:
+        raise InputError(f"--pilot takes a number of seeds from 1, not {pilot}")
+    plan.seeds = plan.seeds[:pilot]
 
 
 async def carry_out(plan: Plan, options: CallOptions, workers: int | None = None, scheduler: str | None = None) -> None:

@@ -4,7 +4,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Unpack
 
-from swarmlens.api.calling import CallOptions, PriceOptions, carry_out, changes_of, check_keywords
+from swarmlens.api.calling import (
+    CallOptions,
+    PriceOptions,
+    carry_out,
+    changes_of,
+    check_keywords,
+    cut_to_pilot,
+    planned,
+)
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError, Stopped, Unconfirmed
@@ -45,10 +53,8 @@ def label(folder: PathArg, model: Names, **options: Unpack[LabelOptions]) -> Res
     paid for twice. After a stop, the leading complete seeds have their labels, and running again continues.
     """
     check_keywords(options, LabelOptions)
-    plan, pilot = _plan(folder, model, options), options.get("pilot")
-    if pilot is not None and pilot < 1:
-        raise InputError(f"--pilot takes a number of seeds from 1, not {pilot}")
-    plan.seeds = plan.seeds[:pilot]
+    plan = _plan(folder, model, options)
+    cut_to_pilot(plan, options.get("pilot"))
     try:
         block_on(carry_out(plan, options))
     except Unconfirmed:
@@ -121,7 +127,7 @@ def _plan(folder: PathArg, model: Names, options: GradingOptions) -> Plan:
     if not (seeds := sorted(played if stated is None else played.intersection(parse_seeds(stated)))):
         raise InputError(f"the folder has no complete game with those seeds; its own run from {min(played)}")
     conditions = grading.gradings(study, as_list(model or ()), changes_of(options), channels, seeds)
-    return Plan(study.folder, study.heading, conditions, seeds, options.get("batch", False), options.get("max_cost"))
+    return planned(study.folder, study.heading, conditions, seeds, options)
 
 
 def _refreshed(folder: PathArg, report: bool) -> Results:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from swarmlens import stats
-from swarmlens.api.calling import CallOptions, changes_of, check_keywords, checked_workers, confirm, manner_of
+from swarmlens.api.calling import CallOptions, changes_of, check_keywords, checked_workers, confirm, manner_of, planned
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.blocking import block_on
 from swarmlens.circuits.twin import read_twin
@@ -108,8 +108,7 @@ class _Bench:
         return Patch(self.study.folder, self.origin, base, edits, seated)
 
     def plan(self, conditions: Sequence[Condition]) -> Plan:
-        batch, cap = self.options.get("batch", False), self.options.get("max_cost")
-        return Plan(self.study.folder, self.study.heading, conditions, [self.origin.stored.seed], batch, cap)
+        return planned(self.study.folder, self.study.heading, conditions, [self.origin.stored.seed], self.options)
 
     async def outlook(self, work: Work) -> Forecast:
         return await outlook_of(self.plan(work.conditions), work, self.origin)

@@ -5,7 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Unpack
 
-from swarmlens.api.calling import CallOptions, PriceOptions, carry_out, changes_of, check_keywords, manner_of
+from swarmlens.api.calling import (
+    CallOptions,
+    PriceOptions,
+    carry_out,
+    changes_of,
+    check_keywords,
+    cut_to_pilot,
+    manner_of,
+    planned,
+)
 from swarmlens.api.names import PathArg, game_named, stored_at, study_named
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError, Stopped
@@ -67,10 +76,8 @@ def run(study: PathArg, **options: Unpack[RunOptions]) -> Results:
 async def run_async(study: PathArg, **options: Unpack[RunOptions]) -> Results:
     """`run`, for async programs."""
     check_keywords(options, RunOptions)
-    plan, pilot = plan_of(study, options), options.get("pilot")
-    if pilot is not None and pilot < 1:
-        raise InputError(f"--pilot takes a number of seeds from 1, not {pilot}")
-    plan.seeds = plan.seeds[:pilot]
+    plan = plan_of(study, options)
+    cut_to_pilot(plan, options.get("pilot"))
     try:
         await carry_out(plan, options, options.get("workers"), options.get("scheduler"))
     except Stopped as stop:
@@ -89,13 +96,12 @@ def estimate(study: PathArg, **options: Unpack[StudyOptions]) -> Estimate:
 def plan_of(study: PathArg, options: StudyOptions) -> Plan:
     stated = study_named(study)
     game, seeds, out = game_named(stated.game), options.get("seeds"), options.get("out")
-    return Plan(
+    return planned(
         folder=Path("runs", stated.name) if out is None else path_of(out),
         heading=Heading(game.name, stated.name, stated.description),
         seeds=stated.seeds if seeds is None else parse_seeds(seeds),
         conditions=conditions_of(game, stated, as_list(options.get("model") or ()), changes_of(options)),
-        batch=options.get("batch", False),
-        cap=options.get("max_cost"),
+        options=options,
     )
 
 
