@@ -7,19 +7,12 @@ from swarmlens.catalog import list_studies, study_text
 from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError, Unconfirmed
 
 if TYPE_CHECKING:
+    from swarmlens.api.attributing import Attribution, attribute, estimate_attribution
     from swarmlens.api.conforming import conform
     from swarmlens.api.exchange import check, export, import_archive
     from swarmlens.api.genealogy import genealogy
     from swarmlens.api.labelling import estimate_labels, forget_labels, label, label_text, read_sheet, write_sheet
-    from swarmlens.api.patching import (
-        Attribution,
-        Patched,
-        attribute,
-        estimate_attribution,
-        estimate_patch,
-        list_edits,
-        patch,
-    )
+    from swarmlens.api.patching import Patched, estimate_patch, list_edits, patch
     from swarmlens.api.reading import Results, compare, compare_text, load, replay, show, write_prompts, write_report
     from swarmlens.api.running import Estimate, estimate, run, run_async
     from swarmlens.api.twins import (
@@ -89,15 +82,8 @@ _MODULES = {
     "reading": ("Results", "compare", "compare_text", "load", "replay", "show", "write_prompts", "write_report"),
     "exchange": ("export", "import_archive", "check"),
     "labelling": ("label", "estimate_labels", "write_sheet", "read_sheet", "forget_labels", "label_text"),
-    "patching": (
-        "Attribution",
-        "Patched",
-        "attribute",
-        "estimate_attribution",
-        "estimate_patch",
-        "list_edits",
-        "patch",
-    ),
+    "patching": ("Patched", "estimate_patch", "list_edits", "patch"),
+    "attributing": ("Attribution", "attribute", "estimate_attribution"),
     "genealogy": ("genealogy",),
     "twins": (
         "Corrections",
