@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import chain, product
 from pathlib import Path
+from typing import Any
 
 from swarmlens.errors import InputError
 from swarmlens.models.model import SAMPLING, Model
@@ -29,40 +30,24 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
     if size > MAX_CONDITIONS:
         raise InputError(f"the sweep has too many conditions; the limit is {MAX_CONDITIONS:,}")
 
-    @cache
-    def read(settings: type[Settings], setting: str, name: str) -> Source:
-        return settings.read(setting, name, Path() if setting in changes else study.root)
-
     # A study that is all simulated is a keyless demonstration, so its models count as defaults, not as choices.
     demonstration = all(name.startswith(SIMULATED) or name in game.team for name in chain(*in_study.values()))
     chosen = set(given if given and demonstration else stated)
+    reader = _SettingsReader(game, study.root, changes)
     conditions: dict[str, Condition] = {}
     playing: set[str] = set()
-    used: set[str] = set()
-    idle: dict[str, str] = {}
     access: dict[str, object] = {}
     for lineup, case in product(teams.lineups(game, stated), cases):
         for point in product(*case.values()):
             values = dict(zip(case, point, strict=True))
             options = {key: values.pop(key) for key in case if key not in game.settings.model_fields}
-            settings = validate(game.settings, values, read)
-            # A setting with no effect here is reset, so that it neither labels a row nor repeats a condition.
-            wasted = {name: why for name, why in settings.idle().items() if name in settings.identity()}
-            idle |= wasted
-            used |= settings.identity().keys() - wasted.keys()
-            if wasted:
-                settings = validate(game.settings, {k: v for k, v in values.items() if k not in wasted}, read)
+            settings = reader.settings(values)
             seated = teams.seated(game, lineup, game.roles(settings), options, chosen)
             condition = Condition(game, settings, seated | teams.substitutes(game, settings.edits, options))
             conditions.setdefault(condition.id, condition)
-            _ = condition.extrapolation
-            for model in condition.models:
-                reached = model.model_dump(exclude=set(SAMPLING))
-                if access.setdefault(model.name, reached) != reached:
-                    raise InputError(f"{model.name} is reached in two ways; give each its own name under [models.NAME]")
+            _check_team(condition, access)
             playing |= {teams.owner(lineup, role) for role in seated}
-    for name in idle.keys() - used:
-        raise InputError(f"{name} would have no effect, since it applies only to {idle[name]}")
+    reader.check_all_had_effect()
     for role in given.keys() - playing:
         raise InputError(
             f"{given[role][0]} would never play, since role {role} has no seat with these settings; "
@@ -74,6 +59,43 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
     _check_declared_models({key for case in cases for key in case}, real, bool(in_study), bool(given))
     _try_prompts(found)
     return found
+
+
+class _SettingsReader:
+    """Makes the settings of each point of a sweep. Each file is read once: from `root`, unless `changes` names it."""
+
+    def __init__(self, game: AnyGame, root: Path, changes: Sweep) -> None:
+        @cache
+        def read(settings: type[Settings], setting: str, name: str) -> Source:
+            return settings.read(setting, name, Path() if setting in changes else root)
+
+        self._kind: type[Settings] = game.settings
+        self._read = read
+        self._used: set[str] = set()
+        self._idle: dict[str, str] = {}
+
+    def settings(self, values: dict[str, Any]) -> Settings:
+        """A setting with no effect here is reset, so that it neither labels a row nor repeats a condition."""
+        settings = validate(self._kind, values, self._read)
+        wasted = {name: why for name, why in settings.idle().items() if name in settings.identity()}
+        self._idle |= wasted
+        self._used |= settings.identity().keys() - wasted.keys()
+        if wasted:
+            return validate(self._kind, {k: v for k, v in values.items() if k not in wasted}, self._read)
+        return settings
+
+    def check_all_had_effect(self) -> None:
+        for name in self._idle.keys() - self._used:
+            raise InputError(f"{name} would have no effect, since it applies only to {self._idle[name]}")
+
+
+def _check_team(condition: Condition, access: dict[str, object]) -> None:
+    """`access` gathers how each model of the sweep is reached."""
+    _ = condition.extrapolation  # Refuses a twin that cannot play.
+    for model in condition.models:
+        reached = model.model_dump(exclude=set(SAMPLING))
+        if access.setdefault(model.name, reached) != reached:
+            raise InputError(f"{model.name} is reached in two ways; give each its own name under [models.NAME]")
 
 
 def spelled_keys(game: AnyGame, sweep: Sweep) -> Sweep:
