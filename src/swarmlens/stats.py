@@ -1,10 +1,11 @@
 """95% intervals in which one trial is one observation."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 Z = 1.959963984540054
 
@@ -21,6 +22,18 @@ class Estimate(NamedTuple):
 def columns(name: str, estimate: Estimate | None) -> dict[str, float | None]:
     """An estimate's three columns, empty if there was nothing to estimate from."""
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or [None] * 3, strict=True))
+
+
+def from_columns(rows: Sequence[Mapping[str, Any]], name: str) -> NDArray[np.float64]:
+    """The means, the lows and the highs that `columns` put into some rows, with NaN where they are empty."""
+    return np.array([[row[name + end] for row in rows] for end in ("", "_low", "_high")], float)
+
+
+def student(n: int) -> float:
+    """What takes the place of Z for the mean of n observations."""
+    from scipy.special import stdtrit  # Slow to import, and it would delay the first call of every run.
+
+    return float(stdtrit(n - 1, 0.975))
 
 
 def wilson(share: float, n: int) -> Estimate:
@@ -42,9 +55,7 @@ def mean(observations: ArrayLike, lowest: float, highest: float) -> Estimate:
         return wilson(centre, n)
     if n < 2:
         return Estimate(centre, float(lowest), float(highest))
-    from scipy.special import stdtrit  # Slow to import, and it would delay the first call of every run.
-
-    half = float(stdtrit(n - 1, 0.975) * values.std(ddof=1)) / math.sqrt(n)
+    half = student(n) * float(values.std(ddof=1)) / math.sqrt(n)
     unseen = Z**2 / (n + Z**2)  # Wilson's bound on the share of an outcome seen 0 times in n.
     low = min(centre - half, centre - unseen * (float(values.min()) - lowest))
     high = max(centre + half, centre + unseen * (highest - float(values.max())))

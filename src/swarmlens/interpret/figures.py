@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from swarmlens import plotting
+from swarmlens import plotting, stats
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.circuits.closeness import earliest_paths
 from swarmlens.interpret.attribution import Suspects
@@ -61,7 +61,7 @@ def social_circuit(suspects: Suspects, rows: Sequence[Row], source: int) -> Plot
         panel.set_xlabel(bars[name])
         panel.locator_params(axis="x", nbins=2)
     if verified:
-        low, high = ([row[f"effect_{end}"] for row in rows] for end in ("low", "high"))
+        _, low, high = stats.from_columns(rows, "effect")
         axes[-1].hlines(everyone, low, high, "black", lw=0.8 if agents <= _MOST_AGENTS_WITH_BELIEFS else 0.2)
     plotting.legend(figure, axes[0])
     caption = (

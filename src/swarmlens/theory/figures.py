@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from scipy.ndimage import distance_transform_edt
 
-from swarmlens import plotting
+from swarmlens import plotting, stats
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION
 from swarmlens.theory.gossip import Gossip
 from swarmlens.theory.swarm import Swarm
@@ -85,7 +85,7 @@ def outcomes(model: Zealots, rows: Sequence[Mapping[str, float]], note: str = ""
         for name, colour in zip(names, COLOURS, strict=False):
             panel.plot(agents, [row[name] for row in rows], "o-", ms=3, color=colour, label=name.replace("_", " "))
             if f"{name}_low" in rows[0]:
-                low, high = ([row[f"{name}_{end}"] for row in rows] for end in ("low", "high"))
+                _, low, high = stats.from_columns(rows, name)
                 panel.vlines(agents, low, high, color=colour)
         sizes_axis(panel, agents)
         panel.grid(axis="y", color=plotting.GRID)

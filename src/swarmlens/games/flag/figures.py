@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from swarmlens import plotting
+from swarmlens import plotting, stats
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag import tables
 from swarmlens.games.flag.measures import CAMP_PERCENT, CONSENSUS_PERCENT, OUTCOMES, main_rival
@@ -55,7 +55,7 @@ def _trajectories(samples: Sequence[FlagSample]) -> Plot:
             ("rival_share", "leading wrong country", VERMILION),
         ):
             panel.plot(rounds, [row[name] for row in rows], color=colour, label=label)
-            low, high = ([row[f"{name}_{end}"] for row in rows] for end in ("low", "high"))
+            _, low, high = stats.from_columns(rows, name)
             panel.fill_between(rounds, low, high, color=colour, alpha=0.15, linewidth=0)
         panel.set(xlabel="round", ylim=(-0.03, 1.03), xlim=(0, rounds[-1]))
         panel.grid(axis="y", color=plotting.GRID)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 from matplotlib.axes import Axes
 
-from swarmlens import plotting
+from swarmlens import plotting, stats
 from swarmlens.circuits.choice import Floats
 from swarmlens.games.naming import law
 from swarmlens.games.naming.law import NamingSample
@@ -13,7 +12,6 @@ from swarmlens.games.naming.measures import CONSENSUS_PERCENT
 from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
 from swarmlens.trials.game import Row, families
 
-_BOUNDS = ("", "_low", "_high")
 _ENDS = {
     "agreement": ("U at the end", BLUE),
     "initial_agreement": ("U at the start", GREY),
@@ -39,7 +37,7 @@ def _law(samples: Sequence[NamingSample]) -> Plot:
     for panel, (sample, fit) in zip(axes, fitted, strict=False):
         plotting.shade(panel, sample, samples)
         seen, rows = sample.once(law.curve), list(law.trajectory(sample))
-        mean, low, high = _estimates(rows, "valid_pair_agreement")
+        mean, low, high = stats.from_columns(rows, "valid_pair_agreement")
         panel.plot(seen.rounds, mean, ".-", color=BLUE, label="the games")
         panel.fill_between(seen.rounds, low, high, color=BLUE, alpha=0.15, linewidth=0)
         panel.axhline(1 / sample.settings.labels, color=GREY, linewidth=0.8, linestyle=":", label="chance")
@@ -70,7 +68,7 @@ def _scaling(samples: Sequence[NamingSample]) -> Iterator[Plot]:
     for panel, (name, _, family) in zip(axes, sweeps, strict=False):
         plotting.shade(panel, family[0], samples)
         points = [rows[sample.summary["condition"]] for sample in family]
-        _bars(panel, name, family, _estimates(points, "alpha"), "each alone")
+        _bars(panel, name, family, stats.from_columns(points, "alpha"), "each alone")
         panel.axhline(points[0]["pooled_alpha"], linestyle="--", color=VERMILION, label="all together")
     axes[0].set(ylabel="effective alpha", ylim=(0, 2 * max(row["alpha"] for row in rows.values()) or 1))
     plotting.legend(figure, axes[0])
@@ -88,7 +86,7 @@ def _times(samples: Sequence[NamingSample]) -> Iterator[Plot]:
     figure, axes = plotting.titled_panels([shared for _, shared, _ in sweeps])
     for panel, (name, _, family) in zip(axes, sweeps, strict=False):
         plotting.shade(panel, family[0], samples)
-        _bars(panel, name, family, _estimates([s.summary for s in family], "rounds_to_consensus"), "the games")
+        _bars(panel, name, family, stats.from_columns([s.summary for s in family], "rounds_to_consensus"), "the games")
         panel.axhline(family[0].settings.rounds, color=GREY, linewidth=0.8, linestyle=":", label="the last round")
     axes[0].set(ylabel="rounds to consensus", ylim=(0, 1.05 * max(sample.settings.rounds for sample in samples)))
     plotting.legend(figure, axes[0])
@@ -96,7 +94,7 @@ def _times(samples: Sequence[NamingSample]) -> Iterator[Plot]:
         "The law has these rounds grow in proportion to size and to bandwidth. A game that never agrees counts at its "
         "full length, so a mean near the last round is too low. Bars are 95% intervals over trials."
     )
-    columns = [f"rounds_to_consensus{end}" for end in _BOUNDS]
+    columns = [f"rounds_to_consensus{end}" for end in ("", "_low", "_high")]
     data = [plotting.keyed(sample, {name: sample.summary[name] for name in columns}) for sample in samples]
     yield Plot("time", "Time to consensus", caption + plotting.omitted(len(sweeps), len(axes)), figure, data)
 
@@ -104,10 +102,6 @@ def _times(samples: Sequence[NamingSample]) -> Iterator[Plot]:
 def _sweeps(samples: Sequence[NamingSample]) -> list[tuple[str, Row, list[NamingSample]]]:
     """Each set of conditions that differ only in size, or only in bandwidth."""
     return [(name, *found) for name in law.SCALES for found in families(samples, name) if len(found[1]) > 1]
-
-
-def _estimates(rows: Sequence[Row], name: str) -> Floats:
-    return np.array([[row[name + end] for row in rows] for end in _BOUNDS], float)
 
 
 def _bars(panel: Axes, name: str, family: Sequence[NamingSample], estimates: Floats, label: str) -> None:

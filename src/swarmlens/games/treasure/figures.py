@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from swarmlens import stats
 from swarmlens.games.treasure.contrast import NOT_GRADED, contrast, groups
 from swarmlens.games.treasure.evidence import Findings
 from swarmlens.games.treasure.findings import FINDINGS
@@ -68,9 +69,9 @@ def _panel(panel: "Axes", rows: Sequence[Row]) -> None:
     for number, arm in enumerate(arms):
         (colour, marker, label), nudge = styles[arm], 0.24 * (number - (len(arms) - 1) / 2)
         known = {y + nudge: row for y, row in enumerate(rows) if row[arm] is not None}
-        low, high = ([row[arm + end] for row in known.values()] for end in ("_low", "_high"))
+        mean, low, high = stats.from_columns(list(known.values()), arm)
         panel.hlines(list(known), low, high, color=colour, linewidth=0.9)
-        panel.plot([row[arm] for row in known.values()], list(known), marker, color=colour, ms=3.5, label=label)
+        panel.plot(mean, list(known), marker, color=colour, ms=3.5, label=label)
     for y, row in enumerate(rows):
         if y % 2:
             panel.axhspan(y - 0.5, y + 0.5, color=GREY, alpha=0.08, linewidth=0)

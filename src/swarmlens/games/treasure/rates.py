@@ -11,12 +11,6 @@ from swarmlens import stats
 from swarmlens.games.treasure.settings import MAX_PATH_CARDS
 
 
-def _t(games: int) -> float:
-    from scipy.special import stdtrit  # Slow to import.
-
-    return float(stdtrit(games - 1, 0.975))
-
-
 def count_mean(counts: Sequence[float], lowest: float, highest: float) -> stats.Estimate:
     """Like `stats.mean`, for counts far below their ceiling: unseen games lie one observed range away, not at it."""
     values = np.asarray(counts, float)
@@ -24,7 +18,7 @@ def count_mean(counts: Sequence[float], lowest: float, highest: float) -> stats.
     if games < 2:
         return stats.Estimate(centre, lowest, highest)
     unseen = stats.wilson(0, games).high * max(float(np.ptp(values)), 1)
-    half = max(_t(games) * float(values.std(ddof=1)) / math.sqrt(games), unseen)
+    half = max(stats.student(games) * float(values.std(ddof=1)) / math.sqrt(games), unseen)
     return stats.Estimate(centre, max(centre - half, lowest), min(centre + half, highest))
 
 
@@ -61,7 +55,7 @@ class Share(NamedTuple):
         variance = games / (games - 1) * sum(pull**2 for pull in self.influence.values())
         if variance < 1e-15 or self.most == games:  # With one observation a game, there are no clusters.
             return stats.wilson(self.value, games)
-        size = min(self.value * (1 - self.value) / variance, self.most) * (stats.Z / _t(games)) ** 2
+        size = min(self.value * (1 - self.value) / variance, self.most) * (stats.Z / stats.student(games)) ** 2
         return stats.wilson(self.value, size)  # type: ignore[arg-type]
 
 
