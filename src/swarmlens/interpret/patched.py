@@ -53,23 +53,20 @@ class Patched:
             row[arm] = sum(pair[side] for pair in values) / len(values) if values else None
         idle = self.changes_nothing and row["patched"] is not None
         effect = stats.Estimate(0.0, 0.0, 0.0) if idle else effect_of(patch, measure, self._pairs)
-        return (
-            row
-            | stats.columns("effect", effect)
-            | {
-                "replicates": len(self._pairs),
-                "pairs": len(values),
-                "trial": self.trial,
-                "original_trial": self.original,
-                "edits": patch.patched.aside["edits"],
-                "model": self._played.design.columns["model"],
-                "simulated": self._played.design.columns["simulated"] or origin.design.columns["simulated"],
-                **{name: value for name, value in self._played.design.columns.items() if name == "extrapolation"},
-                "diverges_at": self.divergence and self.divergence.entry,
-                **{f"calls_{kind}": count for kind, count in self.calls._asdict().items()},
-                **{f"replicate_calls_{kind}": count for kind, count in self.replicate_calls._asdict().items()},
-            }
-        )
+        return row | {
+            **stats.columns("effect", effect),
+            "replicates": len(self._pairs),
+            "pairs": len(values),
+            "trial": self.trial,
+            "original_trial": self.original,
+            "edits": patch.patched.aside["edits"],
+            "model": self._played.design.columns["model"],
+            "simulated": self._played.design.columns["simulated"] or origin.design.columns["simulated"],
+            **{name: value for name, value in self._played.design.columns.items() if name == "extrapolation"},
+            "diverges_at": self.divergence and self.divergence.entry,
+            **{f"calls_{kind}": count for kind, count in self.calls._asdict().items()},
+            **{f"replicate_calls_{kind}": count for kind, count in self.replicate_calls._asdict().items()},
+        }
 
     @property
     def effects(self) -> "pl.DataFrame":

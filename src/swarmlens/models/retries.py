@@ -53,16 +53,7 @@ async def persist(attempt: Callable[[], Awaitable[T]], replies: Callable[[], int
         nonlocal tries, seen
         failure, progress, seen = _failure(state), replies() > seen, replies()
         tries += not (failure.throttled and progress)
-        most = (
-            _TRIES
-            if seen
-            else _TRIES_UNREACHED
-            if not failure.reached
-            else _TRIES_BILLABLE
-            if failure.billable
-            else _TRIES
-        )
-        return tries >= most or failure.wait > _LONGEST_WAIT
+        return tries >= _most_tries(failure, seen) or failure.wait > _LONGEST_WAIT
 
     return await AsyncRetrying(
         retry=retry_if_exception_type(Transient),
@@ -70,6 +61,14 @@ async def persist(attempt: Callable[[], Awaitable[T]], replies: Callable[[], int
         stop=give_up,
         reraise=True,
     )(again)
+
+
+def _most_tries(failure: Transient, replies: int) -> int:
+    if replies:
+        return _TRIES
+    if not failure.reached:
+        return _TRIES_UNREACHED
+    return _TRIES_BILLABLE if failure.billable else _TRIES
 
 
 def _failure(state: RetryCallState) -> Transient:

@@ -122,18 +122,10 @@ def as_sweep(settings: Mapping[str, Any]) -> Sweep:
 
 def parse_seeds(seeds: Seeds) -> list[int]:
     """Distinct seeds in rising order, from "0-39", "1,2,5-8", one number or several."""
-    spans = []
-    parts = (
-        re.split("[,;]", seeds) if isinstance(seeds, str) else [seeds] if isinstance(seeds, range) else as_list(seeds)
-    )
-    for part in parts:
-        found = re.fullmatch(r"\s*([0-9]{1,15})\s*(?:[-\N{EN DASH}]\s*([0-9]{1,15})\s*)?", str(part))
-        span = (
-            part if isinstance(part, range) else range(int(found[1]), int(found[2] or found[1]) + 1) if found else None
-        )
-        if not span or min(span[0], span[-1]) < 0 or max(span[0], span[-1]) >= 10**15:
-            raise InputError(f"cannot read the seeds {quote(part)}; write whole numbers from 0, as in 0-39 or 1,2,5-8")
-        spans.append(span)
+    if isinstance(seeds, range):
+        spans = [_span(seeds)]
+    else:
+        spans = list(map(_span, re.split("[,;]", seeds) if isinstance(seeds, str) else as_list(seeds)))
     if not 0 < sum(map(len, spans)) <= MAX_TRIALS:
         raise InputError(f"a study takes from 1 to {MAX_TRIALS:,} seeds")
     listed = sorted(chain.from_iterable(spans))
@@ -142,3 +134,12 @@ def parse_seeds(seeds: Seeds) -> list[int]:
             f"seed {seed} is listed {listed.count(seed)} times, and repeats of a seed are copies of one trial"
         )
     return listed
+
+
+def _span(part: object) -> range:
+    span = part if isinstance(part, range) else None
+    if found := re.fullmatch(r"\s*([0-9]{1,15})\s*(?:[-\N{EN DASH}]\s*([0-9]{1,15})\s*)?", str(part)):
+        span = range(int(found[1]), int(found[2] or found[1]) + 1)
+    if not span or min(span[0], span[-1]) < 0 or max(span[0], span[-1]) >= 10**15:
+        raise InputError(f"cannot read the seeds {quote(part)}; write whole numbers from 0, as in 0-39 or 1,2,5-8")
+    return span

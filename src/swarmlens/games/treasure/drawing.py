@@ -63,10 +63,13 @@ def picture(board: Board, tiles: tuple[Move, ...]) -> Picture:
         x, y = left + _CELL // 2, top + _CELL // 2
         colour = _CARD if name in placed else {"KEY": _GOLD, "SNACK": _SNACK}.get(token, _GRASS)
         pen.rectangle((left, top, left + _CELL, top + _CELL), fill=colour, outline="#9AA592")
-        arms = ((x - 3, top, x + 3, y + 3), (x - 3, y - 3, left + _CELL, y + 3))
-        for side, arm in zip(
-            SIDES, (*arms, (x - 3, y - 3, x + 3, top + _CELL), (left, y - 3, x + 3, y + 3)), strict=True
-        ):
+        arms = {
+            "N": (x - 3, top, x + 3, y + 3),
+            "E": (x - 3, y - 3, left + _CELL, y + 3),
+            "S": (x - 3, y - 3, x + 3, top + _CELL),
+            "W": (left, y - 3, x + 3, y + 3),
+        }
+        for side, arm in arms.items():
             if side in placed.get(name, ""):
                 pen.rectangle(arm, fill=_ROAD)
         if token and name not in placed:

@@ -76,13 +76,8 @@ def _panel(panel: "Axes", rows: Sequence[Row]) -> None:
         if y % 2:
             panel.axhspan(y - 0.5, y + 0.5, color=GREY, alpha=0.08, linewidth=0)
         if all(row[arm] is None for arm in arms):
-            why = (
-                NOT_GRADED
-                if row["labels"] == NOT_GRADED
-                else "too few labels"
-                if any(row[f"{arm}_ungraded"] for arm in arms)
-                else "no cases"
-            )
+            why = "too few labels" if any(row[f"{arm}_ungraded"] for arm in arms) else "no cases"
+            why = NOT_GRADED if row["labels"] == NOT_GRADED else why
             panel.text(0.01, y, why, color=GREY, size=8, style="italic", va="center")
     several = len({row["grader"] for row in rows} - {None}) > 1
     names = [row["measure"].strip() + f" ({row['grader']})" * bool(several and row["grader"]) for row in rows]
