@@ -1,11 +1,11 @@
 """The false-claims game: how often its interval holds the truth, and what sharing a study costs beside playing it."""
 
-import time
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from scipy.stats import binom, multinomial
+from timing import cpu_seconds
 
 import swarmlens
 from swarmlens.games.false_claims.bootstrap import bootstrap
@@ -32,9 +32,7 @@ def false_verdicts(rate, pairs):
 
 
 def cpu(work, *arguments, **options):
-    start = time.process_time()
-    work(*arguments, **options)
-    return time.process_time() - start
+    return cpu_seconds(lambda: work(*arguments, **options))[0]
 
 
 if __name__ == "__main__":

@@ -5,10 +5,11 @@ python benchmarks/theory.py
 """
 
 import math
-import time
+from functools import partial
 
 import mesa
 import numpy as np
+from timing import cpu_seconds
 
 from swarmlens.theory import Gossip, Zealots, phase_diagram
 
@@ -48,11 +49,6 @@ def in_mesa(agents: int, rounds: int, runs: int) -> np.ndarray:
     return np.array(held)
 
 
-def timed(function, *arguments):
-    start = time.process_time()
-    return function(*arguments), time.process_time() - start
-
-
 def main() -> None:
     MODEL.simulate(2, 1), MODEL.outcomes(2)  # Loads the compiled code.
     # Mesa is given a hundredth of the work. Its rate does not depend on how the steps are split into runs.
@@ -60,14 +56,15 @@ def main() -> None:
     for agents, rounds, runs in (*many, (4096, 100_000, 1), (128, 3_200_000, 1)):
         rates = []
         for simulate, size in ((MODEL.simulate, (rounds, runs)), (in_mesa, (500, rounds * runs // 50_000))):
-            held, seconds = timed(simulate, agents, *size)
+            seconds, held = cpu_seconds(partial(simulate, agents, *size))
             rates.append(agents * math.prod(size) / seconds / 1e6)
             print(f"  {simulate.__name__}: {rates[-1]:.1f} million a second, accuracy {held.mean() / agents:.3f}")
         print(f"{runs:,} runs of {agents:,} agents: ratio {rates[0] / rates[1]:.0f} (target 100)")
 
-    outcomes, seconds = timed(MODEL.outcomes, 4096)
+    seconds, outcomes = cpu_seconds(lambda: MODEL.outcomes(4096))
     print(f"exact outcomes of 4,096 agents: {seconds:.2f} s, accuracy {outcomes['accuracy']:.6f}")
-    _, seconds = timed(phase_diagram, range(2, 513), np.linspace(0, 1, 100), MODEL.evidence, MODEL.bias)
+    shares = np.linspace(0, 1, 100)
+    seconds, _ = cpu_seconds(lambda: phase_diagram(range(2, 513), shares, MODEL.evidence, MODEL.bias))
     print(f"diagram of 100 shares by every size from 2 to 512: {seconds:.1f} s")
 
     sweeps = (("agents", [4, 8, 16, 32, 64], 2), ("bandwidth", [1, 2, 4, 8, 16], 1), ("alpha", [0.05, 0.1, 0.2], -2))

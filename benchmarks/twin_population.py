@@ -8,10 +8,11 @@ The twins are kept in FOLDER if one is given, where the other benchmarks of twin
 import asyncio
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from timing import cpu_seconds
 from twin_standins import NAMES, QUIET, SETTINGS, Game, agrees
 
 import swarmlens
@@ -46,9 +47,8 @@ def main(folder: Path) -> None:
             for name in names:
                 live[name][row, seed] = game.accuracy(game.play(name, luck))
     for name in names:
-        start = time.process_time()
-        file = twin_of(name, folder)
-        seconds, twin = time.process_time() - start, swarmlens.load_twin(file).file
+        seconds, file = cpu_seconds(partial(twin_of, name, folder))
+        twin = swarmlens.load_twin(file).file
         print(f"\n{name}: {twin.probe_calls:,} calls, of {live_calls(name):,} live; {seconds:.0f} CPU-seconds")
         print(f"  terms: {', '.join(twin.seats[0].weights)}")
         print("  log loss:", ", ".join(f"{k} {loss.value:.2f}" for k, loss in twin.held_out.log_loss.items()))
