@@ -61,6 +61,7 @@ def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
     trials, calls = (sum(row[name] for row in rows) for name in ("trials", "calls"))
     left_out, most = sum(map(len, study.trials.values())) - trials, max(row["trials"] for row in rows)
     invalid, cut_off, refused = (sum(row[name] for row in rows) for name in FAILURES)
+    twinned = any("twin" in model for design in study.designs for model in design.team.values())
     sentences = [
         f"We played {_counted(trials, 'trial')} of the game {study.game.name} "
         f"(rules version {_and(dict.fromkeys(str(row['game_version']) for row in rows))}) "
@@ -75,6 +76,8 @@ def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
         "none of those counts as an answer." * bool(calls),
         *_raters(study),
         "Intervals are 95%, take one trial as one observation, and are not adjusted for the number of comparisons.",
+        "Where a twin played with no real model, those of the summary and its comparisons include the uncertainty of "
+        "its fit; all others, such as those of figures over time, leave it out." * twinned,
         f"Results were computed by SwarmLens {version('swarmlens')}.",
     ]
     return " ".join(filter(None, sentences))
