@@ -12,15 +12,17 @@ import pytest
 from conftest import start, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
-from standin import StandIn, answer, fields_of, text_of
+from standin import StandIn, answer, completion, fields_of, number_of, text_of
 
 import swarmlens
 from swarmlens import stats
+from swarmlens.api.names import stored_at
 from swarmlens.circuits.choice import TERMS
 from swarmlens.circuits.compiled import describe
-from swarmlens.circuits.twin import SOCIAL
+from swarmlens.circuits.twin import SOCIAL, parse_twin, read_twin
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import FlagSettings
+from swarmlens.report.methods import methods
 from swarmlens.studies.twinned import refits_of, widened
 from swarmlens.twins.correcting import corrected
 
@@ -247,6 +249,61 @@ def test_a_folder_teaches_at_no_cost_and_its_seeds_are_then_left_out(fitted):
         swarmlens.fit_twin("flag", recorded=fitted.live.folder, out="other.json", **QUIET)
 
 
+def test_a_call_that_conditions_share_is_one_answer_and_a_thin_seat_is_left_out(server, capsys):
+    server.reply = latest
+    options = {"model": "openai:m", "base_url": server.url, "out": "live", "report": False, **QUIET}
+    swarmlens.run("flag", seeds="0-5", settings=WORLD | {"agents": 4, "rounds": [1, 2, 3]}, **options)
+    calls = len(server.requests)
+    assert swarmlens.load("live").trials["calls"].sum() > 1.5 * calls
+    swarmlens.run("flag", seeds="0", settings=WORLD | {"agents": 2, "rounds": 1, "protocol": "broadcast"}, **options)
+    (seat,) = swarmlens.fit_twin(recorded="live", out="twin.json").file.seats
+    assert (seat.settings["protocol"], seat.answers) == ("pairwise", calls)
+    assert "A seat is left out" in capsys.readouterr().err
+
+
+def test_a_message_that_repeats_one_label_is_one_observation(server):
+    def repeating(body):
+        return json.dumps(dict.fromkeys(fields_of(body), "zibu" if number_of(body) % 4 else "kefo"))
+
+    server.reply, widths = repeating, []
+    for bandwidth in (1, 9):
+        held = fit(server, f"{bandwidth}.json", "naming", 300, settings={"bandwidth": bandwidth}).file.held_out
+        widths.append(held.log_loss["eyes_only"].high - held.log_loss["eyes_only"].low)
+    assert widths[1] > 0.6 * widths[0]
+
+
+def test_a_model_that_gives_no_answers_is_not_asked_for_more_calls(server):
+    server.reply = lambda body: completion(None, refusal="No.")
+    with pytest.raises(swarmlens.InputError, match=r"has 0 from 100 questions .* the model mostly gives none"):
+        fit(server, calls=100, keep_going=True)
+
+
+def test_other_models_and_conditions_that_cannot_be_used_are_left_out(fitted, server, cli):
+    folder, small = shutil.copytree(fitted.live.folder, "live"), WORLD | {"agents": 3, "rounds": 2}
+    options = {"base_url": server.url, "out": folder, "report": False, "moved": True, **QUIET}
+    swarmlens.run("flag", model="openai:other", seeds="0-5", settings=small, **options)
+    swarmlens.run(
+        "flag", model="openai:m", seeds="0", settings=small | {"protocol": ["pairwise", "manager"]}, **options
+    )
+    checked = swarmlens.check_twin(fitted.file, folder)
+    assert (checked.verdict != "bad", set(checked.frame["model"])) == (True, {"openai:m"})
+    for why in ("is played by openai:other", "without evidence", "needs 5 games, and condition"):
+        assert why in checked.text()
+    done = cli("twin", "correct", fitted.file, folder, "--games", 100, "--draws", 1, "--format", "json")
+    assert {row["live_games"] for row in json.loads(done.stdout)} == {30}
+    assert done.stderr.count("Left out") == 3
+
+
+def test_editing_a_weight_moves_its_refits_with_it(fitted):
+    text = re.sub(r'"count": \[[^,]*', '"count": [50', fitted.file.read_text(encoding="utf-8"))
+    moves = []
+    for twin in (read_twin(fitted.file), parse_twin(text, "")):
+        best, *refits = (each.rule(0, POOL.countries, None, None).terms[0, 0] for each in (twin, *twin.refits))
+        moves.append(np.array(refits) - best)
+    assert moves[0].any()
+    assert moves[1] == pytest.approx(moves[0], abs=0.05)
+
+
 def test_a_folder_outlives_its_twins_file(fitted, simulate):
     shutil.copy(fitted.file, "twin.json")
     first = simulate(model="twin:twin.json", seeds="0-2", out="study", **WORLD)
@@ -303,6 +360,10 @@ def test_other_settings_are_marked_or_refused(fitted, simulate):
         ('"presence"', '"presense"', "the nearest is 'presence'"),
         (r'"count": \[[^,]*', '"count": [NaN', "seats.0.weights.count"),
         (r'"count": .*', "", "refits do not match"),
+        (r'"unanswered": \[[^,]*', '"unanswered": [7', "from 0 to 1"),
+        ('"memory": 8', '"memory": "ten"', "whole number"),
+        (r'"seeds": \[\]', '"seeds": [[20, 0]]', "ends before it starts"),
+        (r'(?s)"calibration": \[.*?\]\s*\]', '"calibration": []', "held_out.calibration"),
     ],
 )
 def test_a_damaged_file_is_refused_with_the_cause(fitted, old, new, message):
@@ -353,6 +414,7 @@ def test_a_twin_studys_intervals_include_the_fit(simulate):
     rows = [*results.summary.to_dicts(), *results.compare("model", "sim:bayes").to_dicts()]
     plain = [stats.mean(twin, 0, 1), stats.mean(preset, 0, 1), stats.mean(twin - preset, -1, 1)]
     wider = [(r["accuracy_high"] - r["accuracy_low"]) / (p.high - p.low) for r, p in zip(rows, plain, strict=True)]
+    assert "include the uncertainty of its fit" in methods(stored_at(results.folder), [])
     assert wider[0] > 1.05
     assert wider[1] == pytest.approx(1)
     assert wider[2] > 1.05
@@ -399,6 +461,17 @@ def test_corrected_intervals_cover_the_truth(twin):
     assert ((low <= live.mean()) & (live.mean() <= high)).mean() > 0.925
     assert mean.mean() == pytest.approx(live.mean(), abs=0.015)
     assert (high - low).min() > 0.05
+
+
+@pytest.mark.parametrize("collapses", [0, 0.02, 0.04])
+def test_a_good_twin_halves_the_games_and_a_rare_collapse_is_still_covered(collapses):
+    chance = np.random.default_rng(2)
+    predicted = chance.uniform(0.1, 0.9, 5_000)
+    live = (predicted + chance.uniform(-0.1, 0.1, len(predicted))) * (predicted < 0.9 - 0.8 * collapses)
+    studies = (corrected(live[s], predicted[s], predicted, 0, 1) for s in chance.integers(len(live), size=(500, 100)))
+    _, low, high = np.array([study.estimate for study in studies]).T
+    assert ((low <= live.mean()) & (live.mean() <= high)).mean() > 0.925
+    assert collapses or (high - low).mean() < 0.8 * 2 * stats.Z * live.std() / np.sqrt(200)
 
 
 def test_twin_scores_follow_the_verified_effects(fitted, server):

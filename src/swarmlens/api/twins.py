@@ -28,7 +28,7 @@ from swarmlens.studies.sweep import spelled_keys
 from swarmlens.text import path_of, quote
 from swarmlens.twins import checking, correcting
 from swarmlens.twins.answers import identity_of
-from swarmlens.twins.fitting import FEWEST_ANSWERS, fitted
+from swarmlens.twins.fitting import FEWEST_ANSWERS, fitted, in_filled_seats
 from swarmlens.twins.live import lives_of
 from swarmlens.twins.playing import standing_in
 from swarmlens.twins.probing import Prober
@@ -103,8 +103,9 @@ def correct(file: PathArg, folder: PathArg, *, games: int = 4_000, draws: int = 
 
     The twin plays `games` fresh seeds, and each live seed `draws` times. Nothing here makes a call.
     """
-    lives = lives_of(read_twin(path_of(file)), stored_at(folder))
-    return Corrections(block_on(correcting.correct(lives, games, draws)), [live.design for live in lives])
+    need = f"a corrected interval was not shown to hold on fewer than {correcting.FEWEST_GAMES} live games"
+    lives = lives_of(read_twin(path_of(file)), stored_at(folder)).with_games(correcting.FEWEST_GAMES, need)
+    return Corrections(block_on(correcting.correct(lives.used, games, draws)), lives)
 
 
 class _Fitting:
@@ -170,6 +171,7 @@ class _Fitting:
                 confirm(await forecast_of(await self.rehearsal()), self._manner, self._options.get("yes", False))
             probed, spent = await self._prober.ask(self._calls, seen, ask, say)
             seen += probed
+        seen = in_filled_seats(seen, say)
         say(f"Fitting to {len(seen):,} answers.")
         twin = fitted(self._subject, seen, spent)
         self._out.parent.mkdir(parents=True, exist_ok=True)
@@ -211,7 +213,8 @@ async def _check(file: Path, study: PathArg | None, options: CheckOptions) -> Tw
         plan = _check_plan(twin, file, study, options)
         await carry_out(plan, options)
         lives = lives_of(twin, stored_at(plan.folder), {c.id for c in plan.conditions}, set(plan.seeds))
-    return TwinCheck(await checking.check(twin, lives), [live.design for live in lives])
+    lives = lives.of_its_model(twin).with_games(checking.FEWEST_GAMES, f"a check needs {checking.FEWEST_GAMES} games")
+    return TwinCheck(await checking.check(twin, lives.used), lives)
 
 
 def _check_plan(twin: Twin, file: Path, study: PathArg | None, options: CheckOptions) -> Plan:

@@ -56,6 +56,14 @@ class Seat(_Part):
     unanswered: Weight
     weights: dict[str, Weight]
 
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if not 0 <= self.unanswered.value <= 1:
+            raise ValueError("unanswered is a share, from 0 to 1")
+        if type(memory := self.settings.get("memory", 0)) is not int or memory < 0:
+            raise ValueError("memory is a whole number")
+        return self
+
 
 class HeldOut(_Part):
     """How well answers that the fit never saw were predicted."""
@@ -64,7 +72,7 @@ class HeldOut(_Part):
     log_loss: dict[str, Weight]
     """Nats for each answer, of the twin and of each baseline."""
     calibration_error: dict[str, float]
-    calibration: list[tuple[float, float, int]]
+    calibration: list[tuple[float, float, NonNegativeInt]] = Field(min_length=1)
     """In bins: the probability that the twin gave its first choice, how often that was right, and of how many."""
 
 
@@ -91,6 +99,8 @@ class TwinFile(_Part):
     def _whole(self) -> Self:
         if not isinstance(self.model.get("name"), str):
             raise ValueError("its model has no name")
+        if any(first > last for first, last in self.seeds):
+            raise ValueError("a run of its seeds ends before it starts")
         for weights, known in [(self.eyes, ("penalty", "likelihood")), *((s.weights, SOCIAL) for s in self.seats)]:
             for term in weights.keys() - set(known):
                 raise ValueError(str(unknown("term", term, known)))
@@ -123,10 +133,10 @@ class Twin:
 
     def __init__(self, file: TwinFile, refit: int | None = None) -> None:
         self.file = file
-        values, _, highs = np.array(list(file.weights.values())).T
+        values, lows, highs = np.array(list(file.weights.values())).T
         if refit is not None:
             steps = np.frombuffer(base64.b64decode(file.refits[refit]), np.int8)
-            values = values + steps * (highs - values) / REFIT_STEPS
+            values = values + steps * (highs - lows) / (2 * REFIT_STEPS)
         self._values = dict(zip(file.weights, values.tolist(), strict=True))
         self._rules: dict[tuple[object, ...], Rule] = {}
 

@@ -87,7 +87,7 @@ def check(
         typer.echo(swarmlens.estimate_check(file, study, **options).text(chosen), nl=False)
         return
     checked = calling.confirmed(partial(swarmlens.check_twin, file, study, **options))
-    typer.echo(checked.text(chosen), nl=False)
+    _print(checked, chosen)
     if checked.verdict == "bad":
         raise CheckFailed(f"{file} is a bad twin")
 
@@ -102,7 +102,13 @@ def correct(
 ) -> None:
     """Narrow a folder's intervals with a twin. They hold however wrong it is."""
     chosen = format_of(format)
-    typer.echo(swarmlens.correct(file, folder, games=games, draws=draws).text(chosen), nl=False)
+    _print(swarmlens.correct(file, folder, games=games, draws=draws), chosen)
+
+
+def _print(found: "swarmlens.TwinCheck | swarmlens.Corrections", format: Any) -> None:
+    typer.echo(found.text(format), nl=False)
+    for note in found.left_out if format != "table" else ():
+        typer.echo(note, err=True)
 
 
 def _draw(profile: "swarmlens.TwinProfile", path: Path) -> None:

@@ -1,16 +1,15 @@
 """What the Python API returns about a twin: its profile, its check, and corrected estimates."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from swarmlens.circuits.twin import Twin
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, cell, tabulate
-from swarmlens.studies.condition import Design
 from swarmlens.text import printable
 from swarmlens.trials.game import Row
 from swarmlens.twins.checking import Findings, Verdict
+from swarmlens.twins.live import Lives
 from swarmlens.twins.weights import weight_rows
 
 if TYPE_CHECKING:
@@ -91,16 +90,19 @@ class TwinProfile:
         return self.text().rstrip()
 
 
-def _cautions(rows: Sequence[Row]) -> list[str]:
-    most = max(row["fitted_seeds_left_out"] for row in rows)
-    return [f"Up to {most:,} seeds of a condition are left out, since the twin was fitted on them."] * bool(most)
+def _left_out(lives: Lives) -> list[str]:
+    most = max(live.left_out for live in lives.used)
+    seeds = [f"Up to {most:,} seeds of a condition are left out, since the twin was fitted on them."] * bool(most)
+    return [*seeds, *(printable(f"Left out: {why}.") for why in lives.skipped)]
 
 
 class TwinCheck:
     """How far a twin is from live games. Printing it shows each comparison and the verdict."""
 
-    def __init__(self, findings: Findings, designs: Sequence[Design]) -> None:
-        self._findings, self._designs = findings, designs
+    def __init__(self, findings: Findings, lives: Lives) -> None:
+        self._designs = lives.designs
+        self.left_out = _left_out(lives)
+        """A sentence on each condition that has no row, and on the seeds of the fit."""
         self.verdict: Verdict = findings.verdict
         """bad, close, or no fault found."""
         levels = (("games", findings.games), ("answers", findings.answers))
@@ -128,7 +130,7 @@ class TwinCheck:
             parts += ["What single agents answered\n", _printed(Table(table.keys, table.values, [note]))]
         bad = sum(row["verdict"] == "bad" for row in rows)
         verdict = _VERDICTS[self.verdict].format(bad=bad, all=len(rows))
-        return "\n".join([*parts, *_cautions(rows), verdict, ""])
+        return "\n".join([*parts, *self.left_out, verdict, ""])
 
     def __repr__(self) -> str:
         return self.text().rstrip()
@@ -137,8 +139,10 @@ class TwinCheck:
 class Corrections:
     """Estimates for the live model that draw on its twin. Printing them shows the headline measures."""
 
-    def __init__(self, rows: list[Row], designs: Sequence[Design]) -> None:
-        self._rows, self._designs = rows, designs
+    def __init__(self, rows: list[Row], lives: Lives) -> None:
+        self._rows, self._designs = rows, lives.designs
+        self.left_out = _left_out(lives)
+        """A sentence on each condition that has no row, and on the seeds of the fit."""
 
     @property
     def frame(self) -> "pl.DataFrame":
@@ -152,7 +156,7 @@ class Corrections:
         notes = [
             "`corrected` and `live` both estimate the live agents' mean, with 95% intervals. `twin` is simulated, and "
             "is the twin's uncorrected mean.",
-            *_cautions(self._rows),
+            *self.left_out,
         ]
         shown = ["measure", "live_games", "corrected", "live", "twin", "weight"]
         return Listing(self._rows, lambda: tabulate(rows, self._designs, shown, notes)).text(format)

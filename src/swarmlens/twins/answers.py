@@ -19,7 +19,7 @@ from swarmlens.studies.stored import StoredStudy
 from swarmlens.studies.twinned import twinning_of
 from swarmlens.trials.settings import Settings, Value
 from swarmlens.trials.streams import Stream
-from swarmlens.trials.trial import Trial
+from swarmlens.trials.trial import Place, Trial
 
 
 class Post(NamedTuple):
@@ -43,6 +43,8 @@ class Seen(NamedTuple):
     """With no labels, the agent gave no valid answer."""
     seed: int | None = None
     """Of the recorded game that it comes from. A probe has none."""
+    asked: tuple[int, Place] | None = None
+    """Its draw and place in that game."""
     corrected: bool = True
     """Whether an unreadable reply would have been asked for again, as it is in a game."""
 
@@ -129,7 +131,8 @@ def recorded(
         nodes = np.sort(nodes[Stream(seed, "twin/recorded").permutation(len(nodes))[:most]]).tolist()
         for node, labels in zip(nodes, labels_of(answers, nodes), strict=True):
             seen = sitting.situation(node, labels_of(answers, sitting.reads(node)))
-            yield seen._replace(said=Planted(labels, notes.get(node, "")), seed=seed)
+            asked = condition.settings.draw, sitting.circuit.place(node)
+            yield seen._replace(said=Planted(labels, notes.get(node, "")), seed=seed, asked=asked)
 
 
 def terms_of(seen: Sequence[Seen], labels: int) -> tuple[Any, Any, Floats]:

@@ -11,7 +11,6 @@ from scipy.special import ndtri
 from swarmlens import stats
 from swarmlens.circuits.choice import TERMS
 from swarmlens.circuits.twin import Twin, eyes_of
-from swarmlens.errors import InputError
 from swarmlens.studies.stored import span
 from swarmlens.trials.game import Row
 from swarmlens.twins.answers import Seen, Subject, identity_of, predicted, recorded, terms_of
@@ -48,8 +47,6 @@ class Findings(NamedTuple):
 async def check(twin: Twin, lives: Sequence[Live]) -> Findings:
     findings = Findings([], [])
     for live in lives:
-        if len(live.trials) < FEWEST_GAMES:
-            raise InputError(f"a check needs {FEWEST_GAMES} games of each condition, and {live.counted}")
         game, seeds = live.condition.game, [trial.seed for trial in live.trials]
         simulated = await outcomes(live.twinned, seeds, _DRAWS)
         for number, measure in enumerate(game.measures):

@@ -71,10 +71,6 @@ async def correct(lives: Sequence[Live], games: int, draws: int) -> list[Row]:
     """One row for each condition and each measure that is a plain mean with a value in every game."""
     if games < 100 or draws < 1:
         raise InputError("a correction needs at least 100 games of the twin, and one draw for each live seed")
-    for live in (live for live in lives if len(live.trials) < FEWEST_GAMES):
-        raise InputError(
-            f"a corrected interval was not shown to hold on fewer than {FEWEST_GAMES} live games, and {live.counted}"
-        )
     rows = []
     for live in lives:
         predictions = (await outcomes(live.twinned, [trial.seed for trial in live.trials], draws)).mean(axis=1)

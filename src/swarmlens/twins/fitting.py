@@ -2,11 +2,13 @@
 
 import base64
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from swarmlens import stats
 from swarmlens.circuits.choice import PLAIN_TERMS, TERMS, Floats
@@ -68,15 +70,24 @@ def draft(subject: Subject, seen: Sequence[Seen]) -> Twin:
     return Twin(TwinFile.model_validate({**_heading(subject), **fields, "seats": listed}))
 
 
+def in_filled_seats(seen: Sequence[Seen], say: Callable[[str], None]) -> list[Seen]:
+    """Without the seats that have too few valid answers. That is an error for one that was probed, or for all."""
+    asked, valid = Counter(s.post for s in seen), Counter(s.post for s in seen if s.said.labels)
+    probed, filled = {s.post for s in seen if s.seed is None}, {p for p in asked if valid[p] >= FEWEST_ANSWERS}
+    for post in (post for post in asked if post not in filled):
+        settings = ", ".join(f"{name}={value}" for name, value in post.scope if value is not None)
+        lack = f"needs {FEWEST_ANSWERS} valid answers, and has {valid[post]} from {asked[post]:,} questions"
+        if post in probed or not filled:
+            advice = "raise --calls" if 2 * valid[post] >= asked[post] else "the model mostly gives none"
+            raise InputError(f"a seat of the twin {lack} ({settings}); {advice}")
+        say(f"A seat is left out, since it {lack} ({settings}).")
+    return [s for s in seen if s.post in filled]
+
+
 def fitted(subject: Subject, seen: Sequence[Seen], probe_calls: int) -> Twin:
     """The twin of these answers. The same answers give the same twin."""
-    for post in dict.fromkeys(s.post for s in seen) or [None]:
-        if (count := sum(s.post == post and bool(s.said.labels) for s in seen)) < FEWEST_ANSWERS:
-            raise InputError(
-                f"a twin needs {FEWEST_ANSWERS} valid answers for each of its seats, and one has {count}; raise --calls"
-            )
     data = Data(subject, seen)
-    fold = _folds(seen)[data.call]
+    fold, group = (each[data.call] for each in _folds(seen))
     chosen = _with_supported_terms(data, fold)
     fit = Problem(data, np.ones(len(fold))).solve_with_spreads(chosen, 2)
 
@@ -108,7 +119,7 @@ def fitted(subject: Subject, seen: Sequence[Seen], probe_calls: int) -> Twin:
         "probe_calls": probe_calls,
         "recorded_answers": sum(s.seed is not None for s in seen),
         "seeds": runs_of({s.seed for s in seen if s.seed is not None}),
-        "held_out": _held_out(data, chosen, fold == 0),
+        "held_out": _held_out(data, chosen, fold == 0, group),
         "seats": seats,
         "prompts": {name: text.decode() for name, text in subject.settings[0].prompts.files.items()},
         "refits": [base64.b64encode(row.tobytes()).decode() for row in steps],
@@ -120,15 +131,15 @@ def _heading(subject: Subject) -> dict[str, object]:
     return {"game": subject.game.name, "game_version": subject.game.version, "model": identity_of(subject.model)}
 
 
-def _folds(seen: Sequence[Seen]) -> NDArray[np.intp]:
-    """Fold 0 is held out to the end. A recorded game's answers stay together where there are enough games."""
+def _folds(seen: Sequence[Seen]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Each call's fold and group. Fold 0 is held out to the end. With enough recorded seeds, each is one group."""
     together = len({s.seed for s in seen} - {None}) >= _FEWEST_GAMES_TO_HOLD_OUT
     groups = [s.seed if together and s.seed is not None else -1 - call for call, s in enumerate(seen)]
     distinct, group = np.unique(groups, return_inverse=True)
     fold = np.empty(len(distinct), np.intp)
     for part in (distinct < 0, distinct >= 0):
         fold[part] = Stream(0, "twin/folds").permutation(int(part.sum())) % _FOLDS
-    return fold[group]
+    return fold[group], group
 
 
 def _with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
@@ -142,8 +153,9 @@ def _with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
     candidates = {term: data.columns(SOCIAL[n :: len(PLAIN_TERMS)]) & ~fit.free for n, term in enumerate(PLAIN_TERMS)}
 
     def cross_validated(start: Fit) -> Floats:
-        losses = (problem.solve(start).losses(data)[fold == n] for n, problem in enumerate(problems, 1))
-        return np.concatenate(list(losses))
+        """By call, since the labels of one message are not independent."""
+        losses = sum(problem.solve(start).losses(data) * (fold == n) for n, problem in enumerate(problems, 1))
+        return np.asarray(np.bincount(data.call, losses)[np.unique(data.call[fold > 0])])
 
     losses, rejected = cross_validated(fit), 0
     while rejected < _REJECTIONS and (term := _most_promising(training, fit, candidates)):
@@ -171,7 +183,7 @@ def _most_promising(problem: Problem, fit: Fit, candidates: Mapping[str, Flags])
     return max((term for term in gains if gains[term] > _LEAST_GAIN), key=gains.__getitem__, default=None)
 
 
-def _held_out(data: Data, fit: Fit, held: NDArray[np.bool_]) -> HeldOut:
+def _held_out(data: Data, fit: Fit, held: NDArray[np.bool_], group: NDArray[np.intp]) -> HeldOut:
     training, size = Problem(data, (~held).astype(float)), len(data.labels)
     simpler = {"three_terms": CORE, "eyes_only": ()}
     fits = {name: training.solve_with_spreads(fit.freeing(data.columns(terms)), 1) for name, terms in simpler.items()}
@@ -187,10 +199,10 @@ def _held_out(data: Data, fit: Fit, held: NDArray[np.bool_]) -> HeldOut:
     chances |= {"copy_commonest": best * copied + (1 - best) / size, "chance": np.full_like(counts, 1 / size)}
 
     losses = {name: -np.log(each[answers, data.chosen][held].clip(1e-300)) for name, each in chances.items()}
-    bins = {name: calibration(each[held], data.chosen[held]) for name, each in chances.items()}
+    bins = {name: _calibration(each[held], data.chosen[held]) for name, each in chances.items()}
     return HeldOut(
         answers=int(held.sum()),
-        log_loss={name: _weight(x.mean(), stats.Z * x.std() / math.sqrt(len(x))) for name, x in losses.items()},
+        log_loss={name: _mean_loss(x, group[held]) for name, x in losses.items()},
         calibration_error={
             name: round(sum(abs(said - right) * count for said, right, count in rows) / held.sum(), 4)
             for name, rows in bins.items()
@@ -199,7 +211,15 @@ def _held_out(data: Data, fit: Fit, held: NDArray[np.bool_]) -> HeldOut:
     )
 
 
-def calibration(chances: Floats, chosen: NDArray[np.intp]) -> list[tuple[float, float, int]]:
+def _mean_loss(losses: Floats, group: NDArray[np.intp]) -> Weight:
+    """With an interval in which a group is one observation."""
+    off = np.bincount(np.unique(group, return_inverse=True)[1], losses - losses.mean())
+    error = math.sqrt(off @ off * len(off) / (len(off) - 1)) / len(losses)
+    weight = _weight(losses.mean(), float(stdtrit(len(off) - 1, 0.975)) * error)
+    return weight._replace(low=max(weight.low, 0.0))
+
+
+def _calibration(chances: Floats, chosen: NDArray[np.intp]) -> list[tuple[float, float, int]]:
     confidence, right = chances.max(axis=1), chances.argmax(axis=1) == chosen
     bins = ((low < confidence) & (confidence <= high) for low, high in pairwise([0, 0.3, 0.5, 0.7, 0.85, 0.95, 2]))
     return [(round(confidence[b].mean(), 4), round(right[b].mean(), 4), int(b.sum())) for b in bins if b.any()]

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,20 +55,50 @@ def outside(condition: Condition, twinned: Condition) -> str | None:
     return "; ".join(filter(None, dict.fromkeys([*others, twinned.extrapolation]))) or None
 
 
+class Lives(NamedTuple):
+    used: list[Live]
+    skipped: list[str]
+    """Why each of the other conditions of real models is not."""
+
+    @property
+    def designs(self) -> list[Design]:
+        return [live.design for live in self.used]
+
+    def of_its_model(self, twin: Twin) -> "Lives":
+        """Without the games of other real models, if any are left: a twin is not bad for being unlike them."""
+        own = [live for live in self.used if all(model.name == twin.model for model in live.condition.models)]
+        ids = {live.design.id for live in own or self.used}
+        others = [f"condition {d.id} is played by {d.columns['model']}" for d in self.designs if d.id not in ids]
+        return Lives(own or self.used, self.skipped + others)
+
+    def with_games(self, fewest: int, need: str) -> "Lives":
+        """Without the conditions that have too few. If none has enough, the error starts with `need`."""
+        short = [live for live in self.used if len(live.trials) < fewest]
+        if len(short) == len(self.used):
+            raise InputError(f"{need}, and {max(short, key=lambda live: len(live.trials)).counted}")
+        used = [live for live in self.used if len(live.trials) >= fewest]
+        return Lives(used, self.skipped + [f"{need}, and {live.counted}" for live in short])
+
+
 def lives_of(
     twin: Twin, study: StoredStudy, conditions: Container[str] | None = None, seeds: Container[int] | None = None
-) -> list[Live]:
-    """The conditions in which the twin has a model to stand in for, or those of them that are given."""
-    lives = []
+) -> Lives:
+    """The conditions in which the twin has a model to stand in for and can, or those of them that are given."""
+    lives, refusals = [], {}
     for design in (design for design in study.designs if conditions is None or design.id in conditions):
         with reading(study.folder) as database:
             condition = design.restore(database)
         twinned = standing_in(twin, condition)
         if twinned.twins and not condition.twins:
-            _ = twinned.extrapolation
+            try:
+                _ = twinned.extrapolation
+            except InputError as refusal:
+                refusals[design.id] = refusal
+                continue
             trials = [trial for trial in study.counted(design) if seeds is None or trial.seed in seeds]
             fresh = [trial for trial in trials if not twin.learned_from(trial.seed)]
             lives.append(Live(study, design, condition, twinned, fresh, len(trials) - len(fresh)))
     if not lives:
-        raise InputError(f"{quote(study.folder)} holds no games of {twin.model} or of another real model")
-    return lives
+        none = InputError(f"{quote(study.folder)} holds no games of {twin.model} or of another real model")
+        raise next(iter(refusals.values()), none)
+    return Lives(lives, [f"in condition {name}, {refusal}" for name, refusal in refusals.items()])

@@ -85,8 +85,11 @@ class Recordings:
         return [c for _, _, c in self._games if identity_of(model) in map(identity_of, c.team.values())]
 
     def answers(self, subject: Subject, say: Callable[[str], None]) -> list[Seen]:
-        """The subject's answers under its fixed settings. Past MOST_RECORDED, each game gives an equal sample."""
-        usable, seen = {}, list[Seen]()
+        """The subject's answers under its fixed settings. Past MOST_RECORDED, each game gives an equal sample.
+
+        Conditions share a call until their games part. It is one answer, however many of them recorded it.
+        """
+        usable, seen = {}, dict[object, Seen]()
         fixed, own = fixed_of(subject.twinning, subject.settings[0]), self.conditions(subject.model)
         for study, stored_id, condition in (game for game in self._games if game[2] in own):
             if condition.game.name != subject.game.name or fixed_of(subject.twinning, condition.settings) != fixed:
@@ -101,5 +104,6 @@ class Recordings:
             )
         each = math.ceil(MOST_RECORDED / max(len(usable), 1))
         for study, condition, trial in list(usable.values())[:MOST_RECORDED]:
-            seen += recorded(subject, study, condition, [trial], each)
-        return seen
+            for s in recorded(subject, study, condition, [trial], each):
+                seen.setdefault((s.seed, s.asked, s.evidence, s.heard, s.post if s.heard else None), s)
+        return list(seen.values())
