@@ -32,19 +32,24 @@ CHANCE = np.random.default_rng(0)
 def cases(folder: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """A name, each seed's live value, and the twin's by seed and draw."""
     live, twin = {}, {}
+    print("The width that a perfect twin would leave, from the model's own luck, for", " and ".join(MEASURES))
     for name in ("latest-1", "two-thirds-1", "early-1", "reasons-1"):
         options = {"model": f"twin:{twin_of(name, folder)}", "settings": SETTINGS | {"agents": 16}}
         (condition,) = plan_of("flag", options).conditions
         names = [measure.name for measure in condition.game.measures]
         twin[name] = asyncio.run(outcomes(condition, range(SEEDS), DRAWS))[:, :, list(map(names.index, MEASURES))]
         games = (Game(condition.settings, seed) for seed in range(SEEDS))
-        accuracy = np.array([game.accuracy(game.play(name, game.luck(0))) for game in games])
-        live[name] = np.column_stack([accuracy, accuracy >= 0.85])
+        accuracy = np.array([[game.accuracy(game.play(name, game.luck(draw))) for draw in (0, 1)] for game in games])
+        live[name], again = (np.column_stack([each, each >= 0.85]) for each in accuracy.T)
+        print(f"{name:<45}", np.sqrt(((live[name] - again) ** 2).mean(axis=0) / live[name].var(axis=0)).round(2))
     for column, measure in enumerate(MEASURES):
         for name in ("latest-1", "two-thirds-1", "early-1"):
             yield f"good: {name}, {measure}", live[name][:, column], twin[name][:, :, column]
         yield f"bad: another's twin, {measure}", live["early-1"][:, column], twin["reasons-1"][:, :, column]
         yield f"bad: the twin reversed, {measure}", live["early-1"][:, column], 1 - twin["early-1"][:, :, column]
+    for name, share in product(("latest-1", "two-thirds-1"), (0.01, 0.03, 0.06)):
+        surest = (predicted := twin[name][:, :, 0].mean(axis=1)) > np.quantile(predicted, 1 - share)
+        yield f"collapse: {name}, {share:.0%} surest", live[name][:, 0] * ~surest, twin[name][:, :, 0]
     for rate in (0.5, 0.1):
         truth = (CHANCE.random(20_000) < rate).astype(float)
         for errors in (0.01, 0.03, 0.1):
@@ -83,7 +88,7 @@ def _interval(counts: tuple[int, int, int], rate: float) -> stats.Estimate:
 
 def main(folder: Path) -> None:
     print("The worst case's coverage:", *(f"{worst_case(size):.3f} at {size};" for size in SIZES))
-    print(f"For {SIZES} live games: coverage; the textbook's; and width over that of twice as many live games alone.")
+    print(f"For {SIZES} live games: coverage; the textbook's; width over that of twice the live games; the textbook's.")
     for name, live, twin in cases(folder):
         truth, predicted, rows = live.mean(), twin.mean(axis=1), []
         for size in SIZES:
@@ -95,12 +100,9 @@ def main(folder: Path) -> None:
                 plain.append(textbook(*columns))
                 doubled += [stats.mean(live[seeds], 0, 1)[1:]] if study < 200 else []
             covered = [np.mean([low <= truth <= high for low, high in ends]) for ends in (ours, plain)]
-            rows.append([*covered, np.diff(ours).mean() / np.diff(doubled).mean()])
-        ours, plain, widths = (
-            [f"{value:.{digits}f}" for value in part] for part, digits in zip(np.array(rows).T, (3, 3, 2), strict=True)
-        )
-        shared = np.corrcoef(live, predicted)[0, 1]
-        print(f"{name:<45}{' '.join(ours)} | {' '.join(plain)} | {' '.join(widths)} | correlation {shared:.2f}")
+            rows.append([*covered, *(np.diff(ends).mean() / np.diff(doubled).mean() for ends in (ours, plain))])
+        parts = " | ".join(" ".join(f"{value:.3f}" for value in part) for part in np.array(rows).T)
+        print(f"{name:<45}{parts} | correlation {np.corrcoef(live, predicted)[0, 1]:.2f}")
 
 
 if __name__ == "__main__":

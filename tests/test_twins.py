@@ -471,7 +471,7 @@ def test_a_good_twin_halves_the_games_and_a_rare_collapse_is_still_covered(colla
     studies = (corrected(live[s], predicted[s], predicted, 0, 1) for s in chance.integers(len(live), size=(500, 100)))
     _, low, high = np.array([study.estimate for study in studies]).T
     assert ((low <= live.mean()) & (live.mean() <= high)).mean() > 0.925
-    assert collapses or (high - low).mean() < 0.8 * 2 * stats.Z * live.std() / np.sqrt(200)
+    assert collapses or (high - low).mean() < 0.73 * 2 * stats.Z * live.std() / np.sqrt(200)
 
 
 def test_twin_scores_follow_the_verified_effects(fitted, server):

@@ -53,6 +53,15 @@ def corrected(live: Floats, predicted: Floats, fresh: Floats, lowest: float, hig
 
 
 def _upper_bound(values: Floats, extreme: float, variance: float) -> float:
+    """The larger of two bounds, as in `stats.mean`: from the errors that were seen, and from one that was not.
+
+    Their sum would guard against both at once, and cover far more often than it says.
+    """
+    unseen = _bootstrapped(np.full_like(values, values.mean()), extreme, variance)
+    return max(_bootstrapped(values, values.max(), variance), unseen)
+
+
+def _bootstrapped(values: Floats, extreme: float, variance: float) -> float:
     """The 97.5% point of the Bayesian bootstrap of a mean, with part of an imagined observation at `extreme`.
 
     It is found from three moments, by Wilson and Hilferty's approximation. `variance` is that of an added error.
