@@ -4,6 +4,7 @@ import json
 import re
 import sqlite3
 import sys
+import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -189,9 +190,14 @@ def test_the_first_divergence_and_the_message_behind_each_switch(ask, server, pa
 
 def test_sampling_noise_is_not_read_as_an_effect(ask, server, patch):
     """This model ignores its prompt, so no patch can have an effect, though any two plays differ."""
-    coins = np.random.default_rng(0)
-    server.reply = lambda body: answer(body, coins.choice(["France", "Peru"]))
-    results = ask(country="France", rounds=3)
+
+    def toss(body):
+        # With the call's seed in it, each request has a coin of its own, whatever the order of arrival.
+        coin = np.random.default_rng(zlib.crc32(json.dumps(body).encode()))
+        return answer(body, coin.choice(["France", "Peru"]))
+
+    server.reply = toss
+    results = ask(country="France", rounds=3, send_seed=True)
     found = effect(patch(results, "crop agent=0 to=100", "crop agent=1 to=5", replicates=30))
     assert found["effect_low"] < 0 < found["effect_high"]
     assert 0.3 < found["unpatched_mean"] < 0.7
