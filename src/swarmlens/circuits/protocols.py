@@ -109,7 +109,6 @@ def _rounds(agents: int, rounds: int, memory: int, deciders: Indices, remembers:
     by_round = nodes.reshape(rounds, -1)
     decisions, reports = by_round[:, agents:].T.ravel(), by_round[:, :agents].ravel()
     first_decision, first_report = remembers[slot] * rounds, len(decisions) + past * agents
-    remembered = np.column_stack([first_decision + np.maximum(past - memory, 0), first_decision + past])
     return Circuit(
         agent=agent.astype(np.int32),
         kind=np.where(decides, DECISION, REPORT).astype(np.int8),
@@ -117,7 +116,7 @@ def _rounds(agents: int, rounds: int, memory: int, deciders: Indices, remembers:
         step=(past + 1).astype(np.int32),
         listener=np.where(decides, agent, NOBODY).astype(np.int32),
         tape=np.append(decisions, reports).astype(np.int32),
-        memory=remembered.astype(np.int32),
+        memory=np.stack([first_decision + np.maximum(past - memory, 0), first_decision + past], 1, dtype=np.int32),
         reports=(np.column_stack([first_report, first_report + agents]) * decides[:, None]).astype(np.int32),
         poll_ends=by_round[:, -1] + 1,
         poll_size=poll_size,
