@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#8C8C8C"
-PURPLE, SKY = "#CC79A7", "#56B4E9"
+PURPLE = "#CC79A7"
 GRID, _SHADE, _AXIS = "#ECECEC", "#FDF0E6", "#777777"
 MAX_PANELS, _MOST_ROWS = 12, 40
 _ENDS = ("", "_low", "_high")

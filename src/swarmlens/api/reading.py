@@ -41,7 +41,7 @@ def show(
 
     `images` is a folder in which to save the pictures that were sent.
     """
-    return show_trial(stored_at(folder), str(trial), call, prompts, None if images is None else Path(images))
+    return show_trial(stored_at(folder), str(trial), call, prompts, None if images is None else path_of(images))
 
 
 def replay(folder: PathArg, *, game: PathArg | None = None) -> int:
