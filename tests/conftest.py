@@ -1,4 +1,5 @@
 import itertools
+import signal
 import subprocess
 import sys
 import time
@@ -14,6 +15,9 @@ from swarmlens.api.running import RunOptions
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and the tests of interrupts need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 COMMAND = [sys.executable, "-m", "swarmlens"]
 
