@@ -149,6 +149,26 @@ def test_playing_keys_and_a_link_to_a_moment(simulate, watch, page):
     expect(page.locator("#stages")).to_contain_text("no replay of ../web/trials")
 
 
+def test_a_new_address_is_not_overwritten_by_the_trial_that_is_leaving(simulate, watch, page):
+    results = simulate(agents=4, rounds=3, seeds="0-1")
+    watch(results)
+    wanted = results.trials["trial"][1]
+    # A step's delayed update of the address falls due between the change and the browser's notice of it.
+    page.evaluate(
+        """trial => {
+            const usual = window.setTimeout, due = [];
+            window.setTimeout = (task) => void due.push(task);
+            document.getElementById("forward").click();
+            window.setTimeout = usual;
+            location.hash = `trial=${trial}`;
+            due.pop()();
+        }""",
+        wanted,
+    )
+    expect(page).to_have_url(re.compile(f"trial={wanted}&t=0$"))
+    expect(page.locator(".run code")).to_have_text(wanted)
+
+
 def test_a_long_menu_of_seeds_fills_when_it_is_wanted(simulate, watch, page):
     watch(simulate(agents=2, rounds=1, seeds="0-100"))
     expect(page.locator("#seed option")).to_have_count(1)

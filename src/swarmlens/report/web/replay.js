@@ -6,7 +6,7 @@
   const $ = (id) => document.getElementById(id);
   const scene = SwarmLens.scene;
   const MOST_SEEDS_AT_ONCE = 100, trials = new Map(), options = {};
-  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing;
+  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown;
 
   const idOf = (condition, seed) => `${condition.id}-${seed}`;
   const parent = (id) => `${trials.get(id).condition.parent}-${trials.get(id).seed}`;
@@ -19,10 +19,17 @@
     return `#${new URLSearchParams(state).toString().replaceAll("%3A", ":")}`;
   }
 
+  /** The browser tells of a new address only later. Until its trial is open, the old one must not write over it. */
+  function readdress() {
+    if (location.hash !== shown) return;
+    history.replaceState(null, "", address());
+    shown = location.hash;
+  }
+
   function remember() {
     // Browsers refuse more than a few changes of address a second.
     clearTimeout(addressing);
-    addressing = setTimeout(() => history.replaceState(null, "", address()), 100);
+    addressing = setTimeout(readdress, 100);
   }
 
   function show(moment) {
@@ -123,9 +130,9 @@
     return { id, ...trials.get(id), ...stored, data: await (stored.unpacked ??= unpack(stored.scene)) };
   }
 
-  async function open() {
-    const turn = ++opening, asked = new URLSearchParams(location.hash.slice(1));
-    clearTimeout(addressing);
+  async function open(turn) {
+    const { hash } = location, asked = new URLSearchParams(hash.slice(1));
+    shown = null;
     pause();
     conditions = await load("replays/index");
     for (const condition of conditions) for (const seed of condition.seeds) trials.set(idOf(condition, seed), { condition, seed });
@@ -133,7 +140,8 @@
     if (!trials.has(id)) throw new Error(`This report has no replay of ${id ?? "any trial"}. To add one, run: swarmlens report DIR --trial ID`);
     const loaded = await Promise.all([parent(id), id].filter((one) => trials.has(one)).map(runOf));
     if (turn !== opening) return;
-    runs = loaded;
+    pause();
+    [runs, shown] = [loaded, hash];
     inspected = null;
     inspector.dialog.close();
     menus(id);
@@ -155,10 +163,16 @@
   }
 
   function fail(error) {
-    runs = [];
+    pause();
+    [runs, shown] = [[], null];
     document.querySelector(".controls").hidden = true;
     fill($("options"));
     fill($("stages"), html("p.banner", error.message));
+  }
+
+  function follow() {
+    const turn = ++opening;
+    open(turn).catch((error) => turn === opening && fail(error));
   }
 
   const toggle = () => (playing === null ? play() : pause());
@@ -169,7 +183,7 @@
   $("forward").onclick = () => seek(now + 1);
   $("time").oninput = () => seek($("time").valueAsNumber);
   $("link").onclick = async () => {
-    history.replaceState(null, "", address());
+    readdress();
     $("link").textContent = await Promise.resolve().then(() => navigator.clipboard.writeText(location.href)).then(() => "Copied", () => "Copy the address");
     setTimeout(() => ($("link").textContent = "Copy link"), 1500);
   };
@@ -189,6 +203,6 @@
     else return;
     event.preventDefault();
   });
-  window.addEventListener("hashchange", () => open().catch(fail));
-  open().catch(fail);
+  window.addEventListener("hashchange", follow);
+  follow();
 })();
