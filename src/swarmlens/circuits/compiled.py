@@ -353,6 +353,9 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
             answers[node] = circuit.answer(node, planted.fixed)
     if isinstance(trial.cone, Cone):
         redrawn = trial.cone.nodes
+        if trial.cone.kept:
+            outside, kept = trial.cone.kept
+            answers[outside], said[outside] = kept, np.where(said[outside] == _UNSAID, kept, said[outside])
     else:
         redrawn = np.array([circuit.place(node) in trial.cone for node in range(nodes if trial.cone else 0)], np.bool_)
     keys = np.zeros((2, len(KINDS), width), np.uint64)

@@ -1,12 +1,14 @@
 """Causal cones, read off a circuit."""
 
 from collections.abc import Collection
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.circuits.circuit import Circuit, Indices
+from swarmlens.circuits.circuit import Answers, Circuit, Indices
 from swarmlens.native import native, pays
 from swarmlens.trials.trial import Place
 
@@ -16,6 +18,8 @@ class Cone:
 
     `changed` are the agents that differ in something which the circuit does not hold, such as their evidence.
     """
+
+    kept: tuple[Indices, Answers] | None = None
 
     def __init__(self, before: Circuit, after: Circuit, changed: Collection[int]) -> None:
         self._circuit, size = after, len(after.agent)
@@ -30,6 +34,12 @@ class Cone:
         spread(after.agent, after.tape, after.memory, after.reports, speaks, carries, self.nodes)
         # A fixed answer carries nothing on, but the unpatched arm must redraw it like any other that the patch changes.
         self.nodes[[node for node in edited if node in after.planted and after.planted[node].fixed]] = True
+
+    def keeping(self, answers: Answers) -> Self:
+        """The cone with which the compiled engine keeps these answers outside it, whoever now has the seats."""
+        cone, outside = copy(self), np.flatnonzero(~self.nodes[: len(answers)])
+        cone.kept = outside, answers[outside]
+        return cone
 
     @cached_property
     def _places(self) -> set[Place]:

@@ -1,12 +1,10 @@
 """Each agent's patch, simulated by a twin on the recorded trial's own schedule."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
-from swarmlens.circuits.circuit import INVALID, Circuit, Planted
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.twin import Twin
 from swarmlens.errors import InputError
@@ -15,6 +13,7 @@ from swarmlens.games.flag.twin import TWINNING
 from swarmlens.interpret.attribution import Suspects
 from swarmlens.interpret.verifying import accuracies
 from swarmlens.studies.condition import Condition
+from swarmlens.trials.trial import Trial
 from swarmlens.twins.live import outside
 from swarmlens.twins.playing import FRESH_DRAWS, standing_in
 
@@ -32,7 +31,7 @@ class TwinScorer:
             raise InputError(f"neither {twin.model} nor any real model plays trial {origin.stored.id}")
         self.extrapolation = outside(origin.condition, twinned)
         seats = {role: TWINNING.seat(own, suspects.table.settings) for role, own in twinned.twins.items()}
-        self._trial = replace(origin.trial, team={**origin.trial.team, **seats}, cone=())
+        self._trial = replace(origin.trial, team={**origin.trial.team, **seats})
         answers = 2 * len(suspects.seats) * len(suspects.table.circuit.agent)
         self.draws = max(_FEWEST_DRAWS, min(_MOST_DRAWS, _MOST_ANSWERS // answers))
 
@@ -43,28 +42,19 @@ class TwinScorer:
         """
         record, settings = self._suspects.record, self._suspects.table.settings
         table = Table(settings, self._trial, record)
-        trials = [replace(self._trial, draw=FRESH_DRAWS + draw) for draw in range(self.draws)]
 
-        def accuracy(circuit: Circuit, positions: np.ndarray) -> float:
-            arm = copy(table)
-            arm.world = record.model_copy(update={"positions": positions})
-            return float(np.mean(accuracies(arm, circuit, trials)))
+        def accuracy(trials: Sequence[Trial], positions: np.ndarray) -> float:
+            table.world = record.model_copy(update={"positions": positions})
+            return float(np.mean(accuracies(table, trials)))
 
-        scores = []
+        scores, draws = [], range(FRESH_DRAWS, FRESH_DRAWS + self.draws)
         for agent, ((_, own), position) in enumerate(zip(self._suspects.seats, informative, strict=True)):
             if own == position:
                 scores.append(0.0)
                 continue
-            circuit, patched = _held(table.circuit, record.answers, agent), record.positions.copy()
+            cone = Cone(table.circuit, table.circuit, [agent]).keeping(record.answers[:, None])
+            trials = [replace(self._trial, cone=cone, draw=draw, redraw=draw) for draw in draws]
+            patched = record.positions.copy()
             patched[agent] = position
-            scores.append(round(accuracy(circuit, patched) - accuracy(circuit, record.positions), 9))
+            scores.append(round(accuracy(trials, patched) - accuracy(trials, record.positions), 9))
         return scores
-
-
-def _held(circuit: Circuit, answers: np.ndarray, agent: int) -> Circuit:
-    """The circuit with every recorded answer fixed that this agent's crop cannot reach."""
-    planted = dict(circuit.planted)
-    for node in np.flatnonzero(~Cone(circuit, circuit, [agent]).nodes[: len(answers)]).tolist():
-        label = int(answers[node])
-        planted[node] = planted.get(node, Planted(() if label == INVALID else (label,)))._replace(fixed=(label,))
-    return replace(circuit, planted=planted)

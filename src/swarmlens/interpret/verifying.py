@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from swarmlens import stats
-from swarmlens.circuits.circuit import Circuit
 from swarmlens.circuits.compiled import run_compiled
 from swarmlens.games.flag.measures import MEASURES
 from swarmlens.games.flag.rules import Table
@@ -39,12 +38,12 @@ async def _every_replicate(replicates: int, settings: FlagSettings, first: Trial
     table = Table(settings, first, deal(settings, first))
     await replace_crops(settings, first, table.world)
     trials = (replace(first, redraw=first.draw + (first.redraw - first.draw) * n) for n in range(1, replicates + 1))
-    return {"each": accuracies(table, table.circuit, trials)}
+    return {"each": accuracies(table, trials)}
 
 
-def accuracies(table: Table, circuit: Circuit, trials: Iterable[Trial]) -> list[float]:
+def accuracies(table: Table, trials: Iterable[Trial]) -> list[float]:
     """The final accuracy of a table of simulated agents or twins, with the luck of each trial."""
-    rules = table.rules()
+    rules, circuit = table.rules(), table.circuit
     assert rules
     ends = (run_compiled(circuit, table.settings.early_stop, rules, trial)[-circuit.judges :] for trial in trials)
     return [int((end == table.world.truth).sum()) / circuit.judges for end in ends]
