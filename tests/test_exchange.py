@@ -10,16 +10,21 @@ import stat
 import sys
 import zlib
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZipFile, ZipInfo
 
 import pytest
+from aiohttp import web
 from archives import edited, members_of, rewritten, rows_of
 from researcher import researcher
-from standin import StandIn, answer, by_request, failure, fields_of
+from standin import StandIn, answer, by_request, completion, failure, fields_of
+from treasure_table import SMALL as TREASURE
+from treasure_table import grader
 
 import swarmlens
 from swarmlens.exchange import merging
+from swarmlens.models.aliases import alias
 from swarmlens.store.database import reading, writing
 from swarmlens.store.labels import Label, Labels
 
@@ -306,7 +311,7 @@ def test_an_archive_does_not_tell_where_its_senders_files_lie(ask, server, capsy
 
     path = swarmlens.export("mine", "study.zip")
     assert [name for name, data in members_of(path).items() if b"Zelda" in data] == []
-    assert capsys.readouterr().err.splitlines()[1:] == [f"  the endpoint {server.url!r}"]
+    assert capsys.readouterr().err.count("in place of") == 3
     assert swarmlens.check(path)
     assert not any(swarmlens.import_archive(path, "mine"))
     assert dump("mine") == before
@@ -314,11 +319,98 @@ def test_an_archive_does_not_tell_where_its_senders_files_lie(ask, server, capsy
     swarmlens.import_archive(path, "theirs")
     received = swarmlens.load("theirs").trials
     assert received["trial"].equals(swarmlens.load("mine").trials["trial"])
-    assert received.select("model", "prompts", "graph").row(1) == ("twin:.../twin.json", ".../edited", ".../edges.csv")
+    shown = [name.partition("#")[0] for name in received.select("model", "prompts", "graph").row(1)]
+    assert shown == ["twin:.../twin.json", ".../edited", ".../edges.csv"]
     assert swarmlens.replay("theirs") == swarmlens.replay("mine")
     swarmlens.patch("theirs", trial, edit, **reach)
-    assert ask(out="theirs", **files).trials.equals(received)
+    assert (
+        ask(out="theirs", **files)
+        .trials.drop("model", "model_a")
+        .equals(swarmlens.load("mine").trials.drop("model", "model_a"))
+    )
     assert len(server.requests) == paid
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("command:/home/zelda/bin/python /home/zelda/ask.py --key SECRET", "command:.../ask.py"),
+        ("command:llm --key=SECRET.py", "command:.../llm"),
+        ("command:env KEY=a/SECRET.py ask", "command:.../env"),
+        ("command:'/home/Zelda Z/ask' SECRET", "command:.../"),
+        ("hf:~/zelda/tuned/", "hf:.../tuned"),
+        (r"hf:C:\Users\zelda\tuned", "hf:.../tuned"),
+        ("https://zelda.example/SECRET/v1", ".../"),
+    ],
+)
+def test_an_alias_keeps_only_a_files_name(name, shown):
+    assert re.fullmatch(re.escape(shown) + "#[0-9a-f]{8}", alias(name))
+    assert alias(alias(name)) == alias(name) != alias(name + "2")
+    assert alias("hf:maker/model") == "hf:maker/model"
+
+
+def published(folder):
+    """Every file of a folder's report and archive."""
+    report = swarmlens.write_report(folder).parent
+    files = {path: path.read_bytes() for path in report.rglob("*") if path.is_file()}
+    return files | members_of(swarmlens.export(folder, "study.zip"))
+
+
+def test_a_command_line_is_never_published_and_its_calls_are_still_reused(simulate):
+    script = Path("Zelda.d/model.sh").absolute()
+    script.parent.mkdir()
+    reply = json.dumps({"configurations": [[1] * 6] * 2, "configuration": [1] * 6})
+    script.write_text(f"echo $0 $1 >&2; echo >> {script}.calls; echo '{reply}'")
+    play = partial(simulate, "false-claims", model=f"command:sh {script} SECRET", board="none", agents=2, viewers=0)
+    sent = play(out="mine", rounds=1)
+    assert [name for name, data in published("mine").items() if re.search(b"Zelda|SECRET", data)] == []
+    assert swarmlens.check("study.zip")
+    swarmlens.import_archive("study.zip", "theirs")
+    assert swarmlens.replay("theirs") == 1
+    for part in ("user = user || '.'", "system = schema"):
+        swarmlens.import_archive(with_journal("study.zip", f"UPDATE calls SET {part}"), part)
+        with pytest.raises(swarmlens.CheckFailed, match="no reply"):
+            swarmlens.replay(part)
+
+    # Whoever knows the command pays for nothing twice, and is stopped if their script is another.
+    shutil.copytree("theirs", "edited")
+    extended = play(out="theirs", rounds=1, seeds="0-1")
+    assert len(Path(f"{script}.calls").read_text()) == 2 * sent.summary["calls"][0]
+    assert extended.table("spending")["model"].to_list() == sent.summary["model"].to_list()
+    script.write_text("echo another")
+    with pytest.raises(swarmlens.InputError, match="--moved"):
+        play(out="edited", rounds=1, seeds="0-1")
+
+
+class Gateway(StandIn):
+    def application(self):
+        (app := web.Application()).add_subapp("/Zelda", super().application())
+        return app
+
+
+@pytest.fixture
+def gateway():
+    with Gateway(lambda body: completion(grader(body)) | {"model": "/home/Zelda/é.gguf"}) as server:
+        yield server
+
+
+def test_a_private_server_is_not_published_and_its_grader_stays_one_rater(simulate, gateway):
+    simulate("treasure", out="mine", **TREASURE)
+    url = gateway.url.replace("/v1", "/Zelda/v1")
+    grade = partial(swarmlens.label, model="openai:/home/Zelda/judge", base_url=url, progress=False)
+    grade("mine")
+    before, paid = dump("mine"), len(gateway.requests)
+    assert [name for name, data in published("mine").items() if b"Zelda" in data] == []
+    assert not any(swarmlens.import_archive("study.zip", "mine"))
+    assert dump("mine") == before
+    for folder in ("graded again", "told"):
+        assert swarmlens.import_archive("study.zip", folder).labels
+    grade("graded again")
+    assert not any(swarmlens.import_archive(swarmlens.export("mine", "all.zip", verbatim=True), "told"))
+    assert len(gateway.requests) == paid
+    for folder in ("graded again", "told"):
+        with reading(Path(folder)) as database:
+            assert Labels(database).raters() == ["openai:/home/Zelda/judge"]
 
 
 def test_an_export_replaces_nothing_but_an_archive(simulate):
@@ -364,15 +456,15 @@ def test_patches_travel_and_are_not_paid_for_again(simulate, server):
     assert len(server.requests) == paid
 
 
-def test_a_stored_command_never_runs_unless_the_user_states_it(simulate, capsys):
+@pytest.mark.parametrize("verbatim", [False, True])
+def test_a_stored_command_never_runs_unless_the_user_states_it(simulate, verbatim):
     mark = Path("ran").absolute()
     reply = json.dumps({"configurations": [[1] * 6] * 2, "configuration": [1] * 6})
     Path("model.py").write_text(f"open({str(mark)!r}, 'w').close(); print({reply!r})")
     route, small = f"command:{sys.executable} -S model.py", {"board": "none", "agents": 2, "viewers": 0, "rounds": 1}
     sent = simulate("false-claims", model="harmless", **small, **{"models.harmless.route": route})
     mark.unlink()
-    path, trial = swarmlens.export(sent.folder, "study.zip"), sent.trials["trial"][0]
-    assert f"{route!r}, with all that it printed" in capsys.readouterr().err
+    path, trial = swarmlens.export(sent.folder, "study.zip", verbatim=verbatim), sent.trials["trial"][0]
     swarmlens.check(path)
     swarmlens.import_archive(path, "theirs")
     swarmlens.replay("theirs")

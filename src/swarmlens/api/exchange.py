@@ -16,42 +16,40 @@ from swarmlens.exchange.archive import Archive, pack, unpacking
 from swarmlens.exchange.contents import members
 from swarmlens.exchange.merging import Imported as Imported
 from swarmlens.exchange.merging import merge
-from swarmlens.exchange.privacy import disclosures, remove_folders
 from swarmlens.exchange.published import DATA, departures, tables_of
 from swarmlens.exchange.vetting import vetted
-from swarmlens.store.database import FILE_NAME, reading, writing
+from swarmlens.store.database import Database, reading
+from swarmlens.studies.privacy import copied, private_endpoints, private_names
 from swarmlens.studies.progress import Progress
 from swarmlens.text import path_of, quote
 
 _MOST_MISMATCHES = 1_000
 
 
-def export(folder: PathArg, out: PathArg, *, messages: bool = True) -> Path:
+def export(folder: PathArg, out: PathArg, *, messages: bool = True, verbatim: bool = False) -> Path:
     """Write a study folder, even a running one, as one zip file. Only a whole archive replaces a file at `out`.
 
     `messages` writes messages.csv, which is most of the size and time of a large simulated study.
-    Absolute paths of files are shortened. Endpoints, commands and paths that must stay are listed on standard error.
+    Commands, absolute paths and private endpoints get aliases, which standard error lists. `verbatim` keeps them.
     """
     source, path = stored_at(folder).folder, path_of(out)
     if path.suffix.lower() != ".zip" or path.is_dir():
         raise InputError(f"the archive must be a file whose name ends in .zip, not {quote(path)}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".swarmlens-", dir=path.parent) as scratch:
-        copy = Path(scratch)
-        with reading(source) as database:
-            database.sql.rollback()
-            # One moment's view, without the deleted rows that a plain copy would carry.
-            database.sql.execute("VACUUM INTO ?", (str(copy.absolute() / FILE_NAME),))
-        with writing(copy) as database:  # This also brings an older store up to the current format.
-            remove_folders(database)
-            disclosed = disclosures(database)
+    aliases: dict[str, str] = {}
+
+    def hidden(database: Database) -> dict[str, str]:
+        aliases.update({} if verbatim else private_names(database) | private_endpoints(database))
+        return aliases
+
+    with copied(source, path.parent, hidden) as copy:
         study = stored_at(copy)
         with reading(copy) as database:
             contents = chain(members(study, database, messages), _checker_files(study.game.name))
             pack(copy / "zip", study.game.name, contents)
         (copy / "zip").replace(path)
-    if disclosed:
-        Progress(shown=True).say("\n  ".join(["Before you publish it, note that the archive holds:", *disclosed]))
+    for name, alias in aliases.items():
+        Progress(shown=True).say(f"The archive has {quote(alias)} in place of {quote(name)}.")
     return path
 
 

@@ -19,9 +19,10 @@ def export(
     folder: Folder,
     out: Annotated[Path, Option(metavar="FILE.zip")],
     no_messages: Annotated[bool, Option("--no-messages", help="Leave out messages.csv.")] = False,
+    verbatim: Annotated[bool, Option("--verbatim", help="Keep commands, paths and endpoints. Not to publish.")] = False,
 ) -> None:
     """Write a study as one zip file, to share or publish."""
-    typer.echo(swarmlens.export(folder, out, messages=not no_messages))
+    typer.echo(swarmlens.export(folder, out, messages=not no_messages, verbatim=verbatim))
 
 
 @app.command("import")

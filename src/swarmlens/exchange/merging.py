@@ -1,15 +1,16 @@
 """Merging one journal into another: all of it, or nothing."""
 
+import json
 import sqlite3
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from swarmlens.errors import InputError
-from swarmlens.exchange.privacy import without_folders
 from swarmlens.store.database import FILE_NAME, writing
 from swarmlens.store.ledger import COMPLETE, unpack
 from swarmlens.studies.condition import PATCH, AnyGame
+from swarmlens.studies.privacy import private_endpoints, private_names, reveal
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import quote
 
@@ -102,6 +103,10 @@ class Imported(NamedTuple):
 def merge(source: StoredStudy, folder: Path, moved: bool) -> Imported:
     """Add a vetted journal to a study folder. It keeps all its own results and replies; a conflict adds nothing."""
     with writing(folder) as database:
+        with writing(source.folder) as theirs:
+            # Either side may hold a name that the other has as an alias.
+            names = [name for side in (database, theirs) for name in private_names(side) | private_endpoints(side)]
+            reveal(theirs, names)
         sql = database.sql
         sql.create_function("other_design", 2, _other_design)
         sql.create_function("other_record", 2, partial(_other_record, source.game))
@@ -110,6 +115,7 @@ def merge(source: StoredStudy, folder: Path, moved: bool) -> Imported:
         try:
             with sql:
                 sql.execute("BEGIN")
+                reveal(database, names)
                 return _merge(sql, moved)
         finally:
             sql.execute("DETACH theirs")
@@ -134,7 +140,7 @@ def _other_design(own: str, other: str) -> bool:
 
 def _identity(stored: str) -> dict[str, object]:
     """Files are named by their hashes among the settings, and a twin is its contents, wherever its file lay."""
-    design = without_folders(stored)
+    design = json.loads(stored)
     team = {role: model.get("twin", model) for role, model in design["team"].items()}
     return {**design["settings"], "game": (design["version"], team, design.get("aside"))}
 

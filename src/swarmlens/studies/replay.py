@@ -1,6 +1,9 @@
 """Playing stored trials again from the journal alone, to check that it yields them."""
 
+from functools import lru_cache
+
 from swarmlens.errors import CheckFailed, InputError, first_of
+from swarmlens.models.aliases import is_alias
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
@@ -16,11 +19,19 @@ class Recorded:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self._used = lru_cache(1)(lambda trial: {made.address: (made, reply) for made, reply in journal.calls(trial)})
 
     async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
-        if not (stored := self._journal.find(call_key(model, address, request))):
-            raise CheckFailed(f"the journal has no reply for {address}")
-        return stored[1]
+        if stored := self._journal.find(call_key(model, address, request)):
+            return stored[1]
+        # Keys hash the name behind an alias, so such a call is told by its trial and by all that was sent.
+        if is_alias(model.route) and address in self._used(trial):
+            made, reply = self._used(trial)[address]
+            pictures = list(dict.fromkeys(picture.hash for picture in request.pictures))
+            asked = model.name, request.system, request.user, pictures, request.schema * model.send_schema
+            if (made.model, made.system, made.user, list(made.pictures), made.schema) == asked:
+                return reply
+        raise CheckFailed(f"the journal has no reply for {address}")
 
     def judge(self, model: Model, verdict: str) -> None:
         """Failed replies are part of the record."""

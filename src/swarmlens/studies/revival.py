@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from swarmlens.errors import InputError
+from swarmlens.models.aliases import alias, is_alias
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.models.routes import route_class, route_of
 from swarmlens.store.bills import Bills
@@ -27,8 +28,15 @@ class Revival:
     """
 
     def __init__(self, database: Database, condition: Condition, changes: Sweep, named: Sequence[str]) -> None:
-        self._condition, self._named = condition, named
-        self._endpoints, self._prices = Journal(database).endpoints(), Bills(database).stated()
+        stated = {alias(name): name for name in named}
+        team = {
+            role: _with(m, {"name": stated.get(m.name, m.name), "route": stated[m.route]})
+            for role, m in condition.team.items()
+            if isinstance(m, Model) and m.route in stated
+        }
+        self._condition, self._named = replace(condition, team={**condition.team, **team}), named
+        self._endpoints = {stated.get(name, name): url for name, url in Journal(database).endpoints().items()}
+        self._prices = Bills(database).stated()
         self._options: dict[str, Any] = {}
         for key, values in spelled_keys(condition.game, changes).items():
             if key in condition.game.settings.model_fields or len(values) > 1:
@@ -50,6 +58,10 @@ class Revival:
         return replace(self._condition, team=team), seated | {e.role: known[e.to] for e in reseats if e.to in known}
 
     def _revived(self, model: Model, alone: bool) -> Model:
+        if is_alias(model.route):
+            raise InputError(
+                f"the export hid the route of {model.name}; ask its sender, and to allow it, add --model ROUTE"
+            )
         if model.route.startswith(("command:", "hf:")) and model.route not in self._named:
             raise InputError(
                 f"this would start what the folder names on your machine; to allow it, add --model {quote(model.route)}"
@@ -69,9 +81,10 @@ class Revival:
         if not model.base_url and "base_url" in route_class(model.route).options:
             usual = route_of(model).endpoint
             if (endpoint := self._endpoints.get(model.name, usual)) != usual:
+                url = "URL" if is_alias(endpoint) else endpoint
                 raise InputError(
-                    f"{model.name} was served at {endpoint}; add --base-url {endpoint}, or with several models "
-                    f"--set models.{model.name}.base_url={endpoint}"
+                    f"{model.name} was served at {endpoint}; add --base-url {url}, or with several models "
+                    f"--set models.{model.name}.base_url={url}"
                 )
         return _with(model, {"price": model.price or self._prices.get(model.name)})
 

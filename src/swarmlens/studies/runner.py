@@ -21,6 +21,7 @@ from swarmlens.studies.crew import Workers, play_all
 from swarmlens.studies.forecast import Forecast
 from swarmlens.studies.plan import Plan
 from swarmlens.studies.playing import play
+from swarmlens.studies.privacy import names_in, reveal
 from swarmlens.studies.stock import Job, Stock
 from swarmlens.text import dollars
 
@@ -68,6 +69,7 @@ class _Run:
     async def complete(self, workers: Workers | int | None) -> None:
         plan = self._plan
         try:
+            reveal(self._database, names_in(plan))
             await self._connect()
             self._ledger.plan(plan.heading, {c.id: c.store(self._database) for c in plan.conditions}, self._plan.seeds)
             await self._play_all(Stock(self._ledger, plan.seeds, plan.conditions), workers)
