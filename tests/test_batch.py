@@ -87,7 +87,7 @@ def test_a_kill_between_submitting_and_hearing_back_pays_nothing_twice(cli, serv
 
 @both
 @pytest.mark.usefixtures("impatient")
-def test_a_batch_that_cannot_be_found_stops_the_run_and_asks(via, services, route):
+def test_a_batch_that_cannot_be_found_stops_the_run_and_asks(cli, via, services, route):
     def lose_it():
         services.batches.clear()
         return web.json_response({"id": "lost"})
@@ -99,6 +99,9 @@ def test_a_batch_that_cannot_be_found_stops_the_run_and_asks(via, services, rout
         services.on_create = lambda: None
     lost = services.billed
     assert not services.batches
+    dry = arguments(services, route, "--batch", "--dry-run", "--price", "2.5,100", "--set", "max_tokens=100")
+    assert f"In all, {20 - lost} new calls" in cli(*dry).stdout
+    assert re.search(f"(?s)In all, 20 new calls.*\n{lost} of the new calls are owed", cli(*dry, "--resubmit").stdout)
     row = via(route, batch=True, resubmit=True, out="study", **PRICE).table("spending").row(0, named=True)
     assert (row["replies"], row["unmetered"], services.billed) == (20, lost, 20 + lost)
 

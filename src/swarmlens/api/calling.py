@@ -26,6 +26,7 @@ class PriceOptions(TypedDict, total=False):
     price: str | Sequence[float] | None
     max_cost: float | None
     batch: bool
+    resubmit: bool
 
 
 class CallOptions(PriceOptions, total=False):
@@ -36,7 +37,6 @@ class CallOptions(PriceOptions, total=False):
     engine: Literal["auto", "live"]
     moved: bool
     keep_going: bool
-    resubmit: bool
     progress: bool
 
 
@@ -55,7 +55,8 @@ def changes_of(options: PriceOptions) -> Sweep:
 def planned(
     folder: Path, heading: Heading, conditions: Sequence[Condition], seeds: Sequence[int], options: PriceOptions
 ) -> Plan:
-    return Plan(folder, heading, conditions, seeds, options.get("batch", False), options.get("max_cost"))
+    batch, resubmit = options.get("batch", False), options.get("resubmit", False)
+    return Plan(folder, heading, conditions, seeds, batch, options.get("max_cost"), resubmit)
 
 
 def cut_to_pilot(plan: Plan, pilot: int | None) -> None:

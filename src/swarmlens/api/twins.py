@@ -8,7 +8,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Unpack
 
-from swarmlens.api.calling import CallOptions, carry_out, changes_of, check_keywords, confirm, manner_of
+from swarmlens.api.calling import CallOptions, carry_out, changes_of, check_keywords, confirm, manner_of, planned
 from swarmlens.api.names import PathArg, game_named, stored_at, study_named
 from swarmlens.blocking import block_on
 from swarmlens.circuits.twin import Twin, read_twin
@@ -146,8 +146,7 @@ class _Fitting:
         if (self._journal / FILE_NAME).is_file():
             with suppress(InputError):  # A study that shares the folder keeps its heading.
                 heading = stored_at(self._journal).heading._replace(game=heading.game)
-        batch, cap = self._options.get("batch", False), self._options.get("max_cost")
-        return Plan(self._journal, heading, [condition], seeds, batch, cap)
+        return planned(self._journal, heading, [condition], seeds, self._options)
 
     async def rehearsal(self) -> Plan:
         return self._plan(*await self._prober.rehearsal(self._calls))
@@ -236,4 +235,4 @@ def _check_plan(twin: Twin, file: Path, study: PathArg | None, options: CheckOpt
         raise InputError(f"a check needs {checking.FEWEST_GAMES} seeds that the twin was not fitted on")
     folder = path_of(options.get("out") or _beside(file, "check"))
     heading = Heading(game.name, stated.name, stated.description)
-    return Plan(folder, heading, conditions, seeds, options.get("batch", False), options.get("max_cost"))
+    return planned(folder, heading, conditions, seeds, options)

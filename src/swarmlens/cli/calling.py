@@ -35,11 +35,11 @@ class Calling:
     def pricing(self) -> dict[str, Any]:
         """The keywords of the Python API that say what is played, and at what price."""
         priced = {"base_url": self.base_url, "price": self.price, "max_cost": self.max_cost, "batch": self.batch}
-        return priced | {"settings": settings_of(self.set_)}
+        return priced | {"resubmit": self.resubmit, "settings": settings_of(self.set_)}
 
     def manner(self) -> dict[str, Any]:
         """Those that say how the calls are made."""
-        return {name: getattr(self, name) for name in ("concurrency", "keep_going", "moved", "resubmit")}
+        return {name: getattr(self, name) for name in ("concurrency", "keep_going", "moved")}
 
     def keywords(self) -> dict[str, Any]:
         return self.pricing() | self.manner()

@@ -84,6 +84,11 @@ class Estimate:
         if forecast.spent:
             unsure = f", of which {dollars(forecast.unmetered)} is the worst case of open batches and unsettled calls"
             notes.append(f"The folder has spent {dollars(forecast.spent)}{unsure * bool(forecast.unmetered)}.")
+        if resent := sum(demand.resent for demands in forecast.demands.values() for demand in demands.values()):
+            notes.append(
+                f"{resent:,} of the new calls are owed by open batches. --resubmit pays for them again only if their "
+                "batch cannot be collected, which an estimate cannot tell."
+            )
         if plan.cap is not None and plan.batched and (waves := forecast.waves_to_fit(plan.cap)) > 1:
             notes.append(
                 f"This cap forces about {waves:,} waves or more, each of up to a day, since a wave holds only the "

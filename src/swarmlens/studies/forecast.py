@@ -137,7 +137,7 @@ async def forecast_of(plan: Plan) -> Forecast:
             if untouched and left in fresh:
                 forecast.demands[seed] = fresh[left]
                 continue
-            rehearsal = Rehearsal(journal, plan.services)
+            rehearsal = Rehearsal(journal, plan.services, plan.resubmit)
             for position in left:
                 await play(plan.conditions[position], seed, position, rehearsal)
             forecast.demands[seed] = rehearsal.demands

@@ -20,12 +20,14 @@ class Plan:
         seeds: Sequence[int],
         batch: bool,
         cap: float | None,
+        resubmit: bool,
     ) -> None:
         self.folder = folder
         self.heading = heading
         self.conditions = conditions
         self.seeds = seeds
         self.cap = cap
+        self.resubmit = resubmit
         if len(conditions) * len(seeds) > MAX_TRIALS:
             raise InputError(f"the study has {len(conditions) * len(seeds):,} trials and the limit is {MAX_TRIALS:,}")
         if cap is not None and not 0 <= cap < math.inf:

@@ -22,6 +22,8 @@ class Demand:
 
     calls: int = 0
     reused: int = 0
+    resent: int = 0
+    """Of the new calls, those that an open batch owes. Only its service knows whether it is lost."""
     prompt_guess: float = 0
     prompt_bound: float = 0
     output_guess: float = 0
@@ -30,11 +32,12 @@ class Demand:
 class Rehearsal:
     """Stands in for the caller over the trials of one seed, which can share calls. Trials are told apart by number."""
 
-    def __init__(self, journal: Journal, services: Mapping[str, Service]) -> None:
+    def __init__(self, journal: Journal, services: Mapping[str, Service], resubmit: bool = False) -> None:
         self.demands: defaultdict[tuple[int, str], Demand] = defaultdict(Demand)
         self.example: Request | None = None
         self._journal = journal
         self._services = services
+        self._resubmit = resubmit
         self._seen: defaultdict[Address, dict[bytes, int]] = defaultdict(dict)
 
     async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
@@ -48,11 +51,13 @@ class Rehearsal:
         repeated, variant = key in asked_here, asked_here.setdefault(key, len(asked_here))
         made_up = placeholder(request.schema, (address.agent + digest(address.step)[0] + variant) % 256, variant)
         text = json.dumps({**made_up, **request.rehearsed()})
-        if repeated or self._journal.holds(key):
+        owed = self._journal.holds(key)
+        if repeated or (owed and not self._resubmit):
             demand.reused += 1
         else:
             size = size_of(self._services[model.variant].route, request)
             demand.calls += 1
+            demand.resent += owed
             demand.prompt_guess += size.guess
             demand.prompt_bound += size.bound + request.user.count(PLACEHOLDER) * MAX_TEXT_BYTES
             demand.output_guess += len(text) / 3
