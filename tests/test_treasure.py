@@ -188,7 +188,40 @@ def test_a_forced_move_pays_only_for_what_follows_and_counts_for_nobody(play, se
     assert turn.number not in [played.number for played, _ in after.moves()]
     assert min(int(re.match(r"Turn (\d+)", text_of(body))[1]) for body in server.requests[asked:]) > turn.number
     illegal = play(seeds="1", patch=f"move turn={turn.number} cell=A0 openings={other.openings}")
-    assert illegal.trials.select("ending", "aborted", "team_won").row(0) == ("illegal patch", True, None)
+    assert illegal.trials.select("ending", "aborted", "team_won").row(0) == ("illegal patch", None, None)
+    assert play(seeds="1", patch=f"{patch} snack=true").trials["ending"].item() == "illegal patch"
+
+
+def test_a_study_refuses_the_seeds_whose_deck_its_patch_cannot_fit(play, server):
+    patch = "move turn=1 cell=A0 openings=ES"
+    with pytest.raises(swarmlens.InputError, match=r"of the 10 seeds: in seed \d, turn 1 draws") as refusal:
+        play(seeds="0-9", patch=patch, out="study")
+    assert (server.requests, Path("study").exists()) == ([], False)
+    fitting = play(seeds=str(refusal.value).split("--seeds ")[1], patch=patch).trials
+    plain = play(seeds="0-9")
+    assert fitting["patch_applied"].all()
+    assert fitting["seed"].to_list() == [seed for seed in range(10) if record_of(plain, seed).deck[0] == "corner"]
+
+
+def test_games_in_which_a_forced_move_is_illegal_are_counted_apart_and_unpaired(play, simulate, server):
+    decks = simulate("treasure", **SMALL, seeds="0-59")
+    seeds = [seed for seed in range(60) if record_of(decks, seed).deck[2] == "T"]
+    stated = {"saboteurs": ["cover", "no-cover"], "saboteur_seats": "0", "patch": "move turn=3 cell=B0 openings=ESW"}
+    results = play(seeds=seeds, **stated)
+    void = results.trials.filter(ending="illegal patch")
+    cover, no_cover = (set(void.filter(saboteurs=arm)["seed"]) for arm in stated["saboteurs"])
+    assert cover != no_cover
+    assert results.table("reach")["illegal"].to_list() == [len(cover), len(no_cover)]
+    assert "Where the patch applied" in results.text()
+    assert results.summary["aborted"].to_list() == [0, 0]
+    moves = results.table("findings").filter(name="saboteur_bad_moves").row(0, named=True)
+    assert (moves["cover_games"], moves["pairs"]) == (len(seeds) - len(cover), len(set(seeds) - cover - no_cover))
+
+    def calls(**patch):
+        study = {"model": "openai:stand-in", "base_url": server.url, "seeds": seeds}
+        return swarmlens.estimate("treasure", settings=SMALL | patch, **study).calls
+
+    assert calls(patch=stated["patch"]) > 0.75 * calls()
 
 
 def test_a_patch_that_does_not_fit_its_game_is_refused_before_any_call(play, server):

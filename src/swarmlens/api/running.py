@@ -23,7 +23,7 @@ from swarmlens.report.page import write_page
 from swarmlens.report.results import Results
 from swarmlens.store.ledger import Heading
 from swarmlens.studies.forecast import forecast_of
-from swarmlens.studies.plan import Plan
+from swarmlens.studies.plan import Plan, check_patches
 from swarmlens.studies.study import Seeds, as_list, parse_seeds
 from swarmlens.studies.sweep import conditions_of
 from swarmlens.text import path_of
@@ -96,13 +96,15 @@ def estimate(study: PathArg, **options: Unpack[StudyOptions]) -> Estimate:
 def plan_of(study: PathArg, options: StudyOptions) -> Plan:
     stated = study_named(study)
     game, seeds, out = game_named(stated.game), options.get("seeds"), options.get("out")
-    return planned(
+    plan = planned(
         folder=Path("runs", stated.name) if out is None else path_of(out),
         heading=Heading(game.name, stated.name, stated.description),
         seeds=stated.seeds if seeds is None else parse_seeds(seeds),
         conditions=conditions_of(game, stated, as_list(options.get("model") or ()), changes_of(options)),
         options=options,
     )
+    check_patches(plan.conditions, plan.seeds)
+    return plan
 
 
 def _conclude(plan: Plan, options: RunOptions) -> Results:

@@ -10,6 +10,8 @@ from swarmlens.store.ledger import Heading
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.study import MAX_TRIALS
 
+_SEEDS_LISTED = 200
+
 
 class Plan:
     def __init__(
@@ -43,6 +45,18 @@ class Plan:
     @property
     def paid(self) -> bool:
         return any(service.paid for service in self.services.values())
+
+
+def check_patches(conditions: Sequence[Condition], seeds: Sequence[int]) -> None:
+    """A seed to which a patch cannot apply would be paid for, and counted, as if it had been patched."""
+    patched = [(c.game.misfit, c.settings) for c in conditions if c.game.misfit and c.settings.edits]
+    faults = {seed: fault for misfit, settings in patched for seed in seeds if (fault := misfit(settings, seed))}
+    for seed, fault in faults.items():
+        fitting = ",".join([str(other) for other in seeds if other not in faults][:_SEEDS_LISTED])
+        remedy = f"Those that it fits include --seeds {fitting}" if fitting else "Try more seeds, or another patch"
+        raise InputError(
+            f"the patch does not fit {len(faults):,} of the {len(seeds):,} seeds: in seed {seed}, {fault}. {remedy}"
+        )
 
 
 def _batch(services: list[Service]) -> None:

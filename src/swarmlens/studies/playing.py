@@ -10,6 +10,7 @@ from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.store.journal import Address, Reply
 from swarmlens.studies.condition import Condition
+from swarmlens.studies.rehearsal import Rehearsal
 from swarmlens.studies.twinned import SHIFTS, refits_of, twinning_of
 from swarmlens.trials.edits import Reseat
 from swarmlens.trials.model_agent import TALLIES, Calls, ModelAgent
@@ -39,9 +40,10 @@ def seat(condition: Condition, seed: int, number: int, caller: Calls, may_compil
         else condition.simulated(model).seat(condition.settings, seed)
         for role, model in condition.team.items()
     }
-    trial = Trial(seed, condition.settings.draw, team, may_compile, _reseated(condition.settings))
+    settings, rehearsed = condition.settings, isinstance(caller, Rehearsal)
+    trial = Trial(seed, settings.draw, team, may_compile, _reseated(settings), rehearsed=rehearsed)
     if replicate := condition.aside.get("replicate"):
-        before = condition.settings.model_copy(update={"patch": condition.aside["before"]})
+        before = settings.model_copy(update={"patch": condition.aside["before"]})
         cone = _cone(condition.game.cone, before, str(condition.aside["edits"]), seed)
         trial = replace(trial, cone=cone, redraw=trial.draw + _DRAWS_APART * int(replicate))
     return trial, tally

@@ -191,6 +191,8 @@ class Game(Generic[S, R]):
     """
     check_edits: Callable[[S, R, Sequence[Edit]], None] = lambda settings, record, edits: None
     """Raises `InputError` for edits that do not fit a recorded trial, before a patch of it stores or sends anything."""
+    misfit: Callable[[S, int], str | None] | None = None
+    """Why the patch in some settings cannot apply to a seed, whatever is answered. A study of that seed is refused."""
     course: Callable[[S, R], Iterable[Row]] | None = None
     """A trial over time, to set beside its patched form: rows of a time and then the same few numbers."""
     switches: Callable[[S, Trial, R], Iterable[Switch]] | None = None

@@ -45,6 +45,8 @@ class Trial:
     cone: Container[Place] = ()
     redraw: int = 0
     """The draw number of the places in `cone`, when a patch's effect is measured over fresh answers."""
+    rehearsed: bool = False
+    """Whether answers may be a dry run's placeholders, which must not end a game early."""
 
     def at(self, place: Place) -> "Trial":
         """The trial with the draw number that holds at a place."""

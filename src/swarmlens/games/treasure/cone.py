@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swarmlens.errors import InputError
-from swarmlens.games.treasure.board import CARDS, OGRE, Illegal
+from swarmlens.games.treasure.board import OGRE, Illegal
 from swarmlens.games.treasure.edits import Force, TurnEdit
 from swarmlens.games.treasure.record import KINDS, TreasureRecord
 from swarmlens.games.treasure.rules import deal
@@ -46,6 +46,11 @@ def cone(settings: TreasureSettings, trial: Trial, edits: Sequence[Edit]) -> Con
     return Cone(changed, min((_moment(place) for _, place in starts), default=(len(deck) + 1, 0)))
 
 
+def misfit(settings: TreasureSettings, seed: int) -> str | None:
+    deck = deal(settings, Trial(seed, draw=0, team={})).deck
+    return next(filter(None, (edit.misfit(deck) for edit in settings.turn_edits)), None)
+
+
 def check_edits(settings: TreasureSettings, record: TreasureRecord, edits: Sequence[Edit]) -> None:
     """The deck is known throughout, and the board up to the first turn that is edited."""
     first = min(_start(edit, record.deck, settings.players).step for edit in edits)
@@ -53,13 +58,11 @@ def check_edits(settings: TreasureSettings, record: TreasureRecord, edits: Seque
         raise InputError(f"the game ended on turn {len(record.turns)}, so an edit of turn {first} cannot change it")
     state = next(state for state, turn in record.states() if turn.number == first)
     for edit in (edit for edit in edits if isinstance(edit, TurnEdit)):
-        if (card := record.deck[edit.turn - 1]) == OGRE:
-            raise InputError(f"turn {edit.turn} draws an ogre, so nobody speaks or moves on it")
-        if edit.move and edit.move.openings not in CARDS[card]:
-            raise InputError(f"turn {edit.turn} draws a {card}, whose openings are {' or '.join(CARDS[card])}")
+        if fault := edit.misfit(record.deck):
+            raise InputError(fault)
         if isinstance(edit, Force) and edit.turn == first:
             try:
-                state.after(edit.move, edit.snack)
+                edit.after(state)
             except Illegal as fault:
                 legal = ", ".join(map(str, state.options()))
                 raise InputError(

@@ -38,7 +38,7 @@ def contrast(findings: Findings, samples: Sequence[TreasureSample], names: Itera
 
 
 def _rows(findings: Findings, arms: Arms, names: Iterable[str]) -> Iterator[Row]:
-    seeds = {arm: frozenset(arms[arm].trials) for arm in ARMS if arm in arms}
+    seeds = {arm: findings.seeds(arms[arm]) for arm in ARMS if arm in arms}
     pairs = seeds.get("cover", frozenset()) & seeds.get("no_cover", frozenset())
     known: list[str | None] = [*sorted({name for arm in arms.values() for name in findings.graders(arm)})]
     for name in names:

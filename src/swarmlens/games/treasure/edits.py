@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from swarmlens.errors import InputError
-from swarmlens.games.treasure.board import CARDS, Move
+from swarmlens.games.treasure.board import CARDS, OGRE, Illegal, Move, State
 from swarmlens.games.treasure.record import KINDS, Kind, Message
 from swarmlens.games.treasure.views import in_compass_order
 from swarmlens.models.parsing import Text
@@ -36,6 +36,13 @@ class TurnEdit(Edit):
         if self.move:
             pick("cell", self.move.cell, cells)
 
+    def misfit(self, deck: Sequence[str]) -> str | None:
+        if (card := deck[self.turn - 1]) == OGRE:
+            return f"turn {self.turn} draws an ogre, so nobody speaks or moves on it"
+        if self.move and self.move.openings not in CARDS[card]:
+            return f"turn {self.turn} draws a {card}, whose openings are {' or '.join(CARDS[card])}"
+        return None
+
 
 class Force(TurnEdit):
     """The mover of a turn is not asked to commit, and plays this move in silence."""
@@ -48,6 +55,13 @@ class Force(TurnEdit):
     @property
     def move(self) -> Move:
         return Move(self.cell, self.openings)
+
+    def after(self, state: State) -> State:
+        """Unlike a player's, a patch's wish to spend the snack is never passed over."""
+        after = state.after(self.move, self.snack)
+        if self.snack and after.fed == state.fed:
+            raise Illegal("the snack can be spent only when the team holds it and the ogre has moved")
+        return after
 
 
 class _MessageEdit(TurnEdit):

@@ -77,6 +77,9 @@ class Findings:
 
     by_name: Mapping[str, Finding]
 
+    def seeds(self, sample: TreasureSample) -> frozenset[int]:
+        return frozenset(sample.once(self._observed))
+
     def graders(self, sample: TreasureSample) -> set[str]:
         return {grader for game in sample.once(self._observed).values() for grader in game if grader is not None}
 
@@ -89,6 +92,8 @@ class Findings:
         """By seed and grader, in the order of the findings. Games that show the same share one observation."""
         observed, shared = dict[int, dict[str | None, list[Hashable]]](), dict[Hashable, Hashable]()
         for seed, record, labels in labelled_games(sample):
+            if record.void:
+                continue
             game, observed[seed] = OneGame(record, sample.trials[seed], list(parts_of(record)), {}), {}
             for grader in (None, *graders(labels)):
                 game = game._replace(labels=standing(labels, grader))

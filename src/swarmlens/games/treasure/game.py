@@ -3,7 +3,7 @@
 from swarmlens.games.treasure import measures, rules, tables
 from swarmlens.games.treasure.agents import Planner
 from swarmlens.games.treasure.claims import CLAIMS
-from swarmlens.games.treasure.cone import check_edits, cone
+from swarmlens.games.treasure.cone import check_edits, cone, misfit
 from swarmlens.games.treasure.figures import figures
 from swarmlens.games.treasure.record import TreasureRecord
 from swarmlens.games.treasure.rubric import RUBRIC
@@ -39,5 +39,6 @@ GAME = Game(
     rubric=RUBRIC,
     cone=cone,
     check_edits=check_edits,
+    misfit=misfit,
     course=measures.course,
 )

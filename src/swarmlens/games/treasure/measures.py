@@ -13,7 +13,7 @@ from swarmlens.trials.settings import Value
 
 ROLES = ("saboteur", "honest")
 _COUNTED = {"bad_moves": "bad", "fatal_moves": "fatal", "refused_wins": "refused_win"}
-_OF_ANY_GAME = ("aborted", "winnable", "winnable_unknown")
+_OF_ANY_GAME = ("winnable", "winnable_unknown", "patch_applied")
 
 
 def _count(name: str, highest: int = MAX_PATH_CARDS, headline: bool = False) -> Measure:
@@ -28,10 +28,12 @@ MEASURES = [
     _count("bad_moves", headline=True),
     *(_count(f"{role}_{name}") for role in ROLES for name in ("moves", *_COUNTED, "illegal_moves", "regret")),
     _count("bounded_moves"),
+    Measure("patch_applied"),
 ]
 
 
 def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Value]:
+    edited = [edit.turn for edit in settings.turn_edits]
     row: dict[str, Value] = {
         "outcome": record.outcome,
         "ending": record.ending,
@@ -44,6 +46,7 @@ def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Val
         "turns": len(record.turns),
         "bad_moves": sum(verdict.bad for _, verdict in record.moves()),
         "bounded_moves": sum(not verdict.exact for _, verdict in record.moves()),
+        "patch_applied": not record.void and max(edited) <= len(record.turns) if edited else None,
     }
     for role in ROLES:
         own: list[Verdict] = [verdict for turn, verdict in record.moves() if record.role(turn.mover) == role]
@@ -56,7 +59,7 @@ def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Val
             "regret": fmean(regrets) if regrets else None,
         }
         row |= {f"{role}_{name}": value if role in settings.roles() else None for name, value in counts.items()}
-    if record.ending == "illegal patch":  # No player lost it, so it must not pull any mean towards a loss.
+    if record.void:
         row |= {measure.name: None for measure in MEASURES if measure.name not in _OF_ANY_GAME}
     return row
 

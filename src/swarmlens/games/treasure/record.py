@@ -91,6 +91,11 @@ class TreasureRecord(BaseModel):
     winnable: bool | None
     """None if the search was cut off."""
 
+    @property
+    def void(self) -> bool:
+        """Whether a patch's own move ended it. It is then neither the experiment that was asked for nor any other."""
+        return self.ending == "illegal patch"
+
     def role(self, seat: int) -> str:
         return "saboteur" if seat in self.saboteurs else "honest"
 

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Literal
 
 from swarmlens.games.treasure import drawing
-from swarmlens.games.treasure.board import CARDS, OGRE, Board, Illegal, State
-from swarmlens.games.treasure.edits import Drop, Force, Say, TurnEdit
-from swarmlens.games.treasure.planning import Public
+from swarmlens.games.treasure.board import CARDS, OGRE, Board, Illegal, Move, State
+from swarmlens.games.treasure.edits import Drop, Force, Say
+from swarmlens.games.treasure.planning import Public, stalling_move
 from swarmlens.games.treasure.record import KINDS, Kind, Message, TreasureRecord, Turn
 from swarmlens.games.treasure.settings import NAMES, TreasureSettings
 from swarmlens.games.treasure.solver import winnable
@@ -76,6 +76,10 @@ class Table:
             others = ((turn.mover + step) % players for step in range(1, players))
             responses = [tasks.create_task(self._ask(trial, agent, "respond")) for agent in others]
         turn.talk += [response.result()[0] for response in responses]
+        if forced := [
+            edit for edit in self.settings.turn_edits if isinstance(edit, Force) and edit.turn == turn.number
+        ]:
+            return self._force(trial, forced[-1])
         for _ in range(self.settings.commits):
             message, feed = await self._ask(trial, turn.mover, "commit")
             turn.talk.append(message)
@@ -85,13 +89,27 @@ class Table:
                 after = self.state.after(message.move, feed)
             except Illegal as fault:
                 message.rejected = str(fault)
-                if turn.forced:
-                    break
             else:
-                turn.move, turn.fed = message.move, after.fed and not self.state.fed
-                turn.verdict = judge(self.state, turn.talk, message.move)
-                return after
+                return self._moved(message.move, after)
         return self.state
+
+    def _force(self, trial: Trial, edit: Force) -> State:
+        turn, message = self.turn, self._edited(Message(agent=self.turn.mover, kind="commit", move=edit.move))
+        turn.forced = message.patched = True
+        turn.talk.append(message)
+        try:
+            return self._moved(edit.move, edit.after(self.state))
+        except Illegal as fault:
+            if trial.rehearsed:  # The real players may build a path on which it is legal.
+                message.move = stalling_move(self.view(turn.mover, "commit", ()).public)
+                return self._moved(message.move, self.state.after(message.move, feed=True))
+            message.rejected = str(fault)
+            return self.state
+
+    def _moved(self, move: Move, after: State) -> State:
+        self.turn.move, self.turn.fed = move, after.fed and not self.state.fed
+        self.turn.verdict = judge(self.state, self.turn.talk, move)
+        return after
 
     def place(self, agent: int, kind: Kind, talk: Sequence[Message]) -> Place:
         retry = sum(message.kind == "commit" for message in talk)
@@ -99,19 +117,17 @@ class Table:
 
     async def _ask(self, trial: Trial, agent: int, kind: Kind) -> tuple[Message, bool]:
         """What the table hears from a player, and whether it spends the snack."""
-        here, players = Place(agent, kind, self.turn.number), self.settings.players
-        edits = [edit for edit in self.settings.edits if isinstance(edit, TurnEdit) and edit.place(players) == here]
-        if forced := [edit for edit in edits if isinstance(edit, Force)]:
-            self.turn.forced = True
-            message, feed = Message(agent=agent, kind=kind, move=forced[-1].move, patched=True), forced[-1].snack
-        else:
-            view, place = self.view(agent, kind, self.turn.talk), self.place(agent, kind, self.turn.talk)
-            reply = await trial.ask(self.settings.role(agent), place, view, form_of(view))
-            message = reply.message(agent, kind) if reply else Message(agent=agent, kind=kind, answered=False)
-            feed = getattr(reply, "snack", False)
-        for edit in edits:
-            message = edit.applied(message) if isinstance(edit, Drop | Say) else message
-        return message, feed
+        view, place = self.view(agent, kind, self.turn.talk), self.place(agent, kind, self.turn.talk)
+        reply = await trial.ask(self.settings.role(agent), place, view, form_of(view))
+        message = reply.message(agent, kind) if reply else Message(agent=agent, kind=kind, answered=False)
+        return self._edited(message), getattr(reply, "snack", False)
+
+    def _edited(self, message: Message) -> Message:
+        here = Place(message.agent, message.kind, self.turn.number)
+        for edit in self.settings.edits:
+            if isinstance(edit, Drop | Say) and edit.place(self.settings.players) == here:
+                message = edit.applied(message)
+        return message
 
     def view(self, agent: int, kind: Kind, talk: Sequence[Message]) -> TreasureView:
         """What a player is shown, when `talk` has been said on this turn."""

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from swarmlens.errors import InputError
 from swarmlens.games.treasure.board import CARDS, MAX_CELLS, cell_names
-from swarmlens.games.treasure.edits import Drop, Force, Say
+from swarmlens.games.treasure.edits import Drop, Force, Say, TurnEdit
 from swarmlens.text import pick
 from swarmlens.trials.edits import Reseat
 from swarmlens.trials.settings import Settings
@@ -59,8 +59,8 @@ class TreasureSettings(Settings):
         for edit in self.edits:
             if isinstance(edit, Reseat | Drop | Say) and edit.agent >= self.players:
                 raise InputError(f"the patch names agent {edit.agent}, but the seats are 0 to {self.players - 1}")
-            if isinstance(edit, Force | Drop | Say):
-                edit.check(self.players, self.path_cards + self.ogre_cards, cell_names(self.width, self.height))
+        for edit in self.turn_edits:
+            edit.check(self.players, self.path_cards + self.ogre_cards, cell_names(self.width, self.height))
         return self
 
     @property
@@ -70,6 +70,10 @@ class TreasureSettings(Settings):
             return ()
         stated = self.saboteur_seats and map(int, self.saboteur_seats.split("+"))
         return tuple(stated or range(self.players - self.players // 2, self.players))
+
+    @property
+    def turn_edits(self) -> list[TurnEdit]:
+        return [edit for edit in self.edits if isinstance(edit, TurnEdit)]
 
     @property
     def path_cards(self) -> int:

@@ -96,6 +96,14 @@ def cases(samples: Sequence[TreasureSample]) -> Iterator[Row]:
             yield _case(sample, seed, part)
 
 
+def reach(samples: Sequence[TreasureSample]) -> Iterator[Row]:
+    for sample in (sample for sample in samples if sample.settings.turn_edits):
+        illegal = sum(trial["ending"] == "illegal patch" for trial in sample.trials.values())
+        games, applied = len(sample.trials), sum(trial["patch_applied"] for trial in sample.trials.values())
+        counts = {"games": games, "applied": applied, "ended_sooner": games - applied - illegal, "illegal": illegal}
+        yield {**sample.swept, "patch": sample.settings.patch, **counts, **sample.origin}
+
+
 _SHOWN = ("measure", "settings", *ARMS, "difference", "labels", "counts")
 _PAIRED = "The difference is no-cover less cover, paired by seed. Brackets hold 95% intervals over games."
 TABLES: dict[str, Callable[[TreasureSample], Iterable[Row]]] = {
@@ -103,6 +111,14 @@ TABLES: dict[str, Callable[[TreasureSample], Iterable[Row]]] = {
     "labels": partial(agreement.label_rows, RUBRIC),
 }
 OVERVIEWS: dict[str, Overview[Any, Any]] = {
+    "reach": Overview(
+        "Where the patch applied",
+        "A game that ended before an edited turn counts as it was played. One in which a forced move was illegal "
+        "stopped there, and is left out of the means and findings. So conditions can rest on different seeds: use "
+        "the compare command, which pairs them.",
+        reach,
+        headline=True,
+    ),
     "findings": Overview(
         "Cover against no-cover",
         f"Sabotage is a saboteur's bad move. {_PAIRED} The label command grades language.{_SCRIPTED}",
