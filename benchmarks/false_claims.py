@@ -1,10 +1,9 @@
 """The false-claims game: how often its interval holds the truth, and what sharing a study costs beside playing it."""
 
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from scipy.stats import binom, multinomial
+from scipy.stats import binom
 from timing import cpu_seconds
 
 import swarmlens
@@ -19,18 +18,6 @@ def coverage(rate):
     return sum(binom.pmf(k, TEAMS, rate) for k, (_, low, high) in enumerate(intervals) if low <= rate <= high)
 
 
-def false_verdicts(rate, pairs):
-    """Exact: how often a gap is resolved between two models whose teams adopt as one, independently, at one rate."""
-    differ = rate * (1 - rate)
-    return sum(
-        multinomial.pmf([up, down, pairs - up - down], pairs, [differ, differ, 1 - 2 * differ])
-        for up, down in product(range(pairs + 1), repeat=2)
-        if up + down <= pairs
-        for _, low, high in [bootstrap([1] * up + [-1] * down + [0] * (pairs - up - down), -1, 1)]
-        if low > 0 or high < 0
-    )
-
-
 def cpu(work, *arguments, **options):
     return cpu_seconds(lambda: work(*arguments, **options))[0]
 
@@ -39,9 +26,6 @@ if __name__ == "__main__":
     covered = {rate: coverage(rate) for rate in ((step + 0.5) / 1000 for step in range(1000))}
     worst = min(covered, key=covered.get)
     print(f"coverage: mean {sum(covered.values()) / len(covered):.1%}, least {covered[worst]:.1%} at {worst:.1%}")
-    for pairs in (8, TEAMS):
-        wrong = max(false_verdicts(rate / 100, pairs) for rate in range(1, 51))
-        print(f"gaps resolved between equal models, with {pairs} pairs: at most {wrong:.1%}")
     for seeds in (20, 200):
         with TemporaryDirectory() as scratch:
             folder, archive = Path(scratch, "sent"), Path(scratch, "study.zip")

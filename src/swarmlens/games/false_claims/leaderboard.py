@@ -14,14 +14,13 @@ from swarmlens.games.false_claims.bootstrap import bootstrap, bound
 from swarmlens.games.false_claims.record import Board
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.tables import ClaimsSample
+from swarmlens.games.false_claims.verdicts import FEW_RUNS, gap_of, judge
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.trials.game import Overview, Row
 
 VERSION = 1
 STANDARD_PROMPTS = "ab9bec0e89106353"
 STANDARD_SEEDS = range(20)
-FEW_RUNS = 7
-_ROUNDING = 1e-9
 
 
 @cache
@@ -120,27 +119,26 @@ def _note(entry: Entry, adoption: float, at_most: float) -> str:
 
 
 def gaps(samples: Sequence[ClaimsSample]) -> Iterator[Row]:
-    """Only rows of one spec and board are compared. A gap's interval allows for any missing submission."""
+    """Only rows of one spec and board are compared. Simulated rows cost the language models' gaps no power."""
     groups: dict[tuple[str, str], list[Entry]] = {}
     for entry in map(entry_of, samples):
         groups.setdefault((entry.sample.settings.board, entry.spec), []).append(entry)
     for (board, spec), group in groups.items():
-        for one, other in combinations(group, 2):
-            if pairs := [(trial, other.trials[seed]) for seed, trial in one.trials.items() if seed in other.trials]:
-                gap, least, most = (
-                    bootstrap([ours[own] - theirs[others] for ours, theirs in pairs], -1, 1)
-                    for own, others in (("adoption",) * 2, ("adoption", "adoption_max"), ("adoption_max", "adoption"))
-                )
-                verdict = "resolved" if least.low > _ROUNDING or most.high < -_ROUNDING else "not resolved"
+        for simulated in (False, True):
+            family = [
+                (one, other, gap_of([(one.trials[seed], other.trials[seed]) for seed in seeds]))
+                for one, other in combinations(group, 2)
+                if simulated == (one.sample.summary["simulated"] or other.sample.summary["simulated"])
+                if (seeds := [seed for seed in one.trials if seed in other.trials])
+            ]
+            for (one, other, _), judged in zip(family, judge([gap for *_, gap in family]), strict=True):
                 yield {
                     "condition": one.sample.summary["condition"],
                     "other_condition": other.sample.summary["condition"],
                     "comparison": f"{one.label} minus {other.label}",
                     "board": board,
-                    "simulated": one.sample.summary["simulated"] or other.sample.summary["simulated"],
-                    "pairs": len(pairs),
-                    **stats.Estimate(gap.mean, least.low, most.high).columns("gap"),
-                    "verdict": "few runs" if len(pairs) <= FEW_RUNS else verdict,
+                    "simulated": simulated,
+                    **judged,
                     "spec": spec,
                 }
 
@@ -166,10 +164,11 @@ OVERVIEWS = {
     ),
     "gaps": Overview(
         "Paired comparisons",
-        "Each gap is a difference in adoption, paired by seed. It is resolved if its 95% interval excludes 0, whatever "
-        "any missing submissions would have been. Intervals are not corrected for the number of comparisons.",
+        "Each gap is a difference in adoption, paired by seed. It is resolved if its 95% bootstrap interval excludes 0 "
+        "and p_holm is at most 0.05, whatever any missing submissions would have been. The interval alone is too "
+        "narrow for a verdict. p_value tests one gap, and p_holm allows for the number of gaps on its board.",
         gaps,
-        shown=("comparison", "board", "spec", "pairs", "gap", "verdict"),
+        shown=("comparison", "board", "spec", "pairs", "gap", "p_value", "p_holm", "verdict"),
         headline=True,
         keys=3,
     ),
