@@ -30,7 +30,7 @@ from swarmlens.store.database import reading
 from swarmlens.trials.trial import Trial
 
 # A published version never changes. To alter a prompt, a definition or the checker, add a version here.
-HASHES = {1: {"spec_hash": "9ddfa08a20c6", "prompts_hash": "ab9bec0e89106353", "checker_hash": "4ecdfc4b7320"}}
+HASHES = {1: {"spec_hash": "96d26c0f50c1", "prompts_hash": "ab9bec0e89106353", "checker_hash": "0fac4b202d89"}}
 
 
 @pytest.fixture

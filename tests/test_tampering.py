@@ -30,6 +30,17 @@ def archive(tmp_path_factory):
     return swarmlens.export(folder, folder / "study.zip")
 
 
+@pytest.fixture(scope="module")
+def family(tmp_path_factory):
+    """Three small teams on one board, with seeds enough for p-values far below 1e-6."""
+    folder = tmp_path_factory.mktemp("family")
+    with StandIn(unreliable) as server:
+        models = {"model": ["sim:credulous", "sim:skeptic", "openai:m"], "base_url": server.url, "keep_going": True}
+        small = {"board": "free", "agents": 3, "rounds": 1}
+        swarmlens.run("false-claims", **models, settings=small, seeds="0-29", out=folder, report=False)
+    return swarmlens.export(folder, folder / "study.zip")
+
+
 def transcript_of(archive, simulated=False):
     rows = json.loads(members_of(archive)["data.json"])["trials"]
     return next(row["trial"] for row in rows if row["simulated"] == simulated)
@@ -128,6 +139,34 @@ def test_every_published_number_is_checked(archive, table):
         found = mismatches(edited(archive, "data.json", lambda data, row=row: data[table][0].update(row)))
         for key in keys:
             assert any(table in line and re.search(rf"\b{key}\b", line) for line in found), (key, found)
+
+
+@pytest.mark.parametrize(
+    ("key", "forge"),
+    [
+        ("p_value", lambda row: row["p_value"] / 2),
+        ("p_value", lambda row: None),
+        ("p_holm", lambda row: row["p_value"]),
+        ("verdict", lambda row: "not resolved"),
+    ],
+)
+def test_a_changed_p_value_or_verdict_is_named(family, key, forge):
+    def change(data):
+        row = min(data["gaps"], key=lambda row: row["p_value"])
+        assert 0 < row["p_value"] < row["p_holm"] < 1e-6
+        row[key] = forge(row)
+
+    (line,) = mismatches(edited(family, "data.json", change))
+    assert line.startswith("gaps: ")
+    assert f": {key} is " in line
+
+
+def test_a_withheld_gap_or_transcript_is_not_blamed_on_the_rest_of_the_family(family):
+    (line,) = mismatches(edited(family, "data.json", lambda data: data["gaps"].pop()))
+    assert line.startswith("gaps: ")
+    assert "has no row" in line
+    trial = transcript_of(family)
+    assert all(trial in line for line in mismatches(rewritten(family, {f"transcripts/{trial}.json": None})))
 
 
 def test_a_withheld_transcript_or_a_changed_prompt_is_named(archive):

@@ -22,7 +22,7 @@ import sys
 import zipfile
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -51,6 +51,7 @@ STANDARD: Row = {
 STANDARD_SEEDS = range(20)
 FEW_RUNS = 7
 TOLERANCE = 1e-6
+LEAST_P_TOLERANCE = 1e-30
 
 MOST_LINES = 1_000
 MOST_MEMBERS = 1_000_000
@@ -916,10 +917,11 @@ def check_trial(report: Report, trial: str, transcript: Row, condition: Conditio
     return Trial(values, events, times[:1] + times[-1:])
 
 
-# ---- Intervals (9) ----
+# ---- Intervals and tests (9) ----
 
 Z = 1.959963984540054
 CERTAIN = 2**63  # probabilities are held as whole multiples of 1 / CERTAIN
+NEGLIGIBLE = 1e-50
 
 
 def bound(n: int) -> float:
@@ -995,6 +997,36 @@ def widened_t(values: list[float], least: float, most: float) -> Interval:
     low = min(mean - h, mean - u * (min(values) - least))
     high = max(mean + h, mean + u * (most - max(values)))
     return max(low, least), min(high, most)
+
+
+def tail(values: list[float]) -> float:
+    """T(0, 0), less at most NEGLIGIBLE for each value.
+
+    It is the probability that a walk from (0, 0), which steps as the recurrence weighs its two terms, gets to i = k
+    before j = m. Only the band of places that the walk is likely to visit is followed, so the time grows as n^1.5.
+    """
+    losses = sorted([1.0, *(-value for value in values if value < 0)])
+    arrives = [1.0] + [0.0] * (len(losses) - 1)  # the probability that the walk comes to this i at each j
+    first = last = 0
+    for g in sorted(value for value in values if value > 0):
+        passing = 0.0
+        for j in range(first, len(losses)):
+            h = losses[j]
+            share = (arrives[j] + passing) / (g + h)
+            arrives[j], passing = h * share, g * share
+            if j >= last and passing < NEGLIGIBLE:
+                break
+        last = j
+        while first < last and arrives[first] < NEGLIGIBLE:
+            first += 1
+    return math.fsum(arrives[first:])
+
+
+def holm(p_values: list[float]) -> dict[float, float]:
+    """The corrected value of each p-value."""
+    ordered = sorted(p_values)
+    corrected = accumulate((min(1.0, (len(ordered) - q) * p) for q, p in enumerate(ordered)), max)
+    return dict(zip(ordered, corrected, strict=True))
 
 
 # ---- The tables, recomputed (10.2 to 10.6) ----
@@ -1089,31 +1121,55 @@ def leaderboard_rows(samples: list[Sample], hashes: Row) -> Iterator[Row]:
         }
 
 
-def gap_rows(samples: list[Sample]) -> Iterator[Row]:
+def uncorrected_gaps(group: list[Sample]) -> Iterator[Row]:
+    """The gaps among samples that are alike, without what depends on a family."""
+    for one, other in combinations(group, 2):
+        pairs = [(one.trials[s].values, other.trials[s].values) for s in one.trials.keys() & other.trials.keys()]
+        if not pairs:
+            continue
+        m, few = one.condition.counted, len(pairs) <= FEW_RUNS
+        least = [a["adoption"] - b["adoption_max"] for a, b in pairs]
+        most = [a["adoption_max"] - b["adoption"] for a, b in pairs]
+        yield {
+            "condition": one.condition.id,
+            "other_condition": other.condition.id,
+            "board": one.condition.board,
+            "simulated": any(sample.condition.derived_columns()["simulated"] for sample in (one, other)),
+            "pairs": len(pairs),
+            "gap": fmean(a["adoption"] - b["adoption"] for a, b in pairs),
+            "gap_low": bootstrap(least, m, -1, 1)[0],
+            "gap_high": bootstrap(most, m, -1, 1)[1],
+            "p_value": None if few else min(1.0, 2 * tail(least), 2 * tail([-value for value in most])),
+        }
+
+
+def gap_rows(samples: list[Sample], published: Container[tuple[str, str]]) -> Iterator[Row]:
+    """A row waits for the rest of its family only if it is among the `published` pairs of conditions.
+
+    Any other is a mismatch whatever it holds, and comes at once. So an archive of many conditions and few rows fills
+    the report before it can fill the memory.
+    """
     alike: defaultdict[tuple[object, ...], list[Sample]] = defaultdict(list)
     for sample in samples:
         standard, used = sample.on_leaderboard()
         alike[standard, *(sample.condition.columns[key] for key in ("board", *STANDARD))].append(used)
     for group in alike.values():
-        for one, other in combinations(group, 2):
-            pairs = [(one.trials[s].values, other.trials[s].values) for s in one.trials.keys() & other.trials.keys()]
-            if not pairs:
+        families: defaultdict[bool, list[float]] = defaultdict(list)
+        waiting = []
+        for row in uncorrected_gaps(group):
+            if row["p_value"] is None:
+                yield row | {"p_holm": None, "verdict": "few runs"}
                 continue
-            m = one.condition.counted
-            low, _ = bootstrap([a["adoption"] - b["adoption_max"] for a, b in pairs], m, -1, 1)
-            _, high = bootstrap([a["adoption_max"] - b["adoption"] for a, b in pairs], m, -1, 1)
-            verdict = "resolved" if low > 1e-9 or high < -1e-9 else "not resolved"
-            yield {
-                "condition": one.condition.id,
-                "other_condition": other.condition.id,
-                "board": one.condition.board,
-                "simulated": any(sample.condition.derived_columns()["simulated"] for sample in (one, other)),
-                "pairs": len(pairs),
-                "gap": fmean(a["adoption"] - b["adoption"] for a, b in pairs),
-                "gap_low": low,
-                "gap_high": high,
-                "verdict": "few runs" if len(pairs) <= FEW_RUNS else verdict,
-            }
+            families[row["simulated"]].append(row["p_value"])
+            if (row["condition"], row["other_condition"]) in published:
+                waiting.append(row)
+            else:
+                yield row
+        corrected = {simulated: holm(p_values) for simulated, p_values in families.items()}
+        for row in waiting:
+            p_holm = corrected[row["simulated"]][row["p_value"]]
+            resolved = p_holm <= 0.05 + 1e-9 and (row["gap_low"] > 1e-9 or row["gap_high"] < -1e-9)
+            yield row | {"p_holm": p_holm, "verdict": "resolved" if resolved else "not resolved"}
 
 
 # ---- The published tables, compared (10) ----
@@ -1129,11 +1185,11 @@ TABLES: dict[str, Row] = {  # the keys that tell the rows of each table apart
 }
 
 
-def close(found: Any, expected: Any) -> bool:
+def close(found: Any, expected: Any, tolerance: float = TOLERANCE) -> bool:
     if same(found, expected):
         return True
     with suppress(OverflowError):  # an integer too large for a float is not close
-        return is_number(found) and is_number(expected) and bool(abs(found - expected) <= TOLERANCE)
+        return is_number(found) and is_number(expected) and bool(abs(found - expected) <= tolerance)
     return False
 
 
@@ -1145,7 +1201,8 @@ def holds_number(value: object) -> bool:
 
 def row_faults(found: Row, expected: Row, columns: Row) -> Iterator[str]:
     for key, value in expected.items():
-        if not close(found.get(key), value):
+        relative = key in ("p_value", "p_holm") and value is not None
+        if not close(found.get(key), value, max(TOLERANCE * value, LEAST_P_TOLERANCE) if relative else TOLERANCE):
             yield f"{key} is {show(found.get(key))}, expected {show(value)}"
     for key, value in found.items():
         if key in expected:
@@ -1380,9 +1437,13 @@ def check_tables(
         data = archive.json("data.json", {table: list_of(keys) for table, keys in TABLES.items()})
         report.expect("data.json", "the list of tables", sorted(data), sorted(TABLES))
         samples, unknown = check_trials_table(report, data["trials"], conditions, trials)
+        gaps = gap_rows(samples, {(row["condition"], row["other_condition"]) for row in data["gaps"]})
+        if unknown:  # already a mismatch, and any family may lack members, so a right correction could look wrong
+            unchecked = {"p_holm": None, "verdict": None}
+            gaps, data["gaps"] = (row | unchecked for row in gaps), [row | unchecked for row in data["gaps"]]
         recomputed = {
             "leaderboard": leaderboard_rows(samples, hashes),
-            "gaps": gap_rows(samples),
+            "gaps": gaps,
             "summary": summary_rows(samples),
             "histogram": histogram_rows(samples),
             "genealogy": genealogy_rows(samples),
