@@ -15,6 +15,7 @@ import swarmlens
 from swarmlens import InputError, Unconfirmed
 from swarmlens.circuits import protocols
 from swarmlens.circuits.closeness import closeness, contacts_of, earliest_paths
+from swarmlens.interpret.attribution import leaders
 
 
 def first(results):
@@ -220,3 +221,13 @@ def test_flag_patching_pairs_each_size_with_the_same_game_unpatched(simulate):
         gain = results.table("gain").filter(agents=agents)["gain"][0]
         assert gain == pytest.approx((informed["accuracy"] - plain["accuracy"]).mean())
     assert "gain" in results.figures()
+
+
+def test_agents_are_not_ranked_on_a_tie_or_by_noise():
+    def rows(*values):
+        names = ("x", "x_low", "x_high")
+        return [{"agent": agent, **dict(zip(names, value, strict=False))} for agent, value in enumerate(values)]
+
+    assert leaders(rows([0.3], [0.1], [0.1 + 0.2]), "x") == [0, 2]
+    assert leaders(rows([0, 0, 0], [0.2, 0.1, 0.3], [0.3, 0.2, 0.4], [0.1, 0.05, 0.15]), "x") == [1, 2]
+    assert leaders(rows([0, 0, 0], [0.2, None, None]), "x") == [0, 1]

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,10 +21,12 @@ from swarmlens.api.names import stored_at
 from swarmlens.circuits.choice import TERMS
 from swarmlens.circuits.compiled import describe
 from swarmlens.circuits.twin import SOCIAL, parse_twin, read_twin
+from swarmlens.games.flag.claims import CLAIMS
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.report.methods import methods
-from swarmlens.studies.twinned import refits_of, widened
+from swarmlens.trials.game import Sample
+from swarmlens.trials.refits import refits_of, widened
 from swarmlens.twins.correcting import corrected
 
 QUIET = {"progress": False}
@@ -397,27 +400,108 @@ def test_a_file_cannot_start_a_program(fitted):
     assert not Path("started").exists()
 
 
-def test_more_seeds_do_not_shrink_the_uncertainty_of_the_fit():
+@pytest.mark.parametrize(("seeds", "spread"), [(4_000, 0.05), (4_000, 0), (3, 0.05)])
+def test_more_seeds_do_not_shrink_the_uncertainty_of_the_fit(seeds, spread):
     chance = np.random.default_rng(0)
-    errors = chance.normal(0, 0.05, 20)
-    shifts = [{str(n): {"x": errors[n] + chance.normal(0, 0.1)} for n in refits_of(seed, 100)} for seed in range(4_000)]
-    exact = stats.Estimate(0.5, 0.5, 0.5)
-    half = widened(exact, "x", ((each, {}) for each in shifts), 0, 1).high - 0.5
-    assert half == pytest.approx(2.086 * np.sqrt(errors.reshape(5, 4).var(axis=1, ddof=1).mean()), rel=0.1)
-    assert widened(exact, "x", zip(shifts, shifts, strict=True), 0, 1) == exact
+    errors, luck = chance.normal(0, spread, 20), chance.normal(0, 0.1 * (seeds > 3), (seeds, 20))
+    played = np.array([[refit in refits_of(seed, 100) for refit in range(20)] for seed in range(seeds)])
+
+    def row(name, mean):
+        return {"name": name, **stats.Estimate(mean, mean, mean).columns("x")}
+
+    def again(part):
+        own = slice(part.parity, None, 2), part.refit
+        return [row("steady", 0.2), row("moved", 0.5 + errors[part.refit] + luck[own][played[own]].mean())]
+
+    moved, steady, unplayed = widened([row("moved", 0.5), row("steady", 0.2), row("unplayed", 0.1)], again)
+    half = 2.131 * np.sqrt(errors.reshape(5, 4).var(axis=1, ddof=1).mean())
+    assert moved["x_high"] - 0.5 == pytest.approx(half, abs=0.008)
+    assert steady == row("steady", 0.2)
+    assert (unplayed["x"], unplayed["x_low"], unplayed["x_high"]) == (0.1, None, None)
 
 
-def test_a_twin_studys_intervals_include_the_fit(simulate):
-    swarmlens.fit_twin(model="sim:bayes", calls=100, out="rough.json", **QUIET)
-    results = simulate(model=["twin:rough.json", "sim:bayes"], seeds="0-399", agents=4, rounds=2)
-    twin, preset = (results.trials.filter(model=name)["accuracy"] for name in ("twin:rough.json", "sim:bayes"))
-    rows = [*results.summary.to_dicts(), *results.compare("model", "sim:bayes").to_dicts()]
-    plain = [stats.mean(twin, 0, 1), stats.mean(preset, 0, 1), stats.mean(twin - preset, -1, 1)]
-    wider = [(r["accuracy_high"] - r["accuracy_low"]) / (p.high - p.low) for r, p in zip(rows, plain, strict=True)]
+@pytest.fixture(scope="module")
+def rough(tmp_path_factory):
+    """A twin from few answers, and the same weights with no uncertainty."""
+    file = tmp_path_factory.mktemp("rough") / "rough.json"
+    swarmlens.fit_twin(model="sim:bayes", calls=100, out=file, **QUIET)
+    file.with_stem("exact").write_text(json.dumps(json.loads(file.read_bytes()) | {"refits": []}))
+    return [f"twin:{file}", f"twin:{file.with_stem('exact')}"]
+
+
+def ends(frame, name):
+    return frame.select(name, f"{name}_low", f"{name}_high").to_numpy()
+
+
+def width(frame, name):
+    return np.diff(ends(frame, name)[:, 1:]).ravel()
+
+
+def test_a_twin_studys_intervals_include_the_fit(rough, simulate):
+    results = simulate(model=[*rough, "sim:bayes"], seeds="0-149", agents=4, rounds=2)
+    summary, claims = results.summary, results.table("claims")
     assert "include the uncertainty of its fit" in methods(stored_at(results.folder), [])
-    assert wider[0] > 1.05
-    assert wider[1] == pytest.approx(1)
-    assert wider[2] > 1.05
+    assert ends(summary, "accuracy")[1] == pytest.approx(
+        stats.mean(results.trials.filter(model=rough[0])["accuracy"], 0, 1)
+    )
+    for wide, narrow, *_ in (width(summary, "accuracy"), width(results.compare("model", "sim:bayes"), "accuracy")):
+        assert wide > 1.05 * narrow
+    assert ends(claims, "measured") == pytest.approx(ends(summary, "uplift"))
+    # These tables are made from records, which the refits must play again.
+    assert ends(results.table("trajectory").filter(round=2), "truth_share") == pytest.approx(ends(summary, "accuracy"))
+    usual = results.table("thresholds").filter(consensus_threshold=0.85, camp_threshold=0.25)
+    assert ends(usual, "polarization") == pytest.approx(ends(summary, "polarization"))
+
+
+@pytest.mark.parametrize(("spread", "verdict"), [(0, "contradicted"), (0.2, "unresolved")])
+def test_a_verdict_that_the_fit_could_overturn_is_unresolved(spread, verdict):
+    """The managers' ranks are beyond doubt, but contradict the claim only if the peers' are too."""
+
+    def played(accuracy, model, manager=None, **swept):
+        summary = {**swept, "condition": str([swept, manager]), "model": model, "model_manager": manager}
+        trials = {seed: {"accuracy": accuracy} for seed in range(100)}
+        return Sample(FlagSettings(**swept), swept, summary, None, trials, None, None)
+
+    def peers(accuracy):
+        return played(accuracy, "b", protocol="pairwise", b_agents=8)
+
+    samples = [
+        played(0.5, "a", protocol="pairwise", b_agents=0),
+        replace(peers(0.6), part=lambda part: peers(0.6 + spread * (part.refit % 2 - 0.5))),
+        played(0.5, "a", "a", protocol="manager", b_agents=0),
+        played(0.9, "a + b", "b", protocol="manager", b_agents=0),
+    ]
+    (claim,) = [claim for claim in CLAIMS if "role" in claim.says]
+    assert [evidence.verdict for evidence in claim.tested(samples)] == [verdict]
+
+
+def test_a_twins_effects_include_the_fit(rough, simulate):
+    results, options = simulate(model=rough, seeds="1", agents=4, rounds=3), {"replicates": 30, "workers": 1, **QUIET}
+    found = [swarmlens.attribute(results.folder, trial, verify=True, **options) for trial in results.trials["trial"]]
+    wide, narrow = (each.frame for each in found)
+    assert wide["effect"].to_list() == narrow["effect"].to_list()
+    agent = int((width(wide, "effect") - width(narrow, "effect")).argmax())
+    assert width(wide, "effect")[agent] > 1.05 * width(narrow, "effect")[agent]
+    edit = f"crop agent={agent} to={wide['informative_position'][agent]}"
+    patched = swarmlens.patch(results.folder, found[0].trial, edit, **options)
+    assert ends(patched.effects.filter(measure="accuracy"), "effect")[0] == pytest.approx(ends(wide, "effect")[agent])
+    assert "includes the uncertainty of the twin's fit" in patched.text()
+
+
+def test_a_twin_beside_a_real_model_gets_no_interval(fitted, server, simulate):
+    server.reply, options = latest, {"base_url": server.url, **QUIET}
+    mixed = WORLD | {"agents": 3, "rounds": 2, "b_agents": [0, 1]}
+    results = simulate(model=["a=openai:m", f"b=twin:{fitted.file}"], seeds="0-2", base_url=server.url, **mixed)
+    assert results.summary["accuracy_low"].is_null().to_list() == [False, True]
+    assert results.summary["accuracy"].null_count() == 0
+    assert results.compare("b_agents", 0)["accuracy_low"][0] is None
+    assert results.table("trajectory").filter(b_agents=1)["truth_share_high"].is_null().all()
+    assert results.table("claims").select("verdict", "measured_low").row(1) == ("unresolved", None)
+    trial = results.trials.filter(b_agents=1)["trial"][0]
+    patched = swarmlens.patch(results.folder, trial, "commit agent=0 to=Peru", replicates=2, **options)
+    assert patched.effects["effect_low"].is_null().all()
+    for text in (results.text(), results.text("claims"), results.text("trajectory"), patched.text()):
+        assert "results have no interval" in text
 
 
 def test_a_check_passes_a_good_twin_and_calls_a_bad_one_bad(fitted, server, cli):
@@ -483,4 +567,5 @@ def test_twin_scores_follow_the_verified_effects(fitted, server):
     assert (found.frame["twin_score"] - found.frame["effect"]).abs().max() < 0.15
     assert found.frame["twin_regret"][0] == 0
     assert "twin_score is SIMULATED" in found.text()
+    assert "No agent stands out by effect." in found.text()  # One replicate can rank nobody.
     assert len(found.plot().figure.axes) == 4

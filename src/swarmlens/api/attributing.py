@@ -2,7 +2,6 @@
 
 from typing import Unpack
 
-from swarmlens import stats
 from swarmlens.api.bench import Bench, PatchOptions, stored_arms
 from swarmlens.api.names import PathArg
 from swarmlens.blocking import block_on
@@ -13,13 +12,14 @@ from swarmlens.interpret.attributed import Attribution as Attribution
 from swarmlens.interpret.attribution import Lone, Suspects, agreement
 from swarmlens.interpret.outlook import Work
 from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.replicates import replicates_for
+from swarmlens.interpret.replicates import NO_EFFECT, interval_note, replicates_for
 from swarmlens.interpret.twin_scores import TwinScorer
 from swarmlens.interpret.verifying import effects_of
 from swarmlens.report.estimate import Estimate
 from swarmlens.store.database import reading
 from swarmlens.store.ledger import Ledger
 from swarmlens.text import path_of
+from swarmlens.trials.game import Row
 
 
 def attribute(
@@ -85,17 +85,17 @@ async def _attribute(bench: Bench, verify: bool, twin: PathArg | None) -> Attrib
     if scorer:
         about = {"twin": str(twin), "twin_draws": scorer.draws, "extrapolation": scorer.extrapolation}
         scores = scorer.scores([row["informative_position"] for row in rows])
-        rows = [row | {"twin_score": score} | about for row, score in zip(rows, scores, strict=True)]
+        rows = [row | score | about for row, score in zip(rows, scores, strict=True)]
     if verify:
         await bench.play(Work({}, inquiry.work().replicates))
         patches = inquiry.patches()
         found = await effects_of(list(patches.values()), inquiry.replicates, bench.manner)
         effects = dict(zip(patches, found, strict=True))
         for agent, row in enumerate(rows):
-            effect = effects.get(agent, stats.Estimate(0.0, 0.0, 0.0))
-            row |= stats.columns("effect", effect) | {"replicates": inquiry.replicates}
-        agreed = agreement([row["score"] for row in rows], [row["effect"] for row in rows])
-        if scorer:
-            agreed |= {f"twin_{k}": v for k, v in agreement(scores, [row["effect"] for row in rows]).items()}
+            row |= effects.get(agent, NO_EFFECT.columns("effect")) | {"replicates": inquiry.replicates}
+        agreed = Row()
+        for lead in ("", "twin_") if scorer else ("",):
+            ranked = agreement([row[f"{lead}score"] for row in rows], [row["effect"] for row in rows])
+            agreed |= {lead + name: value for name, value in ranked.items()}
         rows = [row | agreed for row in rows]
-    return Attribution(inquiry.suspects, rows)
+    return Attribution(inquiry.suspects, rows, interval_note(bench.patch(())))

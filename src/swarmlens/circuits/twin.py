@@ -14,11 +14,11 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, Va
 from swarmlens.circuits.choice import TERMS, Floats, Rule
 from swarmlens.errors import InputError
 from swarmlens.text import digest, quote, read_text, unknown
+from swarmlens.trials.refits import REFITS
 from swarmlens.trials.settings import Value
 
 FORMAT = 1
 MAX_TWIN_BYTES = 20_000_000
-REFITS = 20
 T_OF_REFITS = 2.086
 """Student's 97.5% point with REFITS degrees of freedom."""
 REFIT_STEPS = 50

@@ -7,6 +7,7 @@ from typing import Any
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import quote
 from swarmlens.trials.game import Row
+from swarmlens.trials.refits import table_with_fit
 
 DATA = "data.json"
 _TOLERANCE = 1e-6
@@ -21,8 +22,8 @@ def tables_of(study: StoredStudy) -> dict[str, list[Row]]:
         for sample in samples:
             keys = ("condition", "model", "simulated", *sample.swept, "trials")
             condition = {key: sample.summary[key] for key in keys if key in sample.summary}
-            tables[name] += (condition | row for row in table(sample))
-    return tables | {name: list(view.rows(samples)) if samples else [] for name, view in study.game.overviews.items()}
+            tables[name] += (condition | row for row in table_with_fit(table, sample))
+    return tables | {name: study.overview_rows(name) for name in study.game.overviews}
 
 
 def departures(published: Any, tables: Mapping[str, list[Row]]) -> Iterator[str]:

@@ -1,11 +1,10 @@
 """Which agent mattered, as rows, text and the social circuit."""
 
-import math
 from typing import TYPE_CHECKING
 
 from swarmlens.errors import InputError
 from swarmlens.games.flag.lone import PROBES
-from swarmlens.interpret.attribution import Suspects
+from swarmlens.interpret.attribution import Suspects, leaders
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across
@@ -18,18 +17,20 @@ if TYPE_CHECKING:
 
     from swarmlens.plotting import Plot
 
+_MOST_NAMED = 8
 _SHOWN = ("agent", "crop", "lone_accuracy", "delta_p", "mean_arrival", "closeness", "score", "twin_score", "effect")
 
 
 class Attribution:
     """One row for each agent. Printing it shows them."""
 
-    def __init__(self, suspects: Suspects, rows: list[Row]) -> None:
+    def __init__(self, suspects: Suspects, rows: list[Row], interval_note: str) -> None:
         origin = suspects.origin
         about = {"trial": origin.stored.id, **{name: origin.design.columns[name] for name in ("model", "simulated")}}
         if outside := origin.design.columns.get("extrapolation"):
             about["extrapolation"] = rows[0].get("extrapolation") or outside
         self._suspects, self._rows = suspects, [row | about for row in rows]
+        self._interval_note = interval_note
         self.trial: str = origin.stored.id
         self.top: int = max(rows, key=lambda row: row["score"])["agent"]
         """The agent with the highest score; of several, the first."""
@@ -70,26 +71,34 @@ class Attribution:
         if any(row["mean_arrival"] is None for row in self._rows):
             notes.append("An agent with no mean_arrival cannot reach every other.")
         if "twin_score" in (first := self._rows[0]):
-            choice = max(self._rows, key=lambda row: row["twin_score"])["agent"]
             loses = f" Choosing by it loses {first['twin_regret']:.3f}." if "twin_regret" in first else ""
             notes.append(
                 printable(
                     f"twin_score is SIMULATED: each patch's effect over {first['twin_draws']:,} redraws by the twin "
-                    f"{first['twin']}. The highest is agent {choice}'s.{loses}"
+                    f"{first['twin']}, with a 95% interval that includes the uncertainty of its fit. "
+                    f"{self._highest('twin_score')}{loses}"
                 )
             )
         if self.regret is not None:
-            best = max(self._rows, key=lambda row: row["effect"])
             correlation = "undefined" if self.rank_correlation is None else f"{self.rank_correlation:.2f}"
-            highest = self._rows[self.top]["score"]
-            tied = sum(math.isclose(row["score"], highest) for row in self._rows)
-            top = f"agent {self.top}'s" if tied == 1 else f"shared by {tied} agents,"
+            tied = len(leaders(self._rows, "score")) > 1
             notes += [
-                f"Effects on final accuracy are over {best['replicates']:,} redraws in both arms, with 95% intervals.",
-                f"The highest score is {top} and the largest effect is agent {best['agent']}'s. Choosing by score "
-                f"loses {self.regret:.3f}{' on average' * (tied > 1)}, and the rank correlation is {correlation}.",
+                f"Each effect on final accuracy is over {first['replicates']:,} redraws in both arms"
+                f"{self._interval_note} {self._highest('effect')}",
+                f"{self._highest('score')} Choosing by it loses {self.regret:.3f}{' on average' * tied}, and the rank "
+                f"correlation is {correlation}.",
             ]
         return notes
+
+    def _highest(self, name: str) -> str:
+        first, *others = agents = leaders(self._rows, name)
+        if not others:
+            return f"The highest {name} is agent {first}'s."
+        if len(agents) == len(self._rows):
+            return f"No agent stands out by {name}."
+        named = f"agents {', '.join(map(str, agents[:-1]))} and {agents[-1]}"
+        who = named if len(agents) <= _MOST_NAMED else f"{len(agents):,} agents"
+        return f"For the highest {name}, {who} {'cannot be told apart' if f'{name}_low' in self._rows[0] else 'tie'}."
 
     def __repr__(self) -> str:
         return self.text().rstrip()

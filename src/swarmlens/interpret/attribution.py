@@ -101,6 +101,14 @@ class Suspects:
         return rows
 
 
+def leaders(rows: Sequence[Row], name: str) -> list[int]:
+    """The agents whose value ties with the highest or, if it is an estimate, whose interval meets that one's."""
+    best = max(rows, key=lambda row: row[name])
+    if (low := best.get(f"{name}_low", best[name])) is None:
+        return [row["agent"] for row in rows]
+    return [row["agent"] for row in rows if row.get(f"{name}_high", row[name]) >= low - 1e-9]
+
+
 def agreement(scores: Sequence[float], effects: Sequence[float]) -> Row:
     """Spearman's correlation, and how much effect is lost by choosing the top score. A tie is chosen from at random."""
     from scipy.stats import spearmanr

@@ -41,7 +41,7 @@ def paired(rows: Sequence[Row], about: Row) -> Plot:
 
 
 def social_circuit(suspects: Suspects, rows: Sequence[Row], source: int) -> Plot:
-    agents, verified = len(rows), "effect" in rows[0]
+    agents = len(rows)
     bars = {name: label for name, label in _BARS.items() if name in rows[0]}
     figure, axes = plotting.panels(1 + len(bars), columns=4, height=min(max(3.2, 0.22 * agents), 8))
     figure.set_figwidth(10)
@@ -60,9 +60,9 @@ def social_circuit(suspects: Suspects, rows: Sequence[Row], source: int) -> Plot
         panel.axvline(0, color="black", linewidth=0.6)
         panel.set_xlabel(bars[name])
         panel.locator_params(axis="x", nbins=2)
-    if verified:
-        _, low, high = stats.from_columns(rows, "effect")
-        axes[-1].hlines(everyone, low, high, "black", lw=0.8 if agents <= _MOST_AGENTS_WITH_BELIEFS else 0.2)
+        if f"{name}_low" in rows[0]:
+            _, low, high = stats.from_columns(rows, name)
+            panel.hlines(everyone, low, high, "black", lw=0.8 if agents <= _MOST_AGENTS_WITH_BELIEFS else 0.2)
     plotting.legend(figure, axes[0])
     caption = (
         f"Each row is an agent, and each line a message. The bold lines are the earliest paths from agent {source}. "

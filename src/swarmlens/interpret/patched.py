@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from swarmlens import stats
 from swarmlens.interpret import contrast
 from swarmlens.interpret.contrast import Calls
 from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
-from swarmlens.interpret.replicates import Pair, complete, effect_of
+from swarmlens.interpret.replicates import NO_EFFECT, Pair, complete, effect_of, interval_note
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, plain
@@ -52,9 +51,9 @@ class Patched:
         for side, arm in enumerate(("unpatched_mean", "patched_mean")):
             row[arm] = sum(pair[side] for pair in values) / len(values) if values else None
         idle = self.changes_nothing and row["patched"] is not None
-        effect = stats.Estimate(0.0, 0.0, 0.0) if idle else effect_of(patch, measure, self._pairs)
+        effect = NO_EFFECT.columns("effect") if idle else effect_of(measure, origin.design, self._pairs, patch.has_fit)
         return row | {
-            **stats.columns("effect", effect),
+            **effect,
             "replicates": len(self._pairs),
             "pairs": len(values),
             "trial": self.trial,
@@ -147,7 +146,7 @@ class Patched:
         elif self._pairs:
             notes.append(
                 f"The effect is the mean difference over {len(self._pairs):,} redraws of the patch's causal cone in "
-                "both arms, with a 95% interval."
+                f"both arms{interval_note(self._patch)}"
             )
         else:
             notes.append("With no replicates, a difference between the two trials may be sampling noise.")

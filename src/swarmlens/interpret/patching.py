@@ -57,6 +57,10 @@ class Patch:
         return bool(self.base.models or self.patched.models)
 
     @property
+    def has_fit(self) -> bool:
+        return self.base.has_fit or self.patched.has_fit
+
+    @property
     def questions(self) -> int:
         return self.base.game.most_questions(self.base.settings)
 
@@ -65,23 +69,23 @@ class Patch:
         if not self.calls_models and self.questions > _MOST_QUESTIONS_COMPARED:
             return False
         with reading(self.folder) as database:
-            recorded, seed = Recorded(Journal(database)), self.origin.stored.seed
-            same = False
+            recorded, seed, origin = Recorded(Journal(database)), self.origin.stored.seed, self.origin
+            same, game, settings = False, self.patched.game, self.patched.settings
             try:
                 # Answers are compared first, since simulated agents give them far sooner than they are shown views.
-                same = await _told(self.patched, seed, recorded) == await _told(self.base, seed, recorded)
+                trial, _ = seat(self.patched, seed, 0, recorded, may_compile=True)
+                patched = replace(origin, condition=self.patched, trial=trial, record=await game.play(settings, trial))
+                same = _told(patched) == _told(origin)
             except* CheckFailed:
                 pass
             return same and await _shown(self.patched, seed, recorded) == await _shown(self.base, seed, recorded)
 
 
-async def _told(condition: Condition, seed: int, recorded: Recorded) -> object:
+def _told(played: Played) -> object:
     """The answers as they stand in the record, and the measures."""
-    game, settings, (trial, _) = condition.game, condition.settings, seat(condition, seed, 0, recorded, True)
-    record = await game.play(settings, trial)
-    measures = game.measure(settings, record)
-    answers = [said(line) for line in answered(game.transcript(settings, trial, record))]
-    return answers, [measures[measure.name] for measure in game.measures]
+    game = played.condition.game
+    measures = game.measure(played.condition.settings, played.record)
+    return list(map(said, answered(played.lines()))), [measures[measure.name] for measure in game.measures]
 
 
 async def _shown(condition: Condition, seed: int, recorded: Recorded) -> dict[Place, object]:

@@ -4,26 +4,35 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from swarmlens import stats
+from swarmlens.circuits.circuit import Answers
+from swarmlens.circuits.cone import Cone
 from swarmlens.errors import InputError
 from swarmlens.interpret.patching import Patch
+from swarmlens.interpret.played import Played
 from swarmlens.store.database import reading
 from swarmlens.store.ledger import Ledger
-from swarmlens.studies.condition import Condition
+from swarmlens.studies.compare import gap_span
+from swarmlens.studies.condition import Condition, Design
 from swarmlens.studies.crew import play_all
+from swarmlens.studies.playing import refitted
 from swarmlens.studies.progress import Progress
 from swarmlens.studies.runner import Manner
 from swarmlens.studies.stock import Job
-from swarmlens.studies.stored import span
+from swarmlens.studies.stored import MIXED, span
+from swarmlens.studies.twinned import twinning_of
 from swarmlens.trials.game import Measure, Row
+from swarmlens.trials.refits import FEWEST_GAMES, REFITTED, Part, widened
 from swarmlens.trials.trial import Trial
 
 MAX_REPLICATES = 10_000
 _QUESTIONS_BY_DEFAULT, _QUESTIONS_WORTH_A_BAR = 10**8, 10**7
+NO_EFFECT = stats.Estimate(0.0, 0.0, 0.0)
 Pair = tuple[Row, Row]
 """The measures of one replicate, without the patch and with it."""
 
@@ -31,7 +40,7 @@ Pair = tuple[Row, Row]
 def replicates_for(patch: Patch, wanted: int | None, patches: int = 1) -> int:
     """By default 10 for real models, and up to 200 for simulated agents, as the size of so many patches allows."""
     if wanted is None:
-        affordable = _QUESTIONS_BY_DEFAULT // (patch.questions * patches or 1)
+        affordable = _QUESTIONS_BY_DEFAULT // (patch.questions * patches * (FEWEST_GAMES if patch.has_fit else 1) or 1)
         return 10 if patch.calls_models else max(10, min(200, affordable))
     if type(wanted) is not int or not 0 <= wanted <= MAX_REPLICATES:
         raise InputError(f"replicates must be a whole number from 0 to {MAX_REPLICATES:,}, not {wanted}")
@@ -40,17 +49,30 @@ def replicates_for(patch: Patch, wanted: int | None, patches: int = 1) -> int:
 
 async def pairs_of(patch: Patch, replicates: int, manner: Manner) -> list[Pair]:
     """Arms with models must have been stored. Simulated ones cost less to play again than to keep."""
-    game, arms, seed = patch.base.game, patch.arms(replicates), patch.origin.stored.seed
-
-    async def measure(settings: Any, trial: Trial) -> Row:
-        return game.measure(settings, await game.play(settings, trial))
-
+    arms, seed = patch.arms(replicates), patch.origin.stored.seed
     if patch.calls_models:
         with reading(patch.folder) as database:
             rows = [next(Ledger(database).trials(arm.id, seed)).measures for arm in arms]
     else:
+        measure = partial(_measured, answers_of(patch.origin) if patch.has_fit else None)
         rows = await simulated(measure, arms, seed, len(arms) * patch.questions, manner)
     return list(zip(rows[::2], rows[1::2], strict=True))
+
+
+def answers_of(origin: Played) -> Answers | None:
+    """Those of a game in which a twin can play, if it has a circuit."""
+    game = origin.condition.game
+    return twinning_of(game).said(origin.record)[0] if game.cone else None
+
+
+async def _measured(recorded: Answers | None, arm: Condition, trial: Trial) -> Row:
+    if recorded is not None and isinstance(trial.cone, Cone):  # A refit would answer otherwise outside the cone too.
+        trial = replace(trial, cone=trial.cone.keeping(recorded))
+    record = await arm.game.play(arm.settings, trial)
+    row: Row = arm.game.measure(arm.settings, record)
+    if arm.has_fit:
+        row[REFITTED] = await refitted(arm, trial, record, int(arm.aside["replicate"] or 0) - 1)
+    return row
 
 
 class _Unrecorded(BaseModel):
@@ -58,7 +80,7 @@ class _Unrecorded(BaseModel):
 
 
 async def simulated(
-    measure: Callable[[Any, Trial], Awaitable[Row]],
+    measure: Callable[[Condition, Trial], Awaitable[Row]],
     arms: Sequence[Condition],
     seed: int,
     questions: int,
@@ -68,11 +90,11 @@ async def simulated(
     if not arms:
         return []
 
-    async def play(settings: Any, trial: Trial) -> _Unrecorded:
-        return _Unrecorded(row=await measure(settings, trial))
+    async def play(arm: Condition, settings: Any, trial: Trial) -> _Unrecorded:
+        return _Unrecorded(row=await measure(arm, trial))
 
-    game = replace(arms[0].game, play=play, record=_Unrecorded, measure=lambda settings, record: record.row)
-    jobs = (Job(replace(arm, game=game), seed, number) for number, arm in enumerate(arms))
+    game = replace(arms[0].game, record=_Unrecorded, measure=lambda settings, record: record.row)
+    jobs = (Job(replace(arm, game=replace(game, play=partial(play, arm))), seed, n) for n, arm in enumerate(arms))
     rows, shown = [Row()] * len(arms), manner.bar if questions > _QUESTIONS_WORTH_A_BAR else Progress(False).bar
     with shown(len(arms)) as bar:
         async with aclosing(play_all(jobs, [(arms[0], len(arms))], manner.workers, manner.may_compile)) as batches:
@@ -89,7 +111,23 @@ def complete(measure: Measure, pairs: Sequence[Pair]) -> list[tuple[float, float
     return [pair for pair in values if None not in pair]
 
 
-def effect_of(patch: Patch, measure: Measure, pairs: Sequence[Pair]) -> stats.Estimate | None:
-    gaps = [patched - plain for plain, patched in complete(measure, pairs)]
-    low, high = span(measure, patch.origin.design)
-    return measure.gap_interval(gaps, low - high, high - low) if gaps else None
+def effect_of(measure: Measure, design: Design, pairs: Sequence[Pair], has_fit: bool, name: str = "effect") -> Row:
+    """The columns of the mean difference. With `has_fit`, its interval includes the uncertainty of a twin's fit."""
+    ends = gap_span(span(measure, design), span(measure, design))
+
+    def effect(pairs: Sequence[Pair]) -> list[Row]:
+        gaps = [patched - plain for plain, patched in complete(measure, pairs)]
+        return [stats.columns(name, measure.gap_interval(gaps, *ends) if gaps else None)]
+
+    def again(part: Part) -> list[Row]:
+        played = (pair for number, pair in enumerate(pairs) if any(part.has(number, arm) for arm in pair))
+        return effect([(part.measures(plain), part.measures(patched)) for plain, patched in played])
+
+    return (widened(effect(pairs), again, {name: ends}) if has_fit else effect(pairs))[0]
+
+
+def interval_note(patch: Patch) -> str:
+    """The end of a sentence about an effect."""
+    if patch.has_fit and patch.calls_models:
+        return f". {MIXED}"
+    return ", with a 95% interval" + " that includes the uncertainty of the twin's fit" * patch.has_fit + "."

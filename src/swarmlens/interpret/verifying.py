@@ -1,49 +1,73 @@
 """The effect on accuracy of patching each agent of a Flag Game in turn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
-from swarmlens import stats
+from swarmlens.circuits.choice import Rules
+from swarmlens.circuits.circuit import Answers
 from swarmlens.circuits.compiled import run_compiled
+from swarmlens.circuits.cone import Cone
 from swarmlens.games.flag.measures import MEASURES
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import deal, replace_crops
 from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.replicates import Pair, effect_of, pairs_of, simulated
+from swarmlens.interpret.replicates import effect_of, pairs_of, simulated
+from swarmlens.studies.condition import Condition
+from swarmlens.studies.playing import by_refit
 from swarmlens.studies.runner import Manner
 from swarmlens.trials.game import Row
+from swarmlens.trials.refits import REFITTED, refits_of
 from swarmlens.trials.trial import Trial
 
-(_ACCURACY,) = (measure for measure in MEASURES if measure.name == "accuracy")
+(ACCURACY,) = (measure for measure in MEASURES if measure.name == "accuracy")
 
 
-async def effects_of(patches: Sequence[Patch], replicates: int, manner: Manner) -> list[stats.Estimate | None]:
+async def effects_of(patches: Sequence[Patch], replicates: int, manner: Manner) -> list[Row]:
     """Each is the one that `patch` gives for the same edit."""
     if not patches or patches[0].calls_models:
-        return [effect_of(patch, _ACCURACY, await pairs_of(patch, replicates, manner)) for patch in patches]
-    arms = [arm for patch in patches for arm in patch.arms(1)]
-    seed, questions = patches[0].origin.stored.seed, len(arms) * replicates * patches[0].questions
-    rows = await simulated(partial(_every_replicate, replicates), arms, seed, questions, manner)
+        found = [await pairs_of(patch, replicates, manner) for patch in patches]
+    else:
+        arms, origin = [arm for patch in patches for arm in patch.arms(1)], patches[0].origin
+        questions = len(arms) * patches[0].questions
+        each = partial(_every_replicate, origin.record.answers[:, None], replicates, questions)
+        rows = [row["each"] for row in await simulated(each, arms, origin.stored.seed, replicates * questions, manner)]
+        found = [list(zip(*pair, strict=True)) for pair in zip(rows[::2], rows[1::2], strict=True)]
+    return [effect_of(ACCURACY, p.origin.design, pairs, p.has_fit) for p, pairs in zip(patches, found, strict=True)]
 
-    def pairs(plain: Row, patched: Row) -> list[Pair]:
-        return [({"accuracy": a}, {"accuracy": b}) for a, b in zip(plain["each"], patched["each"], strict=True)]
 
-    return [effect_of(patch, _ACCURACY, pairs(*rows[2 * n : 2 * n + 2])) for n, patch in enumerate(patches)]
-
-
-async def _every_replicate(replicates: int, settings: FlagSettings, first: Trial) -> Row:
+async def _every_replicate(recorded: Answers, replicates: int, questions: int, arm: Condition, first: Trial) -> Row:
     """Setting a table takes longer than a simulated game on it, so one serves all of an arm's replicates."""
-    table = Table(settings, first, deal(settings, first))
-    await replace_crops(settings, first, table.world)
-    trials = (replace(first, redraw=first.draw + (first.redraw - first.draw) * n) for n in range(1, replicates + 1))
-    return {"each": accuracies(table, trials)}
+    assert isinstance(arm.settings, FlagSettings)
+    assert isinstance(first.cone, Cone)
+    table = Table(arm.settings, first, deal(arm.settings, first))
+    await replace_crops(arm.settings, first, table.world)
+    cone, apart = first.cone.keeping(recorded), first.redraw - first.draw
+    trials = [replace(first, cone=cone, redraw=first.draw + apart * n) for n in range(1, replicates + 1)]
+    return {"each": accuracies(arm, table, trials, questions)}
 
 
-def accuracies(table: Table, trials: Iterable[Trial]) -> list[float]:
-    """The final accuracy of a table of simulated agents or twins, with the luck of each trial."""
-    rules, circuit = table.rules(), table.circuit
-    assert rules
-    ends = (run_compiled(circuit, table.settings.early_stop, rules, trial)[-circuit.judges :] for trial in trials)
-    return [int((end == table.world.truth).sum()) / circuit.judges for end in ends]
+def accuracies(condition: Condition, table: Table, trials: Sequence[Trial], questions: int) -> list[Row]:
+    """The final accuracy of a table of simulated agents or twins, with the luck of each trial, and by any refits.
+
+    `questions` is how many one replicate asks in all the arms that are played.
+    """
+    circuit, seated = table.circuit, copy(table)
+
+    @cache
+    def rules(refit: int | None) -> Rules | None:
+        seated.trial = table.trial if refit is None else by_refit(condition, table.trial, refit)
+        return seated.rules()
+
+    def measured(trial: Trial, refit: int | None = None) -> Row:
+        team = rules(refit)
+        assert team
+        end = run_compiled(circuit, table.settings.early_stop, team, trial)[-circuit.judges :]
+        return {"accuracy": int((end == table.world.truth).sum()) / circuit.judges}
+
+    rows = list(map(measured, trials))
+    for number, trial in enumerate(trials if condition.has_fit else ()):
+        rows[number][REFITTED] = {str(refit): measured(trial, refit) for refit in refits_of(number, questions)}
+    return rows

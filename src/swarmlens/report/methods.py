@@ -76,8 +76,8 @@ def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
         "none of those counts as an answer." * bool(calls),
         *_raters(study),
         "Intervals are 95%, take one trial as one observation, and are not adjusted for the number of comparisons.",
-        "Where a twin played with no real model, those of the summary and its comparisons include the uncertainty of "
-        "its fit; all others, such as those of figures over time, leave it out." * twinned,
+        "Where a twin played, they include the uncertainty of its fit." * twinned,
+        *study.fit_notes(),
         f"Results were computed by SwarmLens {version('swarmlens')}.",
     ]
     return " ".join(filter(None, sentences))

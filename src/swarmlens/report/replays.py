@@ -20,9 +20,9 @@ from swarmlens.studies.condition import Condition, Design
 from swarmlens.studies.playing import seat
 from swarmlens.studies.replay import Recorded
 from swarmlens.studies.stored import StoredStudy
-from swarmlens.studies.twinned import SHIFTS
 from swarmlens.text import digest
 from swarmlens.trials.game import Line, Row
+from swarmlens.trials.refits import REFITTED
 
 MOST_TRIALS, MOST_QUESTIONS, MOST_CALLS = 1_000, 1_000_000, 200_000
 """Over all the replays that nobody asked for."""
@@ -151,7 +151,7 @@ class _Writer:
         scene: Any = game.scene.data(*played) if game.scene else _plain(game.transcript(*played))
         parts = write_exchanges(self._scripts, trial.id, exchanges)
         replay = {
-            "measures": {name: value for name, value in trial.measures.items() if name != SHIFTS},
+            "measures": {name: value for name, value in trial.measures.items() if name != REFITTED},
             "scene": scene,
             "parts": parts,
             "prompted": prompted,

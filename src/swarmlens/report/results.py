@@ -11,7 +11,6 @@ from swarmlens.report.claims import claims_listing, findings
 from swarmlens.report.costs import costs_listing
 from swarmlens.report.figures import plots
 from swarmlens.report.listing import Format, Listing
-from swarmlens.report.marks import TWIN, mark_of
 from swarmlens.report.methods import methods, seed_runs
 from swarmlens.report.tables import across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
@@ -142,21 +141,14 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
     else:
         rows = list(study.table_rows(name))
         own = list(rows[0])[list(rows[0]).index("trials") :] if rows else []
-        notes += _twin_notes(study)
+        notes += study.fit_notes()
         shown = [column for column in own if not column.endswith(("_low", "_high"))]
     return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes))
 
 
 def _overview(study: StoredStudy, name: str) -> Listing:
-    overview, samples = study.game.overviews[name], study.samples()
-    rows = list(overview.rows(samples)) if samples else []
-    return Listing(rows, lambda: across(rows, overview.shown, [*_twin_notes(study), overview.caption], overview.keys))
-
-
-def _twin_notes(study: StoredStudy) -> list[str]:
-    """A game lays out its own tables, and knows nothing of twins."""
-    left_out = "Where a twin played, intervals in this table leave out the uncertainty of its fit."
-    return [left_out] * any(mark_of(design.columns) == TWIN for design in study.designs)
+    overview, rows = study.game.overviews[name], study.overview_rows(name)
+    return Listing(rows, lambda: across(rows, overview.shown, [*study.fit_notes(), overview.caption], overview.keys))
 
 
 def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among: Container[str] = ()) -> Listing:
@@ -171,7 +163,7 @@ def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among:
     ]
     note = f"Each value is the difference from {rows[0]['by']}={baseline}, with a 95% interval over paired seeds."
     designs = [design for study in studies for design in study.designs]
-    return Listing(rows, lambda: tabulate(rows, designs, shown, [note]))
+    return Listing(rows, lambda: tabulate(rows, designs, shown, [note, *{n for s in studies for n in s.fit_notes()}]))
 
 
 def differences(study: StoredStudy) -> Iterator[tuple[str, Listing]]:

@@ -6,8 +6,8 @@ from itertools import count, islice
 from swarmlens.report.marks import mark_of
 from swarmlens.report.scripts import Scripts
 from swarmlens.studies.stored import StoredStudy
-from swarmlens.studies.twinned import SHIFTS
 from swarmlens.trials.model_agent import TALLIES
+from swarmlens.trials.refits import REFITTED
 
 MOST_ROWS, _ROWS_IN_A_PART = 100_000, 250
 
@@ -16,7 +16,7 @@ def write_trial_table(study: StoredStudy, scripts: Scripts) -> int:
     """Return how many trials it lists. Past MOST_ROWS, those are the first seeds of each condition."""
     declared = [measure.name for measure in study.game.measures]
     firsts = (next(iter(sample.trials.values())) for sample in study.samples())
-    labels = dict.fromkeys(name for first in firsts for name in first if name not in (*declared, *TALLIES, SHIFTS))
+    labels = dict.fromkeys(name for first in firsts for name in first if name not in (*declared, *TALLIES, REFITTED))
     columns = [*labels, *([measure.name for measure in study.game.measures if measure.headline] or declared)]
     planned = sum(map(len, study.trials.values()))
     each = None if planned <= MOST_ROWS else max(MOST_ROWS // len(study.designs), 1)

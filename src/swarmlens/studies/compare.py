@@ -4,7 +4,7 @@ import heapq
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import attrgetter
 
 import numpy as np
@@ -14,11 +14,11 @@ from swarmlens.errors import InputError
 from swarmlens.store.ledger import Entry
 from swarmlens.studies import differences
 from swarmlens.studies.condition import Design
-from swarmlens.studies.stored import StoredStudy, span
+from swarmlens.studies.stored import StoredStudy, has_fit, span
 from swarmlens.studies.trial_list import TrialList
-from swarmlens.studies.twinned import SHIFTS, widened
 from swarmlens.text import as_typed, fold, pick, unknown
-from swarmlens.trials.game import Row
+from swarmlens.trials.game import Measure, Row
+from swarmlens.trials.refits import Part, Spans, widened
 
 
 def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> list[Row]:
@@ -81,20 +81,30 @@ def _merged(studies: Sequence[StoredStudy], design: Design) -> TrialList:
 
 
 def _paired(design: Design, base: Design, planned: TrialList, base_planned: TrialList) -> Row:
-    trials, base_trials = planned.counted(), base_planned.counted()
+    sides, measures = [(design, planned.counted()), (base, base_planned.counted())], design.game.measures
+    spans = {m.name: gap_span(span(m, design), span(m, base)) for m in measures}
+
+    def again(part: Part) -> list[Row]:
+        return [_gaps(measures, spans, *(own.part(part) if has_fit(side, own) else own for side, own in sides))]
+
+    row = _gaps(measures, spans, *(own for _, own in sides))
+    if any(starmap(has_fit, sides)):
+        (row,) = widened([row], again, spans)
+    return {"pairs": row["pairs"], "dropped": len(np.union1d(planned.seeds, base_planned.seeds)) - row["pairs"], **row}
+
+
+def gap_span(span: tuple[float, float], base: tuple[float, float]) -> tuple[float, float]:
+    return span[0] - base[1], span[1] - base[0]
+
+
+def _gaps(measures: Sequence[Measure], spans: Spans, trials: TrialList, base_trials: TrialList) -> Row:
     _, own, other = np.intersect1d(trials.seeds, base_trials.seeds, assume_unique=True, return_indices=True)
-    trials, base_trials, names = trials[own], base_trials[other], [measure.name for measure in design.game.measures]
-    row: Row = {"pairs": len(trials), "dropped": len(np.union1d(planned.seeds, base_planned.seeds)) - len(trials)}
-    values, base_values = trials.columns(names), base_trials.columns(names)
-    twinned = any(SHIFTS in side[0].measures for side in (trials, base_trials) if side)
-    for measure in design.game.measures:
-        name, pairs = measure.name, zip(trials, base_trials, strict=True) if twinned else ()
-        shifts = ((a.measures.get(SHIFTS, {}), b.measures.get(SHIFTS, {})) for a, b in pairs)
-        every = values[name] - base_values[name]
+    values, base_values = trials[own].columns(list(spans)), base_trials[other].columns(list(spans))
+    row: Row = {"pairs": len(own)}
+    for measure in measures:
+        every = values[measure.name] - base_values[measure.name]
         gaps = every[~np.isnan(every)].tolist()
-        (low, high), (base_low, base_high) = span(measure, design), span(measure, base)
-        ends = low - base_high, high - base_low
-        row |= stats.columns(name, widened(measure.gap_interval(gaps, *ends), name, shifts, *ends) if gaps else None)
+        row |= stats.columns(measure.name, measure.gap_interval(gaps, *spans[measure.name]) if gaps else None)
     return row
 
 

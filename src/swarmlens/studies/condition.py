@@ -46,6 +46,11 @@ class Condition:
     def twins(self) -> dict[str, Twin]:
         return {role: name.twin for role, name in self.team.items() if isinstance(name, TwinName)}
 
+    @property
+    def has_fit(self) -> bool:
+        """Whether a twin plays whose weights are uncertain, as those written by hand are not."""
+        return any(twin.file.refits for twin in self.twins.values())
+
     @cached_property
     def extrapolation(self) -> str:
         """The settings under which its twins were not fitted. A twin that cannot play at all is an error."""

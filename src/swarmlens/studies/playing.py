@@ -1,24 +1,28 @@
 """Playing one trial of a condition."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from swarmlens.blocking import block_on
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.store.journal import Address, Reply
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.rehearsal import Rehearsal
-from swarmlens.studies.twinned import SHIFTS, refits_of, twinning_of
+from swarmlens.studies.twinned import twinning_of
 from swarmlens.trials.edits import Reseat
+from swarmlens.trials.game import Row
 from swarmlens.trials.model_agent import TALLIES, Calls, ModelAgent
+from swarmlens.trials.refits import REFITTED, refits_of
 from swarmlens.trials.settings import Settings
 from swarmlens.trials.trial import Place, Trial
 
 # Past every value of the setting `draw`, so that a replicate repeats no trial.
 _DRAWS_APART = 10**7
+_QUESTIONS_HELD = 10**6
 
 
 class NoCalls:
@@ -72,19 +76,35 @@ async def play(
     record = await condition.game.play(condition.settings, trial)
     measures: dict[str, Any] = {**condition.game.measure(condition.settings, record), **tally}
     # Playing again beside a real model would have to be paid for.
-    if any(twin.refits for twin in condition.twins.values()) and not (condition.models or condition.aside):
-        refits = refits_of(seed, condition.game.most_questions(condition.settings))
-        measures[SHIFTS] = {str(n): await _shifts(condition, trial, n, measures) for n in refits}
+    if condition.has_fit and not (condition.models or condition.aside):
+        measures[REFITTED] = await refitted(condition, trial, record, seed)
     return measures, record.model_dump_json().encode()
 
 
-async def _shifts(condition: Condition, trial: Trial, refit: int, measures: Mapping[str, Any]) -> dict[str, float]:
-    """How the measures move when the twins play the same game, with the same luck, by one of their refits."""
-    game, settings = condition.game, condition.settings
+def by_refit(condition: Condition, trial: Trial, refit: int) -> Trial:
+    """The same game with the same luck, in which each twin answers by one of its refits."""
     twins = {role: twin.refits[refit] for role, twin in condition.twins.items() if twin.refits}
-    team = {**trial.team, **{role: twinning_of(game).seat(twin, settings) for role, twin in twins.items()}}
-    again: dict[str, Any] = game.measure(
-        settings, await game.play(settings, replace(trial, team=team, may_compile=True))
-    )
-    pairs = ((measure.name, again[measure.name], measures[measure.name]) for measure in game.measures)
-    return {name: round(new - old, 6) for name, new, old in pairs if None not in (new, old) and new != old}
+    seats = {role: twinning_of(condition.game).seat(twin, condition.settings) for role, twin in twins.items()}
+    return replace(trial, team={**trial.team, **seats}, may_compile=True)
+
+
+async def refitted(condition: Condition, trial: Trial, record: Any, number: int) -> dict[str, Row]:
+    """For each refit that plays the seed or replicate of this number, the measures that differ from the record's."""
+    game, settings, changes = condition.game, condition.settings, {}
+    measures = game.measure(settings, record)
+    for refit in refits_of(number, game.most_questions(settings)):
+        again = game.measure(settings, await game.play(settings, by_refit(condition, trial, refit)))
+        changes[str(refit)] = {name: value for name, value in again.items() if value != measures[name]}
+    return changes
+
+
+def refit_records(condition: Condition, seeds: Sequence[int], refit: int) -> Iterator[tuple[int, Any]]:
+    """Each seed with the record of a refit's game. These are not stored, since they would fill most of a folder."""
+
+    async def played(some: Sequence[int]) -> list[tuple[int, Any]]:
+        trials = (by_refit(condition, seat(condition, seed, 0, NoCalls(), True)[0], refit) for seed in some)
+        return [(trial.seed, await condition.game.play(condition.settings, trial)) for trial in trials]
+
+    step = 1 + _QUESTIONS_HELD // (condition.game.most_questions(condition.settings) + 1_000)
+    for start in range(0, len(seeds), step):
+        yield from block_on(played(seeds[start : start + step]))

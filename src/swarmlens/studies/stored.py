@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,19 @@ from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import Entry, Ledger, StoredTrial
 from swarmlens.studies import differences
 from swarmlens.studies.condition import PATCH, AnyGame, Design
+from swarmlens.studies.playing import refit_records
 from swarmlens.studies.trial_list import MeasuresBySeed, TrialList
-from swarmlens.studies.twinned import SHIFTS, widened
 from swarmlens.text import dollars, printable, quote
 from swarmlens.trials.game import Measure, Row, Sample
 from swarmlens.trials.model_agent import TALLIES
+from swarmlens.trials.refits import REFITTED, Part, table_with_fit, widened, with_fit
 
 GameOf = Callable[[str, list[dict[str, Any]]], AnyGame]
 """A folder's game, from its name and the stored designs."""
+MIXED = (
+    "Where a twin plays beside a real model, results have no interval: only more paid games could show the "
+    "uncertainty of the twin's fit."
+)
 
 
 class StoredStudy:
@@ -69,7 +75,7 @@ class StoredStudy:
             for trial in self.trials[design.id]:
                 state = {"status": trial.status, "counted": trial.counted}
                 row = {"trial": trial.id, "seed": trial.seed, **state, **design.columns, **trial.measures}
-                row.pop(SHIFTS, None)
+                row.pop(REFITTED, None)
                 yield row
 
     def patch_rows(self) -> Iterator[Row]:
@@ -84,20 +90,23 @@ class StoredStudy:
     @cached_property
     def summary_rows(self) -> list[Row]:
         """One row for each condition that has counted trials."""
-        rows = []
-        for design in self.designs:
-            if trials := self.counted(design):
-                row = {**design.columns, "trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials)}
-                columns = trials.columns([*(measure.name for measure in self.game.measures), *TALLIES])
-                for measure in self.game.measures:
-                    values = columns[measure.name][~np.isnan(columns[measure.name])].tolist()
-                    estimate = measure.interval(values, *span(measure, design)) if values else None
-                    if estimate and SHIFTS in trials[0].measures:
-                        shifts = ((trial.measures[SHIFTS], dict[str, Any]()) for trial in trials)
-                        estimate = widened(estimate, measure.name, shifts, *span(measure, design))
-                    row |= stats.columns(measure.name, estimate)
-                rows.append(row | {name: int(columns[name].sum()) for name in TALLIES})
-        return rows
+        return [self._summary(design) for design in self.designs if self.counted(design)]
+
+    def _summary(self, design: Design) -> Row:
+        trials, measures = self.counted(design), self.game.measures
+        spans = {measure.name: span(measure, design) for measure in measures}
+
+        def means(trials: TrialList) -> Row:
+            row, columns = Row(), trials.columns([*spans, *TALLIES])
+            for measure in measures:
+                values = columns[measure.name][~np.isnan(columns[measure.name])].tolist()
+                row |= stats.columns(measure.name, measure.interval(values, *spans[measure.name]) if values else None)
+            return row | {name: int(columns[name].sum()) for name in TALLIES}
+
+        row = means(trials)
+        if has_fit(design, trials):
+            (row,) = widened([row], lambda part: [means(trials.part(part))], spans)
+        return {**design.columns, "trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials), **row}
 
     @cached_property
     def spending(self) -> list[Row]:
@@ -106,10 +115,12 @@ class StoredStudy:
             bills = Bills(database)
             return [row | {"served_by": "; ".join(bills.servers(row["model"]))} for row in bills.by_model()]
 
+    def fit_notes(self) -> list[str]:
+        return [MIXED] * any(map(_mixed, self.designs))
+
     def warnings(self) -> list[str]:
         """What a reader of the results must know about the calls behind them."""
-        mixed = any({"twin", "route"} <= set().union(*design.team.values()) for design in self.designs)
-        notes = ["Where a twin plays beside a real model, intervals leave out the uncertainty of its fit."] * mixed
+        notes = self.fit_notes()
         for row in self.spending:
             if "; " in row["served_by"]:
                 notes.append(f"WARNING: {row['model']} was answered by several deployments: {row['served_by']}.")
@@ -140,20 +151,27 @@ class StoredStudy:
     @cached_property
     def _samples(self) -> list[Sample[Any, Any]]:
         designs = {design.id: design for design in self.designs}
+        return [self._sample(designs[row["condition"]], row) for row in self.summary_rows]
+
+    def _sample(self, design: Design, summary: Row) -> Sample[Any, Any]:
         with reading(self.folder) as database:
-            return [
-                Sample(
-                    settings=design.restore(database).settings,
-                    swept=self.swept[design.id],
-                    summary=row,
-                    records=partial(self.records, self.counted(design)),
-                    trials=MeasuresBySeed(self.counted(design)),
-                    labels=partial(self._labels, design),
-                    period=partial(self._period, design),
-                )
-                for row in self.summary_rows
-                for design in [designs[row["condition"]]]
-            ]
+            condition, trials = design.restore(database), self.counted(design)
+        sample: Sample[Any, Any] = Sample(
+            settings=condition.settings,
+            swept=self.swept[design.id],
+            summary=summary,
+            records=partial(self.records, trials),
+            trials=MeasuresBySeed(trials),
+            labels=partial(self._labels, design),
+            period=partial(self._period, design),
+        )
+
+        def part(part: Part) -> Sample[Any, Any] | None:
+            played = trials.part(part)
+            records = partial(refit_records, condition, played.seeds.tolist(), part.refit)
+            return replace(sample, records=records, trials=MeasuresBySeed(played), _known={}) if played else None
+
+        return replace(sample, part=cache(part)) if has_fit(design, trials) else sample
 
     def _labels(self, design: Design) -> Iterator[Label]:
         with reading(self.folder) as database:
@@ -173,8 +191,11 @@ class StoredStudy:
         table = self.game.tables[name]
         columns = {design.id: design.columns for design in self.designs}
         for sample in self.samples():
-            for row in table(sample):
+            for row in table_with_fit(table, sample):
                 yield {**columns[sample.summary["condition"]], "trials": sample.summary["trials"], **row}
+
+    def overview_rows(self, name: str) -> list[Row]:
+        return list(with_fit(self.game.overviews[name].rows, self._samples)) if self._samples else []
 
     def find(self, trial_id: str) -> tuple[Design, StoredTrial]:
         """A trial by its id, CONDITION-SEED. Any start of the condition that is unique will do."""
@@ -189,6 +210,15 @@ class StoredStudy:
         raise InputError(
             f"no single trial is {quote(trial_id)}; `swarmlens results DIR --trials` lists their ids{example}"
         )
+
+
+def has_fit(design: Design, trials: TrialList) -> bool:
+    """Whether intervals over these complete trials must allow for the uncertainty of a twin's fit."""
+    return _mixed(design) or (bool(trials) and REFITTED in trials.measures(0))
+
+
+def _mixed(design: Design) -> bool:
+    return {"twin", "route"} <= set().union(*design.team.values())
 
 
 def span(measure: Measure, design: Design) -> tuple[float, float]:

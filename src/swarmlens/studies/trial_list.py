@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 
 from swarmlens.store.ledger import Entry, StoredTrial, pack, unpack
 from swarmlens.trials.game import Row
+from swarmlens.trials.refits import Part
 
 _BLOCK = 512
+_MOST_REFITTED = 10_000
+"""Past so many trials, more tell little of a twin's fit."""
 
 
 class TrialList(Sequence[StoredTrial]):
@@ -30,6 +33,7 @@ class TrialList(Sequence[StoredTrial]):
             self._blocks.append(pack(f"[{text}]".encode()))
         self._numbers, self._seeds, self._counted = np.array(numbers), np.array(seeds), np.array(counted, bool)
         self._rows = np.arange(len(numbers))
+        self._part: Part | None = None
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -52,12 +56,22 @@ class TrialList(Sequence[StoredTrial]):
     def _trials(self, rows: NDArray[Any]) -> Iterator[StoredTrial]:
         columns = (column.tolist() for column in (rows, self._numbers[rows], self._seeds[rows], self._counted[rows]))
         for row, number, seed, counted in zip(*columns, strict=True):
-            status, measures = _unpacked(self._blocks[row // _BLOCK])[row % _BLOCK]
+            status, measures = self._stored(row)
             yield StoredTrial(number, self._condition, seed, status, counted, measures)
 
     def measures(self, index: int) -> Row:
-        block, row = divmod(int(self._rows[index]), _BLOCK)
-        return _unpacked(self._blocks[block])[row][1]
+        return self._stored(int(self._rows[index]))[1]
+
+    def _stored(self, row: int) -> tuple[str, Row]:
+        status, measures = _unpacked(self._blocks[row // _BLOCK])[row % _BLOCK]
+        return status, self._part.measures(measures) if self._part else measures
+
+    def part(self, part: Part) -> Self:
+        """Some trials of a twin, with the measures that a refit gave them."""
+        first = self[:_MOST_REFITTED]
+        played = first[np.array([part.has(seed, first.measures(n)) for n, seed in enumerate(first.seeds)], bool)]
+        played._part = part
+        return played
 
     @property
     def seeds(self) -> NDArray[np.int64]:

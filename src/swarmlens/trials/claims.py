@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from swarmlens import stats
-from swarmlens.trials.game import Sample, families
+from swarmlens.trials.game import Row, Sample, families
+from swarmlens.trials.refits import with_fit
 
 AnySample = Sample[Any, Any]
 Verdict = Literal["supported", "contradicted", "unresolved"]
@@ -42,10 +43,18 @@ class Evidence(NamedTuple):
     samples: Sequence[AnySample]
     checks: Sequence[Check]
     note: str = ""
+    stepwise: bool = False
+    """Whether the second check can say nothing until the first is supported."""
+
+    @property
+    def counted(self) -> Sequence[Check]:
+        if not self.stepwise or self.checks[0].verdict == "supported":
+            return self.checks
+        return [self.checks[0], self.checks[1]._replace(above=None, below=None)]
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {check.verdict for check in self.checks}
+        verdicts = {check.verdict for check in self.counted}
         return (
             "contradicted" if "contradicted" in verdicts else "supported" if verdicts == {"supported"} else "unresolved"
         )
@@ -60,6 +69,25 @@ class Claim:
     test: str
     evidence: Callable[[Sequence[AnySample]], Iterable[Evidence]]
     """One for each model, or each value of any other setting that the run sweeps and the claim does not mention."""
+
+    def tested(self, samples: Sequence[AnySample]) -> list[Evidence]:
+        """The evidence, with the uncertainty of any twin's fit. Where that is unknown, an interval has no ends."""
+        found = list(self.evidence(samples))
+        rows = iter(with_fit(lambda some: _rows(found if some is samples else self.evidence(some)), samples))
+
+        def wider(check: Check) -> Check:
+            _, _, mean, low, high = next(rows).values()
+            ends = (-math.inf, math.inf) if low is None else (low, high)
+            return check._replace(estimate=check.estimate and stats.Estimate(mean, *ends))
+
+        return [evidence._replace(checks=list(map(wider, evidence.checks))) for evidence in found]
+
+
+def _rows(found: Iterable[Evidence]) -> Iterator[Row]:
+    for evidence in found:
+        where = [sample.summary["condition"] for sample in evidence.samples], evidence.note
+        for check in evidence.checks:
+            yield {"where": str(where), "what": check.what, **stats.columns("measured", check.estimate)}
 
 
 def matched(samples: Sequence[AnySample], setting: str, *values: object) -> Iterator[list[AnySample]]:

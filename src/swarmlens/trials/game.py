@@ -11,6 +11,7 @@ from swarmlens import stats
 from swarmlens.store.labels import Label as Label
 from swarmlens.trials.edits import Edit
 from swarmlens.trials.prompts import View
+from swarmlens.trials.refits import Part
 from swarmlens.trials.rubric import Rubric
 from swarmlens.trials.settings import Settings, Value
 from swarmlens.trials.trial import Agent, Place, Trial
@@ -91,6 +92,8 @@ class Sample(Generic[S, R]):
     """Yields the labels in order of seed."""
     period: Callable[[], tuple[float, float] | None]
     """When the first and last calls were made, in seconds since 1970."""
+    part: "Callable[[Part], Sample[S, R] | None] | None" = None
+    """Where a fitted twin played: the condition as a refit played some of its seeds, if it played any."""
     _known: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property

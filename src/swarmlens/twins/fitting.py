@@ -15,7 +15,6 @@ from swarmlens.circuits.choice import PLAIN_TERMS, TERMS, Floats
 from swarmlens.circuits.twin import (
     CONVICTION,
     REFIT_STEPS,
-    REFITS,
     RULED_OUT,
     SOCIAL,
     T_OF_REFITS,
@@ -27,6 +26,7 @@ from swarmlens.circuits.twin import (
     Weight,
 )
 from swarmlens.errors import InputError
+from swarmlens.trials.refits import REFITS
 from swarmlens.trials.streams import Stream
 from swarmlens.twins.answers import Post, Seen, Subject, identity_of, runs_of
 from swarmlens.twins.logit import Data, Fit, Flags, Problem

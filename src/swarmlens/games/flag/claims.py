@@ -71,8 +71,8 @@ def _rank_reverses(samples: Samples) -> Iterator[Evidence]:
         if peers.estimate and peers.estimate.mean < 0:
             peers = peers._replace(above=None, below=0)
         # Until the peers are ranked, no rank of the managers can contradict the claim.
-        needed = (peers.below, peers.above) if peers.verdict == "supported" else (None, None)
-        yield Evidence([a, b, *managers[0]], [peers, check("as manager, b less a", gaps, (-1, 1), *needed)])
+        managing = check("as manager, b less a", gaps, (-1, 1), peers.below, peers.above)
+        yield Evidence([a, b, *managers[0]], [peers, managing], stepwise=True)
 
 
 def _gain_fades(samples: Samples) -> Iterator[Evidence]:

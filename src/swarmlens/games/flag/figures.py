@@ -15,6 +15,7 @@ from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.tables import FlagSample
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot
 from swarmlens.trials.game import Row
+from swarmlens.trials.refits import table_with_fit
 
 _ACCURACIES = {
     "accuracy": ("after talking", BLUE),
@@ -48,7 +49,7 @@ def _trajectories(samples: Sequence[FlagSample]) -> Plot:
     figure, axes = plotting.titled_panels([sample.swept for sample in samples])
     for panel, sample in zip(axes, samples, strict=False):
         plotting.shade(panel, sample, samples)
-        rows = tables.trajectory(sample)
+        rows = list(table_with_fit(tables.trajectory, sample))
         rounds = [row["round"] for row in rows]
         for name, label, colour in (
             ("truth_share", "truth", BLUE),
@@ -69,7 +70,7 @@ def _trajectories(samples: Sequence[FlagSample]) -> Plot:
 
 
 def _drawn(table: Callable[[FlagSample], list[Row]], samples: Sequence[FlagSample]) -> list[Row]:
-    return [plotting.keyed(sample, row) for sample in samples[: plotting.MAX_PANELS] for row in table(sample)]
+    return [plotting.keyed(s, row) for s in samples[: plotting.MAX_PANELS] for row in table_with_fit(table, s)]
 
 
 def _thresholds(samples: Sequence[FlagSample]) -> Plot:

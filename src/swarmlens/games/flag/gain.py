@@ -1,6 +1,7 @@
 """The gain from giving some agents an informative crop, paired by seed with the same game without it."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarmlens import stats
@@ -9,6 +10,7 @@ from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.tables import FlagSample
 from swarmlens.trials.claims import by_seed, check, less, matched
 from swarmlens.trials.game import Overview, Row
+from swarmlens.trials.refits import with_fit
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -29,13 +31,16 @@ def _gains(samples: Sequence[FlagSample]) -> Iterator[_Gain]:
     shares = sorted({sample.settings.informed for sample in samples} - {0})
     for plain, informed in (pair for share in shares for pair in matched(samples, "informed", 0, share)):
         gain = check("", less(by_seed(informed, "accuracy"), by_seed(plain, "accuracy")))
-        found = [
-            all(any(set(labels) == {record.truth} for labels in asked.values()) for asked in record.lone.values())
-            for _, record in informed.records()
-        ]
-        row = {"pairs": gain.seeds, "found": sum(found) / len(found)}
+        row = {"pairs": gain.seeds, "found": informed.once(_found)}
         swept = {name: value for name, value in informed.swept.items() if name != "informed" or len(shares) > 1}
         yield _Gain(swept, row | stats.columns("gain", gain.estimate) | informed.origin)
+
+
+def _found(sample: FlagSample) -> float:
+    return fmean(
+        all(any(set(labels) == {record.truth} for labels in asked.values()) for asked in record.lone.values())
+        for _, record in sample.records()
+    )
 
 
 GAIN: Overview[FlagSettings, FlagRecord] = Overview(
@@ -49,9 +54,10 @@ GAIN: Overview[FlagSettings, FlagRecord] = Overview(
 def figures(samples: Sequence[FlagSample]) -> Iterator["Plot"]:
     from swarmlens import plotting
 
-    if gains := [gain for gain in _gains(samples) if gain.summary["pairs"]]:
+    rows = zip(_gains(samples), with_fit(GAIN.rows, samples), strict=True)
+    if gains := [gain._replace(summary=row) for gain, row in rows if row["pairs"]]:
         plot = plotting.sweep("gain", GAIN.title, _CAPTION, gains, {"gain": ("gain in accuracy", plotting.BLUE)})
-        lowest = min(gain.summary["gain_low"] for gain in gains)
+        lowest = min(gain.summary["gain_low"] or gain.summary["gain"] for gain in gains)
         for panel in plot.figure.axes:
             panel.axhline(0, color=plotting.GREY, linewidth=0.6)
             panel.set_ylim(min(lowest, 0) - 0.03, 1.03)

@@ -11,6 +11,7 @@ from swarmlens.games.naming.law import NamingSample
 from swarmlens.games.naming.measures import CONSENSUS_PERCENT
 from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
 from swarmlens.trials.game import Row, families
+from swarmlens.trials.refits import table_with_fit, with_fit
 
 _ENDS = {
     "agreement": ("U at the end", BLUE),
@@ -36,7 +37,7 @@ def _law(samples: Sequence[NamingSample]) -> Plot:
     data: list[Row] = []
     for panel, (sample, fit) in zip(axes, fitted, strict=False):
         plotting.shade(panel, sample, samples)
-        seen, rows = sample.once(law.curve), list(law.trajectory(sample))
+        seen, rows = sample.once(law.curve), list(table_with_fit(law.trajectory, sample))
         mean, low, high = stats.from_columns(rows, "valid_pair_agreement")
         panel.plot(seen.rounds, mean, ".-", color=BLUE, label="the games")
         panel.fill_between(seen.rounds, low, high, color=BLUE, alpha=0.15, linewidth=0)
@@ -60,7 +61,7 @@ def _law(samples: Sequence[NamingSample]) -> Plot:
 
 
 def _scaling(samples: Sequence[NamingSample]) -> Iterator[Plot]:
-    rows = {row["condition"]: row for row in law.alphas(samples) if row["alpha"] is not None}
+    rows = {row["condition"]: row for row in with_fit(law.alphas, samples) if row["alpha"] is not None}
     known = [sample for sample in samples if sample.summary["condition"] in rows]
     if not (sweeps := _sweeps(known)):
         return

@@ -68,6 +68,10 @@ def _measure(settings: CropsSettings, record: CropsRecord) -> dict[str, Value]:
 
 
 def crops(sample: CropsSample) -> list[Row]:
+    return sample.once(_crops)
+
+
+def _crops(sample: CropsSample) -> list[Row]:
     pool, asked = pool_of(sample.settings.pool), defaultdict(list)
     for _, record in sample.records():
         for position, said in record.answers.items():
@@ -119,7 +123,7 @@ GAME = Game(
             title="Crops",
             caption="Each distinct crop, by the first position that has it. An informative one was never missed.",
             rows=lambda samples: (
-                {**sample.swept, **row, **sample.origin} for sample in samples for row in sample.once(crops)
+                {**sample.swept, **row, **sample.origin} for sample in samples for row in crops(sample)
             ),
             headline=True,
         )

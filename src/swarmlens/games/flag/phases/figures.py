@@ -13,6 +13,7 @@ from swarmlens.plotting import BLUE, GREY, VERMILION, Plot
 from swarmlens.theory import phase_diagram
 from swarmlens.theory.figures import COLOURS, draw_phases, sizes_axis
 from swarmlens.trials.game import Row, families
+from swarmlens.trials.refits import with_fit
 
 _ENDINGS = (("correct consensus", "o"), ("wrong consensus", "s"), ("split", "D"))
 _CURVES = {
@@ -65,7 +66,7 @@ def _diagrams(samples: Sequence[PhaseSample]) -> Plot:
 
 
 def _accuracy(samples: Sequence[PhaseSample]) -> Plot:
-    groups, rows = families(samples, "agents"), {row["condition"]: row for row in comparison.by_size(samples)}
+    groups, rows = families(samples, "agents"), {row["condition"]: row for row in with_fit(comparison.by_size, samples)}
     figure, axes = plotting.titled_panels([shared for shared, _ in groups], height=3.2)
     for panel, (_, family) in zip(axes, groups, strict=False):
         plotting.shade(panel, family[0], samples)
