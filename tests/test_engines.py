@@ -182,6 +182,28 @@ def test_choices_follow_the_weights_even_when_thousands_name_an_impossible_label
     assert labels.count(2) == pytest.approx(300, abs=1)
 
 
+@pytest.mark.parametrize("game", ["flag", "naming"])
+def test_the_memo_of_likely_draws_changes_no_answer(simulate, monkeypatch, game):
+    models = ["sim:bounded", "sim:reasoner", "sim:bayes", "sim:sycophant"]
+    study = {"model": models, "agents": [9, 700], "memory": [0, 3, 9], "seeds": "0-1", "workers": 1}
+    quick = simulate(game, **study)
+    monkeypatch.setattr("swarmlens.circuits.memo._MOST_SLOTS", 0)
+    plain = simulate(game, **study)
+    for trial in quick.trials["trial"]:
+        assert np.array_equal(quick.record(trial).answers, plain.record(trial).answers)
+
+
+@pytest.mark.parametrize("edges", [None, np.array([[0, 1], [1, 4], [2, 3]])])
+def test_a_circuit_is_the_same_whether_or_not_numba_builds_it(monkeypatch, edges):
+    def built(compiled):
+        for module in ("circuits.protocols", "trials.streams"):
+            monkeypatch.setattr(f"swarmlens.{module}.pays", lambda _: compiled)
+        circuit = protocols.pairwise(5, *protocols.contacts(Stream(3, "schedule"), 5, 83, edges), 3, 7)
+        return [getattr(circuit, name).tolist() for name in ("agent", "kind", "step", "listener", "tape", "memory")]
+
+    assert built(compiled=True) == built(compiled=False)
+
+
 def test_every_ordered_pair_is_equally_likely():
     speakers, listeners = protocols.contacts(Stream(0, "schedule"), 4, 12_000, None)
     pairs = np.bincount(speakers * 4 + listeners, minlength=16).reshape(4, 4)

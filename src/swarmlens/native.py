@@ -7,7 +7,11 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 F = TypeVar("F", bound=Callable[..., Any])
+unsigned: Any = np.uint64
+"""An index that cannot be negative spares Numba a check."""
 _STEPS_WORTH_LOADING_FOR = 200_000
 _BORROWERS: set[Callable[..., Any]] = set()
 

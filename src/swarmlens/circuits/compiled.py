@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.circuits.choice import TERMS, Floats, Rule, Rules
-from swarmlens.circuits.circuit import INVALID, KINDS, MESSAGE, Answers, Circuit, Indices
+from swarmlens.circuits.circuit import INVALID, KINDS, MESSAGE, REPORT, Answers, Circuit, Indices
 from swarmlens.circuits.cone import Cone
+from swarmlens.circuits.memo import Draw, Memo, blank_memo, look_up, memorize
 from swarmlens.circuits.stopping import Horizon
-from swarmlens.native import borrowing, native
+from swarmlens.native import borrowing, native, unsigned
 from swarmlens.trials.streams import mix, uniform_at
 from swarmlens.trials.trial import Trial, position
 
 _UNSAID = -2
-_at = np.uint64  # An index that cannot be negative spares Numba a check.
 _signed: Any = np.int64  # Numba would turn a mix of signed and unsigned numbers into floats.
 _LARGEST_EXPONENT = 500.0
 _MOST_TABULATED = 32
@@ -66,7 +66,7 @@ def _blank_mind(labels: int) -> _Mind:
 def _hear(label: int, times: int, mind: _Mind, distinct: int) -> int:
     """Add to a label's count, and to the `distinct` labels heard so far. It has no branch to mispredict."""
     heard, named, _ = mind
-    named[_at(distinct)] = label
+    named[unsigned(distinct)] = label
     distinct += int(heard[label] == 0)
     heard[label] += times
     return distinct
@@ -77,7 +77,7 @@ def _sort(mind: _Mind, distinct: int) -> int:
     """Put the labels heard in rising order, and return the largest count."""
     heard, named, _ = mind
     most = 0
-    for slot in range(_at(distinct)):
+    for slot in range(unsigned(distinct)):
         most = max(most, heard[named[slot]])
         for other in range(slot):
             low, high = named[other], named[slot]
@@ -86,15 +86,15 @@ def _sort(mind: _Mind, distinct: int) -> int:
 
 
 @borrowing
-def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> int:
-    """The label that `luck`, a number in [0, 1), draws. The work grows with the labels heard, not with all labels."""
+def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> Draw:
+    """What `luck`, a number in [0, 1), draws. The work grows with the labels heard, not with all labels."""
     odds, _, social, boosts, tabulated, full = team
     heard, named, weights = mind
-    count, most = _at(distinct), _sort(mind, distinct)
+    count, most = unsigned(distinct), _sort(mind, distinct)
     unanimous, unheard = (distinct == 1) & (most >= full), 1.0
     if most < tabulated:
         for slot in range(count):
-            weights[slot] = boosts[rule, _at(unanimous), _at(heard[named[slot]])]
+            weights[slot] = boosts[rule, unsigned(unanimous), unsigned(heard[named[slot]])]
     else:
         shift = 0.0
         for slot in range(count):
@@ -108,31 +108,31 @@ def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> 
 
 
 @borrowing
-def _draw(team: _Team, rule: Any, mind: _Mind, distinct: int, unheard: float, luck: float) -> int:
+def _draw(team: _Team, rule: Any, mind: _Mind, distinct: int, unheard: float, luck: float) -> Draw:
     """Draw a label by its odds times its weight in `mind`, or times `unheard` if it has none."""
-    odds, below, count = team[0], team[1], _at(distinct)
+    odds, below, count = team[0], team[1], unsigned(distinct)
     heard, named, weights = mind
     total = unheard * below[rule, odds.shape[1]]
     for slot in range(count):
         total += odds[rule, named[slot]] * (weights[slot] - unheard)
 
     # The labels lie in order along a line of length `total`, and those heard are stretched.
-    target, stretch, passed, hit = luck * total, 0.0, 0.0, INVALID
+    target, stretch, passed, hit, low, high = luck * total, 0.0, 0.0, INVALID, 0.0, 0.0
     for slot in range(count):
         label = named[slot]
         start = unheard * below[rule, label] + stretch
+        stop = start + odds[rule, label] * weights[slot]
         stretch += odds[rule, label] * (weights[slot] - unheard)
-        beyond = target >= start + odds[rule, label] * weights[slot]
-        hit = label if (target >= start) & (not beyond) else hit
-        passed = stretch if beyond else passed
-    if hit != INVALID:
-        return hit
-    for other in range(_at(odds.shape[1])):
-        if odds[rule, other] > 0:  # Rounding can carry the target past every label, and then the last is drawn.
-            hit = _signed(other)
-            if not heard[other] and target < unheard * below[rule, _at(other + _at(1))] + passed:
-                break
-    return hit
+        hit, low, high = (_signed(label), start, stop) if (target >= start) & (target < stop) else (hit, low, high)
+        passed = stretch if target >= stop else passed
+    if hit == INVALID:
+        for other in range(unsigned(odds.shape[1])):
+            if odds[rule, other] > 0:  # Rounding can carry the target past every label, and then the last is drawn.
+                hit, stop = _signed(other), unheard * below[rule, unsigned(other + unsigned(1))] + passed
+                if not heard[other] and target < stop:
+                    low, high = unheard * below[rule, other] + passed, stop
+                    break
+    return hit, low / total, high / total
 
 
 @borrowing
@@ -200,9 +200,9 @@ def _choose_once(
     team, mind = _team(*rules), _blank_mind(rules[0].shape[1])
     distinct, shape = _listen(labels, reports, width, mind)
     if terms is None:
-        return _choose(team, _at(0), mind, distinct, luck)
+        return _choose(team, unsigned(0), mind, distinct, luck)[0]
     unheard = _weigh(terms, mind, distinct, (labels, shape), rules[2], np.zeros(_TERMS))
-    return _draw(team, _at(0), mind, distinct, unheard, luck)
+    return _draw(team, unsigned(0), mind, distinct, unheard, luck)[0]
 
 
 def choose(rule: Rule, heard: Sequence[int], full: int, luck: float, reports: int = 0, width: int = 1) -> int:
@@ -285,6 +285,7 @@ def _run(
     rule_of: Indices,
     keys: NDArray[np.uint64],
     redrawn: NDArray[np.bool_],
+    memo: Memo,
     answers: Answers,
     said: Answers,
 ) -> None:
@@ -297,8 +298,14 @@ def _run(
     heard, named, _ = mind = _blank_mind(size)
     # A round's reports are tallied once for all their readers, each of whom then takes away its own.
     tally, own, tallied = np.zeros(size, np.int32), np.full(len(rule_of), INVALID, np.int16), -1
-    for node in range(_at(start), _at(stop)):
+    node, situation, flat = unsigned(start), unsigned(0), said.reshape(-1)
+    while node < unsigned(stop):
+        if len(memo[0]):
+            node, situation = look_up(memo, node, unsigned(stop), wiring, rule_of, keys, flat)
+            if node == unsigned(stop):
+                break
         if answers[node, 0] != _UNSAID:
+            node += unsigned(1)
             continue
         distinct = 0
         if reports[node, 1] > reports[node, 0]:
@@ -313,25 +320,26 @@ def _run(
                 if others:
                     distinct = _hear(label, others, mind, distinct)
         for number in range(width):
-            for entry in range(_at(memory[node, 0]), _at(memory[node, 1])):
-                distinct = _hear(said[_at(tape[entry]), number], 1, mind, distinct)
+            for entry in range(unsigned(memory[node, 0]), unsigned(memory[node, 1])):
+                distinct = _hear(said[unsigned(tape[entry]), number], 1, mind, distinct)
         draw = 1 if len(redrawn) and redrawn[node] else 0
         at = np.uint64(position(np.int64(agent[node]), np.int64(step[node])))
         for number in range(width):
             label = INVALID
             if not number or kind[node] == MESSAGE:
-                rule, luck = _at(rule_of[_at(agent[node])]), uniform_at(keys[draw, kind[node], number], at)
+                rule, luck = unsigned(rule_of[unsigned(agent[node])]), uniform_at(keys[draw, kind[node], number], at)
                 if twins is None or not twins[1][rule]:
-                    label = _choose(team, rule, mind, distinct, luck)
+                    label = memorize(memo, situation, _choose(team, rule, mind, distinct, luck))
                 elif not falls_silent(twins[2][rule], uniform_at(keys[draw, kind[node], 0], at)):
                     order = twins[3], _recall(node, wiring, said, twins[3])
                     unheard = _weigh(twins[0][rule], mind, distinct, order, rules[2], twins[4])
-                    label = _draw(team, rule, mind, distinct, unheard, luck)
+                    label = _draw(team, rule, mind, distinct, unheard, luck)[0]
             answers[node, number] = label
             if said[node, number] == _UNSAID:
                 said[node, number] = label
         for slot in range(distinct):
             heard[named[slot]] = 0
+        node += unsigned(1)
 
 
 def _agreed(answers: Answers, start: int, stop: int) -> int:
@@ -364,14 +372,16 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
             keys[draw, kind] = [drawn.luck_of(KINDS[kind], number).key for number in range(width)]
     wiring = (circuit.agent, circuit.kind, circuit.step, circuit.tape, circuit.memory, circuit.reports)
     team, ends = (*_stacked(rules.distinct), rules.full), circuit.poll_ends.tolist()
-    run, agreed = native(_run, *_HELPERS, _recall, position, uniform_at, mix), native(_agreed)
+    run, agreed = native(_run, *_HELPERS, _recall, look_up, memorize, position, uniform_at, mix), native(_agreed)
     twins = _twins(rules.distinct, circuit)
+    plain = width == 1 and REPORT not in circuit.kinds and not (twins or circuit.planted or len(redrawn))
+    memo = blank_memo(nodes if plain else 0, team[0].shape[1])
 
     horizon = Horizon(circuit, window)
     done = polled = 0
     while done < horizon.nodes:
         stop, last = horizon.nodes, horizon.poll
-        run(done, stop, wiring, team, twins, rules.of_agent, keys, redrawn, answers, said)
+        run(done, stop, wiring, team, twins, rules.of_agent, keys, redrawn, memo, answers, said)
         for poll in range(polled, last + 1) if stop < nodes else ():
             horizon.observe(poll, [agreed(answers, ends[poll] - circuit.poll_size, ends[poll])])
         done, polled = stop, last + 1

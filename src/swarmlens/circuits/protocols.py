@@ -1,31 +1,25 @@
 """The protocols, each a pure function from settings and a schedule to a circuit."""
 
+from typing import Any
+
 import numpy as np
 
 from swarmlens.circuits.circuit import DECISION, MESSAGE, NOBODY, PROBE, REPORT, Circuit, Indices
-from swarmlens.native import native, pays
+from swarmlens.native import borrowing, native, pays, unsigned
 from swarmlens.trials.streams import Stream
 
 MAX_QUESTIONS = 50_000_000
 """In one circuit."""
-# Few enough to stay in the processor's cache.
-_STEPS_AT_ONCE = 8_192
 
 
 def contacts(schedule: Stream, agents: int, steps: int, edges: Indices | None) -> tuple[Indices, Indices]:
     """Each step's speaker and listener: any ordered pair, or any edge in either direction, with equal chance."""
-    speakers, listeners = np.empty((2, steps), np.int32)
-    for start in range(0, steps, _STEPS_AT_ONCE):
-        part = slice(start, min(start + _STEPS_AT_ONCE, steps))
-        first, second = np.arange(2 * part.start, 2 * part.stop, 2), np.arange(2 * part.start + 1, 2 * part.stop, 2)
-        if edges is None:
-            speakers[part] = schedule.integers(agents, first)
-            others = speakers[part] + 1 + schedule.integers(agents - 1, second)
-            listeners[part] = others - agents * (others >= agents)
-        else:
-            edge, direction = schedule.integers(len(edges), first), schedule.integers(2, second)
-            speakers[part], listeners[part] = edges[edge, direction], edges[edge, 1 - direction]
-    return speakers, listeners
+    first, second = schedule.pairs((agents, agents - 1) if edges is None else (len(edges), 2), steps)
+    if edges is not None:
+        return edges[first, second].astype(np.int32), edges[first, 1 - second].astype(np.int32)
+    second += first + 1
+    second -= (second >= agents) * np.int32(agents)
+    return first, second
 
 
 def pairwise(
@@ -38,7 +32,7 @@ def pairwise(
     nodes = int(poll_ends[-1])
     agent, step, listener = np.empty((3, nodes), np.int32)
     kind, tape, spans = np.empty(nodes, np.int8), np.empty(steps, np.int32), np.empty((nodes, 2), np.int32)
-    wire = native(_wire) if pays(nodes) else _wire
+    wire = native(_wire, _recall) if pays(nodes) else _wire
     wire(agents, speakers, listeners, memory, probe_steps, (agent, kind, step, listener, tape, spans))
     return Circuit(
         agent=agent,
@@ -69,23 +63,31 @@ def _wire(
     # The tape holds each listener's messages in turn, so a memory is the last few of its owner's up to now.
     inbox = np.zeros((agents + 1, 2), np.int32)
     for hearer in listeners:
-        inbox[hearer + 1, 0] += 1
+        inbox[unsigned(hearer + 1), 0] += 1
     for owner in range(agents):
         inbox[owner, 1] = inbox[owner, 0]
         inbox[owner + 1, 0] += inbox[owner, 0]
-    node = done = 0
-    for probed in probe_steps:
-        for index in range(done, probed + agents):
-            talks = index < probed
-            who, hearer = (speakers[index], listeners[index]) if talks else (np.int32(index - probed), np.int32(NOBODY))
-            agent[node], listener[node] = who, hearer
-            kind[node], step[node] = (MESSAGE, index + 1) if talks else (PROBE, probed)
-            spans[node, 0], spans[node, 1] = max(inbox[who, 0], inbox[who, 1] - memory), inbox[who, 1]
-            if talks:
-                tape[inbox[hearer, 1]] = node
-                inbox[hearer, 1] += 1
-            node += 1
-        done = probed
+    for poll, probed in enumerate(probe_steps):
+        done = probe_steps[poll - 1] if poll else 0
+        for index in range(unsigned(done), unsigned(probed)):
+            node, who, hearer = (
+                unsigned(index + unsigned(poll * agents)),
+                unsigned(speakers[index]),
+                unsigned(listeners[index]),
+            )
+            agent[node], listener[node], kind[node], step[node] = who, hearer, MESSAGE, index + unsigned(1)
+            _recall(node, who, inbox, memory, spans)
+            tape[unsigned(inbox[hearer, 1])] = node
+            inbox[hearer, 1] += 1
+        for who in range(unsigned(agents)):
+            node = unsigned(who + unsigned(probed + poll * agents))
+            agent[node], listener[node], kind[node], step[node] = who, NOBODY, PROBE, probed
+            _recall(node, who, inbox, memory, spans)
+
+
+@borrowing
+def _recall(node: Any, who: Any, inbox: Indices, memory: int, spans: Indices) -> None:
+    spans[node, 0], spans[node, 1] = max(inbox[who, 0], inbox[who, 1] - memory), inbox[who, 1]
 
 
 def broadcast(agents: int, rounds: int, memory: int) -> Circuit:

@@ -9,13 +9,17 @@ from pydantic import PlainSerializer, PlainValidator
 
 
 def _dump(array: NDArray[Any]) -> dict[str, object]:
-    return {"shape": array.shape, "data": base64.b64encode(array.tobytes()).decode()}
+    """Labels nearly always fit in one byte, which halves the work of storing a simulated game."""
+    narrow = array.astype(np.int8)
+    name, data = ("bytes", narrow) if (narrow == array).all() else ("data", array)
+    return {"shape": array.shape, name: base64.b64encode(data.tobytes()).decode()}
 
 
 def _loader(dtype: str) -> PlainValidator:
     def load(value: Any) -> NDArray[Any]:
         if isinstance(value, dict):
-            return np.frombuffer(base64.b64decode(value["data"]), dtype).reshape(value["shape"])
+            data, stored = (value["bytes"], "i1") if "bytes" in value else (value["data"], dtype)
+            value = np.frombuffer(base64.b64decode(data), stored).reshape(value["shape"])
         return np.asarray(value, dtype)
 
     return PlainValidator(load)

@@ -36,6 +36,11 @@ def _uniforms_at(key: np.uint64, positions: NDArray[np.int64]) -> NDArray[np.flo
     return numbers
 
 
+def _integers_at(key: np.uint64, start: int, stride: int, below: int, out: NDArray[np.int32]) -> None:
+    for index in range(len(out)):
+        out[index] = uniform_at(key, np.uint64(start + stride * index)) * below
+
+
 class Stream:
     """An endless row of random numbers. Reading one position changes no other, on any machine or release."""
 
@@ -59,6 +64,16 @@ class Stream:
     def integers(self, below: int, positions: NDArray[np.integer]) -> NDArray[np.int64]:
         """`integer` at each position."""
         return (self.uniforms(positions) * below).astype(np.int64)
+
+    def pairs(self, below: tuple[int, int], count: int) -> NDArray[np.int32]:
+        """Two rows: `integer` at each of the first `count` even positions, and at the odd ones."""
+        rows = np.empty((2, count), np.int32)
+        for start, row in enumerate(rows):
+            if pays(count // 50):
+                native(_integers_at, uniform_at, mix)(np.uint64(self.key), start, 2, below[start], row)
+            else:
+                row[:] = self.integers(below[start], np.arange(start, 2 * count, 2))
+        return rows
 
     def normals(self, positions: NDArray[np.integer]) -> NDArray[np.float64]:
         """Standard normal numbers."""
