@@ -43,36 +43,16 @@ async def play_all(
     jobs: Iterator[Job], left: Sequence[tuple[Condition, int]], workers: Workers | int | None, may_compile: bool
 ) -> AsyncGenerator[list[Done]]:
     """Yield every job once, in batches, in no fixed order. With no `workers`, all cores are used if that pays."""
-    questions = [condition.game.most_questions(condition.settings) for condition, _ in left]
-    trials = sum(count for _, count in left)
     with ExitStack() as stack:
-        if workers is None or workers == 1:
-            sharable = 1 if workers else _QUESTIONS_IN_MEMORY // max([1, *questions])
-            large = (
-                sum(each * count for each, (_, count) in zip(questions, left, strict=True)) > _QUESTIONS_WORTH_SHARING
-            )
-            pace, ready = _Pace(), None
-            while not (ready and ready.done()):
-                if not ready and min(sharable, trials) > 1 and (large or pace.seconds(trials) > _SECONDS_WORTH_SHARING):
-                    from loky import cpu_count
-
-                    if (sharable := min(sharable, trials, cpu_count())) > 1:
-                        workers = _local(sharable, stack)
-                        # This process plays on while they load the game, unless one trial would outlast that.
-                        if large:
-                            break
-                        ready = _submit(workers, [Job(left[0][0], 0, 0)], may_compile)
-                        stack.callback(_abandon, ready)
-                if not (chunk := list(islice(jobs, pace.chunk))):
-                    return
-                seconds, done = await _played(chunk, may_compile)
-                pace.observe(seconds, len(done))
-                trials -= len(done)
-                yield done
-                await asyncio.sleep(0)  # Lets an interrupt in.
-        assert workers
-        workers = _local(workers, stack) if isinstance(workers, int) else workers
-        async with aclosing(_shared(jobs, workers, may_compile)) as batches:
+        hiring, pace = _Hiring(workers, left, may_compile, stack), _Pace()
+        while not (ready := hiring.ready(pace)):
+            if not (chunk := list(islice(jobs, pace.chunk))):
+                return
+            seconds, done = await _played(chunk, may_compile)
+            pace.observe(seconds, len(done))
+            yield done
+            await asyncio.sleep(0)  # Lets an interrupt in.
+        async with aclosing(_shared(jobs, ready, may_compile)) as batches:
             async for done in batches:
                 yield done
 
@@ -81,16 +61,50 @@ class _Pace:
     """How long trials take. The first is left out, since it loads or compiles the game."""
 
     def __init__(self) -> None:
-        self.chunk, self._seconds, self._trials, self._warm = 1, 0.0, 0, False
+        self.chunk, self.played, self._seconds, self._timed = 1, 0, 0.0, 0
 
     def observe(self, seconds: float, trials: int) -> None:
-        if self._warm:
-            self._seconds, self._trials = self._seconds + seconds, self._trials + trials
+        if self.played:
+            self._seconds, self._timed = self._seconds + seconds, self._timed + trials
             self.chunk = max(1, min(2 * self.chunk, int(_SECONDS_A_CHUNK * trials / max(seconds, 1e-6))))
-        self._warm = True
+        self.played += trials
 
     def seconds(self, trials: int) -> float:
-        return trials * self._seconds / self._trials if self._seconds > _SECONDS_A_CHUNK else 0
+        return trials * self._seconds / self._timed if self._seconds > _SECONDS_A_CHUNK else 0
+
+
+class _Hiring:
+    """When to hand over to workers: at once if the user chose them, and otherwise when what is left is worth it."""
+
+    def __init__(
+        self, chosen: Workers | int | None, left: Sequence[tuple[Condition, int]], may_compile: bool, stack: ExitStack
+    ) -> None:
+        self._left, self._may_compile, self._stack = left, may_compile, stack
+        sizes = [(condition.game.most_questions(condition.settings), count) for condition, count in left]
+        self._trials = sum(count for _, count in sizes)
+        self._large = sum(each * count for each, count in sizes) > _QUESTIONS_WORTH_SHARING
+        self._most = 1 if chosen else _QUESTIONS_IN_MEMORY // max([1, *(each for each, _ in sizes)])
+        self._workers = (_local(chosen, stack) if chosen > 1 else None) if isinstance(chosen, int) else chosen
+        self._loading: asyncio.Future[Any] | None = None
+
+    def ready(self, pace: _Pace) -> Workers | None:
+        trials = self._trials - pace.played
+        worth = self._large or pace.seconds(trials) > _SECONDS_WORTH_SHARING
+        if worth and not self._workers and min(self._most, trials) > 1:
+            self._hire(trials)
+        return None if self._loading and not self._loading.done() else self._workers
+
+    def _hire(self, trials: int) -> None:
+        from loky import cpu_count
+
+        self._most = min(self._most, trials, cpu_count())
+        if self._most == 1:
+            return
+        self._workers = _local(self._most, self._stack)
+        # This process plays on while they load the game, unless one trial would outlast that.
+        if not self._large:
+            self._loading = _submit(self._workers, [Job(self._left[0][0], 0, 0)], self._may_compile)
+            self._stack.callback(_abandon, self._loading)
 
 
 def _local(count: int, stack: ExitStack) -> Workers:

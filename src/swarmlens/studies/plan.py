@@ -27,7 +27,7 @@ class Plan:
         self.folder = folder
         self.heading = heading
         self.conditions = conditions
-        self.seeds = seeds
+        self.seeds = sorted(seeds)
         self.cap = cap
         self.resubmit = resubmit
         if len(conditions) * len(seeds) > MAX_TRIALS:

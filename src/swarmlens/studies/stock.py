@@ -22,14 +22,14 @@ class Stock:
 
     def __init__(self, ledger: Ledger, seeds: Sequence[int], conditions: Sequence[Condition]) -> None:
         self._ledger, self._conditions, self._seeds = ledger, conditions, np.array(seeds)
-        self._numbers = np.empty((len(seeds), len(conditions)), np.int64)
-        self._open, self._counted = np.empty((2, *self._numbers.shape), bool)
+        # A seed that was never entered, because the run failed first, keeps these values.
+        shape = len(seeds), len(conditions)
+        self._numbers, self._open, self._counted = np.zeros(shape, int), np.ones(shape, bool), np.zeros(shape, bool)
         for column, condition in enumerate(conditions):
             states = np.fromiter(ledger.states(condition.id), np.dtype((np.int64, 4)))
-            # A seed that was never entered, because the run failed first, reads as number 0 and unplayed.
-            found = states[:, 0].searchsorted(self._seeds) * np.isin(self._seeds, states[:, 0])
-            _, numbers, complete, counted = states[found].T * (states[found, 0] == self._seeds)
-            self._numbers[:, column], self._open[:, column], self._counted[:, column] = numbers, complete == 0, counted
+            entered, numbers, complete, counted = states[np.isin(states[:, 0], self._seeds)].T
+            cells = self._seeds.searchsorted(entered), column
+            self._numbers[cells], self._open[cells], self._counted[cells] = numbers, complete == 0, counted
         self._unplayed: list[int] = self._open.sum(axis=1).tolist()
         self._leading = 0
         self.count_leading_seeds()
