@@ -1,17 +1,15 @@
 """What goes into an archive."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from swarmlens.errors import InputError
 from swarmlens.exchange.archive import MAX_MEMBERS, chunks
 from swarmlens.exchange.published import DATA, tables_of
-from swarmlens.report.formats import inert
+from swarmlens.report.formats import aligned, csv_file
 from swarmlens.store.database import FILE_NAME, Database
 from swarmlens.store.journal import Address, Journal
 from swarmlens.store.labels import Label, Labels
@@ -27,7 +25,6 @@ MAX_MESSAGES = 50_000_000
 _ENTRY = ("trial", "condition", "seed", "simulated", "number", *Place._fields, "answer", "text")
 _CALL = ("model", "attempts", "ending", "reply")
 _NO_CALL = (None, 0, None, None)
-_ROWS_AT_ONCE = 5_000
 
 
 def members(study: StoredStudy, database: Database, messages: bool) -> Iterator[tuple[str, Iterable[bytes]]]:
@@ -38,13 +35,13 @@ def members(study: StoredStudy, database: Database, messages: bool) -> Iterator[
     about = study.heading._asdict() | {"swarmlens": version("swarmlens"), "notes": study.notes()}
     yield "study.json", _json(about | {"spending": study.spending, "conditions": conditions}, indent=1)
     yield DATA, _json(tables)
-    yield "trials.csv", _table(tables["trials"], ("trial",))
+    yield "trials.csv", csv_file(*aligned(tables["trials"].__iter__, ["trial"]))
     if messages:
         entries = chain.from_iterable(_messages(study, database, design) for design in study.designs)
-        yield "messages.csv", _csv(_ENTRY + _CALL, entries)
+        yield "messages.csv", csv_file(_ENTRY + _CALL, entries)
     labels = ((f"{d.id}-{label.seed}", d.id, *label) for d in study.designs for label in Labels(database).of(d.id))
-    yield "labels.csv", _csv(("trial", "condition", *Label._fields), labels)
-    yield "patches.csv", _table(list(study.patch_rows()), ("trial", "original", "edits"))
+    yield "labels.csv", csv_file(("trial", "condition", *Label._fields), labels)
+    yield "patches.csv", csv_file(*aligned(study.patch_rows, ["trial", "original", "edits"]))
     for design in study.designs:
         for name, blob in design.stored["files"]["prompts"].items():
             yield f"prompts/{design.id}/{name}", [database.get(blob)]
@@ -79,9 +76,9 @@ def _messages(study: StoredStudy, database: Database, design: Design) -> Iterato
             last[at.agent, at.kind, at.step] = call.model, at.attempt + 1, reply.ending, reply.text
         seated, _ = seat(condition, trial.seed, trial.number, Recorded(journal), may_compile=True)
         lead = trial.id, design.id, trial.seed, design.columns["simulated"]
-        for line in study.game.transcript(condition.settings, seated, record):
-            if line.place:
-                yield *lead, line.number, *line.place, line.answer, line.text, *last.get(line.place, _NO_CALL)
+        for text, number, place, _, answer, _ in study.game.transcript(condition.settings, seated, record):
+            if place:
+                yield *lead, number, *place, answer, text, *last.get(place, _NO_CALL)
 
 
 def _check_size(study: StoredStudy, database: Database, messages: bool) -> None:
@@ -98,17 +95,3 @@ def _check_size(study: StoredStudy, database: Database, messages: bool) -> None:
 
 def _json(value: Mapping[str, Any], indent: int | None = None) -> list[bytes]:
     return [json.dumps(value, indent=indent).encode(), b"\n"]
-
-
-def _table(rows: Sequence[Row], first: Sequence[str]) -> Iterator[bytes]:
-    header = list(dict.fromkeys(chain(first, *rows)))
-    return _csv(header, (map(row.get, header) for row in rows))
-
-
-def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[bytes]:
-    """With the byte-order mark by which spreadsheets know UTF-8, and with no text that they would run."""
-    yield "\N{BYTE ORDER MARK}".encode()
-    lines = chain([header], rows)
-    while some := list(islice(lines, _ROWS_AT_ONCE)):
-        csv.writer(text := io.StringIO()).writerows(map(inert, line) for line in some)
-        yield text.getvalue().encode(errors="backslashreplace")

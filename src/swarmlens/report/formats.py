@@ -1,88 +1,88 @@
 """Rows as a frame, as CSV and as JSON."""
 
-import csv
-import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from swarmlens.trials.game import Row
+from types import NoneType
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-Rows = Callable[[], Iterable[Row]]
+T = TypeVar("T")
+Rows = Callable[[], Iterable[Mapping[str, object]]]
 """Gives the rows afresh each time, so that a million need not be held."""
-_AT_ONCE = 5_000
+_AT_ONCE = 1_000
+_FORMULA = re.compile(r"\s*[-=+@]")
 
 
-def _aligned(rows: Rows) -> Iterator[list[Row]]:
-    """The rows in batches, each row with every column."""
-    blank: Row = {}
+def _batches(rows: Iterable[T]) -> Iterator[list[T]]:
+    rows = iter(rows)
+    return iter(lambda: list(islice(rows, _AT_ONCE)), [])
+
+
+def aligned(rows: Rows, first: Sequence[str] = ()) -> tuple[list[str], Iterator[list[object]]]:
+    """The name of every column, and each row's values under those names."""
+    blank: dict[str, object] = dict.fromkeys(first)
     for row in rows():
         blank |= row
     blank = dict.fromkeys(blank)
-    filled = (blank | row for row in rows())
-    while batch := list(islice(filled, _AT_ONCE)):
-        yield batch
+    return list(blank), (list({**blank, **row}.values()) for row in rows())
 
 
-def to_frame(rows: Iterable[Row]) -> "pl.DataFrame":
+def to_frame(rows: Iterable[Mapping[str, object]]) -> "pl.DataFrame":
     import polars as pl  # The command line never needs a frame.
 
-    frames, rows = [], iter(rows)
-    while batch := list(islice(rows, _AT_ONCE)):
-        frames.append(pl.DataFrame(next(_aligned(batch.__iter__)), infer_schema_length=None))
+    frames = [pl.DataFrame(batch, infer_schema_length=None) for batch in _batches(rows)]
     return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame()
 
 
-def json_pieces(rows: Rows) -> Iterator[str]:
+def json_pieces(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     yield "[\n"
-    for number, batch in enumerate(_aligned(rows)):
-        yield ",\n" * bool(number) + ",\n".join(map(json.dumps, batch))
+    for number, batch in enumerate(_batches(rows)):
+        yield ",\n" * bool(number) + ",\n".join(json.dumps(dict(zip(header, row, strict=True))) for row in batch)
     yield "\n]\n"
 
 
-def csv_pieces(rows: Rows) -> Iterator[str]:
-    for number, batch in enumerate(_aligned(rows)):
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerows([] if number else [batch[0]])
-        writer.writerows([inert(value) if type(value) is str else value for value in row.values()] for row in batch)
-        yield text.getvalue()
+def csv_pieces(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Spelled by column, since most columns repeat a few values. The `csv` module takes three times as long."""
+    for batch in _batches(chain([header] if header else [], rows)):
+        lines = map(",".join, zip(*map(_cells, zip(*batch, strict=True)), strict=True))
+        yield "".join([(line or '""') + "\n" for line in lines])
+
+
+def _cells(column: Sequence[object]) -> Iterable[str]:
+    kinds = set(map(type, column)) - {NoneType}
+    # Equal values of other kinds can be spelled differently, as are 1 and True, or 0.0 and -0.0.
+    if len(kinds) > 1 or not kinds <= {str, int, bool}:
+        return map(_cell, column)
+    return map({value: _cell(value) for value in set(column)}.__getitem__, column)
+
+
+def _cell(value: object) -> str:
+    if type(value) in (int, float):
+        return str(value)
+    text = "" if value is None else str(value)
+    if isinstance(value, str) and _FORMULA.match(text):  # A spreadsheet would run it.
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text or "\n" in text or "\r" in text else text
 
 
 PIECES = {"csv": csv_pieces, "json": json_pieces}
 
 
-def write_csv(path: Path, rows: Callable[[], Iterable[Mapping[str, object]]]) -> bool:
-    """Write rows one at a time, or with none, leave no file and return False.
-
-    If a later row brings a new column, they are all read and written once more.
-    """
-    blank: dict[str, object] = {}
-    for _ in range(2):
-        # The byte-order mark makes Excel read accents rightly.
-        with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-            writer, written = csv.writer(file, lineterminator="\n"), 0
-            for row in rows():
-                if len(whole := {**blank, **row}) > len(blank):
-                    blank = dict.fromkeys(whole)
-                if not written:
-                    writer.writerow(blank)
-                    written = len(blank)
-                if written == len(blank):
-                    writer.writerow([inert(value) if type(value) is str else value for value in whole.values()])
-        if written == len(blank):
-            break
-    if not blank:
-        path.unlink()
-    return bool(blank)
+def csv_file(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
+    """With the byte-order mark by which spreadsheets know UTF-8."""
+    return (piece.encode(errors="backslashreplace") for piece in chain("\N{BYTE ORDER MARK}", csv_pieces(header, rows)))
 
 
-def inert(value: object) -> object:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+def write_csv(path: Path, rows: Rows) -> bool:
+    """With no rows, write no file and return False."""
+    header, values = aligned(rows)
+    if header:
+        with path.open("wb") as file:
+            file.writelines(csv_file(header, values))
+    return bool(header)

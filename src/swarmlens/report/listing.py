@@ -28,5 +28,5 @@ class Listing:
 
     def text(self, format: str) -> str:
         if pieces := formats.PIECES.get(pick("format", format, ("table", *formats.PIECES))):
-            return "".join(pieces(self.rows.__iter__))
+            return "".join(pieces(*formats.aligned(self.rows.__iter__)))
         return self.table().text(shutil.get_terminal_size((200, 0)).columns)

@@ -65,7 +65,8 @@ class Results:
         """`text`, into an open file. As CSV or JSON, the trials and a game's tables are never all in memory."""
         study, pieces = self._study, formats.PIECES.get(format)
         if pieces and table in ("trials", *study.game.tables):
-            file.writelines(pieces(study.trial_rows if table == "trials" else partial(study.table_rows, table)))
+            rows = study.trial_rows if table == "trials" else partial(study.table_rows, table)
+            file.writelines(pieces(*formats.aligned(rows)))
         else:
             file.write(self.text(table, format))
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 
 from swarmlens.circuits.circuit import INVALID, NOBODY
-from swarmlens.circuits.lines import poll_line, remembers
+from swarmlens.circuits.lines import nodes, poll_line
 from swarmlens.circuits.switches import switches as switches_in
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.lone import Prober, lone_place
@@ -23,14 +23,13 @@ def transcript(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iter
     table = Table(settings, trial, record)
     circuit, countries = table.circuit, [*record.countries, NO_ANSWER]
 
-    def who(agent: int) -> str:
-        return "the manager" if table.roles[agent] == "manager" else f"agent {agent}"
+    who = ["the manager" if role == "manager" else f"agent {agent}" for agent, role in enumerate(table.roles)]
 
     yield Line(f"The flag is {countries[record.truth]}.")
     for agent, position in enumerate(record.positions.tolist()):
         crop = table.pool.crop(record.truth, position)
         role, where = role_of(record, trial, agent), f"at position {position}, pixel {corner(position)}"
-        yield Line(f"{who(agent)} (role {role}) sees {crop.text}, {where}")
+        yield Line(f"{who[agent]} (role {role}) sees {crop.text}, {where}")
     first = len(circuit.agent) + sum(node >= len(circuit.agent) for node in circuit.planted)
     for node in range(len(circuit.agent), first):
         yield Line(f"A patch puts {table.planted[node]} into a memory, as #{node}.")
@@ -40,24 +39,26 @@ def transcript(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iter
 
     polls = dict(zip(circuit.poll_ends.tolist(), zip(record.rounds, record.beliefs, strict=True), strict=False))
     memories: defaultdict[int, deque[int]] = defaultdict(deque)
-    for node, label in enumerate(record.answers.tolist()):
-        place, listener = circuit.place(node), int(circuit.listener[node])
-        to = f" to {who(listener)}" if place.kind == "message" else ""
-        text = f"step {place.step}, {place.kind}, {who(place.agent)}{to}: {countries[label]}"
+    # A simulated agent's note depends only on its crop, and on whether the question asks for one.
+    scripts: dict[tuple[int, bool], str] = {}
+    message, view, labels = cache(Message), table.view, record.answers.tolist()
+    for node, (label, (place, listener, remembers)) in enumerate(zip(labels, nodes(circuit, len(labels)), strict=True)):
+        (agent, kind, step), country, more = place, countries[label], ""
         if label != INVALID:
-            field, note = table.note_field(node), record.notes.get(node, "")
-            if field and table.scripted(node):
-                note = scripted_note(table.crop(place.agent), field)
-            table.said[node] = Message(countries[label], note)
-            text += f' "{note}"' if note else ""
-        if node in table.planted and place.kind != "probe":
-            text += f" [patched: heard as {table.planted[node] or 'nothing'}]"
-        text += remembers(circuit, node)
+            if (asked := (agent, kind == "probe" and step > 0)) not in scripts:
+                field = table.note_field(node)
+                scripts[asked] = scripted_note(table.crop(agent), field) if field and table.scripted(node) else ""
+            note = scripts[asked] or record.notes.get(node, "")
+            table.said[node], more = message(country, note), note and f' "{note}"'
+        if node in table.planted and kind != "probe":
+            more += f" [patched: heard as {table.planted[node] or 'nothing'}]"
+        more += remembers
         if listener != NOBODY:
-            memories[listener].append(node)
-            if len(memories[listener]) > settings.memory:
-                text += f" [#{memories[listener].popleft()} leaves the memory of {who(listener)}]"
-        yield Line(text, node, place, partial(table.view, node), countries[label])
+            (memory := memories[listener]).append(node)
+            if len(memory) > settings.memory:
+                more += f" [#{memory.popleft()} leaves the memory of {who[listener]}]"
+        to = f" to {who[listener]}" if kind == "message" else ""
+        yield Line(f"step {step}, {kind}, {who[agent]}{to}: {country}{more}", node, place, partial(view, node), country)
         if node + 1 in polls:
             time, beliefs = polls[node + 1]
             yield poll_line(time, beliefs, countries)
