@@ -11,6 +11,7 @@ import sys
 import zlib
 from contextlib import closing
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -423,12 +424,21 @@ def test_an_export_replaces_nothing_but_an_archive(simulate):
 
 def test_a_study_with_too_many_messages_is_exported_without_them(simulate, monkeypatch):
     folder = simulate("false-claims", board="free").folder
-    monkeypatch.setattr("swarmlens.exchange.contents.MAX_MESSAGES", 65)
+    monkeypatch.setattr("swarmlens.exchange.messages.MAX_MESSAGES", 65)
     with pytest.raises(swarmlens.InputError, match=r"66 rows.*--no-messages"):
         swarmlens.export(folder, "out/study.zip")
     assert not list(Path("out").iterdir())
     assert "messages.csv" not in members_of(path := swarmlens.export(folder, "study.zip", messages=False))
     assert swarmlens.check(path)
+
+
+def test_messages_are_the_same_when_written_on_all_cores(simulate, monkeypatch):
+    folder = simulate(seeds="0-7", agents=[2, 3], rounds=1).folder
+    alone = swarmlens.export(folder, "alone.zip").read_bytes()
+    monkeypatch.setattr("swarmlens.exchange.messages._ROWS_WORTH_SHARING", 50)
+    monkeypatch.setattr("swarmlens.exchange.messages._ROWS_IN_A_SHARE", 15)
+    monkeypatch.setattr("loky.cpu_count", lambda: 1)
+    assert members_of(swarmlens.export(folder, "shared.zip")) == members_of(BytesIO(alone))
 
 
 def test_a_game_with_no_checker_is_checked_against_its_journal(archive):

@@ -1,6 +1,7 @@
 """What the report holds: figures with their data, claims, costs and methods, and which trials get a replay."""
 
 import csv
+import io
 import json
 import re
 from dataclasses import replace
@@ -23,7 +24,7 @@ from swarmlens.catalog import GAMES, STUDIES
 from swarmlens.games.false_claims import claims as false_claims
 from swarmlens.games.flag import claims as flag_claims
 from swarmlens.games.flag import game as flag
-from swarmlens.report.formats import write_csv
+from swarmlens.report.formats import csv_lines, write_csv
 from swarmlens.trials.claims import Check, Evidence
 from swarmlens.trials.game import Game, Sample
 
@@ -222,6 +223,13 @@ def test_replays_go_to_the_first_seeds_and_to_any_trial_that_is_asked_for(simula
     assert replayed(results) == set(ids)
     with pytest.raises(swarmlens.InputError, match="no single trial"):
         swarmlens.write_report(results.folder, trials="nope-1")
+
+
+@given(st.lists(st.text('a,"\r\n é') | st.sampled_from([None, 0, 1, True, False, 0.0, -0.0, 1.0, -2]), min_size=1))
+def test_any_cell_is_read_back_as_it_was(cells):
+    for rows in ([[cell] for cell in cells], [[cell, "x"] for cell in cells]):
+        read = csv.reader(io.StringIO("".join(csv_lines(rows)), newline=""))
+        assert list(read) == [["" if cell is None else str(cell) for cell in row] for row in rows]
 
 
 @given(st.lists(st.dictionaries(st.sampled_from("abcd"), st.integers(0, 9), min_size=1), max_size=6))

@@ -16,9 +16,14 @@ _STEPS_WORTH_LOADING_FOR = 200_000
 _BORROWERS: set[Callable[..., Any]] = set()
 
 
+_plain_steps = 0
+
+
 def pays(steps: int) -> bool:
-    """Numba takes half a second to load, which a study of real models should not wait for."""
-    return "numba" in sys.modules or steps > _STEPS_WORTH_LOADING_FOR
+    """Numba takes half a second to load, so it waits until plain loops would have taken as long, all told."""
+    global _plain_steps
+    _plain_steps += steps
+    return "numba" in sys.modules or _plain_steps > _STEPS_WORTH_LOADING_FOR
 
 
 @contextmanager

@@ -48,10 +48,14 @@ def json_pieces(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iter
 
 
 def csv_pieces(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """Spelled by column, since most columns repeat a few values. The `csv` module takes three times as long."""
-    for batch in _batches(chain([header] if header else [], rows)):
+    return csv_lines(chain([header] if header else [], rows))
+
+
+def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Spelled by column, since most columns repeat a few values. That is quicker than the `csv` module."""
+    for batch in _batches(rows):
         lines = map(",".join, zip(*map(_cells, zip(*batch, strict=True)), strict=True))
-        yield "".join([(line or '""') + "\n" for line in lines])
+        yield "\n".join([line or '""' for line in lines]) + "\n"
 
 
 def _cells(column: Sequence[object]) -> Iterable[str]:
@@ -76,7 +80,11 @@ PIECES = {"csv": csv_pieces, "json": json_pieces}
 
 def csv_file(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
     """With the byte-order mark by which spreadsheets know UTF-8."""
-    return (piece.encode(errors="backslashreplace") for piece in chain("\N{BYTE ORDER MARK}", csv_pieces(header, rows)))
+    return map(encoded, chain("\N{BYTE ORDER MARK}", csv_pieces(header, rows)))
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
 
 
 def write_csv(path: Path, rows: Rows) -> bool:

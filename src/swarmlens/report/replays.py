@@ -17,8 +17,7 @@ from swarmlens.store.database import Database, reading
 from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 from swarmlens.studies.condition import Condition, Design
-from swarmlens.studies.playing import seat
-from swarmlens.studies.replay import Recorded
+from swarmlens.studies.replay import reopened
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import digest
 from swarmlens.trials.game import Line, Row
@@ -66,7 +65,7 @@ def write_replays(study: StoredStudy, scripts: Scripts, made: Made, stamp: str) 
             inputs = [stamp, prompted, trial.measures, Accounts(database).last_call(trial.number), record.decode()]
             sources[trial.id] = digest(inputs).hex()[:16]
             if made.replays.get(trial.id) != sources[trial.id] or not scripts.path("replays", trial.id).is_file():
-                writer.write(wanted, record)
+                writer.write(wanted)
             else:
                 kept = True
             if design.id not in index:
@@ -139,11 +138,10 @@ class _Writer:
         firsts = ([(design, trial) for trial in islice(_complete(trials[design.id]), each)] for design in designs)
         return filter(None, chain.from_iterable(zip_longest(*firsts)))
 
-    def write(self, wanted: Wanted, stored: bytes) -> None:
+    def write(self, wanted: Wanted) -> None:
         game, trial, journal = self._study.game, wanted.trial, Journal(self._database)
         condition: Condition = self._condition(wanted.design.id)
-        seated, _ = seat(condition, trial.seed, trial.number, Recorded(journal), may_compile=True)
-        played = condition.settings, seated, game.record.model_validate_json(stored)
+        played = reopened(self._database, condition, trial)
         exchanges = list(recorded(journal.calls(trial.number))) if condition.models else []
         if prompted := wanted.prompted:
             rest, prompted = unsent(game.transcript(*played), condition.prompts, {made.place for made in exchanges})

@@ -10,9 +10,8 @@ from swarmlens.report.marks import notices
 from swarmlens.report.tables import cell
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Call, Journal, Reply
-from swarmlens.store.ledger import COMPLETE, Ledger
-from swarmlens.studies.playing import seat
-from swarmlens.studies.replay import Recorded
+from swarmlens.store.ledger import COMPLETE
+from swarmlens.studies.replay import reopened
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import printable
 from swarmlens.trials.game import Line, Row
@@ -28,9 +27,7 @@ def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: boo
         for made, reply in journal.calls(trial.number):
             calls[Place(made.address.agent, made.address.kind, made.address.step)].append((made, reply))
         if trial.status == COMPLETE:
-            record = study.game.record.model_validate_json(Ledger(database).record(trial.number))
-            seated, _ = seat(condition, trial.seed, trial.number, Recorded(journal), may_compile=True)
-            lines = study.game.transcript(condition.settings, seated, record)
+            lines = study.game.transcript(*reopened(database, condition, trial))
         else:
             lines = [Line(f"step {p.step}, {p.kind}, agent {p.agent}", n, p) for n, p in enumerate(calls)]
 

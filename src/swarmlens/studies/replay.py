@@ -1,17 +1,21 @@
 """Playing stored trials again from the journal alone, to check that it yields them."""
 
 from functools import lru_cache
+from typing import Any
 
 from swarmlens.errors import CheckFailed, InputError, first_of
 from swarmlens.models.aliases import is_alias
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
-from swarmlens.store.database import reading
+from swarmlens.store.database import Database, reading
 from swarmlens.store.journal import Address, Journal, Reply
-from swarmlens.store.ledger import Ledger
-from swarmlens.studies.playing import play
+from swarmlens.store.ledger import Ledger, StoredTrial
+from swarmlens.studies.condition import Condition
+from swarmlens.studies.playing import play, seat
 from swarmlens.studies.stored import StoredStudy
+from swarmlens.trials.settings import Settings
+from swarmlens.trials.trial import Trial
 
 
 class Recorded:
@@ -35,6 +39,12 @@ class Recorded:
 
     def judge(self, model: Model, verdict: str) -> None:
         """Failed replies are part of the record."""
+
+
+def reopened(database: Database, condition: Condition, trial: StoredTrial) -> tuple[Settings, Trial, Any]:
+    """A complete trial's settings, seats and record, which are what a game reads it from."""
+    seated, _ = seat(condition, trial.seed, trial.number, Recorded(Journal(database)), may_compile=True)
+    return condition.settings, seated, condition.game.record.model_validate_json(Ledger(database).record(trial.number))
 
 
 async def replay_study(study: StoredStudy) -> int:
