@@ -77,6 +77,7 @@ class Pool:
         self.countries = tuple(sorted(source.files or flags.POOLS[source.name], key=fold))
         self._images = {label: images.decode(label, data) for label, data in source.files.items()}
         self._crops: dict[tuple[int, int], Crop] = {}
+        self._distinct: dict[bytes, Crop] = {}
         self._colours = [images.snap(self._images[c]) if self._images else flags.draw(c) for c in self.countries]
         self._likelihoods: dict[str, NDArray[np.float64]] = {}
         self._kinds_on: dict[int, tuple[list[str], NDArray[np.intp]]] = {}
@@ -92,8 +93,12 @@ class Pool:
     def crop(self, country: int, position: int) -> Crop:
         if (country, position) not in self._crops:
             colours = _cut(self._colours[country], position)
-            pixels = _cut(self.image(country), position) if self._images else PALETTE[colours]
-            self._crops[country, position] = Crop(self.kinds[country][position], Picture(pixels), colours)
+            seen = _cut(self._images[self.countries[country]], position) if self._images else colours
+            # Most crops have many equals, which can share one picture and one description.
+            if (key := seen.tobytes()) not in self._distinct:
+                pixels = seen if self._images else PALETTE[colours]
+                self._distinct[key] = Crop(self.kinds[country][position], Picture(pixels), colours)
+            self._crops[country, position] = self._distinct[key]
         return self._crops[country, position]
 
     @cached_property
