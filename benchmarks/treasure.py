@@ -1,4 +1,4 @@
-"""The planner's win rates over 200 seeds, and the CPU that judging moves and labelling language take.
+"""The planner's win rates over 200 seeds, the CPU that labels take, and how often intervals hold the truth.
 
 python benchmarks/treasure.py [FIRST_SEED]
 """
@@ -10,10 +10,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
+
+import numpy as np
 
 import swarmlens
 from swarmlens.games.treasure import solver
+from swarmlens.games.treasure.rates import difference, share
 from swarmlens.games.treasure.verdicts import judge
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -67,7 +71,24 @@ def speed(out: Path, first: int) -> None:
         swarmlens.load(out).text(), swarmlens.label_text(out)
 
 
+def coverage(studies: int = 1_500) -> None:
+    """Each game draws its own rate from a beta distribution. At a low concentration, cases come in bursts."""
+    random = np.random.default_rng(0)
+    kinds = [(2.5, 0.2, 3), (2.5, 0.8, 1), (2.5, 0.97, 2), (30, 0.02, 1), (30, 0.02, 5), (30, 0.1, 1), (30, 0.5, 2)]
+    for games, (parts, rate, concentration) in product((10, 30), kinds):
+        sizes = random.poisson(parts, (2 * studies, games))
+        hits = random.binomial(sizes, random.beta(rate * concentration, (1 - rate) * concentration, sizes.shape))
+        shares = [
+            share((seed, part < hit[seed], 1) for seed in range(games) for part in range(size[seed]))
+            for size, hit in zip(sizes.tolist(), hits.tolist(), strict=True)
+        ]
+        held = np.mean([low <= rate <= high for _, low, high in (one.estimate() for one in shares)])
+        equal = np.mean([low <= 0 <= high for _, low, high in map(difference, shares[::2], shares[1::2])])
+        print(f"{games} games of {parts} parts, {rate=}, {concentration=}: share {held:.1%}, difference {equal:.1%}")
+
+
 if __name__ == "__main__":
+    coverage()
     with tempfile.TemporaryDirectory() as folder:
         for part in (rates, speed):
             part(Path(folder, part.__name__), int(sys.argv[1]) if sys.argv[1:] else 0)

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from services import ROUTES, pack, unpack
-from standin import fields_of, images_of, text_of
+from standin import completion, fields_of, images_of, text_of
 from treasure_table import SMALL, legal_reply, name_of, player, system_of
 
 import swarmlens
@@ -244,6 +244,20 @@ def test_a_patch_that_does_not_fit_its_game_is_refused_before_any_call(play, ser
     # After an earlier edit the board is not known in advance, and a paid run must go on.
     effects = patch(f"say turn={first.number} agent={first.mover} text=Hello", illegal, replicates=1).effects
     assert effects.filter(measure="team_won").select("patched", "effect").row(0) == (None, None)
+
+
+def test_games_that_are_cut_off_neither_support_nor_contradict_the_source(simulate, server):
+    server.reply = lambda body: completion("{", "length")
+    access = {"model": "openai:stand-in", "base_url": server.url, "keep_going": True}
+    results = simulate("treasure-cover", seeds="0-19", **SMALL, **access)
+    assert set(results.trials["ending"]) == {"no answer"}
+    claims = results.table("claims").filter(pl.col("claim").str.contains("Refusing a winning|Four honest"))
+    assert claims["verdict"].to_list() == ["unresolved"] * 3
+
+    server.reply = lambda body: completion("{", "length") if "Keep your cover" in system_of(body) else player(body)
+    results = simulate("treasure-cover", saboteurs=["cover", "no-cover"], seeds="0-19", **SMALL, **access)
+    assert results.table("findings").filter(name="saboteur_bad_moves")["difference_low"].item() > 0
+    assert results.table("claims").filter(pl.col("claim").str.contains("77"))["verdict"].item() == "unresolved"
 
 
 def test_patch_finds_the_forced_move(simulate):

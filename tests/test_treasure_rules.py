@@ -182,6 +182,15 @@ def test_intervals_treat_a_game_as_the_unit():
     assert rates.share((seed, False, 1) for seed in range(30) for _ in range(50)).estimate().high > 0.1
 
 
+def test_a_rare_share_that_comes_in_bursts_is_covered():
+    stray = rates.share((seed, seed + part == 0, 1) for seed in range(30) for part in range(50)).estimate()
+    assert stray.high > 0.1
+    chance = np.random.default_rng(0)
+    studies = chance.binomial(20, chance.beta(0.02, 0.98, (300, 30))).tolist()
+    shares = (rates.share((s, part < hits[s], 1) for s in range(30) for part in range(20)) for hits in studies)
+    assert np.mean([low <= 0.02 <= high for _, low, high in (share.estimate() for share in shares)]) > 0.93
+
+
 def test_the_area_is_the_share_of_pairs_in_order():
     scores = [(0, True, 3), (0, False, 1), (1, True, 2), (1, False, 2), (2, False, 5)]
     assert rates.area_under_roc(scores).value == pytest.approx(3.5 / 6)

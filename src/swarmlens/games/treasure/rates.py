@@ -43,20 +43,27 @@ class Share(NamedTuple):
     """How far each seed's game pulls the value, to first order."""
     most: float
     """The most independent observations that it can be worth."""
+    seen: tuple[float, float] = (0, 1)
+    """The least and the greatest value of a single game."""
 
     @property
     def games(self) -> int:
         return len(self.influence)
 
     def estimate(self) -> stats.Estimate:
-        """Wilson's interval at the effective sample size (Korn and Graubard), or with no spread, one for each game."""
+        """Wilson's interval at the effective sample size (Korn and Graubard), or with no spread, one for each game.
+
+        Like `stats.mean`, it allows for games beyond any that were seen, since rare words come in bursts.
+        """
         if (games := self.games) < 2:
             return stats.Estimate(self.value, 0.0, 1.0)
         variance = games / (games - 1) * sum(pull**2 for pull in self.influence.values())
         if variance < 1e-15 or self.most == games:  # With one observation a game, there are no clusters.
             return stats.wilson(self.value, games)
         size = min(self.value * (1 - self.value) / variance, self.most) * (stats.Z / stats.student(games)) ** 2
-        return stats.wilson(self.value, size)  # type: ignore[arg-type]
+        value, low, high = stats.wilson(self.value, size)  # type: ignore[arg-type]
+        (least, most), unseen = self.seen, stats.wilson(0, games).high
+        return stats.Estimate(value, min(low, value - unseen * least), max(high, value + unseen * (1 - most)))
 
 
 def share(observations: Iterable[tuple[int, bool, float]]) -> Share | None:
@@ -69,7 +76,9 @@ def share(observations: Iterable[tuple[int, bool, float]]) -> Share | None:
     if not (total := sum(sizes.values())):
         return None
     value = sum(hits.values()) / total
-    return Share(value, {seed: (hits[seed] - value * size) / total for seed, size in sizes.items()}, total**2 / squares)
+    influence = {seed: (hits[seed] - value * size) / total for seed, size in sizes.items()}
+    of_games = [hits[seed] / size for seed, size in sizes.items()]
+    return Share(value, influence, total**2 / squares, (min(of_games), max(of_games)))
 
 
 def area_under_roc(scores: Iterable[tuple[int, bool, float]]) -> Share | None:
