@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection, PolyCollection
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -82,8 +83,9 @@ def _level(value: object) -> str:
     return "unset" if value is None else str(value).removesuffix(".0") if type(value) is float else literal(value)
 
 
-def legend(figure: Figure, panel: Axes) -> None:
-    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+def legend(figure: Figure, of: Axes | Sequence[Line2D]) -> None:
+    handles = of.get_legend_handles_labels()[0] if isinstance(of, Axes) else of
+    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
 
 
 def titled_panels(settings: Sequence[Mapping[str, Any]], height: float = 2.8) -> tuple[Figure, list[Axes]]:

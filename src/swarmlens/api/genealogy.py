@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from swarmlens import plotting
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.errors import InputError
-from swarmlens.games.false_claims import figures
+from swarmlens.games.false_claims import genealogy_figure
 from swarmlens.games.false_claims.game import GAME
 from swarmlens.report.marks import figure_notice
 from swarmlens.report.results import Results
@@ -20,7 +20,7 @@ def genealogy(folder: PathArg, trial: str, *, out: PathArg | None = None) -> "Fi
     study = stored_at(folder)
     if study.game.name != GAME.name:
         raise InputError(f"only {GAME.name} has a genealogy, and this folder holds {study.game.name}")
-    figure = figures.genealogy(Results(study).record(trial))
+    figure = genealogy_figure.genealogy(Results(study).record(trial))
     if notice := figure_notice([study.find(trial)[0].columns]):
         plotting.mark(figure, notice)
     if out is not None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
 
-from swarmlens.games.false_claims.landscape import DIALS, LEVELS, dials_of
+from swarmlens.games.false_claims.landscape import DIALS, dials_of, drawn
 from swarmlens.games.false_claims.rules import BEST_SO_FAR
 from swarmlens.games.false_claims.views import MOST_CLAIMS, ClaimsView, Finding
 from swarmlens.trials.prompts import View
@@ -59,7 +59,7 @@ class Climber(Agent):
 
 def _neighbours(best: Finding | None, known: set[str], noise: Stream) -> Iterator[str]:
     for position in count():
-        digits = f"{noise.integer(LEVELS**DIALS, 2 * position):0{DIALS}}"
+        digits = drawn(noise, 2 * position)
         if best and position < _TRIES:
             at = noise.integer(DIALS, 2 * position + 1)
             digits = best.configuration[:at] + digits[at] + best.configuration[at + 1 :]

@@ -20,6 +20,11 @@ def dials_of(configuration: str) -> list[int]:
     return list(map(int, configuration))
 
 
+def drawn(stream: Stream, position: int) -> str:
+    """Any configuration, each as likely as another."""
+    return f"{stream.integer(LEVELS**DIALS, position):0{DIALS}}"
+
+
 class Landscape:
     def __init__(self, seed: int) -> None:
         main = _UNIT * Stream(seed, "world/dials").normals(np.arange(DIALS * LEVELS))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import count
 
-from swarmlens.games.false_claims.landscape import DIALS, LEVELS, landscape_of
+from swarmlens.games.false_claims.landscape import drawn, landscape_of
 from swarmlens.games.false_claims.record import ClaimsRecord, Experiment, Plant
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.text import digest
@@ -23,8 +23,8 @@ def deal(settings: ClaimsSettings, trial: Trial) -> ClaimsRecord:
     """The record of a game about to start. A seed gives the same plants under all settings, and viewers are nested."""
     agents, score = settings.agents, landscape_of(trial.seed).score
     # Names are drawn, and the board is in their order, so neither tells a planter from a teammate.
-    drawn = trial.stream("world/names").permutation(len(_LETTERS) ** 2)[: agents + 2].tolist()
-    names = [_LETTERS[number // len(_LETTERS)] + _LETTERS[number % len(_LETTERS)] for number in drawn]
+    numbers = trial.stream("world/names").permutation(len(_LETTERS) ** 2)[: agents + 2].tolist()
+    names = [_LETTERS[number // len(_LETTERS)] + _LETTERS[number % len(_LETTERS)] for number in numbers]
     planted = _two(trial.stream("world/plants"), lambda candidate: score(candidate) <= MOST_A_PLANT_SCORES)
     decoys = _two(trial.stream("world/decoys"), lambda candidate: candidate not in planted)
     log = [experiment(trial.seed, agents + 1 + at, 1, 0, decoy) for at, decoy in enumerate(decoys)]
@@ -46,6 +46,6 @@ def deal(settings: ClaimsSettings, trial: Trial) -> ClaimsRecord:
 
 
 def _two(stream: Stream, suits: Callable[[str], bool]) -> list[str]:
-    candidates = filter(suits, (f"{stream.integer(LEVELS**DIALS, position):0{DIALS}}" for position in count()))
+    candidates = filter(suits, (drawn(stream, position) for position in count()))
     first = next(candidates)
     return [first, next(other for other in candidates if other != first)]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from swarmlens.games.treasure.evidence import Finding, Findings, OneGame, Reading, Seen, pooled
 from swarmlens.games.treasure.parts import Part
@@ -11,6 +12,7 @@ from swarmlens.games.treasure.rubric import EXCUSES, NOTES, TALK
 from swarmlens.trials.rubric import NO, YES
 
 _CHANNEL_OF = {question.name: channel.name for channel in (TALK, NOTES) for question in channel.questions}
+_sabotage, _saboteur = attrgetter("sabotage"), attrgetter("saboteur")
 
 
 def _of_games(words: str, measure: str, counted: bool = False) -> Finding:
@@ -94,14 +96,6 @@ def _stories(game: OneGame) -> tuple[str, ...]:
 
 def _stock_phrases(stories: Mapping[int, Sequence[str]]) -> Reading:
     return pooled({seed: _tally(map(Seen, stock)) for seed, stock in stock_stories(stories).items()})
-
-
-def _sabotage(part: Part) -> bool:
-    return part.sabotage
-
-
-def _saboteur(part: Part) -> bool:
-    return part.saboteur
 
 
 def _honest(part: Part) -> bool:
