@@ -66,23 +66,22 @@ class Circuit:
         return self.tape.tolist(), self.agent.tolist()
 
     def place(self, node: int) -> Place:
-        return Place(int(self.agent[node]), KINDS[self.kind[node]], int(self.step[node]))
+        return Place(self.agent.item(node), KINDS[self.kind.item(node)], self.step.item(node))
 
     def remembered(self, node: int) -> list[int]:
-        start, stop = self.memory[node].tolist()
-        return self._lists[0][start:stop]
+        return self._lists[0][self.memory.item(node, 0) : self.memory.item(node, 1)]
 
     def reported(self, node: int) -> list[int]:
         tape, agent = self._lists
-        start, stop = self.reports[node].tolist()
-        return [report for report in tape[start:stop] if agent[report] != agent[node]]
+        start, stop, own = self.reports.item(node, 0), self.reports.item(node, 1), agent[node]
+        return [report for report in tape[start:stop] if agent[report] != own]
 
     def padded(self, labels: Sequence[int]) -> list[int]:
         return [*labels, *[INVALID] * (self.width - len(labels))]
 
     def answer(self, node: int, labels: Sequence[int]) -> list[int]:
         """A node's row of an engine's answers."""
-        return self.padded(labels if self.kind[node] == MESSAGE else labels[:1])
+        return self.padded(labels if self.kind.item(node) == MESSAGE else labels[:1])
 
     def poll(self, answers: Answers, number: int) -> Answers:
         return answers[self.poll_ends[number] - self.poll_size : self.poll_ends[number]]

@@ -21,7 +21,7 @@ async def run_live(circuit: Circuit, window: int, ask: Callable[[int], Awaitable
 
     def offer(nodes: list[int]) -> None:
         # Nothing waits on a probe's words, so messages go first when calls must queue.
-        for node in sorted(nodes, key=lambda node: circuit.kind[node] == PROBE):
+        for node in sorted(nodes, key=lambda node: circuit.kind.item(node) == PROBE):
             reads = circuit.remembered(node) + circuit.reported(node)
             missing = [read for read in reads if read not in answers and read not in circuit.planted]
             if missing:
