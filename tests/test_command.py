@@ -80,6 +80,9 @@ def test_a_failure_is_no_answer_even_when_it_prints_one_and_its_key_is_removed(p
 @pytest.mark.usefixtures("impatient")
 def test_a_program_that_hangs_is_ended(program):
     with pytest.raises(swarmlens.Stopped, match="no reply in time"):
-        program(f"open({str(Path('pid').absolute())!r}, 'w').write(str(os.getpid())); time.sleep(60)", timeout=0.4)
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(Path("pid").read_text()), 0)
+        program(f"open({str(Path('pids').absolute())!r}, 'a').write(f'{{os.getpid()}} '); time.sleep(60)", timeout=0.4)
+    pids = Path("pids").read_text().split()
+    assert pids
+    for pid in pids:
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(pid), 0)

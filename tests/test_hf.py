@@ -421,20 +421,27 @@ def test_a_folder_is_known_by_its_contents(tiny, spare, build):
 
 
 def test_the_loop_stays_free_and_cancelling_or_closing_does_not_hang(spare, monkeypatch):
-    after_each_pass(monkeypatch, lambda *_: time.sleep(0.5))
+    passing, noticed, waits = threading.Event(), threading.Event(), []
+
+    def hold(*_):
+        passing.set()
+        waits.append(noticed.wait(10))
+        time.sleep(0.5)
+
+    after_each_pass(monkeypatch, hold)
 
     async def interrupt():
         async with opened(spare, temperature=0) as route:
             first, second = (asyncio.create_task(route.send(request(NOTE), route.parameters(n))) for n in (0, 1))
-            start = time.perf_counter()
-            for _ in range(10):
+            while not passing.is_set():
                 await asyncio.sleep(0.01)
-            assert time.perf_counter() - start < 1
+            noticed.set()
             first.cancel()
         with pytest.raises(swarmlens.Stopped):
             await second
 
     asyncio.run(asyncio.wait_for(interrupt(), 30))
+    assert waits[0]
 
 
 def test_a_lack_of_memory_shrinks_the_batch_and_then_stops_the_run(tiny, spare, simulate, monkeypatch):

@@ -18,6 +18,7 @@ from conftest import start, wait_until
 import swarmlens
 from swarmlens import InputError
 
+SLOW = ["--model", "sim:reasoner", "--set", "agents=3000"]
 SWEEP = {"agents": [4, 300], "protocol": ["pairwise", "broadcast"], "model": ["sim:bounded", "sim:reasoner"]}
 
 
@@ -44,50 +45,40 @@ def test_workers_give_the_results_of_one_process(simulate):
 
 def test_a_script_with_no_guard_runs_once_and_shares_work_when_that_pays(simulate):
     Path("script.py").write_text(
-        "import sys, swarmlens, swarmlens.studies.crew as crew, loky\n"
-        "crew._SECONDS_WORTH_SHARING, loky.cpu_count, shared = 0, lambda: 2, crew._shared\n"
+        "import asyncio, swarmlens, swarmlens.studies.crew as crew, loky\n"
+        "loky.cpu_count, shared, played = lambda: 2, crew._shared, crew._played\n"
         "crew._shared = lambda *arguments: print('shared') or shared(*arguments)\n"
+        # This process alone is slow, so it cannot finish before the workers are ready, however busy the machine.
+        "async def slowly(*arguments): return await asyncio.sleep(0.3, (0.3, (await played(*arguments))[1]))\n"
+        "crew._played = slowly\n"
         "print('started')\n"
-        "for seeds in (2, 12_000):\n"
+        "for seeds in (2, 500):\n"
         "    swarmlens.run('flag', seeds=range(seeds), out='auto', report=False, progress=False)\n"
         "    print(seeds)\n"
     )
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=200, check=True)
-    assert (done.stdout.split(), done.stderr) == (["started", "2", "shared", "12000"], "")
-    rows = stored("auto")
-    assert [row[1:4] for row in rows] == [(seed, "complete", 1) for seed in range(12_000)]
-    assert rows[-50:] == stored(simulate(seeds=range(11_950, 12_000)).folder)
+    assert (done.stdout.split(), done.stderr) == (["started", "2", "shared", "500"], "")
+    assert stored("auto") == stored(simulate(seeds=range(500), workers=1).folder)
 
 
 def test_an_interrupted_run_with_workers_resumes(simulate):
-    arguments = [
-        "run",
-        "flag",
-        "--set",
-        "agents=3000",
-        "--seeds",
-        "0-599",
-        "--out",
-        "run",
-        "--no-report",
-        "--workers",
-        2,
-    ]
-    with start(arguments) as child:
+    with start(["run", "flag", *SLOW, "--seeds", "0-9999", "--out", "run", "--workers", 2]) as child:
         wait_until(lambda: complete("run"))
         child.send_signal(signal.SIGINT)
         assert "Traceback" not in child.stderr.read()
     assert child.returncode == 3
     counted = [seed for _, seed, _, counted, _, _ in stored("run") if counted]
     assert counted == list(range(len(counted)))
-    assert len(counted) < 600
-    assert simulate(agents=3000, seeds="0-599", out="run").summary["trials"].to_list() == [600]
+    seeds = len(counted) + 50
+    resumed = simulate(model="sim:reasoner", agents=3000, seeds=range(seeds), out="run")
+    assert seeds < 10_000
+    assert resumed.summary["trials"].to_list() == [seeds]
 
 
 def test_no_worker_outlives_a_killed_run():
     import psutil
 
-    arguments = ["run", "flag", "--set", "agents=3000", "--seeds", "0-9999", "--out", "run", "--workers", 2]
+    arguments = ["run", "flag", *SLOW, "--seeds", "0-9999", "--out", "run", "--workers", 2]
     with start(arguments) as child:
         wait_until(lambda: complete("run"))
         workers = psutil.Process(child.pid).children()
@@ -140,7 +131,7 @@ def cluster(tmp_path):
 
 def test_a_cluster_that_loses_a_worker_loses_and_repeats_nothing(simulate, ask, server, cluster):
     address, workers, client = cluster
-    arguments = ["run", "flag", "--set", "agents=3000", "--seeds", "0-799", "--out", "far", "--no-report"]
+    arguments = ["run", "flag", *SLOW, "--seeds", "0-599", "--out", "far", "--no-report"]
 
     def busy():
         return sum(map(bool, client.processing().values()))
@@ -148,10 +139,10 @@ def test_a_cluster_that_loses_a_worker_loses_and_repeats_nothing(simulate, ask, 
     with start([*arguments, "--scheduler", address]) as child:
         wait_until(lambda: complete("far") and busy() == 2)
         workers[0].kill()
-        assert complete("far") < 800
+        assert complete("far") < 600
         assert "The cluster has 2 workers" in child.stderr.read()
     assert child.returncode == 0
-    assert stored("far") == stored(simulate(agents=3000, seeds="0-799", workers=1).folder)
+    assert stored("far") == stored(simulate(model="sim:reasoner", agents=3000, seeds="0-599", workers=1).folder)
 
     # A hosted model is called from here, and its simulated baseline is played there.
     mixed = {"model": ["openai:stand-in", "sim:bayes"], "seeds": "0-2"}
