@@ -80,6 +80,7 @@ def named(names, labels):
 def fits_a_phone_and_a_desktop(page):
     for width in (360, 1280):
         page.set_viewport_size({"width": width, "height": 800})
+        page.wait_for_function(f"innerWidth === {width}")
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
@@ -138,6 +139,7 @@ def test_playing_keys_and_a_link_to_a_moment(simulate, watch, page):
     time.fill("7")
     page.locator(".talk button").nth(1).click()
     expect(page).to_have_url(re.compile(r"-1&t=7&entry=\d:message:6$"))
+    expect(page.locator("dialog .attempt")).to_be_visible()
     before = beliefs(page), page.text_content("dialog")
     page.reload()
     expect(page.locator("dialog")).to_contain_text("A simulated agent answered, so nothing was sent.")
@@ -169,6 +171,20 @@ def test_a_new_address_is_not_overwritten_by_the_trial_that_is_leaving(simulate,
     expect(page.locator(".run code")).to_have_text(wanted)
 
 
+def test_a_prompt_that_loads_late_does_not_open_over_another_trial(simulate, watch, page):
+    results = simulate(agents=4, rounds=3, seeds="0-1")
+    watch(results, t=1)
+    page.evaluate("""() => {
+        document.head.append = (script) => void (window.late = script);
+        document.querySelector(".talk button").click();
+        delete document.head.append;
+    }""")
+    page.evaluate("trial => void (location.hash = `trial=${trial}`)", wanted := results.trials["trial"][1])
+    expect(page.locator(".run code")).to_have_text(wanted)
+    page.evaluate("new Promise((done) => { late.onload = () => setTimeout(done); document.head.append(late); })")
+    assert not page.locator("dialog").is_visible()
+
+
 def test_a_long_menu_of_seeds_fills_when_it_is_wanted(simulate, watch, page):
     watch(simulate(agents=2, rounds=1, seeds="0-100"))
     expect(page.locator("#seed option")).to_have_count(1)
@@ -196,7 +212,7 @@ def test_each_utterance_shows_its_exact_prompt_and_reply_as_text(ask, server, wa
         for entry in page.locator(".talk button").all():
             expect(entry).to_contain_text(MARKUP)
             entry.click()
-            expect(page.locator("dialog")).to_be_visible()
+            expect(page.locator("dialog .attempt").first).to_be_visible()
             for attempt in page.locator(".attempt").all():
                 texts = [attempt.locator(f"pre.{part}").text_content() for part in ("system", "user", "reply")]
                 picture = Path("run0/report", attempt.locator("img").get_attribute("src")).read_bytes()
@@ -302,6 +318,7 @@ def test_treasure_shows_each_turn_and_hides_who_sabotages(simulate, watch, page)
     page.locator("#time").fill(str(turn.number))
     expect(page.locator(".role")).to_have_count(0)
     page.locator(".talk button").last.click()
+    expect(page.locator("dialog")).to_contain_text("Show the prompt and reply")
     expect(page.locator("dialog pre")).to_have_count(0)
     page.click("text=Show the prompt and reply")
     expect(page.locator("pre.system")).to_contain_text(record.names[turn.mover])

@@ -47,7 +47,10 @@ const SwarmLens = (() => {
     load(name) {
       if (!requested.has(name)) requested.set(name, new Promise((resolve, reject) => {
         const script = Object.assign(document.createElement("script"), { src: `${name}.js`, resolve });
-        script.onerror = () => reject(new Error(`${name}.js is missing. Copy the whole report folder.`));
+        script.onerror = () => {
+          requested.delete(name); // A web host may have it at the next try.
+          reject(new Error(`${name}.js is missing. Copy the whole report folder.`));
+        };
         document.head.append(script);
       }));
       return requested.get(name);

@@ -40,14 +40,16 @@ SwarmLens.inspector = (() => {
     /** `about` is the scene's own account of the entry: a title, any details, any warning to give before a spoiler,
      * and why no question was asked, if none was. */
     async open(run, place, { title, details, spoiler, unasked }) {
+      // It opens before its text has loaded. Opening later, it could do so over another trial, or after Esc.
+      dialog.querySelector("h2").textContent = title;
+      fill(content, html("p.note", "Loading…"));
+      if (!dialog.open) dialog.showModal();
       const turn = ++opening, attempts = await attemptsAt(run, place).catch((error) => error);
       if (turn !== opening) return;
       const exchange = attempts instanceof Error ? html("p.banner", attempts.message) : attempts.length ? attempts.map(attempt) : nothingSent(run, unasked);
       const reveal = () => fill(content, exchange, details);
-      dialog.querySelector("h2").textContent = title;
       if (spoiler) fill(content, html("p", spoiler), html("button.primary", { onclick: reveal }, "Show the prompt and reply"));
       else reveal();
-      if (!dialog.open) dialog.showModal();
       dialog.scrollTop = 0;
     },
   };

@@ -70,11 +70,13 @@
     }
 
     async function draw(first) {
-      const turn = ++drawing, [rows, total] = await pageAt(first);
+      // Until the rows come, these would turn the pages of the table that is leaving.
+      previous.onclick = next.onclick = null;
+      const turn = ++drawing, [rows, total, failure] = await pageAt(first).catch((error) => [[], 0, error.message]);
       if (turn !== drawing) return;
       fill(section.querySelector("tbody"), rows.map(line));
       heads.forEach((head, at) => (columns[at] === by ? head.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending") : head.removeAttribute("aria-sort")));
-      count.textContent = total ? `${(first + 1).toLocaleString("en")} to ${(first + rows.length).toLocaleString("en")} of ${total.toLocaleString("en")}` : "No trial matches.";
+      count.textContent = total ? `${(first + 1).toLocaleString("en")} to ${(first + rows.length).toLocaleString("en")} of ${total.toLocaleString("en")}` : failure ?? "No trial matches.";
       Object.assign(previous, { disabled: !first, onclick: () => draw(first - PAGE) });
       Object.assign(next, { disabled: first + PAGE >= total, onclick: () => draw(first + PAGE) });
     }
