@@ -1,5 +1,6 @@
 """The command line. Each command is one call of the Python API, imported only when it runs."""
 
+import gc
 import signal
 import sys
 from contextlib import suppress
@@ -15,12 +16,16 @@ from swarmlens.text import printable
 def main() -> None:
     # A scheduler's polite kill should save the replies in flight, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Loading Numba and Matplotlib makes many objects and no garbage.
+    gc.set_threshold(50_000)
     try:
         app(prog_name="swarmlens")
     except SwarmLensError as error:
         _fail(error)
     except OSError as error:
         _fail(InputError(str(error)))
+    finally:
+        gc.freeze()  # Or Python would spend a tenth of a short command on freeing them as it exits.
 
 
 def _fail(error: SwarmLensError) -> None:
