@@ -24,6 +24,8 @@ BLUE, VERMILION, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00
 PURPLE = "#CC79A7"
 GRID, _SHADE, _AXIS = "#ECECEC", "#FDF0E6", "#777777"
 MAX_PANELS, _MOST_ROWS = 12, 40
+# In inches, by columns. One column can be read whole on a phone, and fits a column of a paper.
+_WIDTHS = {1: 5.0, 2: 7.5}
 _ENDS = ("", "_low", "_high")
 _SAVING: dict[str, dict[str, Any]] = {
     ".svg": {"metadata": {"Date": None}},
@@ -55,7 +57,7 @@ class Plot(NamedTuple):
 def panels(count: int, columns: int = 3, height: float = 2.8, share: bool = True) -> tuple[Figure, list[Axes]]:
     columns = min(count, columns)
     rows = -(-count // columns)
-    figure = _Figure(figsize=(max(3.3 * columns, 7.5), height * rows + 0.8), layout="constrained")
+    figure = _Figure(figsize=(_WIDTHS.get(columns, 3.3 * columns), height * rows + 0.8), layout="constrained")
     # Without the gap, a panel's title reads as part of the axis label above it.
     axes = list(figure.subplots(rows, columns, sharey=share, squeeze=False, gridspec_kw={"hspace": 0.08}).flat)
     for panel in axes:
@@ -84,8 +86,16 @@ def _level(value: object) -> str:
 
 
 def legend(figure: Figure, of: Axes | Sequence[Line2D]) -> None:
-    handles = of.get_legend_handles_labels()[0] if isinstance(of, Axes) else of
-    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    """Of a panel's labelled artists or of these marks, below the panels, in as many columns as fit."""
+    handles, labels = of.get_legend_handles_labels() if isinstance(of, Axes) else (of, [str(m.get_label()) for m in of])
+    columns = next(
+        n for n in (4, 3 - (len(labels) == 4), 2, 1) if n == 1 or _legend_inches(labels, n) < figure.get_figwidth()
+    )
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+
+
+def _legend_inches(labels: Sequence[str], columns: int) -> float:
+    return sum(0.62 + 0.068 * max(part, default=0) for part in np.array_split(list(map(len, labels)), columns))
 
 
 def titled_panels(settings: Sequence[Mapping[str, Any]], height: float = 2.8) -> tuple[Figure, list[Axes]]:
@@ -166,7 +176,9 @@ def sweep(
         stride = -(-len(at) // 12)
         labels = [_level(level) for level in levels[::stride]]
         slant: dict[str, Any] = (
-            {"rotation": 20, "ha": "right"} if sum(map(len, labels)) > 90 // min(len(axes), 3) else {}
+            {"rotation": 20, "ha": "right"}
+            if sum(map(len, labels)) > (50 if len(axes) == 1 else 90 // min(len(axes), 3))
+            else {}
         )
         panel.set_xticks(at[::stride], labels, **slant)
         panel.locator_params(axis="y", steps=[1, 2, 2.5, 5, 10])
@@ -183,9 +195,9 @@ def _bars(sample: Summarised, curves: Mapping[str, tuple[str, str]]) -> Figure:
         mean, low, high = _estimates([sample], measure)
         panel.bar(x, mean, width=0.55, color=colour, alpha=0.3, label=label)
         panel.errorbar(x, mean, [mean - low, high - mean], fmt="o", color=colour, ms=4.5, elinewidth=1.2)
-    panel.set_xticks(range(len(curves)), [label for label, _ in curves.values()])
+    panel.set_xticks(range(len(curves)), [textwrap.fill(label, 13) for label, _ in curves.values()])
     panel.grid(axis="y", color=GRID)
-    panel.set(xlim=(-0.75, len(curves) - 0.25), ylim=(-0.03, 1.03), ylabel="share")
+    panel.set(xlim=(-0.6, len(curves) - 0.4), ylim=(-0.03, 1.03), ylabel="share")
     return figure
 
 
@@ -229,6 +241,12 @@ def _summaries(samples: Sequence[Summarised], names: Iterable[str]) -> list[dict
 def keyed(sample: Summarised, row: Mapping[str, Any]) -> dict[str, Any]:
     """A row of a figure's data, led by the columns that say which condition it is from."""
     return {**{name: sample.summary.get(name) for name in ("condition", "model", "simulated")}, **sample.swept, **row}
+
+
+def widen(figure: Figure) -> None:
+    """Make room for the names of a chart's rows."""
+    names = (line for label in figure.axes[0].get_yticklabels() for line in label.get_text().splitlines())
+    figure.set_figwidth(max(figure.get_figwidth(), min(3.3 + 0.065 * max(map(len, names), default=0), 12)))
 
 
 def mark(figure: Figure, notice: str) -> None:

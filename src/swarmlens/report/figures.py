@@ -26,6 +26,8 @@ def plots(study: StoredStudy) -> "Iterator[Plot]":
     if not drawn and (measures := study.game.measures):
         drawn = [plotting.measures(samples, [m.name for m in [m for m in measures if m.headline] or measures])]
     for plot in drawn:
+        if plot.figure.axes:
+            plotting.widen(plot.figure)
         # A figure is not marked for what else its folder holds, where its data say who played.
         kinds = {row.get("simulated") for row in plot.data} or {None}
         if notice := figure_notice(row for row in study.summary_rows if None in kinds or row["simulated"] in kinds):
