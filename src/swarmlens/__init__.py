@@ -8,8 +8,9 @@ from swarmlens.errors import CheckFailed, InputError, Stopped, SwarmLensError, U
 
 if TYPE_CHECKING:
     from swarmlens.api.attributing import Attribution, attribute, estimate_attribution
+    from swarmlens.api.checking import check
     from swarmlens.api.conforming import conform
-    from swarmlens.api.exchange import check, export, import_archive
+    from swarmlens.api.exchange import export, import_archive
     from swarmlens.api.genealogy import genealogy
     from swarmlens.api.labelling import estimate_labels, forget_labels, label, label_text, read_sheet, write_sheet
     from swarmlens.api.patching import Patched, estimate_patch, list_edits, patch
@@ -80,7 +81,8 @@ _MODULES = {
     "conforming": ("conform",),
     "running": ("Estimate", "estimate", "run", "run_async"),
     "reading": ("Results", "compare", "compare_text", "load", "replay", "show", "write_prompts", "write_report"),
-    "exchange": ("export", "import_archive", "check"),
+    "exchange": ("export", "import_archive"),
+    "checking": ("check",),
     "labelling": ("label", "estimate_labels", "write_sheet", "read_sheet", "forget_labels", "label_text"),
     "patching": ("Patched", "estimate_patch", "list_edits", "patch"),
     "attributing": ("Attribution", "attribute", "estimate_attribution"),

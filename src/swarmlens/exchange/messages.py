@@ -8,12 +8,13 @@ from pathlib import Path
 
 from swarmlens.errors import InputError
 from swarmlens.native import seldom_collecting
+from swarmlens.report.exchanges import by_place
 from swarmlens.report.formats import csv_file, csv_lines, encoded
 from swarmlens.store.database import Database, reading
 from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import Ledger, StoredTrial
 from swarmlens.studies.condition import Design
-from swarmlens.studies.crew import _local
+from swarmlens.studies.crew import local_workers
 from swarmlens.studies.replay import reopened
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.trials.trial import Place
@@ -51,7 +52,7 @@ def _shared(shares: list[_Share]) -> Iterator[bytes]:
 
     yield from csv_file(_ENTRY + _CALL, [])
     with ExitStack() as stack:
-        workers, pending = _local(min(cpu_count(), _MOST_WORKERS), stack), deque[Future[bytes]]()
+        workers, pending = local_workers(min(cpu_count(), _MOST_WORKERS), stack), deque[Future[bytes]]()
         try:
             for share in shares:
                 pending.append(workers.executor.submit(_written, share))
@@ -71,10 +72,10 @@ def _rows(folder: Path, design: Design, trials: list[StoredTrial]) -> Iterator[t
     with reading(folder) as database:
         condition = design.restore(database)
         for trial in trials:
-            last = {}
-            for call, reply in Journal(database).calls(trial.number):
-                at = call.address
-                last[at.agent, at.kind, at.step] = call.model, at.attempt + 1, reply.ending, reply.text
+            last = {
+                place: (call.model, call.address.attempt + 1, reply.ending, reply.text)
+                for place, (*_, (call, reply)) in by_place(Journal(database).calls(trial.number)).items()
+            }
             lead = trial.id, design.id, trial.seed, design.columns["simulated"]
             for text, number, place, _, answer, _ in design.game.transcript(*reopened(database, condition, trial)):
                 if place:

@@ -15,6 +15,7 @@ from swarmlens.models.model import Model
 from swarmlens.models.request import Picture
 from swarmlens.store.database import FILE_NAME, Database, blob_name, previewing, reading
 from swarmlens.store.ledger import COMPLETE, Ledger
+from swarmlens.studies.privacy import private_names
 from swarmlens.studies.stored import GameOf, StoredStudy
 from swarmlens.text import brief, quote
 from swarmlens.trials.settings import Source
@@ -50,6 +51,7 @@ def vetted(archive: Archive, folder: Path, game_of: GameOf) -> StoredStudy:
             database.sql.execute("PRAGMA trusted_schema = OFF")
             _vet_tables(database, layout)
             _vet_contents(database)
+            private_names(database)  # A merge reads these from every design, also from those that are set aside.
         study = StoredStudy(folder, game_of)
         sources = {name for name, field in study.game.settings.model_fields.items() if field.annotation is Source}
         with reading(folder) as database:

@@ -30,12 +30,20 @@ class Exchange(NamedTuple):
     ending: str = ""
 
 
+def by_place(calls: Iterable[tuple[Call, Reply]]) -> dict[Place, list[tuple[Call, Reply]]]:
+    """The attempts at each question, in order."""
+    attempts = defaultdict(list)
+    for call, reply in calls:
+        attempts[Place(call.address.agent, call.address.kind, call.address.step)].append((call, reply))
+    return dict(attempts)
+
+
 def recorded(calls: Iterable[tuple[Call, Reply]]) -> Iterator[Exchange]:
     """The endpoint and the service's whole response stay out, since a report is made to be published."""
-    for call, reply in calls:
-        place = Place(call.address.agent, call.address.kind, call.address.step)
-        sent = call.pictures, call.system, call.user, call.model, call.parameters, call.schema
-        yield Exchange(place, *sent, reply.text, reply.ending)
+    for place, attempts in by_place(calls).items():
+        for call, reply in attempts:
+            sent = call.pictures, call.system, call.user, call.model, call.parameters, call.schema
+            yield Exchange(place, *sent, reply.text, reply.ending)
 
 
 def unsent(lines: Iterable[Line], prompts: Prompts, called: set[Place]) -> tuple[list[Exchange], bool]:

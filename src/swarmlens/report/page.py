@@ -10,7 +10,8 @@ from swarmlens.errors import InputError
 from swarmlens.native import seldom_collecting
 from swarmlens.report import claims, replays
 from swarmlens.report.figures import save_figures
-from swarmlens.report.formats import write_csv
+from swarmlens.report.formats import Rows, write_csv
+from swarmlens.report.listing import Listing
 from swarmlens.report.made import Made, code_stamp
 from swarmlens.report.marks import notices
 from swarmlens.report.methods import design_of, methods, seed_runs
@@ -65,13 +66,7 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     listings = {name: listing(study, name) for name in names} | {"claims": claims.claims_listing(findings)}
     tables = {name: table for name, table in listings.items() if table.rows}
     compared = dict(differences(study))
-    data = {name: table.rows.__iter__ for name, table in tables.items()} | {"trials": study.trial_rows}
-    data |= {name: partial(study.table_rows, name) for name in game.tables}
-    if compared:
-        data["differences"] = lambda: (row for table in compared.values() for row in table.rows)
-    for name in {*listings, "differences", *made.tables}:
-        (folder / Path(f"{name}.csv").name).unlink(missing_ok=True)
-    made.tables = [name for name, rows in data.items() if write_csv(folder / f"{name}.csv", rows)]
+    _write_tables(study, folder, made, tables, compared)
     made.write(folder)
 
     planned = sum(map(len, study.trials.values()))
@@ -110,6 +105,17 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     (folder / "index.html").write_text(overview, encoding="utf-8")
     (folder / "replay.html").write_text(templates().get_template("replay.html").render(shared), encoding="utf-8")
     _copy_assets(game, folder)
+
+
+def _write_tables(
+    study: StoredStudy, folder: Path, made: Made, tables: dict[str, Listing], compared: dict[str, Listing]
+) -> None:
+    data: dict[str, Rows] = {name: table.rows.__iter__ for name, table in tables.items()}
+    data |= {"trials": study.trial_rows} | {name: partial(study.table_rows, name) for name in study.game.tables}
+    data["differences"] = lambda: (row for table in compared.values() for row in table.rows)
+    for name in {*data, *made.tables}:
+        (folder / Path(f"{name}.csv").name).unlink(missing_ok=True)
+    made.tables = [name for name, rows in data.items() if write_csv(folder / f"{name}.csv", rows)]
 
 
 def _copy_assets(game: AnyGame, folder: Path) -> None:

@@ -128,7 +128,7 @@ class _Writer:
 
     def _patched(self) -> Iterator[tuple[Design, StoredTrial]]:
         for design in reversed(self._patches[-MOST_TRIALS // 2 :]):
-            yield from ((design, trial) for trial in _complete(Ledger(self._database).trials(design.id)))
+            yield from ((design, trial) for trial in Ledger(self._database).complete(design.id))
 
     def _by_seed(self, everything: bool) -> Iterator[tuple[Design, StoredTrial]]:
         designs, trials = self._study.designs, self._study.trials

@@ -1,11 +1,11 @@
 """One trial as text, down to the exact prompt of any call."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice, starmap
 from pathlib import Path
 
 from swarmlens.errors import InputError
+from swarmlens.report.exchanges import by_place
 from swarmlens.report.marks import notices
 from swarmlens.report.tables import cell
 from swarmlens.store.database import reading
@@ -16,16 +16,12 @@ from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import printable
 from swarmlens.trials.game import Line, Row
 from swarmlens.trials.prompts import Prompts
-from swarmlens.trials.trial import Place
 
 
 def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: bool, images: Path | None) -> str:
     design, trial = study.find(trial_id)
     with reading(study.folder) as database:
-        journal, condition = Journal(database), design.restore(database)
-        calls: defaultdict[Place, list[tuple[Call, Reply]]] = defaultdict(list)
-        for made, reply in journal.calls(trial.number):
-            calls[Place(made.address.agent, made.address.kind, made.address.step)].append((made, reply))
+        calls, condition = by_place(Journal(database).calls(trial.number)), design.restore(database)
         if trial.status == COMPLETE:
             lines = study.game.transcript(*reopened(database, condition, trial))
         else:

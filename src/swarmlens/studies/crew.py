@@ -84,7 +84,7 @@ class _Hiring:
         self._trials = sum(count for _, count in sizes)
         self._large = sum(each * count for each, count in sizes) > _QUESTIONS_WORTH_SHARING
         self._most = 1 if chosen else _QUESTIONS_IN_MEMORY // max([1, *(each for each, _ in sizes)])
-        self._workers = (_local(chosen, stack) if chosen > 1 else None) if isinstance(chosen, int) else chosen
+        self._workers = (local_workers(chosen, stack) if chosen > 1 else None) if isinstance(chosen, int) else chosen
         self._loading: asyncio.Future[Any] | None = None
 
     def ready(self, pace: _Pace) -> Workers | None:
@@ -100,14 +100,14 @@ class _Hiring:
         self._most = min(self._most, trials, cpu_count())
         if self._most == 1:
             return
-        self._workers = _local(self._most, self._stack)
+        self._workers = local_workers(self._most, self._stack)
         # This process plays on while they load the game, unless one trial would outlast that.
         if not self._large:
             self._loading = _submit(self._workers, [Job(self._left[0][0], 0, 0)], self._may_compile)
             self._stack.callback(_abandon, self._loading)
 
 
-def _local(count: int, stack: ExitStack) -> Workers:
+def local_workers(count: int, stack: ExitStack) -> Workers:
     """Loky's workers, unlike the standard library's, do not run the user's script again."""
     from loky import ProcessPoolExecutor
 
