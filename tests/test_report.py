@@ -225,6 +225,16 @@ def test_replays_go_to_the_first_seeds_and_to_any_trial_that_is_asked_for(simula
         swarmlens.write_report(results.folder, trials="nope-1")
 
 
+def test_the_paths_of_a_large_circuit_never_cross(simulate):
+    panel = swarmlens.attribute(simulate(agents=50).folder, "0", progress=False).plot().figure.axes[0]
+    lines = [line.tolist() for line in panel.collections[0].get_segments()]
+    told = [(x, top, bottom) for (x, top), (_, bottom) in lines if top != bottom]
+    waits = [(start, end, y) for (start, y), (end, same) in lines if y == same]
+    assert len({bottom for *_, bottom in told}) == len(told) > 40
+    assert all(top < bottom for _, top, bottom in told)
+    assert not any(start <= x <= end and top < y < bottom for x, top, bottom in told for start, end, y in waits)
+
+
 @given(st.lists(st.text('a,"\r\n é') | st.sampled_from([None, 0, 1, True, False, 0.0, -0.0, 1.0, -2]), min_size=1))
 def test_any_cell_is_read_back_as_it_was(cells):
     for rows in ([[cell] for cell in cells], [[cell, "x"] for cell in cells]):
