@@ -84,6 +84,20 @@ def test_every_game_makes_the_round_trip(simulate, game):
     assert list(Path("out").iterdir()) == [path]
 
 
+def test_the_calls_of_one_game_serve_another(ask, server, cli):
+    paid = {"price": "1,2", "yes": True, "seeds": "0-1"}
+    games = ask("flag-population", out="games", **paid)
+    swarmlens.export("games", "games.zip")
+    assert "Added 0 trials, 40 calls" in cli("import", "games.zip", "--into", "phases", "--calls-only").stdout
+    phases = ask("flag-phases", probes=2, out="phases", **paid)
+    assert len(server.requests) == phases.trials["calls"].sum() == phases.table("spending")["replies"][0] > 40
+    assert phases.trials["accuracy"].equals(games.trials["accuracy"])
+    assert swarmlens.check(swarmlens.export("phases", "phases.zip"))
+    assert not any(swarmlens.import_archive("games.zip", "phases", calls_only=True))
+    with pytest.raises(swarmlens.InputError, match="--calls-only"):
+        swarmlens.import_archive("games.zip", "phases")
+
+
 def test_a_coauthor_replays_with_no_key_and_pays_only_for_what_is_new(ask, server, cli, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "FAKE-KEY-123")
     paid = {"price": "1,2", "yes": True}

@@ -47,11 +47,12 @@ def export(folder: PathArg, out: PathArg, *, messages: bool = True, verbatim: bo
     return path
 
 
-def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False) -> Imported:
+def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False, calls_only: bool = False) -> Imported:
     """Merge an archive into a study folder, which may be new, and return what the folder gained.
 
     An unsafe or altered archive, or one that conflicts with the folder, raises `InputError` and changes nothing.
     `moved` confirms that a model which the two have called at different endpoints is one model.
+    `calls_only` takes the replies and their cost but no trial, so that another game can reuse them.
     A report that the folder has is brought up to date.
     """
     with unpacking(path_of(archive)) as opened, TemporaryDirectory() as scratch:
@@ -61,7 +62,7 @@ def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False) -> I
         # A checker reads data.json, so the journal must not bring in other results than those that were checked.
         for fault in departures(opened.json(DATA), {"trials": list(study.trial_rows())}):
             raise InputError(fault)
-        gained = merge(study, path_of(into), moved)
+        gained = merge(study, path_of(into), moved, calls_only)
     if any(gained) and (path_of(into) / "report").is_dir():
         write_report(into)
     return gained

@@ -30,9 +30,10 @@ def import_archive(
     archive: Archive,
     into: Annotated[Path, Option(metavar="DIR", help="A study folder, which may be new.")],
     moved: Moved = False,
+    calls_only: Annotated[bool, Option("--calls-only", help="Take no trials, only calls for another game.")] = False,
 ) -> None:
     """Merge an exported study into a folder."""
-    gained = swarmlens.import_archive(archive, into, moved=moved)
+    gained = swarmlens.import_archive(archive, into, moved=moved, calls_only=calls_only)
     played = f"{gained.trials:,} trials, {gained.calls:,} calls, {gained.patches:,} patches"
     typer.echo(f"Added {played} and {gained.labels:,} labels to {into}.")
     if gained.dollars:

@@ -21,7 +21,7 @@ _ELSEWHERE = "import it into another folder, and use `swarmlens compare` across 
 
 # Each message, with the query that finds the conflict and fills it in. `a` is the folder's row and `b` the archive's.
 _CONFLICTS = {
-    "the folder holds the game {}, not {}": """
+    "the folder holds the game {}, not {}; --calls-only takes the calls without the trials": """
         SELECT a.game, b.game FROM main.study a, theirs.study b WHERE a.game != b.game""",
     "condition {} has another design in the folder": """
         SELECT id FROM main.conditions a JOIN theirs.conditions b USING (id) WHERE other_design(a.design, b.design)""",
@@ -80,6 +80,11 @@ _STEPS = (
     """INSERT OR IGNORE INTO main.uses SELECT own, a.number FROM theirs.uses
         JOIN pairs ON other = trial JOIN theirs.calls b ON b.number = call JOIN main.calls a USING (key)""",
 )
+_KEEP_CALLS_ONLY = (
+    # A twin's file can hold private names, and an export finds those through its condition.
+    "DELETE FROM blobs WHERE hash IN (SELECT value FROM conditions, json_each(design, '$.files.twins'))",
+    *(f"DELETE FROM {table}" for table in ("study", "conditions", "trials", "records", "uses", "labels")),
+)
 _PLAYED = "SELECT count(*) FROM main.records JOIN main.trials ON number = trial JOIN main.conditions ON id = condition"
 _TOTALS = f"""SELECT ({_PLAYED} WHERE json_type(design, '$.aside') IS NULL), (SELECT count(*) FROM main.calls),
     ({_PLAYED} WHERE json_extract(design, '$.aside.purpose') = '{PATCH}'
@@ -100,13 +105,15 @@ class Imported(NamedTuple):
     """Replies that the sender's batches still owed, and that were left behind."""
 
 
-def merge(source: StoredStudy, folder: Path, moved: bool) -> Imported:
-    """Add a vetted journal to a study folder. It keeps all its own results and replies; a conflict adds nothing."""
+def merge(source: StoredStudy, folder: Path, moved: bool, calls_only: bool) -> Imported:
+    """Add a vetted copy of a journal to a study folder, which keeps all that it has. A conflict adds nothing."""
     with writing(folder) as database:
         with writing(source.folder) as theirs:
             # Either side may hold a name that the other has as an alias.
             names = [name for side in (database, theirs) for name in private_names(side) | private_endpoints(side)]
             reveal(theirs, names)
+            for step in _KEEP_CALLS_ONLY if calls_only else ():
+                theirs.sql.execute(step)
         sql = database.sql
         sql.create_function("other_design", 2, _other_design)
         sql.create_function("other_record", 2, partial(_other_record, source.game))
