@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from standin import answer, fields_of, text_of
+from standin import answer, fields_of, number_of, text_of
 
 import swarmlens
 from swarmlens import InputError, Stopped, Unconfirmed
@@ -361,6 +361,19 @@ def test_an_estimate_learns_from_early_stops_and_from_a_first_replicate(ask, ser
     estimate, sent = swarmlens.estimate_patch(results.folder, "0", edit, **options), len(server.requests)
     patch(results, edit, yes=True, **options)
     assert estimate.frame["expected_calls"].to_list() == [len(server.requests) - sent]
+
+
+@pytest.mark.parametrize("free_text", [False, True])
+def test_a_first_estimate_allows_for_the_calls_that_replicates_share(ask, server, free_text):
+    server.reply = lambda body: answer(body, "France", str(number_of(body)) if free_text else "It is blue.")
+    results = ask(rounds=3, bandwidth=3, early_stop=0, crops="text")
+    options = {"base_url": server.url, "verify": True, "replicates": 2, "progress": False}
+    estimate, sent = swarmlens.estimate_attribution(results.folder, "0", **options), len(server.requests)
+    swarmlens.attribute(results.folder, "0", **options)
+    expected = estimate.frame.filter(part="replicates")["expected_calls"].sum()
+    replicated = sum(bool(re.search("^- ", text_of(body), re.MULTILINE)) for body in server.requests[sent:])
+    assert 0.9 * replicated < expected < 1.5 * (len(server.requests) - sent)
+    assert free_text or expected < 0.7 * estimate.frame.filter(part="replicates")["calls"].sum()
 
 
 def test_a_cap_that_suffices_is_not_refused_on_a_first_guess(ask, server, patch):

@@ -6,6 +6,7 @@ from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
+from swarmlens.interpret.echo import Echo
 from swarmlens.interpret.played import Played
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
@@ -13,6 +14,7 @@ from swarmlens.store.ledger import Ledger, StoredTrial
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.forecast import Cost, Forecast, forecast_of
 from swarmlens.studies.plan import Plan
+from swarmlens.studies.playing import play
 
 _MOST_QUESTIONS_REHEARSED = 20_000
 _REPLICATES = "replicates"
@@ -72,18 +74,29 @@ async def outlook_of(plan: Plan, work: Work, origin: Played) -> Forecast:
     for arms in left[:-1][tried:]:
         demands |= {(position[arms[n].id], to): d for (n, to), d in last.items() if arms[n].id not in done}
 
-    # Games like the original show how much early stops and corrections change the number of calls.
-    full = sum(demand.calls + demand.reused for (n, _), demand in last.items() if n == 0)
-    outlook.share = usual / full if usual and full else 1
-    if measured and (most := sum(demand.calls for demand in last.values())):
+    most = sum(demand.calls for demand in last.values()) or 1
+    outlook.share = await _echoed(plan, work, left[-1], origin) / most
+    if measured:
         outlook.share = min(fmean(measured) / most, max(outlook.share, 1))
         outlook.remarks = [f"Expected calls are measured on the stored replicates ({len(measured)})."]
     else:
         outlook.remarks = [
-            "This supposes that every answer in a causal cone changes. Often far fewer do, and then the arms share "
-            "calls. --replicates 1 measures that, and none of its calls is paid for again."
+            "Replicates share a call wherever their prompts agree. Expected calls suppose that answers change about as "
+            "often as in the original. --replicates 1 measures that, and none of its calls is paid for again."
         ]
     return outlook
+
+
+async def _echoed(plan: Plan, work: Work, arms: Sequence[Condition], origin: Played) -> int:
+    """The new calls of one replicate, if its agents answer much as the original's did."""
+    seed = origin.stored.seed
+    with reading(plan.folder) as database:
+        echo = Echo(Journal(database), plan.services, origin.stored.number)
+        for number, condition in [*((0, once) for once in work.once.values()), *((1, arm) for arm in arms)]:
+            own = condition.settings.edits[len(origin.condition.settings.edits) :]
+            echo.edited = {getattr(edit, "agent", None) for edit in own}
+            await play(condition, seed, number, echo)
+    return sum(demand.calls for (number, _), demand in echo.demands.items() if number)
 
 
 def _calls(journal: Journal, trials: Sequence[StoredTrial]) -> set[int]:
