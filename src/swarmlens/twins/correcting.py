@@ -21,6 +21,8 @@ FEWEST_GAMES = 20
 """The smallest number at which benchmarks/twin_intervals.py measures coverage."""
 _IMAGINED = 0.5
 """The weight of the imagined game, as in Jeffreys's prior. Any less, and rare errors are missed too often."""
+_UNSEEN = 2.5
+"""At its 97.5% point, the imagined game weighs as much as this many."""
 
 
 class Corrected(NamedTuple):
@@ -32,7 +34,9 @@ class Corrected(NamedTuple):
 def corrected(live: Floats, predicted: Floats, fresh: Floats, lowest: float, highest: float) -> Corrected:
     """The mean of a measure, from its `live` values, the twin's `predicted` means for them, and `fresh` games."""
     count, centre, noise = len(live), fresh.mean(), fresh.var() / len(fresh)
-    above, below = max(fresh.max(), predicted.max()) - centre, centre - min(fresh.min(), predicted.min())
+    # An error that was not seen can lie on several seeds in `count`, and they cannot all be the twin's most extreme.
+    ranked, tail = np.sort(fresh), math.ceil(len(fresh) * _UNSEEN / count)
+    above, below = ranked[-tail:].mean() - centre, centre - ranked[:tail].mean()
     # Each game's weight is tuned on the other games. That leaves no bias, and no residual that was fitted small.
     x, y = predicted - predicted.mean(), live - live.mean()
     products, squares = (part.sum() - part * count / (count - 1) for part in (x * y, x * x))
