@@ -6,6 +6,7 @@ Both scores come from `swarmlens.attribute`. The true effects come from the stan
 them. FOLDER is that of twin_population.py.
 """
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -36,8 +37,10 @@ def true_effects(name: str, game: Game, informative: int) -> list[float]:
 
 def main(folder: Path) -> None:
     for name in sys.argv[2:] or ("latest-1", "two-thirds-1", "early-1"):
-        twin, found = twin_of(name, folder), []
+        fitted, found = json.loads(twin_of(name, folder).read_bytes()), []
         with tempfile.TemporaryDirectory() as out:
+            twin = Path(out, "twin.json")
+            twin.write_text(json.dumps(fitted | {"refits": []}))  # Refits give only the intervals, and take most time.
             options = {
                 "model": f"sim:{name}",
                 "settings": SETTINGS,

@@ -1,10 +1,11 @@
 """How often a twin study's intervals hold the live model's mean, with and without the uncertainty of the fit.
 
-    python benchmarks/twin_fit_error.py
+    python benchmarks/twin_fit_error.py [STAND-IN...]
 
 The fits are small and the studies large, so that the fit's uncertainty is most of the whole.
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,21 +16,21 @@ import swarmlens
 from swarmlens import stats
 from swarmlens.games.flag.settings import FlagSettings
 
-NAME, FITS, CALLS, SEEDS = "latest-1", 30, 1_000, 800
+FITS, CALLS, SEEDS = 100, 1_000, 800
 MEASURES = ("initial_accuracy", "accuracy", "correct_consensus")
 
 
-def main() -> None:
+def main(model: str) -> None:
     settings, live = FlagSettings(**SETTINGS), []
     for game in (Game(settings, seed) for seed in range(10**6, 10**6 + 30_000)):
-        answers = game.play(NAME, game.luck(0))
+        answers = game.play(model, game.luck(0))
         live.append([game.accuracy(answers[: settings.agents]), final := game.accuracy(answers), final >= 0.85])
     truths = dict(zip(MEASURES, np.mean(live, axis=0), strict=True))
     ends: dict[tuple[str, str], list] = {}
     for fit in range(FITS):
         with tempfile.TemporaryDirectory() as folder:
             file, seeds = Path(folder, "twin.json"), range(fit * SEEDS, (fit + 1) * SEEDS)
-            swarmlens.fit_twin(model=f"sim:{NAME}", settings=SETTINGS | {"draw": fit}, calls=CALLS, out=file, **QUIET)
+            swarmlens.fit_twin(model=f"sim:{model}", settings=SETTINGS | {"draw": fit}, calls=CALLS, out=file, **QUIET)
             study = swarmlens.run(
                 "flag",
                 model=f"twin:{file}",
@@ -48,11 +49,12 @@ def main() -> None:
         mean, low, high = np.array(found).T
         held = ((low <= truths[name]) & (truths[name] <= high)).sum()
         print(
-            f"{name}, {kind} the fit's part: holds the truth in {held} of {FITS}; "
+            f"{model}, {name}, {kind} the fit's part: holds the truth in {held} of {FITS}; "
             f"half-width {(high - low).mean() / 2:.3f}; "
             f"bias {mean.mean() - truths[name]:+.3f}, standard deviation {mean.std(ddof=1):.3f}"
         )
 
 
 if __name__ == "__main__":
-    main()
+    for model in sys.argv[1:] or ("latest-2", "two-thirds-2"):
+        main(model)

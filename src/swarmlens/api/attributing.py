@@ -10,9 +10,10 @@ from swarmlens.errors import InputError
 from swarmlens.games.flag.edits import INFORMATIVE, Recrop
 from swarmlens.interpret.attributed import Attribution as Attribution
 from swarmlens.interpret.attribution import Lone, Suspects, agreement
+from swarmlens.interpret.effects import NO_EFFECT, interval_note
 from swarmlens.interpret.outlook import Work
 from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.replicates import NO_EFFECT, interval_note, replicates_for
+from swarmlens.interpret.replicates import replicates_for
 from swarmlens.interpret.twin_scores import TwinScorer
 from swarmlens.interpret.verifying import effects_of
 from swarmlens.report.estimate import Estimate

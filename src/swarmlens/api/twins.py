@@ -32,7 +32,8 @@ from swarmlens.twins.fitting import FEWEST_ANSWERS, fitted, in_filled_seats
 from swarmlens.twins.live import lives_of
 from swarmlens.twins.playing import standing_in
 from swarmlens.twins.probing import Prober
-from swarmlens.twins.subjects import Recordings, named_by, played_by, subject_of
+from swarmlens.twins.recordings import Recordings
+from swarmlens.twins.subjects import named_by, played_by, subject_of
 
 MAX_CALLS = 200_000
 _GAMES_CHECKED = 10

@@ -39,6 +39,10 @@ class Weight(NamedTuple):
     low: _Number
     high: _Number
 
+    @classmethod
+    def around(cls, value: float, half: float) -> Self:
+        return cls(*(round(float(number), 3) + 0.0 for number in (value, value - half, value + half)))
+
 
 class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

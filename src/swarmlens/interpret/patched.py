@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from swarmlens.interpret import contrast
 from swarmlens.interpret.contrast import Calls
+from swarmlens.interpret.effects import NO_EFFECT, Pair, complete, effect_of, interval_note
 from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
-from swarmlens.interpret.replicates import NO_EFFECT, Pair, complete, effect_of, interval_note
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, plain

@@ -1,4 +1,4 @@
-"""The replicates of a patch: how many, what each arm measured, and the effect."""
+"""The replicates of a patch: how many, and what each arm measured."""
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,32 +9,27 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from swarmlens import stats
 from swarmlens.circuits.circuit import Answers
 from swarmlens.circuits.cone import Cone
 from swarmlens.errors import InputError
+from swarmlens.interpret.effects import Pair
 from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
 from swarmlens.store.database import reading
 from swarmlens.store.ledger import Ledger
-from swarmlens.studies.compare import gap_span
-from swarmlens.studies.condition import Condition, Design
+from swarmlens.studies.condition import Condition
 from swarmlens.studies.crew import play_all
 from swarmlens.studies.playing import refitted
 from swarmlens.studies.progress import Progress
 from swarmlens.studies.runner import Manner
 from swarmlens.studies.stock import Job
-from swarmlens.studies.stored import MIXED, span
 from swarmlens.studies.twinned import twinning_of
-from swarmlens.trials.game import Measure, Row
-from swarmlens.trials.refits import FEWEST_GAMES, REFITTED, Part, widened
+from swarmlens.trials.game import Row
+from swarmlens.trials.refits import FEWEST_GAMES, REFITTED
 from swarmlens.trials.trial import Trial
 
 MAX_REPLICATES = 10_000
 _QUESTIONS_BY_DEFAULT, _QUESTIONS_WORTH_A_BAR = 10**8, 10**7
-NO_EFFECT = stats.Estimate(0.0, 0.0, 0.0)
-Pair = tuple[Row, Row]
-"""The measures of one replicate, without the patch and with it."""
 
 
 def replicates_for(patch: Patch, wanted: int | None, patches: int = 1) -> int:
@@ -103,31 +98,3 @@ async def simulated(
                     rows[done.number] = json.loads(done.measures)
                 bar.update(len(batch))
     return rows
-
-
-def complete(measure: Measure, pairs: Sequence[Pair]) -> list[tuple[float, float]]:
-    """A measure's values in the replicates in which both arms have one."""
-    values = ((plain[measure.name], patched[measure.name]) for plain, patched in pairs)
-    return [pair for pair in values if None not in pair]
-
-
-def effect_of(measure: Measure, design: Design, pairs: Sequence[Pair], has_fit: bool, name: str = "effect") -> Row:
-    """The columns of the mean difference. With `has_fit`, its interval includes the uncertainty of a twin's fit."""
-    ends = gap_span(span(measure, design), span(measure, design))
-
-    def effect(pairs: Sequence[Pair]) -> list[Row]:
-        gaps = [patched - plain for plain, patched in complete(measure, pairs)]
-        return [stats.columns(name, measure.gap_interval(gaps, *ends) if gaps else None)]
-
-    def again(part: Part) -> list[Row]:
-        played = (pair for number, pair in enumerate(pairs) if any(part.has(number, arm) for arm in pair))
-        return effect([(part.measures(plain), part.measures(patched)) for plain, patched in played])
-
-    return (widened(effect(pairs), again, {name: ends}) if has_fit else effect(pairs))[0]
-
-
-def interval_note(patch: Patch) -> str:
-    """The end of a sentence about an effect."""
-    if patch.has_fit and patch.calls_models:
-        return f". {MIXED}"
-    return ", with a 95% interval" + " that includes the uncertainty of the twin's fit" * patch.has_fit + "."

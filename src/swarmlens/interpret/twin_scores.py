@@ -11,7 +11,7 @@ from swarmlens.errors import InputError
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.twin import TWINNING
 from swarmlens.interpret.attribution import Suspects
-from swarmlens.interpret.replicates import NO_EFFECT, effect_of
+from swarmlens.interpret.effects import NO_EFFECT, effect_of
 from swarmlens.interpret.verifying import ACCURACY, accuracies
 from swarmlens.trials.game import Row
 from swarmlens.trials.refits import FEWEST_GAMES

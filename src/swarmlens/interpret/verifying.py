@@ -13,8 +13,9 @@ from swarmlens.games.flag.measures import MEASURES
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import deal, replace_crops
+from swarmlens.interpret.effects import effect_of
 from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.replicates import effect_of, pairs_of, simulated
+from swarmlens.interpret.replicates import pairs_of, simulated
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.playing import by_refit
 from swarmlens.studies.runner import Manner

@@ -17,7 +17,7 @@ from swarmlens.store.journal import Journal
 from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import Entry, Ledger, StoredTrial
 from swarmlens.studies import differences
-from swarmlens.studies.condition import PATCH, AnyGame, Design
+from swarmlens.studies.condition import PATCH, AnyGame, Condition, Design
 from swarmlens.studies.playing import refit_records
 from swarmlens.studies.trial_list import MeasuresBySeed, TrialList
 from swarmlens.text import dollars, printable, quote
@@ -62,6 +62,10 @@ class StoredStudy:
                 record = self.game.record.model_validate_json(ledger.record(number))
                 measures = json.dumps(self.game.measure(settings, record) | json.loads(measures))
             yield number, seed, counted, status, measures
+
+    def condition(self, design: Design) -> Condition:
+        with reading(self.folder) as database:
+            return design.restore(database)
 
     def counted(self, design: Design) -> TrialList:
         return self.trials[design.id].counted()
@@ -154,8 +158,7 @@ class StoredStudy:
         return [self._sample(designs[row["condition"]], row) for row in self.summary_rows]
 
     def _sample(self, design: Design, summary: Row) -> Sample[Any, Any]:
-        with reading(self.folder) as database:
-            condition, trials = design.restore(database), self.counted(design)
+        condition, trials = self.condition(design), self.counted(design)
         sample: Sample[Any, Any] = Sample(
             settings=condition.settings,
             swept=self.swept[design.id],

@@ -155,9 +155,3 @@ def predicted(twin: Twin, subject: Subject, seen: Sequence[Seen]) -> Floats:
     at, label, values = terms_of(seen, len(labels))
     scores[at, label] += (np.array([rule.terms for rule in rules])[rule_of[at], label] * values).sum(axis=1)
     return np.asarray(np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)))
-
-
-def runs_of(seeds: set[int]) -> list[tuple[int, int]]:
-    """The first and last of each run of consecutive seeds."""
-    firsts, lasts = ([seed for seed in sorted(seeds) if seed + step not in seeds] for step in (-1, 1))
-    return list(zip(firsts, lasts, strict=True))

@@ -1,24 +1,21 @@
-"""From a model's answers to its twin: choosing terms, measuring on held-out answers, and refitting for intervals."""
+"""From a model's answers to its twin's file: the weights, and the refits that give their intervals."""
 
 import base64
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from swarmlens import stats
-from swarmlens.circuits.choice import PLAIN_TERMS, TERMS, Floats
+from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.twin import (
     CONVICTION,
     REFIT_STEPS,
     RULED_OUT,
     SOCIAL,
     T_OF_REFITS,
-    HeldOut,
     Key,
     Seat,
     Twin,
@@ -28,18 +25,14 @@ from swarmlens.circuits.twin import (
 from swarmlens.errors import InputError
 from swarmlens.trials.refits import REFITS
 from swarmlens.trials.streams import Stream
-from swarmlens.twins.answers import Post, Seen, Subject, identity_of, runs_of
-from swarmlens.twins.logit import Data, Fit, Flags, Problem
+from swarmlens.twins.answers import Post, Seen, Subject, identity_of
+from swarmlens.twins.held_out import CORE, folds_of, held_out
+from swarmlens.twins.logit import Data, Fit, Problem
+from swarmlens.twins.terms import with_supported_terms
 
-CORE = TERMS[:3]
 FEWEST_ANSWERS = 50
 """For each seat."""
 _DRAFT = (*CORE, "share", "majority", "latest", "presence" + CONVICTION, "presence" + RULED_OUT)
-_FOLDS = 5
-_FEWEST_GAMES_TO_HOLD_OUT = 10
-_REJECTIONS = 3
-_LEAST_GAIN = math.log(len(SOCIAL))
-"""In log likelihood: about the most that any of so many useless terms would gain by chance."""
 _SMALLEST_TASTE = 0.25
 
 
@@ -87,18 +80,21 @@ def in_filled_seats(seen: Sequence[Seen], say: Callable[[str], None]) -> list[Se
 def fitted(subject: Subject, seen: Sequence[Seen], probe_calls: int) -> Twin:
     """The twin of these answers. The same answers give the same twin."""
     data = Data(subject, seen)
-    fold, group = (each[data.call] for each in _folds(seen))
-    chosen = _with_supported_terms(data, fold)
-    fit = Problem(data, np.ones(len(fold))).solve_with_spreads(chosen, 2)
+    fold, group = (each[data.call] for each in folds_of(seen))
+    chosen = with_supported_terms(data, fold)
+    whole = Problem(data, np.ones(len(fold)))
+    fit = whole.solve_with_spreads(chosen, 2)
 
     kept = _kept(data, fit)
     values = _named(data, fit, kept) | _unanswered(data.posts, seen, np.ones(len(seen)))
     keys = sorted(values)
     moves = np.array([[refit[key] - values[key] for key in keys] for refit in _refits(data, fit, kept, seen)])
+    # A fit lies closer to its own answers than to fresh ones, so resampling them moves it too little.
+    moves /= math.sqrt(1 - min(whole.freedom(fit) / len(fold), 0.5))
     # Resampling cannot see a deviation that never occurred, and the curvature can.
-    errors = _standard_errors(data, fit)
+    errors = _standard_errors(whole, fit)
     halves = np.maximum(T_OF_REFITS * np.sqrt((moves**2).mean(axis=0)), [stats.Z * errors.get(key, 0) for key in keys])
-    weights = {key: _weight(values[key], half) for key, half in zip(keys, halves.tolist(), strict=True)}
+    weights = {key: Weight.around(values[key], half) for key, half in zip(keys, halves.tolist(), strict=True)}
     steps = np.clip(np.rint(REFIT_STEPS * moves / np.maximum(halves, 1e-9)), -127, 127).astype(np.int8)
 
     seats = []
@@ -118,8 +114,8 @@ def fitted(subject: Subject, seen: Sequence[Seen], probe_calls: int) -> Twin:
         **_private(weights),
         "probe_calls": probe_calls,
         "recorded_answers": sum(s.seed is not None for s in seen),
-        "seeds": runs_of({s.seed for s in seen if s.seed is not None}),
-        "held_out": _held_out(data, chosen, fold == 0, group),
+        "seeds": _runs_of({s.seed for s in seen if s.seed is not None}),
+        "held_out": held_out(data, chosen, fold == 0, group),
         "seats": seats,
         "prompts": {name: text.decode() for name, text in subject.settings[0].prompts.files.items()},
         "refits": [base64.b64encode(row.tobytes()).decode() for row in steps],
@@ -129,100 +125,6 @@ def fitted(subject: Subject, seen: Sequence[Seen], probe_calls: int) -> Twin:
 
 def _heading(subject: Subject) -> dict[str, object]:
     return {"game": subject.game.name, "game_version": subject.game.version, "model": identity_of(subject.model)}
-
-
-def _folds(seen: Sequence[Seen]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Each call's fold and group. Fold 0 is held out to the end. With enough recorded seeds, each is one group."""
-    together = len({s.seed for s in seen} - {None}) >= _FEWEST_GAMES_TO_HOLD_OUT
-    groups = [s.seed if together and s.seed is not None else -1 - call for call, s in enumerate(seen)]
-    distinct, group = np.unique(groups, return_inverse=True)
-    fold = np.empty(len(distinct), np.intp)
-    for part in (distinct < 0, distinct >= 0):
-        fold[part] = Stream(0, "twin/folds").permutation(int(part.sum())) % _FOLDS
-    return fold[group], group
-
-
-def _with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
-    """The fit without fold 0. A term is added if it lowers the other folds' held-out loss by a standard error.
-
-    It comes with all its variants, since a rule that overrides an agent's own view takes several to express.
-    """
-    training = Problem(data, (fold > 0).astype(float))
-    problems = [Problem(data, training.weights * (fold != left_out)) for left_out in range(1, _FOLDS)]
-    fit = training.solve_with_spreads(Fit.blank(data).freeing(data.columns(CORE)), 4)
-    candidates = {term: data.columns(SOCIAL[n :: len(PLAIN_TERMS)]) & ~fit.free for n, term in enumerate(PLAIN_TERMS)}
-
-    def cross_validated(start: Fit) -> Floats:
-        """By call, since the labels of one message are not independent."""
-        losses = sum(problem.solve(start).losses(data) * (fold == n) for n, problem in enumerate(problems, 1))
-        return np.asarray(np.bincount(data.call, losses)[np.unique(data.call[fold > 0])])
-
-    losses, rejected = cross_validated(fit), 0
-    while rejected < _REJECTIONS and (term := _most_promising(training, fit, candidates)):
-        wider = training.solve(fit.freeing(fit.free | candidates.pop(term)))
-        gains = losses - cross_validated(wider)
-        if gains.sum() > gains.std() * math.sqrt(len(gains)):
-            fit = training.solve_with_spreads(wider, 1)
-            losses = cross_validated(fit)
-        else:
-            rejected += 1
-    # A later term can take over the work of an earlier one. Variants go first, since a plain term is easier to read.
-    for term in SOCIAL[: len(CORE) - 1 : -1]:
-        if (columns := fit.free & data.columns([term])).any():
-            narrower = training.solve(fit.freeing(fit.free & ~columns))
-            fit = narrower if training.cost(narrower) - training.cost(fit) < _LEAST_GAIN else fit
-    return fit
-
-
-def _most_promising(problem: Problem, fit: Fit, candidates: Mapping[str, Flags]) -> str | None:
-    """The term from which one scoring step would gain most, if any would gain more than chance does."""
-    gains = {}
-    for term, columns in candidates.items():
-        curve = problem.curvature(fit.freeing(fit.free | columns))
-        gains[term] = curve.slope @ np.linalg.solve(curve.information, curve.slope) / 2 - columns.sum() / 2
-    return max((term for term in gains if gains[term] > _LEAST_GAIN), key=gains.__getitem__, default=None)
-
-
-def _held_out(data: Data, fit: Fit, held: NDArray[np.bool_], group: NDArray[np.intp]) -> HeldOut:
-    training, size = Problem(data, (~held).astype(float)), len(data.labels)
-    simpler = {"three_terms": CORE, "eyes_only": ()}
-    fits = {name: training.solve_with_spreads(fit.freeing(data.columns(terms)), 1) for name, terms in simpler.items()}
-    chances = {name: np.exp(each.log_probabilities(data)) for name, each in {"twin": fit, **fits}.items()}
-
-    answers = np.arange(len(held))
-    counts = np.zeros((len(held), size))
-    counts[data.at, data.label] = data.terms[:, TERMS.index("count")]
-    commonest = counts == counts.max(axis=1, keepdims=True)
-    copied = commonest / commonest.sum(axis=1, keepdims=True)
-    copies = np.linspace(0, 0.999, 200)[:, None]
-    best = copies[np.log(copies * copied[answers, data.chosen][~held] + (1 - copies) / size).sum(axis=1).argmax()]
-    chances |= {"copy_commonest": best * copied + (1 - best) / size, "chance": np.full_like(counts, 1 / size)}
-
-    losses = {name: -np.log(each[answers, data.chosen][held].clip(1e-300)) for name, each in chances.items()}
-    bins = {name: _calibration(each[held], data.chosen[held]) for name, each in chances.items()}
-    return HeldOut(
-        answers=int(held.sum()),
-        log_loss={name: _mean_loss(x, group[held]) for name, x in losses.items()},
-        calibration_error={
-            name: round(sum(abs(said - right) * count for said, right, count in rows) / held.sum(), 4)
-            for name, rows in bins.items()
-        },
-        calibration=bins["twin"],
-    )
-
-
-def _mean_loss(losses: Floats, group: NDArray[np.intp]) -> Weight:
-    """With an interval in which a group is one observation."""
-    off = np.bincount(np.unique(group, return_inverse=True)[1], losses - losses.mean())
-    error = math.sqrt(off @ off * len(off) / (len(off) - 1)) / len(losses)
-    weight = _weight(losses.mean(), float(stdtrit(len(off) - 1, 0.975)) * error)
-    return weight._replace(low=max(weight.low, 0.0))
-
-
-def _calibration(chances: Floats, chosen: NDArray[np.intp]) -> list[tuple[float, float, int]]:
-    confidence, right = chances.max(axis=1), chances.argmax(axis=1) == chosen
-    bins = ((low < confidence) & (confidence <= high) for low, high in pairwise([0, 0.3, 0.5, 0.7, 0.85, 0.95, 2]))
-    return [(round(confidence[b].mean(), 4), round(right[b].mean(), 4), int(b.sum())) for b in bins if b.any()]
 
 
 def _refits(data: Data, fit: Fit, kept: NDArray[np.bool_], seen: Sequence[Seen]) -> list[dict[Key, float]]:
@@ -237,10 +139,9 @@ def _refits(data: Data, fit: Fit, kept: NDArray[np.bool_], seen: Sequence[Seen])
     return refits
 
 
-def _standard_errors(data: Data, fit: Fit) -> dict[Key, float]:
-    information = Problem(data, np.ones(len(data.call))).curvature(fit).information
-    errors = np.sqrt(np.diag(np.linalg.inv(information)))
-    return dict(zip(_shared_keys(data, fit), errors.tolist(), strict=True))
+def _standard_errors(problem: Problem, fit: Fit) -> dict[Key, float]:
+    errors = np.sqrt(np.diag(np.linalg.inv(problem.curvature(fit).information)))
+    return dict(zip(_shared_keys(problem.data, fit), errors.tolist(), strict=True))
 
 
 def _unanswered(posts: Sequence[Post], seen: Sequence[Seen], weights: Floats) -> dict[Key, float]:
@@ -282,5 +183,7 @@ def _private(weights: dict[Key, Weight]) -> dict[str, object]:
     return {"eyes": _within(weights, "eyes", ""), "labels": _within(weights, "labels", ""), "tastes": tastes}
 
 
-def _weight(value: float, half: float) -> Weight:
-    return Weight(*(round(float(number), 3) + 0.0 for number in (value, value - half, value + half)))
+def _runs_of(seeds: set[int]) -> list[tuple[int, int]]:
+    """The first and last of each run of consecutive seeds."""
+    firsts, lasts = ([seed for seed in sorted(seeds) if seed + step not in seeds] for step in (-1, 1))
+    return list(zip(firsts, lasts, strict=True))

@@ -9,7 +9,6 @@ import numpy as np
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.twin import Twin
 from swarmlens.errors import InputError
-from swarmlens.store.database import reading
 from swarmlens.store.ledger import StoredTrial
 from swarmlens.studies.condition import Condition, Design
 from swarmlens.studies.stored import StoredStudy
@@ -45,7 +44,8 @@ class Live:
 
 def outside(condition: Condition, twinned: Condition) -> str | None:
     """How the models that twins stand in for, and their settings, differ from what the twins were fitted to."""
-    models = [(identity_of(condition.team[role]), twin.file.model) for role, twin in twinned.twins.items()]
+    standing = (role for role in twinned.twins if role not in condition.twins)
+    models = [(identity_of(condition.team[role]), twinned.twins[role].file.model) for role in standing]
     others = [
         f"{'model' if key == 'name' else key}={model.get(key, 'unset')} (fitted at {fitted.get(key, 'unset')})"
         for model, fitted in models
@@ -86,8 +86,7 @@ def lives_of(
     """The conditions in which the twin has a model to stand in for and can, or those of them that are given."""
     lives, refusals = [], {}
     for design in (design for design in study.designs if conditions is None or design.id in conditions):
-        with reading(study.folder) as database:
-            condition = design.restore(database)
+        condition = study.condition(design)
         twinned = standing_in(twin, condition)
         if twinned.twins and not condition.twins:
             try:

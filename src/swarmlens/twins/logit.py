@@ -213,12 +213,19 @@ class Problem:
                 break
         return fit
 
+    def _measured(self, fit: Fit) -> Floats:
+        """For each taste, how far the answers and not the prior have set it, from 0 to 1."""
+        return np.asarray(1 - self._priors(fit)[0][1] * np.diagonal(self.curvature(fit).inverses, axis1=1, axis2=2))
+
+    def freedom(self, fit: Fit) -> float:
+        """The effective number of weights."""
+        return float(self._measured(fit).sum() + len(fit.shared) + fit.free.sum())
+
     def solve_with_spreads(self, fit: Fit, rounds: int) -> Fit:
         """Also set the spreads of the tastes, by MacKay's updates towards the greatest marginal likelihood."""
         for _ in range(rounds):
             fit = self.solve(fit)
-            tastes, tight = self._priors(fit)[0]
-            measured = 1 - tight * np.diagonal(self.curvature(fit).inverses, axis1=1, axis2=2)
+            tastes, measured = fit.tastes(self.data), self._measured(fit)
             group = self.data.ruled_out.ravel()
             squares, freedom = (np.bincount(group, part.ravel(), 2) for part in (tastes**2, measured))
             # One imagined taste of size 1 steadies the estimate when few were measured.

@@ -10,7 +10,7 @@ from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.twin import Twin
 from swarmlens.models.model import Model
 from swarmlens.studies.condition import Condition
-from swarmlens.studies.playing import seat
+from swarmlens.studies.playing import NoCalls, seat
 from swarmlens.studies.twinned import TWIN, TwinName
 
 PROBE_SEEDS = 8 * 10**14
@@ -28,8 +28,7 @@ def standing_in(twin: Twin, condition: Condition) -> Condition:
 
 
 async def record_of(condition: Condition, seed: int, draw: int = 0) -> Any:
-    no_caller: Any = None
-    trial, _ = seat(condition, seed, 0, no_caller, may_compile=True)
+    trial, _ = seat(condition, seed, 0, NoCalls(), may_compile=True)
     return await condition.game.play(condition.settings, replace(trial, draw=FRESH_DRAWS + draw))
 
 
