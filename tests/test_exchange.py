@@ -320,7 +320,7 @@ def test_an_archive_does_not_tell_where_its_senders_files_lie(ask, server, capsy
     ask(out="mine", model=[f"twin:{home}/twin.json", "openai:stand-in"], **files)
     edit = "model agent=0 to=" + shlex.quote(f"twin:{home}/twin.json")
     reach = {"base_url": server.url, "replicates": 1, "progress": False}
-    swarmlens.patch("mine", trial, edit, **reach)
+    patched = swarmlens.patch("mine", trial, edit, **reach).trial
     before, paid = dump("mine"), len(server.requests)
     capsys.readouterr()
 
@@ -337,7 +337,7 @@ def test_an_archive_does_not_tell_where_its_senders_files_lie(ask, server, capsy
     shown = [name.partition("#")[0] for name in received.select("model", "prompts", "graph").row(1)]
     assert shown == ["twin:.../twin.json", ".../edited", ".../edges.csv"]
     assert swarmlens.replay("theirs") == swarmlens.replay("mine")
-    swarmlens.patch("theirs", trial, edit, **reach)
+    assert swarmlens.patch("theirs", trial, edit, **reach).trial == patched
     assert (
         ask(out="theirs", **files)
         .trials.drop("model", "model_a")
@@ -426,6 +426,42 @@ def test_a_private_server_is_not_published_and_its_grader_stays_one_rater(simula
     for folder in ("graded again", "told"):
         with reading(Path(folder)) as database:
             assert Labels(database).raters() == ["openai:/home/Zelda/judge"]
+
+
+def test_calls_under_an_alias_do_not_make_new_seeds_seem_free(ask, server):
+    paid = {"model": "openai:/home/Zelda/m", "price": "1,2"}
+    swarmlens.import_archive(swarmlens.export(ask(yes=True, **paid).folder, "study.zip"), "theirs", calls_only=True)
+    with pytest.raises(swarmlens.InputError, match="40 new calls"):
+        ask(out="theirs", seeds="0-2", **paid)
+    with pytest.raises(swarmlens.InputError, match="alias"):
+        ask(out="theirs", model=alias(paid["model"]))
+    assert len(server.requests) == 20
+
+
+def test_a_server_named_by_a_path_stays_one_deployment_and_changes_no_other_name(ask, server):
+    usual = server.reply
+    server.reply = lambda body: completion(usual(body)) | {"model": "/model"}
+    swarmlens.export(ask(model="openai:maker/model-7b").folder, "study.zip")
+    swarmlens.import_archive("study.zip", "theirs")
+    with reading(Path("theirs")) as database:
+        (sent,) = database.sql.execute("SELECT DISTINCT json_extract(parameters, '$.model') FROM calls").fetchall()
+    assert sent == ("maker/model-7b",)
+    extended = ask(model="openai:maker/model-7b", out="theirs", seeds="0-1")
+    assert extended.table("spending")["served_by"].to_list() == ["/model"]
+
+
+def test_a_twins_origin_and_a_run_that_never_played_are_not_published(ask, simulate, server):
+    for name, source in (("twin", "sim:bayes"), ("unplayed", "sim:bounded")):
+        swarmlens.fit_twin(model=source, calls=100, out=f"{name}.json", progress=False)
+        twin = json.loads(Path(f"{name}.json").read_text())
+        for seat in twin["seats"]:
+            seat["settings"]["pool"] = f"/home/Zelda/{name}"
+        Path(f"{name}.json").write_text(json.dumps(twin))
+    simulate(model="twin:twin.json", agents=4, rounds=1, out="mine")
+    server.reply = lambda body: failure(404, "no such model")
+    with pytest.raises(swarmlens.InputError, match="no such model"):
+        ask(model=["twin:unplayed.json", "b=openai:/home/Zelda/typo"], b_agents=3, price="1,2", yes=True, out="mine")
+    assert [name for name, data in published("mine").items() if b"Zelda" in data] == []
 
 
 def test_an_export_replaces_nothing_but_an_archive(simulate):

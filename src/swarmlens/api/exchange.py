@@ -14,8 +14,8 @@ from swarmlens.exchange.merging import Imported as Imported
 from swarmlens.exchange.merging import merge
 from swarmlens.exchange.published import DATA, departures
 from swarmlens.exchange.vetting import vetted
-from swarmlens.store.database import Database, reading
-from swarmlens.studies.privacy import copied, private_endpoints, private_names
+from swarmlens.store.database import reading
+from swarmlens.studies.privacy import copied
 from swarmlens.studies.progress import Progress
 from swarmlens.text import path_of, quote
 
@@ -30,13 +30,7 @@ def export(folder: PathArg, out: PathArg, *, messages: bool = True, verbatim: bo
     if path.suffix.lower() != ".zip" or path.is_dir():
         raise InputError(f"the archive must be a file whose name ends in .zip, not {quote(path)}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    aliases: dict[str, str] = {}
-
-    def hidden(database: Database) -> dict[str, str]:
-        aliases.update({} if verbatim else private_names(database) | private_endpoints(database))
-        return aliases
-
-    with copied(source, path.parent, hidden) as copy:
+    with copied(source, path.parent, verbatim) as (copy, aliases):
         study = stored_at(copy)
         with reading(copy) as database:
             contents = chain(members(study, database, messages), checker_files(study.game.name))

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, Va
 
 from swarmlens.circuits.choice import TERMS, Floats, Rule
 from swarmlens.errors import InputError
+from swarmlens.models.aliases import aliased
 from swarmlens.text import digest, quote, read_text, unknown
 from swarmlens.trials.refits import REFITS
 from swarmlens.trials.settings import Value
@@ -146,8 +147,8 @@ class Twin:
 
     @cached_property
     def hash(self) -> str:
-        """Of what the file says, however it is laid out."""
-        return digest(self.file.model_dump(mode="json", exclude_defaults=True)).hex()[:16]
+        """Of what the file says, however it is laid out, and whether or not an export has hidden names in it."""
+        return digest(aliased(self.file.model_dump(mode="json", exclude_defaults=True))).hex()[:16]
 
     @property
     def model(self) -> str:

@@ -80,11 +80,7 @@ _STEPS = (
     """INSERT OR IGNORE INTO main.uses SELECT own, a.number FROM theirs.uses
         JOIN pairs ON other = trial JOIN theirs.calls b ON b.number = call JOIN main.calls a USING (key)""",
 )
-_KEEP_CALLS_ONLY = (
-    # A twin's file can hold private names, and an export finds those through its condition.
-    "DELETE FROM blobs WHERE hash IN (SELECT value FROM conditions, json_each(design, '$.files.twins'))",
-    *(f"DELETE FROM {table}" for table in ("study", "conditions", "trials", "records", "uses", "labels")),
-)
+_NOT_CALLS = ("study", "conditions", "trials", "records", "uses", "labels")
 _PLAYED = "SELECT count(*) FROM main.records JOIN main.trials ON number = trial JOIN main.conditions ON id = condition"
 _TOTALS = f"""SELECT ({_PLAYED} WHERE json_type(design, '$.aside') IS NULL), (SELECT count(*) FROM main.calls),
     ({_PLAYED} WHERE json_extract(design, '$.aside.purpose') = '{PATCH}'
@@ -112,8 +108,8 @@ def merge(source: StoredStudy, folder: Path, moved: bool, calls_only: bool) -> I
             # Either side may hold a name that the other has as an alias.
             names = [name for side in (database, theirs) for name in private_names(side) | private_endpoints(side)]
             reveal(theirs, names)
-            for step in _KEEP_CALLS_ONLY if calls_only else ():
-                theirs.sql.execute(step)
+            for table in _NOT_CALLS if calls_only else ():
+                theirs.sql.execute(f"DELETE FROM {table}")
         sql = database.sql
         sql.create_function("other_design", 2, _other_design)
         sql.create_function("other_record", 2, partial(_other_record, source.game))

@@ -1,6 +1,8 @@
 """The names under which commands, paths and endpoints are published."""
 
 import re
+import shlex
+from collections.abc import Callable
 from pathlib import PureWindowsPath
 
 from swarmlens.text import digest
@@ -10,6 +12,8 @@ _PATH = re.compile(r"([a-z]{2,}:)?((?:/[^/]|~[^/\\]*[/\\]|[A-Za-z]:[\\/]|\\\\).*
 _PLAIN = r"[\w.~/+-]*"
 _COMMAND = re.compile(rf"command:(?:{_PLAIN} (?=(?!-){_PLAIN}\.(?:py|sh|js)(?: |$)))?(?:{_PLAIN}/)?([\w.-]+)(?: |$)")
 _ALIAS = re.compile(r"([a-z]+:)?\.\.\./[^/]*#[0-9a-f]{8}")
+# The edit that seats another agent, with its name as `shlex.quote` spells it.
+_RESEAT = re.compile(r"""((?:^|; )model agent=\d+ to=)((?:[\w@%+=:,./-]|'[^']*'|"'")+)""")
 
 
 def is_alias(name: str) -> bool:
@@ -28,6 +32,20 @@ def alias(name: str) -> str:
     # Windows's paths take both separators, so a name has one alias on every system.
     path = _PATH.fullmatch(name)
     return _spelled(path[1] or "", PureWindowsPath(path[2]).name, path[2]) if path else name
+
+
+def respelled(patch: str, spell: Callable[[str], str]) -> str:
+    """A patch with another name for each agent that it seats."""
+    return _RESEAT.sub(lambda edit: edit[1] + shlex.quote(spell(shlex.split(edit[2])[0])), patch)
+
+
+def aliased(value: object) -> object:
+    """JSON with aliases throughout. Its hash is the same in a folder and in a copy that knows only aliases."""
+    if isinstance(value, dict):
+        return {key: aliased(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(aliased, value))
+    return respelled(alias(value), alias) if isinstance(value, str) else value
 
 
 def _spelled(prefix: str, last: str, whole: str) -> str:

@@ -1,7 +1,6 @@
 """The report: a static folder that holds the overview, the replays, the figures and the data."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -20,9 +19,8 @@ from swarmlens.report.scripts import Scripts
 from swarmlens.report.tables import estimate
 from swarmlens.report.templates import templates
 from swarmlens.report.trial_table import write_trial_table
-from swarmlens.store.database import reading
 from swarmlens.studies.condition import AnyGame
-from swarmlens.studies.privacy import copied, private_names
+from swarmlens.studies.privacy import masked
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import dollars, quote
 
@@ -36,23 +34,11 @@ def write_page(study: StoredStudy, trials: Iterable[str] = (), all_replays: bool
     replays.ask_for(study, made, trials)
     made.all_replays |= all_replays
     try:
-        with seldom_collecting(200_000), _publishable(study) as public:
-            _write(public, Scripts(folder), made)
+        with seldom_collecting(200_000), masked(study.folder) as hidden:
+            _write(StoredStudy(study.folder, lambda *_: study.game) if hidden else study, Scripts(folder), made)
     except OSError as error:
         raise InputError(f"cannot write the report to {quote(folder)}: {error.strerror}") from None
     return folder / "index.html"
-
-
-@contextmanager
-def _publishable(study: StoredStudy) -> Iterator[StoredStudy]:
-    """The report is written from a journal that holds no command or absolute path, so no part of it can show one."""
-    with reading(study.folder) as database:
-        private = private_names(database)
-    if not private:
-        yield study
-        return
-    with copied(study.folder, study.folder, private_names) as copy:
-        yield StoredStudy(copy, lambda *_: study.game)
 
 
 def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:

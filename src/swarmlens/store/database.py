@@ -1,8 +1,9 @@
 """The SQLite file of a study folder: its schema, its format version and its one writer."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from contextvars import ContextVar
 from hashlib import blake2b
 from pathlib import Path
 
@@ -81,6 +82,10 @@ class Database:
         return bytes(self.sql.execute("SELECT data FROM blobs WHERE hash = ?", (name,)).fetchone()[0])
 
 
+MASK = ContextVar[Callable[[Database], None]]("mask", default=lambda database: None)
+"""Prepares each view that `reading` opens. It may put temporary tables and views in front of the stored ones."""
+
+
 @contextmanager
 def reading(folder: Path) -> Iterator[Database]:
     """One consistent view of a study, even while it is being written."""
@@ -93,7 +98,8 @@ def reading(folder: Path) -> Iterator[Database]:
             connection.execute("BEGIN")
             if _format_of(connection, path) == 1:
                 connection.execute(f"CREATE TEMP TABLE {_LABELS}")
-            yield Database(connection, writable=False)
+            MASK.get()(database := Database(connection, writable=False))
+            yield database
     except sqlite3.DatabaseError as error:
         raise InputError(f"cannot read {quote(path)}: {error}") from None
 

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from swarmlens.circuits.twin import Twin, parse_twin
+from swarmlens.models.aliases import aliased
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.store.database import Database
 from swarmlens.studies.twinned import TWIN, TwinName, Twinned, twinning_of
@@ -75,7 +76,9 @@ class Condition:
         """A hash of all that can change a trial. Trials are pooled only under one id."""
         team = self._team | {role: {"twin": twin.hash} for role, twin in self.twins.items()}  # Wherever its file lies.
         identity = [self.game.name, self.game.version, self.settings.identity(), team]
-        return base64.b32encode(digest([*identity, self.aside] if self.aside else identity))[:10].decode().lower()
+        # A patch is built from a stored condition, whose names a co-author may know only as aliases.
+        hashed = digest(aliased([*identity, dict(self.aside)]) if self.aside else identity)
+        return base64.b32encode(hashed)[:10].decode().lower()
 
     def store(self, database: Database) -> dict[str, Any]:
         """Store the files that the settings named, and return the design that refers to them."""

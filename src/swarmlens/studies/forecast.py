@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from swarmlens.models.aliases import alias
 from swarmlens.models.request import Request
 from swarmlens.models.service import Service
 from swarmlens.store.bills import Bills
@@ -130,8 +131,9 @@ async def forecast_of(plan: Plan) -> Forecast:
             left = tuple(p for p, condition in enumerate(plan.conditions) if condition.models and (p, seed) not in done)
             if not left:
                 continue
-            begun = journal.seeds() if begun is None else begun
-            untouched = not any((model.name, seed) in begun for p in left for model in plan.conditions[p].models)
+            # Imported calls can be under an alias, and must not make every new seed seem paid for.
+            begun = {(alias(name), seed) for name, seed in journal.seeds()} if begun is None else begun
+            untouched = not any((alias(m.name), seed) in begun for p in left for m in plan.conditions[p].models)
             untouched &= all(plan.conditions[p].game.seeds_alike for p in left)
             # Seeds with nothing stored ask for nearly the same, so one rehearsal serves them all.
             if untouched and left in fresh:

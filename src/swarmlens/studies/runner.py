@@ -21,7 +21,7 @@ from swarmlens.studies.crew import Workers, play_all
 from swarmlens.studies.forecast import Forecast
 from swarmlens.studies.plan import Plan
 from swarmlens.studies.playing import play
-from swarmlens.studies.privacy import names_in, reveal
+from swarmlens.studies.privacy import names_in, private_names, reveal
 from swarmlens.studies.stock import Job, Stock
 from swarmlens.text import dollars
 
@@ -80,7 +80,9 @@ class _Run:
                     self._manner.say(f"{waiting}; interrupt to abandon them.")
                 await self._caller.close()
             finally:
-                if not self._caller.sent and (forgotten := self._ledger.forget_unplayed(c.id for c in plan.conditions)):
+                if self._caller.sent:  # A server tells its own name only when it answers.
+                    reveal(self._database, private_names(self._database))
+                elif forgotten := self._ledger.forget_unplayed(c.id for c in plan.conditions):
                     # What is left counts as if the forgotten conditions had never been planned.
                     Stock(self._ledger, plan.seeds, [c for c in plan.conditions if c.id not in forgotten])
 

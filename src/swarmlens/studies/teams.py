@@ -9,6 +9,7 @@ from typing import Any
 
 from swarmlens.circuits.twin import read_twin
 from swarmlens.errors import InputError
+from swarmlens.models.aliases import is_alias
 from swarmlens.models.model import Model
 from swarmlens.models.routes import ROUTES, route_class
 from swarmlens.studies.condition import SIMULATED, AnyGame
@@ -83,6 +84,8 @@ def resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set[
     """A language model with its options, or the name of a simulated agent. `options` has dotted keys."""
     own = {key.removeprefix(f"models.{name}."): v for key, v in options.items() if model_of(key) == name}
     route = str(own.pop("route", name))
+    if is_alias(route):
+        raise InputError(f"{quote(route)} is an export's alias, which cannot be called; ask its sender for the route")
     prefix, _, served = route.partition(":")
     simulated = [SIMULATED + preset for preset in game.simulated]
     if fold(prefix) == "sim" and served and name not in declared:
