@@ -420,7 +420,7 @@ def test_a_private_server_is_not_published_and_its_grader_stays_one_rater(simula
     assert dump("mine") == before
     for folder in ("graded again", "told"):
         assert swarmlens.import_archive("study.zip", folder).labels
-    grade("graded again")
+    grade("graded again", settings={"max_tokens": 9_999})
     assert not any(swarmlens.import_archive(swarmlens.export("mine", "all.zip", verbatim=True), "told"))
     assert len(gateway.requests) == paid
     for folder in ("graded again", "told"):

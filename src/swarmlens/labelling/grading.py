@@ -16,6 +16,7 @@ from pydantic import BaseModel, BeforeValidator, WithJsonSchema, create_model
 
 from swarmlens.errors import CheckFailed, InputError
 from swarmlens.labelling.items import items_of, rubric_of
+from swarmlens.models.aliases import aliased
 from swarmlens.models.model import Model
 from swarmlens.models.parsing import Answer
 from swarmlens.store.database import reading, writing
@@ -183,10 +184,10 @@ def gradings(
 
 
 def _other_caps(grader: Model, used: Sequence[Model]) -> list[Model]:
-    """In the order in which they were first run."""
-    uncapped = grader.identity | {"max_tokens": None}
-    alike = {model.max_tokens: model for model in used if model.identity | {"max_tokens": None} == uncapped}
-    return [model for cap, model in alike.items() if cap != grader.max_tokens]
+    """In the order in which they were first run. An import may know them only by an alias."""
+    uncapped = aliased(grader.identity | {"max_tokens": None})
+    caps = dict.fromkeys(m.max_tokens for m in used if aliased(m.identity | {"max_tokens": None}) == uncapped)
+    return [Model.model_validate(grader.identity | {"max_tokens": cap}) for cap in caps if cap != grader.max_tokens]
 
 
 def _described(study: StoredStudy, design: Design) -> str:
