@@ -194,3 +194,14 @@ def hostile_study(simulate):
 def test_names_stay_text_in_spreadsheets(hostile_study):
     assert pl.read_csv(io.StringIO(hostile_study.text("trials", "csv")))["truth"][0] == "'=1+1"
     assert hostile_study.trials["truth"][0] == "=1+1"
+
+
+def test_a_measure_that_some_seeds_lack_says_how_many_have_it(simulate):
+    results = simulate("treasure", saboteurs=["none", "cover"], seeds="0-29")
+    sides = [results.trials.filter(saboteurs=side)["won_if_winnable"] for side in ("none", "cover")]
+    assert 0 < (have := sides[0].count()) < 30
+    assert f"won_if_winnable {have}" in results.summary["measured_in"][0].split("; ")
+    paired = results.compare("saboteurs", "none")["measured_in"][0].split("; ")
+    assert f"won_if_winnable {(sides[1] - sides[0]).count()}" in paired
+    assert "measured_in" in results.text()
+    assert "measured_in" not in simulate().text()

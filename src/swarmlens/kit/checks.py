@@ -20,7 +20,7 @@ from swarmlens.trials.settings import Settings, Value
 
 _COLUMNS = (
     *("trial", "trials", "seed", "seeds", "status", "counted", "condition", "left_out", "extrapolation"),
-    *("model", "simulated", "game", "game_version", "prompts_hash", "invalid_rate", *TALLIES),
+    *("model", "simulated", "game", "game_version", "prompts_hash", "measured_in", "invalid_rate", *TALLIES),
 )
 _OF_MODELS = Model.model_fields.keys() - {"name"}
 _PACKAGE = Path(__file__).parent.parent

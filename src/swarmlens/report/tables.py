@@ -15,6 +15,7 @@ from swarmlens.trials.model_agent import FAILURES
 
 _UNPRINTED = ("simulated", "extrapolation", "condition")
 """The notes say what these hold."""
+_FEWER = "measured_in lists the measures that some seeds lack, with the number that have them."
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,10 @@ def tabulate(rows: Sequence[Row], designs: Sequence[Design], shown: Iterable[str
     lead = [*notices(rows), *_team(designs)]
     # Failed replies stand beside the results whenever there are any.
     failures = ["answered_replies", *FAILURES] if any(row.get(name) for row in rows for name in FAILURES) else []
-    failures += ["left_out"] if any(row.get("left_out") for row in rows) else []
+    failures += [name for name in ("left_out", "measured_in") if any(row.get(name) for row in rows)]
     columns = [name for name in dict.fromkeys([*shown, *failures]) if name not in keys]
-    return Table(keys, {name: [estimate(row, name) for row in rows] for name in columns}, [*lead, *notes])
+    notes = [*lead, *notes, *[_FEWER] * ("measured_in" in columns)]
+    return Table(keys, {name: [estimate(row, name) for row in rows] for name in columns}, notes)
 
 
 def plain(rows: Sequence[Row], notes: list[str]) -> Table:

@@ -14,7 +14,7 @@ from swarmlens.errors import InputError
 from swarmlens.store.ledger import Entry
 from swarmlens.studies import differences
 from swarmlens.studies.condition import Design
-from swarmlens.studies.stored import StoredStudy, has_fit, span
+from swarmlens.studies.stored import StoredStudy, has_fit, measured_in, span
 from swarmlens.studies.trial_list import TrialList
 from swarmlens.text import as_typed, fold, pick, unknown
 from swarmlens.trials.game import Measure, Row
@@ -101,11 +101,11 @@ def _gaps(measures: Sequence[Measure], spans: Spans, trials: TrialList, base_tri
     _, own, other = np.intersect1d(trials.seeds, base_trials.seeds, assume_unique=True, return_indices=True)
     values, base_values = trials[own].columns(list(spans)), base_trials[other].columns(list(spans))
     row: Row = {"pairs": len(own)}
+    every = {name: values[name] - base_values[name] for name in spans}
     for measure in measures:
-        every = values[measure.name] - base_values[measure.name]
-        gaps = every[~np.isnan(every)].tolist()
+        gaps = every[measure.name][~np.isnan(every[measure.name])].tolist()
         row |= stats.columns(measure.name, measure.gap_interval(gaps, *spans[measure.name]) if gaps else None)
-    return row
+    return row | measured_in(every)
 
 
 def _also_differs(design: Design, base: Design, by: str, endpoints: Mapping[str, Mapping[str, str]]) -> list[str]:

@@ -1,13 +1,14 @@
 """A study as its folder holds it: rows of trials, the summary, and the way to each record."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swarmlens import stats
 from swarmlens.errors import InputError
@@ -105,7 +106,8 @@ class StoredStudy:
             for measure in measures:
                 values = columns[measure.name][~np.isnan(columns[measure.name])].tolist()
                 row |= stats.columns(measure.name, measure.interval(values, *spans[measure.name]) if values else None)
-            return row | {name: int(columns[name].sum()) for name in TALLIES}
+            tallies = {name: int(columns[name].sum()) for name in TALLIES}
+            return row | tallies | measured_in({name: columns[name] for name in spans})
 
         row = means(trials)
         if has_fit(design, trials):
@@ -227,3 +229,10 @@ def _mixed(design: Design) -> bool:
 def span(measure: Measure, design: Design) -> tuple[float, float]:
     """The least and greatest values that a measure can take in a condition."""
     return measure.lowest, design.columns[measure.highest] if isinstance(measure.highest, str) else measure.highest
+
+
+def measured_in(columns: Mapping[str, NDArray[np.float64]]) -> Row:
+    """Names each measure that only some trials have, with their number, since its mean rests on those alone."""
+    counts = {name: (np.isfinite(values).sum(), len(values)) for name, values in columns.items()}
+    fewer = [f"{name} {some}" for name, (some, every) in counts.items() if 0 < some < every]
+    return {"measured_in": "; ".join(fewer)} if fewer else {}
