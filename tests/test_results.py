@@ -202,6 +202,6 @@ def test_a_measure_that_some_seeds_lack_says_how_many_have_it(simulate):
     assert 0 < (have := sides[0].count()) < 30
     assert f"won_if_winnable {have}" in results.summary["measured_in"][0].split("; ")
     paired = results.compare("saboteurs", "none")["measured_in"][0].split("; ")
-    assert f"won_if_winnable {(sides[1] - sides[0]).count()}" in paired
+    assert f"won_if_winnable {(sides[1] == sides[0]).count()}" in paired
     assert "measured_in" in results.text()
     assert "measured_in" not in simulate().text()
