@@ -84,3 +84,12 @@ def test_writing_the_prompts_again_keeps_edits():
     with pytest.raises(swarmlens.InputError, match="differs from the default"):
         swarmlens.write_prompts("flag", "mine")
     assert "Thou art" in Path("mine/system.txt").read_text()
+
+
+@pytest.mark.parametrize("system", ["{{ question }}", '{% include "uptake.txt" %}'])
+def test_a_system_message_that_depends_on_the_question_follows_it(ask, server, system):
+    Path("edited").mkdir()
+    Path("edited/system.txt").write_text(system)
+    Path("edited/uptake.txt").write_text("{{ question }}")
+    ask(prompts="edited", repeat_crops=1)
+    assert {body["messages"][0]["content"] for body in server.requests} == {"probe", "message"}

@@ -72,9 +72,10 @@ class Circuit:
         return self._lists[0][self.memory.item(node, 0) : self.memory.item(node, 1)]
 
     def reported(self, node: int) -> list[int]:
+        if not (stop := self.reports.item(node, 1)):
+            return []
         tape, agent = self._lists
-        start, stop, own = self.reports.item(node, 0), self.reports.item(node, 1), agent[node]
-        return [report for report in tape[start:stop] if agent[report] != own]
+        return [report for report in tape[self.reports.item(node, 0) : stop] if agent[report] != agent[node]]
 
     def padded(self, labels: Sequence[int]) -> list[int]:
         return [*labels, *[INVALID] * (self.width - len(labels))]

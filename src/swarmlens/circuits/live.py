@@ -40,7 +40,8 @@ async def run_live(circuit: Circuit, window: int, ask: Callable[[int], Awaitable
         poll = bisect_right(poll_ends, node)
         if node >= poll_ends[poll] - circuit.poll_size:
             horizon.observe(poll, answers[node][:1])
-        offer(waiting.pop(node, []) + release())
+        if unblocked := waiting.pop(node, []) + release():
+            offer(unblocked)
 
     async with asyncio.TaskGroup() as tasks:
         offer(release())

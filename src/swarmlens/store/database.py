@@ -95,7 +95,7 @@ def reading(folder: Path) -> Iterator[Database]:
     try:
         # Not `mode=ro`: a reader must be able to finish the recovery that a killed writer left undone.
         with closing(sqlite3.connect(path, timeout=30)) as connection:
-            connection.execute("BEGIN")
+            connection.executescript("PRAGMA cache_size = -20000; BEGIN")  # In kB. Keys are looked up at random.
             if _format_of(connection, path) == 1:
                 connection.execute(f"CREATE TEMP TABLE {_LABELS}")
             MASK.get()(database := Database(connection, writable=False))

@@ -8,6 +8,7 @@ from swarmlens.models.aliases import is_alias
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
+from swarmlens.native import seldom_collecting
 from swarmlens.store.database import Database, reading
 from swarmlens.store.journal import Address, Journal, Reply
 from swarmlens.store.ledger import Ledger, StoredTrial
@@ -50,7 +51,7 @@ def reopened(database: Database, condition: Condition, trial: StoredTrial) -> tu
 async def replay_study(study: StoredStudy) -> int:
     """Return how many trials were reproduced."""
     replayed = 0
-    with reading(study.folder) as database:
+    with seldom_collecting(20_000), reading(study.folder) as database:
         ledger, caller = Ledger(database), Recorded(Journal(database))
         designs = [d for d in (*study.designs, *study.patches) if d.stored["version"] == study.game.version]
         if study.designs and not designs:

@@ -46,7 +46,8 @@ class ModelAgent(Agent):
                     answer, verdict = parse(reply.text, form), "answered"
                 except Unreadable as error:
                     problem, verdict = str(error), "invalid"
-            self.tally.update(("calls", f"{verdict}_replies"))
+            self.tally["calls"] += 1
+            self.tally[f"{verdict}_replies"] += 1
             # A correction cannot lift a cap or a refusal; it would only pay for the same ending again.
             if verdict != "invalid":
                 break

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError
+from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from swarmlens.errors import InputError
@@ -13,6 +14,7 @@ from swarmlens.models.request import Picture, Request
 from swarmlens.text import pick, quote, read_text
 
 MAX_TEMPLATE_BYTES = 100_000
+_MOST_SYSTEMS = 10_000
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class View:
 
     template: str
     pictures: tuple[Picture, ...]
+    steady: ClassVar[tuple[str, ...]] = ()
+    """Immutable fields that seldom vary. A system message that reads no others is rendered once for each of theirs."""
 
     def rehearsed(self) -> Mapping[str, object]:
         """Fields of a dry run's placeholder answer, where one made up from the schema would end the game early."""
@@ -75,6 +79,8 @@ class Prompts:
         )
         # These ignore the seed, so a prompt that used them would be paid for again on every rerun.
         del self._environment.filters["random"], self._environment.globals["lipsum"]
+        self._system_source = templates.get("system.txt", b"").decode()
+        self._systems: dict[tuple[object, ...], str] = {}
 
     def request(self, view: View, schema: str, problem: str | None = None) -> Request:
         """The request for a view. A corrective retry passes the `problem` with the last reply, never its text."""
@@ -83,7 +89,21 @@ class Prompts:
             raise InputError(f"prompt template {view.template} yields no text")
         if problem is not None:
             user += "\n\n" + self._render("retry.txt", {**vars(view), "problem": problem})
-        return Request(self._render("system.txt", vars(view)), user, view.pictures, schema, view.rehearsed)
+        return Request(self._system(view), user, view.pictures, schema, view.rehearsed)
+
+    def _system(self, view: View) -> str:
+        key = (view.steady, *(getattr(view, name) for name in view.steady))
+        if (text := self._systems.get(key)) is None:
+            text = self._render("system.txt", vars(view))
+            if len(self._systems) < _MOST_SYSTEMS and self._system_reads <= {*view.steady}:
+                self._systems[key] = text
+        return text
+
+    @cached_property
+    def _system_reads(self) -> set[str | None]:
+        """Its variables. A template that it includes could read any, and stands here as None."""
+        tree = self._environment.parse(self._system_source)
+        return {*meta.find_undeclared_variables(tree), *(None for _ in meta.find_referenced_templates(tree))}
 
     def _render(self, template: str, variables: Mapping[str, object]) -> str:
         try:

@@ -1,13 +1,13 @@
 """The rules of the Flag Game: deal the crops, build the protocol's circuit, and let the agents talk."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from swarmlens.circuits import protocols
 from swarmlens.circuits.choice import Rules
-from swarmlens.circuits.circuit import Circuit
+from swarmlens.circuits.circuit import PROBE, Circuit
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.edits import rewire
 from swarmlens.circuits.evaluate import evaluate
@@ -64,8 +64,8 @@ class Table:
         return None if manages else self.pool.crop(self.world.truth, int(self.world.positions[agent]))
 
     def note_field(self, node: int) -> str | None:
-        place = self.circuit.place(node)
-        return None if place.kind == "probe" and place.step else NOTE_FIELDS[self.settings.bandwidth]
+        field = NOTE_FIELDS[self.settings.bandwidth]
+        return None if field and self.circuit.kind.item(node) == PROBE and self.circuit.step.item(node) else field
 
     def scripted(self, node: int) -> bool:
         agent = int(self.circuit.agent[node])
@@ -78,8 +78,8 @@ class Table:
         protocol, note_field = self.settings.protocol, self.note_field(node)
         return replace(alone, protocol=protocol, question=place.kind, reports=reports, note_field=note_field)
 
-    def _read(self, nodes: Iterable[int]) -> tuple[Message, ...]:
-        return tuple(heard for node in nodes if (heard := self.planted.get(node, self.said.get(node))))
+    def _read(self, nodes: Sequence[int]) -> tuple[Message, ...]:
+        return tuple(filter(None, map(self.planted.get, nodes, map(self.said.get, nodes))))
 
     async def ask(self, node: int) -> list[int]:
         place = self.circuit.place(node)

@@ -35,6 +35,8 @@ class Message:
 
 @dataclass(frozen=True)
 class FlagView(View):
+    steady = ("countries", "crop")
+
     protocol: str
     question: str
     """probe, message, report or decision."""
