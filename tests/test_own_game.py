@@ -306,3 +306,12 @@ def test_the_conformance_check_finds_each_kind_of_fault(mine, changes, fault):
 
 def test_the_conformance_command_exits_with_1(mine, cli):
     assert "private note" in cli("conform", mine("[turn.say for", "[turn.note for"), status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["turn", "range", "dict"])
+def test_a_system_message_follows_a_variable_of_any_name(mine, simulate, model, server, name):
+    game = mine(
+        '{"turn": PROMPT}', f'{{"turn": PROMPT, "system": "{{{{ {name} }}}}"}}', "heard=", f"{name}=step, heard="
+    )
+    simulate(game, rounds=1, **model)
+    assert {body["messages"][0]["content"] for body in server.requests} == {"0", "1"}

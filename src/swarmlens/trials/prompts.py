@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError, meta
+from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from swarmlens.errors import InputError
@@ -101,9 +101,10 @@ class Prompts:
 
     @cached_property
     def _system_reads(self) -> set[str | None]:
-        """Its variables. A template that it includes could read any, and stands here as None."""
+        """Every name in it, since a variable can hide one of Jinja's own. None stands for what an include may read."""
         tree = self._environment.parse(self._system_source)
-        return {*meta.find_undeclared_variables(tree), *(None for _ in meta.find_referenced_templates(tree))}
+        names = (node.name for node in tree.find_all(nodes.Name))
+        return {*names, *(None for _ in meta.find_referenced_templates(tree))}
 
     def _render(self, template: str, variables: Mapping[str, object]) -> str:
         try:
