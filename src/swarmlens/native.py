@@ -11,11 +11,9 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 unsigned: Any = np.uint64
-"""An index that cannot be negative spares Numba a check."""
+"""An index that cannot be negative spares Numba a check, which lets a loop use vectors."""
 _STEPS_WORTH_LOADING_FOR = 200_000
 _BORROWERS: set[Callable[..., Any]] = set()
-
-
 _plain_steps = 0
 
 

@@ -63,10 +63,9 @@ def answers_of(origin: Played) -> Answers | None:
 async def _measured(recorded: Answers | None, arm: Condition, trial: Trial) -> Row:
     if recorded is not None and isinstance(trial.cone, Cone):  # A refit would answer otherwise outside the cone too.
         trial = replace(trial, cone=trial.cone.keeping(recorded))
-    record = await arm.game.play(arm.settings, trial)
-    row: Row = arm.game.measure(arm.settings, record)
+    row: Row = arm.game.measure(arm.settings, await arm.game.play(arm.settings, trial))
     if arm.has_fit:
-        row[REFITTED] = await refitted(arm, trial, record, int(arm.aside["replicate"] or 0) - 1)
+        row[REFITTED] = await refitted(arm, trial, row, int(arm.aside["replicate"] or 0) - 1)
     return row
 
 

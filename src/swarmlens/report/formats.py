@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Rows = Callable[[], Iterable[Mapping[str, object]]]
 """Gives the rows afresh each time, so that a million need not be held."""
-_AT_ONCE = 1_000
+_AT_ONCE, _MOST_HELD = 1_000, 10_000
 _FORMULA = re.compile(r"\s*[-=+@]")
 
 
@@ -25,12 +25,15 @@ def _batches(rows: Iterable[T]) -> Iterator[list[T]]:
 
 
 def aligned(rows: Rows, first: Sequence[str] = ()) -> tuple[list[str], Iterator[list[object]]]:
-    """The name of every column, and each row's values under those names."""
+    """The name of every column, and each row's values under those names. Only a long table is computed twice."""
     blank: dict[str, object] = dict.fromkeys(first)
+    held: list[Mapping[str, object]] = []
     for row in rows():
         blank |= row
+        if len(held) < _MOST_HELD:
+            held.append(row)
     blank = dict.fromkeys(blank)
-    return list(blank), (list({**blank, **row}.values()) for row in rows())
+    return list(blank), (list({**blank, **row}.values()) for row in (held if len(held) < _MOST_HELD else rows()))
 
 
 def to_frame(rows: Iterable[Mapping[str, object]]) -> "pl.DataFrame":

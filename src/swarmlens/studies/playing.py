@@ -77,7 +77,7 @@ async def play(
     measures: dict[str, Any] = {**condition.game.measure(condition.settings, record), **tally}
     # Playing again beside a real model would have to be paid for.
     if condition.has_fit and not (condition.models or condition.aside):
-        measures[REFITTED] = await refitted(condition, trial, record, seed)
+        measures[REFITTED] = await refitted(condition, trial, measures, seed)
     return measures, record.model_dump_json().encode()
 
 
@@ -88,10 +88,9 @@ def by_refit(condition: Condition, trial: Trial, refit: int) -> Trial:
     return replace(trial, team={**trial.team, **seats}, may_compile=True)
 
 
-async def refitted(condition: Condition, trial: Trial, record: Any, number: int) -> dict[str, Row]:
-    """For each refit that plays the seed or replicate of this number, the measures that differ from the record's."""
+async def refitted(condition: Condition, trial: Trial, measures: Row, number: int) -> dict[str, Row]:
+    """For each refit that plays the seed or replicate of this number, the measures that differ from these."""
     game, settings, changes = condition.game, condition.settings, {}
-    measures = game.measure(settings, record)
     for refit in refits_of(number, game.most_questions(settings)):
         again = game.measure(settings, await game.play(settings, by_refit(condition, trial, refit)))
         changes[str(refit)] = {name: value for name, value in again.items() if value != measures[name]}

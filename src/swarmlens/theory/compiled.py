@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.native import compiled
+from swarmlens.native import compiled, unsigned
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
@@ -18,7 +18,6 @@ NEGLIGIBLE = 1e-15
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _LANES, _AHEAD, _LEAP = 64, 256, 32
 _FEWEST_TO_LEAP = 256
-_at: Any = np.uint64  # An index that cannot be negative spares Numba a check, which lets a loop use vectors.
 _HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)
 
 
@@ -159,8 +158,8 @@ def _outcomes(count: int, wanted: Flags, bias: float, steps: int, bands: Counts,
         if steps < 0 and truth > 0 and rival > 1 and wanted[rival - 1]:
             # One zealot has changed sides. That tilts the last stationary law downwards, with no division.
             scale, top = 1 / (total * (agents - 1 - truth - middle) * inverses[truth + middle]), float(agents - 1)
-            for n in range(_at(low), _at(high)):
-                law[n] *= scale * (top - numbers[n + _at(truth)]) * inverses[n + _at(truth)]
+            for n in range(unsigned(low), unsigned(high)):
+                law[n] *= scale * (top - numbers[n + unsigned(truth)]) * inverses[n + unsigned(truth)]
             floor = NEGLIGIBLE * law[middle]
             while low > 0 and law[low] > floor:
                 low -= 1
@@ -174,7 +173,7 @@ def _outcomes(count: int, wanted: Flags, bias: float, steps: int, bands: Counts,
             out[rival, measure] = 0
         for band in range(len(bands)):
             stop, mass = max(start, min(high, bands[band, 0] - truth)), 0.0
-            for n in range(_at(start), _at(stop)):
+            for n in range(unsigned(start), unsigned(stop)):
                 mass += law[n]
                 moment += law[n] * numbers[n]
             out[rival, bands[band, 1]] += mass
@@ -231,7 +230,7 @@ def outcomes_by_share(count: int, odds: Floats, bias: float, steps: Counts, band
         for row in range(len(bands)):
             for measure in range(5):
                 total = 0.0
-                for rival in range(_at(first), _at(last)):
+                for rival in range(unsigned(first), unsigned(last)):
                     total += split[rival] * given[row, measure, rival]
                 out[row, column, measure] = total
 
@@ -256,12 +255,12 @@ def _meet(bits: Any, agents: int, doubts: Pair, first: float, last: float) -> tu
 def _leap(held: Any, spans: Any, start: int) -> int:
     """`held` after the next _LEAP steps, or -1 if any step's effect could depend on those before it."""
     gains = losses = np.int32(0)
-    for step in range(_at(start), _at(start + _LEAP)):
+    for step in range(unsigned(start), unsigned(start + _LEAP)):
         low, middle, high = spans[0, step], spans[1, step], spans[2, step]
         gains = np.int32(gains + ((low < held) & (held <= middle)))
         losses = np.int32(losses + ((middle < held) & (held <= high)))
     least, most, unsure = np.int32(held - losses), np.int32(held + gains), np.int32(0)
-    for step in range(_at(start), _at(start + _LEAP)):
+    for step in range(unsigned(start), unsigned(start + _LEAP)):
         low, middle, high = spans[0, step], spans[1, step], spans[2, step]
         near = ((least > low) ^ (most > low)) | ((least > middle) ^ (most > middle)) | ((least > high) ^ (most > high))
         unsure = np.int32(unsure | (near & (low < high)))
@@ -283,9 +282,9 @@ def _alone(state: Any, agents: int, doubts: Pair, first: float, held: int, last:
                 if after >= 0:
                     held = after
                     continue
-            for step in range(_at(start), _at(stop)):
-                raised = held + (_at(held) > np.uint32(spans[0, step]))
-                lowered = held - (_at(held) <= np.uint32(spans[2, step]))
+            for step in range(unsigned(start), unsigned(stop)):
+                raised = held + (unsigned(held) > np.uint32(spans[0, step]))
+                lowered = held - (unsigned(held) <= np.uint32(spans[2, step]))
                 held = lowered if held > spans[1, step] else raised
     return held
 

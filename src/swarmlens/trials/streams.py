@@ -36,9 +36,9 @@ def _uniforms_at(key: np.uint64, positions: NDArray[np.int64]) -> NDArray[np.flo
     return numbers
 
 
-def _integers_at(key: np.uint64, start: int, stride: int, below: int, out: NDArray[np.int32]) -> None:
+def _every_other(key: np.uint64, start: int, below: int, out: NDArray[np.int32]) -> None:
     for index in range(len(out)):
-        out[index] = uniform_at(key, np.uint64(start + stride * index)) * below
+        out[index] = uniform_at(key, np.uint64(start + 2 * index)) * below
 
 
 class Stream:
@@ -70,7 +70,7 @@ class Stream:
         rows = np.empty((2, count), np.int32)
         for start, row in enumerate(rows):
             if pays(count // 50):
-                native(_integers_at, uniform_at, mix)(np.uint64(self.key), start, 2, below[start], row)
+                native(_every_other, uniform_at, mix)(np.uint64(self.key), start, below[start], row)
             else:
                 row[:] = self.integers(below[start], np.arange(start, 2 * count, 2))
         return rows

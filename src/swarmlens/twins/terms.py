@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.circuits.choice import PLAIN_TERMS, Floats
-from swarmlens.circuits.twin import (
-    SOCIAL,
-)
+from swarmlens.circuits.twin import SOCIAL
 from swarmlens.twins.held_out import CORE, FOLDS
 from swarmlens.twins.logit import Data, Fit, Flags, Problem
 
