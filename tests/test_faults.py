@@ -31,7 +31,7 @@ def fast_clock(monkeypatch):
     return waits
 
 
-def test_pitfall_20_concurrency_falls_to_what_a_service_admits_and_recovers(via, services, fast_clock):
+def test_concurrency_falls_to_what_a_service_admits_and_recovers(via, services, fast_clock):
     peaks = {"limited": 0, "free": 0}
 
     def admits_five_for_a_while(route, body):
@@ -62,7 +62,7 @@ def test_a_limit_at_one_endpoint_does_not_slow_another(simulate, services):
     assert (services.billed, services.most_in_flight) == (80, 20)
 
 
-def test_pitfall_4_a_study_whose_replies_mostly_fail_stops_early_with_advice(via, services):
+def test_a_study_whose_replies_mostly_fail_stops_early_with_advice(via, services):
     services.respond = lambda route, body: pack(route, "") | {"stop_reason": "max_tokens"}
     for _ in range(2):
         with pytest.raises(swarmlens.Stopped, match=r"cut off\. Raise max_tokens"):

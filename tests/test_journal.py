@@ -1,4 +1,4 @@
-"""Resuming, reusing and replaying: pitfalls 1, 13, 14, 15 and 23."""
+"""Resuming, reusing and replaying."""
 
 import asyncio
 import gzip
@@ -45,7 +45,7 @@ def command(server, *more):
     return ["run", "flag", "--model", "openai:stand-in", "--base-url", server.url, *settings, "--out", "study", *more]
 
 
-def test_pitfall_1_eight_agents_with_one_prompt_get_eight_answers_and_keep_them(ask, server):
+def test_eight_agents_with_one_prompt_get_eight_answers_and_keep_them(ask, server):
     Path("same").mkdir()
     Path("same/agent.txt").write_text("Name a colour")
     server.reply = counter()
@@ -65,7 +65,7 @@ def test_conditions_that_ask_the_same_call_at_once_share_one_request(ask, server
     assert (len(server.requests), results.trials["calls"].to_list()) == (20, [20, 20, 20])
 
 
-def test_pitfall_13_replay_needs_no_model_and_notices_a_changed_journal(ask, server, cli):
+def test_replay_needs_no_model_and_notices_a_changed_journal(ask, server, cli):
     server.reply = counter()
     ask(seeds="0-2", bandwidth=3, b_agents=[0, 2], model=["a=openai:m", "b=sim:bayes"], out="study")
     made = len(server.requests)
@@ -76,7 +76,7 @@ def test_pitfall_13_replay_needs_no_model_and_notices_a_changed_journal(ask, ser
     assert len(server.requests) == made
 
 
-def test_pitfall_14_a_hard_kill_loses_only_the_calls_in_flight(ask, server, cli):
+def test_a_hard_kill_loses_only_the_calls_in_flight(ask, server, cli):
     expected = ask(seeds="0-4", bandwidth=3).trials
     server.requests.clear()
     release = hold_after(server, 37)
@@ -182,7 +182,7 @@ def test_a_stopped_study_summarises_only_its_leading_complete_seeds(ask, server)
     assert ask(seeds="0-3", agents=[4, 5], out="study").summary.filter(early_stop=5)["trials"].to_list() == [4, 4]
 
 
-def test_pitfall_15_only_what_a_model_sees_makes_a_new_call(ask, server):
+def test_only_what_a_model_sees_makes_a_new_call(ask, server):
     def new_calls(**options):
         server.requests.clear()
         ask(out="study", **{"seeds": "0-19", **options})
@@ -202,7 +202,7 @@ def test_pitfall_15_only_what_a_model_sees_makes_a_new_call(ask, server):
     assert all("Inform another" in text_of(body) for body in server.requests)
 
 
-def test_pitfall_15_a_measure_that_is_newer_than_the_trials_needs_no_call(ask, server):
+def test_a_measure_that_is_newer_than_the_trials_needs_no_call(ask, server):
     expected = ask(seeds="0-2", out="study").summary
     with closing(sqlite3.connect("study/swarmlens.db")) as database, database:
         database.execute("UPDATE trials SET measures = json_remove(measures, '$.rival_share')")
@@ -210,7 +210,7 @@ def test_pitfall_15_a_measure_that_is_newer_than_the_trials_needs_no_call(ask, s
     assert len(server.requests) == 60
 
 
-def test_pitfall_15_keys_and_ids_are_frozen(ask, simulate):
+def test_keys_and_ids_are_frozen(ask, simulate):
     """A change here makes every user pay for their stored calls again."""
     results = ask(agents=2, rounds=1, bandwidth=3, temperature=0.2, concurrency=1, out="study")
     with closing(sqlite3.connect("study/swarmlens.db")) as database:
@@ -252,7 +252,7 @@ def test_a_newer_format_and_a_foreign_file_are_refused_untouched(simulate):
         assert Path(folder, "swarmlens.db").read_bytes() == before
 
 
-def test_pitfall_23_every_blocking_function_works_inside_a_running_loop(ask):
+def test_every_blocking_function_works_inside_a_running_loop(ask):
     async def cell():
         results = ask(agents=[3, 4], out="study")
         assert swarmlens.load("study").trials.equals(results.trials)
@@ -267,7 +267,7 @@ def test_pitfall_23_every_blocking_function_works_inside_a_running_loop(ask):
     asyncio.run(cell())
 
 
-def test_pitfall_23_an_interrupted_cell_resumes(ask, server):
+def test_an_interrupted_cell_resumes(ask, server):
     release = hold_after(server, 7)
 
     def press_stop():

@@ -90,7 +90,7 @@ def test_a_trajectory_runs_from_initial_to_final_accuracy_although_games_stop_ea
     assert (shares[0], shares[-1]) == pytest.approx((summary["initial_accuracy"][0], summary["accuracy"][0]))
 
 
-def test_pitfall_9_the_trial_is_the_unit(ask, server):
+def test_the_trial_is_the_unit(ask, server):
     def add_unanimous_teams(seeds, country):
         server.reply = lambda body: answer(body, country)
         return ask(agents=5, rounds=1, country=TRUTH, seeds=seeds, out="teams").summary.row(0, named=True)

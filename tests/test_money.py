@@ -182,14 +182,14 @@ def test_a_terminal_is_asked(services, typed, status, calls):
         ({"price": (1, 1), "max_cost": float("nan")}, "number of dollars"),
     ],
 )
-def test_pitfall_16_a_cap_that_could_not_hold_is_an_error(via, services, options, message):
+def test_a_cap_that_could_not_hold_is_an_error(via, services, options, message):
     with pytest.raises(swarmlens.InputError, match=message):
         via("openai", **{"max_cost": 1, **options})
     assert not services.headers
 
 
 @pytest.mark.parametrize("max_tokens", [30_000, 10], ids=["an honest service", "one that ignores the token cap"])
-def test_pitfall_16_of_64_slow_calls_at_three_cents_a_ten_cent_cap_sends_three(via, services, max_tokens):
+def test_of_64_slow_calls_at_three_cents_a_ten_cent_cap_sends_three(via, services, max_tokens):
     services.respond = lambda route, body: pack(route, answer_to(route, body), output=30_000)
     services.latency = lambda body: 0.1
     with pytest.raises(swarmlens.Stopped, match=r"\$0\.09 of the \$0\.10 cap") as stop:

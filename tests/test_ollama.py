@@ -97,7 +97,7 @@ def test_the_native_route_plays_and_reports_its_usage(ollama, simulate):
     assert (bill["input_tokens"] > 6 * 100, bill["output_tokens"] > 6, bill["dollars"]) == (True, True, 0)
 
 
-def test_pitfall_6_the_native_route_never_shortens_a_prompt(ollama, simulate):
+def test_the_native_route_never_shortens_a_prompt(ollama, simulate):
     with pytest.raises(swarmlens.InputError, match="context=TOKENS"):
         simulate(model="ollama:smol", base_url=ollama, crops="text", context=64)
 

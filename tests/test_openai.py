@@ -121,7 +121,7 @@ def test_a_field_of_extra_adds_to_a_models_own_table(ask, server):
     assert {(body["min_p"], body["top_k"]) for body in server.requests} == {(0.1, 5), (0.1, 50)}
 
 
-def test_pitfall_12_seeds_are_distinct_and_a_sent_seed_differs_for_each_call(ask, server):
+def test_seeds_are_distinct_and_a_sent_seed_differs_for_each_call(ask, server):
     with pytest.raises(swarmlens.InputError, match="seed 3 is listed 2 times"):
         ask(seeds=[3, 3])
     ask(send_seed=True, seeds="0-1", draw=[0, 1])
@@ -214,7 +214,7 @@ def test_a_lasting_failure_stops_a_large_study_at_once(ask, server, response, er
 
 
 @pytest.mark.parametrize("status", [200, 401])
-def test_pitfall_22_a_key_that_the_server_echoes_reaches_no_file_and_no_output(cli, server, status):
+def test_a_key_that_the_server_echoes_reaches_no_file_and_no_output(cli, server, status):
     def echo(body):
         said = f"Your key is {server.headers[-1]['Authorization']}"
         return failure(401, said) if status == 401 else f'{{"country": "Peru", "reason": "{said}"}}'
@@ -240,7 +240,7 @@ def test_pitfall_22_a_key_that_the_server_echoes_reaches_no_file_and_no_output(c
     assert not any(KEY.encode() in path.read_bytes() for path in Path("study").rglob("*") if path.is_file())
 
 
-def test_pitfall_22_changing_the_key_repeats_no_call(ask, server, monkeypatch):
+def test_changing_the_key_repeats_no_call(ask, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     ask(rounds=2, out="study")
     monkeypatch.setenv("OPENAI_API_KEY", "ANOTHER-FAKE-KEY")
@@ -258,7 +258,7 @@ def test_pitfall_22_changing_the_key_repeats_no_call(ask, server, monkeypatch):
         {"api_key": KEY},
     ],
 )
-def test_pitfall_22_a_key_in_the_wrong_place_is_refused_and_not_repeated(ask, option):
+def test_a_key_in_the_wrong_place_is_refused_and_not_repeated(ask, option):
     with pytest.raises(swarmlens.InputError) as raised:
         ask(**option)
     assert KEY not in str(raised.value)
@@ -284,7 +284,7 @@ def test_openai_itself_needs_a_key_and_gets_the_newer_name_for_the_cap(ask, serv
     assert {(body["max_completion_tokens"], body.get("max_tokens")) for body in server.requests} == {(4000, None)}
 
 
-def test_pitfall_21_an_image_is_stored_once_and_never_in_an_error(ask, server):
+def test_an_image_is_stored_once_and_never_in_an_error(ask, server):
     Path("noise").mkdir()
     for name in "AB":
         Image.fromarray(np.random.default_rng(0).integers(0, 256, (400, 600, 3), np.uint8)).save(f"noise/{name}.png")

@@ -1,4 +1,4 @@
-"""What becomes of a reply: pitfalls 2, 3, 4, 5 and 8."""
+"""What becomes of a reply."""
 
 import json
 import re
@@ -45,7 +45,7 @@ FORM = form_of(pool_of(Source("standard")), "reason")
         pytest.param("[" * 100_000, None, id="deep nesting"),
     ],
 )
-def test_pitfall_3_only_one_whole_valid_object_is_an_answer(ask, server, reply, country):
+def test_only_one_whole_valid_object_is_an_answer(ask, server, reply, country):
     server.reply = lambda body: reply
     results = ask(protocol="broadcast", agents=1, rounds=1)
     record = results.record("0")
@@ -79,7 +79,7 @@ def test_an_unreadable_reply_is_corrected(ask, server):
     assert (row["accuracy"], row["invalid_rate"], row["invalid_replies"], row["calls"]) == (1, 0, 20, 40)
 
 
-def test_pitfall_2_unreadable_answers_are_counted_for_each_condition_and_keep_their_text(ask, server):
+def test_unreadable_answers_are_counted_for_each_condition_and_keep_their_text(ask, server):
     def garbles_a_third_of_one_model(body):
         question = {"messages": [body["messages"][-1]["content"][0], text_of(body).split("\n\nYour last")[0]]}
         return "Verdikt: France" if body["model"] == "bad" and number_of(question) % 3 == 0 else answer(body, "France")
@@ -127,7 +127,7 @@ def test_a_cut_off_or_a_refusal_is_no_answer_and_is_not_bought_again(ask, server
         (completion('{"country":"CANARY","reason":"CANARY2"}'), False),
     ],
 )
-def test_pitfall_5_only_the_public_fields_reach_another_agent(ask, server, protocol, reply, delivered):
+def test_only_the_public_fields_reach_another_agent(ask, server, protocol, reply, delivered):
     server.reply = lambda body: reply
     ask(protocol=protocol, bandwidth=3)
     sent = json.dumps(server.requests)
@@ -162,7 +162,7 @@ def test_a_reason_cannot_pose_as_other_messages_or_act_on_a_terminal(ask, server
     assert "\x1b" not in swarmlens.show(results.folder, "0", prompts=True)
 
 
-def test_pitfall_10_the_transcript_shows_when_a_message_leaves_view(ask, server):
+def test_the_transcript_shows_when_a_message_leaves_view(ask, server):
     server.reply = by_request
     results = ask(agents=2, rounds=15, bandwidth=3, early_stop=0)
     claim = f'"{results.record("0").notes[2]}"'

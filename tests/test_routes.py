@@ -115,7 +115,7 @@ def test_options_are_spelled_for_the_service_and_recorded_as_sent(via, services,
         ("openai", {"extra": {"messages": []}}, "cannot set 'messages'"),
     ],
 )
-def test_pitfall_18_an_option_that_cannot_be_sent_is_refused_not_dropped(via, services, route, option, message):
+def test_an_option_that_cannot_be_sent_is_refused_not_dropped(via, services, route, option, message):
     with pytest.raises(swarmlens.InputError, match=message):
         via(route, **option)
     assert not services.headers
@@ -152,7 +152,7 @@ def test_three_routes_share_a_team(simulate, services):
         ("ollama", {"done_reason": "length"}, "cut_off"),
     ],
 )
-def test_pitfall_4_cut_offs_and_refusals_are_counted_apart_and_paid_once(via, services, route, change, tally):
+def test_cut_offs_and_refusals_are_counted_apart_and_paid_once(via, services, route, change, tally):
     services.respond = lambda route, body: pack(route, VALID) | change
     results = via(route, price=(1, 10), max_cost=10)
     row = results.summary.row(0, named=True)
@@ -161,7 +161,7 @@ def test_pitfall_4_cut_offs_and_refusals_are_counted_apart_and_paid_once(via, se
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_pitfall_8_a_schema_that_is_not_enforced_is_checked_here(via, services, route):
+def test_a_schema_that_is_not_enforced_is_checked_here(via, services, route):
     services.respond = lambda route, body: pack(route, "Probably Italy.")
     assert via(route, country="Italy").summary.select("accuracy", "invalid_replies").row(0) == (0, 60)
     assert "Reply with one JSON object" in json.dumps(services.requests[0])
@@ -217,7 +217,7 @@ def test_pitfall_8_a_schema_that_is_not_enforced_is_checked_here(via, services, 
         ),
     ],
 )
-def test_pitfall_17_usage_goes_into_buckets_that_do_not_overlap(via, services, route, usage, buckets):
+def test_usage_goes_into_buckets_that_do_not_overlap(via, services, route, usage, buckets):
     services.respond = lambda route, body: pack(route, VALID) | usage
     row = spending(via(route, price="2,10,0.2", yes=True))
     assert tuple(row[f"{name}_tokens"] / 20 for name in ("input", "cache_read", "cache_write", "output")) == buckets
@@ -229,7 +229,7 @@ def test_pitfall_17_usage_goes_into_buckets_that_do_not_overlap(via, services, r
 @pytest.mark.parametrize(
     "usage", [None, {}, {"prompt_tokens": 400}, {"prompt_tokens": "many", "completion_tokens": -1}]
 )
-def test_pitfall_17_missing_usage_is_unknown_not_zero(via, services, usage):
+def test_missing_usage_is_unknown_not_zero(via, services, usage):
     services.respond = lambda route, body: pack(route, VALID) | {"usage": usage}
     results = via("openai", price=(0, 10), max_tokens=100, yes=True)
     assert spending(results)["dollars"] == spending(results)["unmetered_dollars"] == pytest.approx(20 * 100 * 10 / 1e6)
@@ -266,7 +266,7 @@ def test_another_context_window_is_another_condition(via, services):
     assert services.billed == 40
 
 
-def test_pitfall_7_a_mixture_of_hosts_is_warned_of(via, services):
+def test_a_mixture_of_hosts_is_warned_of(via, services):
     hosts = itertools.cycle(["HostA", "HostB"])
     services.respond = lambda route, body: pack(route, VALID) | {"provider": next(hosts)}
     assert (
@@ -275,7 +275,7 @@ def test_pitfall_7_a_mixture_of_hosts_is_warned_of(via, services):
     )
 
 
-def test_pitfall_6_a_prompt_that_was_shortened_is_warned_of(via, services):
+def test_a_prompt_that_was_shortened_is_warned_of(via, services):
     Path("long").mkdir()
     Path("long/system.txt").write_text("A long history. " * 2_500)
     for tokens, warned in ((9_000, False), (2_050, True)):
@@ -317,9 +317,7 @@ MINUTE = {"quotaId": "GenerateRequestsPerMinutePerProjectPerModel"}
         ("ollama", 503, {}, {}, None),
     ],
 )
-def test_pitfall_19_a_failure_halts_or_waits_by_what_its_body_says(
-    via, services, route, status, error, headers, outcome
-):
+def test_a_failure_halts_or_waits_by_what_its_body_says(via, services, route, status, error, headers, outcome):
     def fails_first(route, body):
         if len(services.requests) > 1:
             return pack(route, answer_to(route, body))

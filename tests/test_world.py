@@ -78,7 +78,7 @@ def test_a_smaller_swarm_has_the_country_and_the_first_crops_of_a_larger_one(sim
     assert sorted(full.positions) == list(range(247))
 
 
-def test_pitfall_11_a_seed_plays_the_same_alone_in_a_crowd_and_under_any_hash_seed(cli):
+def test_a_seed_plays_the_same_alone_in_a_crowd_and_under_any_hash_seed(cli):
     def seventh(hash_seed, *options):
         arguments = [
             "run",
@@ -97,7 +97,7 @@ def test_pitfall_11_a_seed_plays_the_same_alone_in_a_crowd_and_under_any_hash_se
     assert seventh("1", "--seeds", "7") == seventh("2", "--seeds", "0-49", "--engine", "live", "--concurrency", "50")
 
 
-def test_pitfall_11_extra_draws_in_one_arm_change_nothing_else(simulate):
+def test_extra_draws_in_one_arm_change_nothing_else(simulate):
     def messages(**settings):
         results = simulate(seeds="3", early_stop=0, **settings)
         lines = swarmlens.show(results.folder, "3").splitlines()
