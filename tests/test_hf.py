@@ -55,7 +55,9 @@ REASONED = form(country=Literal[COUNTRIES], reason=str)
 
 
 def request(answer, user="Name a country in Africa.", pictures=()):
-    return Request("Reply in JSON.", user, pictures, answer if isinstance(answer, str) else schema_of(answer))
+    return Request.single_turn(
+        "Reply in JSON.", user, pictures, answer if isinstance(answer, str) else schema_of(answer)
+    )
 
 
 def route_for(name, **options):
@@ -395,7 +397,7 @@ def test_special_tokens_in_a_prompt_are_only_text(tiny):
 def test_a_template_that_drops_the_system_message_still_gets_it(spare):
     template = "{% for m in messages if m.role != 'system' %}<|im_start|>{{ m.content }}{% endfor %}"
     (spare / "chat_template.jinja").write_text(template)
-    joined = Request("", "Reply in JSON.\n\nName a country in Africa.", (), schema_of(COUNTRY))
+    joined = Request.single_turn("", "Reply in JSON.\n\nName a country in Africa.", (), schema_of(COUNTRY))
     reply, expected = answers(spare, [request(COUNTRY), joined])
     assert scores(reply) == pytest.approx(scores(expected), abs=1e-4)
     assert details(reply)["prompt_changes"] == ["system message joined to the user's"]

@@ -12,9 +12,15 @@ KEY_VERSION = 1
 
 
 def call_key(model: Model, address: Address, request: Request) -> bytes:
-    """Identifies a call by all that the model sees, and by which draw it is."""
-    pictures = [picture.hash for picture in request.pictures]
-    return digest([KEY_VERSION, model.identity, address, request.system, request.user, pictures, request.schema])
+    """Identify a call by all that the model sees, and by which draw it is."""
+    if request.is_single_turn:
+        # Users' folders hold keys of this form, so it never changes.
+        user = request.messages[-1]
+        pictures = [picture.hash for picture in user.pictures]
+        return digest([KEY_VERSION, model.identity, address, request.system, user.text, pictures, request.schema])
+    messages = "".join([message.hash for message in request.messages])
+    tools = "".join([tool.hash for tool in request.tools])
+    return digest([KEY_VERSION, model.identity, address, messages, tools, request.schema])
 
 
 def parameters_of(route: Route, address: Address) -> Json:
@@ -23,5 +29,5 @@ def parameters_of(route: Route, address: Address) -> Json:
 
 def written(route: Route, address: Address, request: Request, parameters: Json) -> Call:
     pictures = {picture.hash: picture.png for picture in request.pictures}
-    prompt = (request.system, request.user, pictures, request.schema if route.model.send_schema else "")
+    prompt = (request.system, request.user, pictures, route.sent_schema(request) or "")
     return Call(address, route.model.name, route.endpoint, json.dumps(parameters), *prompt)

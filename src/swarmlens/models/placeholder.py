@@ -8,9 +8,9 @@ PLACEHOLDER = "This placeholder stands for a sentence from the model, and is abo
 
 
 @lru_cache(maxsize=1_024)
-def placeholder(schema: str, choice: int, variant: int = 0) -> Any:
+def placeholder(schema: str | None, choice: int, variant: int = 0) -> Any:
     """`choice` picks among allowed values, and `variant` tells texts apart. The result must not be changed."""
-    root = json.loads(schema)
+    root = json.loads(schema or "{}")
 
     def fill(part: dict[str, Any]) -> Any:
         """A value as large as the schema allows, so that estimates err on the high side."""

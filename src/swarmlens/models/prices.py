@@ -74,7 +74,7 @@ class Size(NamedTuple):
 
 def size_of(route: Route, request: Request) -> Size:
     """English takes about four bytes a token, and no token is shorter than a byte."""
-    text = len((request.system + request.user + request.schema * route.model.send_schema).encode())
+    text = len((request.system + request.user + (route.sent_schema(request) or "")).encode())
     guess, bound = text / 4, text + _OVERHEAD_TOKENS
     # OpenAI's published counts for an image and for each tile of 512 pixels. Other makers' lie under the bound.
     each, tile = (2_833, 5_667) if "gpt-4o-mini" in route.served_name else (85, 170)

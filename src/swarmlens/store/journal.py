@@ -33,6 +33,15 @@ class Usage(NamedTuple):
         return self.input + self.cache_read + self.cache_write
 
 
+class ToolCall(NamedTuple):
+    """A model's request to run a tool."""
+
+    id: str
+    name: str
+    arguments: str
+    """The JSON text as the model wrote it, which may be broken."""
+
+
 class Reply(NamedTuple):
     text: str
     ending: Ending
@@ -43,6 +52,11 @@ class Reply(NamedTuple):
     """None when the service reports none, which means unknown and not zero."""
     charged: float | None = None
     """Dollars, if the service says."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    native: str | None = None
+    """What the service needs sent back unchanged, such as signed thinking, as JSON tagged with its wire format."""
+    service_tier: str | None = None
+    """The tier that served the call, in the service's own word, if it says."""
 
 
 class Call(NamedTuple):

@@ -33,7 +33,7 @@ class Recorded:
         if is_alias(model.route) and address in self._used(trial):
             made, reply = self._used(trial)[address]
             pictures = list(dict.fromkeys(picture.hash for picture in request.pictures))
-            asked = model.name, request.system, request.user, pictures, request.schema * model.send_schema
+            asked = model.name, request.system, request.user, pictures, (request.schema or "") * model.send_schema
             if (made.model, made.system, made.user, list(made.pictures), made.schema) == asked:
                 return reply
         raise CheckFailed(f"the journal has no reply for {address}")

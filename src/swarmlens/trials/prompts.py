@@ -10,7 +10,7 @@ from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from swarmlens.errors import InputError
-from swarmlens.models.request import Picture, Request
+from swarmlens.models.request import ChatMessage, Picture, Request
 from swarmlens.text import pick, quote, read_text
 
 MAX_TEMPLATE_BYTES = 100_000
@@ -82,14 +82,15 @@ class Prompts:
         self._system_source = templates.get("system.txt", b"").decode()
         self._systems: dict[tuple[object, ...], str] = {}
 
-    def request(self, view: View, schema: str, problem: str | None = None) -> Request:
+    def request(self, view: View, schema: str | None, problem: str | None = None) -> Request:
         """The request for a view. A corrective retry passes the `problem` with the last reply, never its text."""
         user = self._render(view.template, vars(view))
         if not user:
             raise InputError(f"prompt template {view.template} yields no text")
         if problem is not None:
             user += "\n\n" + self._render("retry.txt", {**vars(view), "problem": problem})
-        return Request(self._system(view), user, view.pictures, schema, view.rehearsed)
+        messages = ChatMessage("system", self._system(view)), ChatMessage("user", user, view.pictures)
+        return Request(messages, (), schema, view.rehearsed)
 
     def _system(self, view: View) -> str:
         key = (view.steady, *(getattr(view, name) for name in view.steady))

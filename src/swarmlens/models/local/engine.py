@@ -61,7 +61,7 @@ class Engine:
 
     def start(self, request: Request, seed: int, temperature: float, max_tokens: int | None) -> Job:
         prompt = self._chat.prompt(request)
-        return Job(prompt, self._answer(prompt, request.schema, Draws(seed, temperature), max_tokens))
+        return Job(prompt, self._answer(prompt, request.schema or "{}", Draws(seed, temperature), max_tokens))
 
     def _answer(self, prompt: Prompt, schema: str, draws: Draws, max_tokens: int | None) -> Steps[Reply]:
         loaded, shape, length = self._loaded, shape_of(schema), prompt.inputs["input_ids"].shape[1]

@@ -40,6 +40,9 @@ class Route(ABC):
     options: ClassVar[tuple[str, ...]]
     """The options of a model that this route honours. Stating any other is an error, never ignored."""
 
+    takes_tools: ClassVar[bool] = False
+    """Whether a request may offer tools."""
+
     endpoint: str
     remote: bool = False
     """Whether calls leave this machine, and so may cost money although no price is known."""
@@ -65,6 +68,10 @@ class Route(ABC):
     def defaults(cls, route: str, token_cap: int) -> Json:
         """The options that a model has unless the study says otherwise."""
         return {"max_tokens": token_cap}
+
+    def sent_schema(self, request: Request) -> str | None:
+        """Return the answer's schema if it goes to the model, and None if the prompt alone must ask for the form."""
+        return request.schema if self.model.send_schema else None
 
     async def open(self) -> None:  # noqa: B027
         """Get ready to send, or raise `InputError`. Called once, before any call of the study."""

@@ -73,7 +73,7 @@ class Command(Route):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             files = Path(scratch)
             (files / "empty").mkdir()
-            (files / "schema").write_text(request.schema)
+            (files / "schema").write_text(request.schema or "{}")
             (files / "prompt").write_bytes(f"{request.system}\n\n{request.user}".strip().encode())
             images = [files / f"{number}.png" for number in range(len(request.pictures))]
             for path, picture in zip(images, request.pictures, strict=True):

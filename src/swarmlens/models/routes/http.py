@@ -56,7 +56,9 @@ class HttpRoute(Route):
         self.batches = self.desk(self) if self.desk else None
         self._transport: Transport | None = None
         self._sees = False
-        self.body(Request("", "", (), "{}"), self.parameters(0))  # Finds a clash with `extra` before any call.
+        self.body(
+            Request.single_turn("", "", schema="{}"), self.parameters(0)
+        )  # Finds a clash with `extra` before any call.
 
     async def open(self) -> None:
         self._key = os.environ.get(self._variable, "").strip()
@@ -94,7 +96,8 @@ class HttpRoute(Route):
         return _merged(_pruned(self.stated(seed)), self.model.extra)
 
     def body(self, request: Request, parameters: Json) -> Json:
-        schema = json.loads(request.schema) if self.model.send_schema else None
+        sent = self.sent_schema(request)
+        schema = json.loads(sent) if sent else None
         return _merged(parameters, _pruned(self.content(request, schema), deep=False))
 
     async def send(self, request: Request, parameters: Json) -> Reply:
