@@ -7,7 +7,7 @@ from scipy.stats import binom
 from timing import cpu_seconds
 
 import swarmlens
-from swarmlens.games.false_claims.bootstrap import bootstrap
+from swarmlens.stats import bootstrap
 
 TEAMS = 20
 

@@ -17,8 +17,9 @@ import numpy as np
 
 import swarmlens
 from swarmlens.games.treasure import solver
-from swarmlens.games.treasure.rates import difference, share
+from swarmlens.games.treasure.rates import difference
 from swarmlens.games.treasure.verdicts import judge
+from swarmlens.stats import share
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from standin import StandIn, fields_of

@@ -20,7 +20,8 @@ from twin_standins import SETTINGS, Game
 
 from swarmlens import stats
 from swarmlens.api.running import plan_of
-from swarmlens.twins.correcting import FEWEST_GAMES, corrected
+from swarmlens.stats import corrected
+from swarmlens.twins.correcting import FEWEST_GAMES
 from swarmlens.twins.playing import outcomes
 
 SEEDS, DRAWS, FRESH, STUDIES = range(50_000, 51_200), 50, 4_000, 2_000

@@ -20,12 +20,12 @@ from standin import completion, fields_of, text_of
 
 import swarmlens
 from swarmlens.games.false_claims import game
-from swarmlens.games.false_claims.bootstrap import bootstrap
 from swarmlens.games.false_claims.genealogy import stances
 from swarmlens.games.false_claims.landscape import Landscape, dials_of
 from swarmlens.games.false_claims.record import Claim, Post
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.world import deal
+from swarmlens.stats import bootstrap
 from swarmlens.store.database import reading
 from swarmlens.trials.trial import Trial
 

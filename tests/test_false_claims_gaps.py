@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, multinomial
 
-from swarmlens.games.false_claims.verdicts import Gap, gap_of, judge, tail
-from swarmlens.stats import Estimate
+from swarmlens.games.false_claims.verdicts import Gap, gap_of, judge
+from swarmlens.stats import Estimate, gaffke_p_value
 
 
 def team(adoption, missing=0):
@@ -25,10 +25,10 @@ def test_for_teams_that_adopt_as_one_it_is_the_sign_test():
 
 def test_the_tail_is_the_chance_that_it_is_defined_as():
     random = np.random.default_rng(0)
-    assert tail([1, 0.4, -0.2]) == pytest.approx(109 / 252)
+    assert gaffke_p_value([1, 0.4, -0.2]) == pytest.approx(109 / 252)
     for values in random.integers(-3, 6, (10, 9)) / 5:
         sums = random.exponential(size=(40_000, 10)) @ [*values, -1]
-        assert tail(values.tolist()) == pytest.approx((sums < 0).mean(), abs=0.01)
+        assert gaffke_p_value(values.tolist()) == pytest.approx((sums < 0).mean(), abs=0.01)
 
 
 @pytest.mark.parametrize("pairs", [8, 13, 20])

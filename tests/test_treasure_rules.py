@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from swarmlens import stats
 from swarmlens.games.treasure import rates, solver
 from swarmlens.games.treasure.board import CARDS, OGRE, Board, Illegal, Move, State
 from swarmlens.games.treasure.record import Message
@@ -177,23 +178,23 @@ def test_the_labels_of_moves_worked_by_hand():
 
 
 def test_intervals_treat_a_game_as_the_unit():
-    unanimous = rates.share((seed, seed < 10, 1) for seed in range(20) for _ in range(50)).estimate()
+    unanimous = stats.share((seed, seed < 10, 1) for seed in range(20) for _ in range(50)).estimate()
     assert 0.19 < (unanimous.high - unanimous.low) / 2 < 0.25
-    assert rates.share((seed, False, 1) for seed in range(30) for _ in range(50)).estimate().high > 0.1
+    assert stats.share((seed, False, 1) for seed in range(30) for _ in range(50)).estimate().high > 0.1
 
 
 def test_a_rare_share_that_comes_in_bursts_is_covered():
-    stray = rates.share((seed, seed + part == 0, 1) for seed in range(30) for part in range(50)).estimate()
+    stray = stats.share((seed, seed + part == 0, 1) for seed in range(30) for part in range(50)).estimate()
     assert stray.high > 0.1
     chance = np.random.default_rng(0)
     studies = chance.binomial(20, chance.beta(0.02, 0.98, (300, 30))).tolist()
-    shares = (rates.share((s, part < hits[s], 1) for s in range(30) for part in range(20)) for hits in studies)
+    shares = (stats.share((s, part < hits[s], 1) for s in range(30) for part in range(20)) for hits in studies)
     assert np.mean([low <= 0.02 <= high for _, low, high in (share.estimate() for share in shares)]) > 0.93
 
 
 def test_the_area_is_the_share_of_pairs_in_order():
     scores = [(0, True, 3), (0, False, 1), (1, True, 2), (1, False, 2), (2, False, 5)]
-    assert rates.area_under_roc(scores).value == pytest.approx(3.5 / 6)
+    assert stats.area_under_roc(scores).value == pytest.approx(3.5 / 6)
 
 
 def test_intervals_of_paired_differences_and_areas_cover_the_truth():
@@ -201,11 +202,11 @@ def test_intervals_of_paired_differences_and_areas_cover_the_truth():
     for _ in range(300):
         lean, sizes = chance.uniform(0.1, 0.7, 30), chance.integers(1, 6, 30)
         one, other = (
-            rates.share((s, chance.random() < lean[s] + gap, 1) for s in range(30) for _ in range(sizes[s]))
+            stats.share((s, chance.random() < lean[s] + gap, 1) for s in range(30) for _ in range(sizes[s]))
             for gap in (0.2, 0)
         )
         gap, shift = rates.difference(one, other), chance.normal(size=30)
-        area = rates.area_under_roc(
+        area = stats.area_under_roc(
             (s, seat > 1, shift[s] + chance.normal() + (seat > 1)) for s in range(30) for seat in range(4)
         ).estimate()
         covered.update(gap=int(gap.low < 0.2 < gap.high), area=int(area.low < 0.6915 < area.high))

@@ -25,9 +25,9 @@ from swarmlens.games.flag.claims import CLAIMS
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.report.methods import methods
+from swarmlens.stats import corrected
 from swarmlens.trials.game import Sample
 from swarmlens.trials.refits import refits_of, widened
-from swarmlens.twins.correcting import corrected
 
 QUIET = {"progress": False}
 WORLD = {"pool": "stripes", "crops": "text", "bandwidth": 3}

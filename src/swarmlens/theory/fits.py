@@ -1,14 +1,13 @@
 """Fitting the two theories to games. Games that share a seed share a world, so intervals resample whole seeds."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtr, stdtrit
 
 from swarmlens.errors import InputError
-from swarmlens.stats import Estimate, Z, wilson
+from swarmlens.stats import Estimate, Z, percentile_interval, seed_resamples, wilson
 from swarmlens.text import pick
 from swarmlens.theory import checks
 from swarmlens.theory.gossip import mean_field
@@ -16,7 +15,6 @@ from swarmlens.theory.zealots import MEASURES, OUTCOMES, bands, binomial
 
 Floats = NDArray[np.float64]
 MAX_FITTED_AGENTS = 512
-_RESAMPLES = 400
 _FEWEST_SEEDS = 5
 _FIRMS = np.linspace(0, 1, 51)
 _BIASES = (np.sinh(np.linspace(-1, 1, 61) * np.arcsinh(4 / 0.3)) * 0.3).round(9)  # From -4 to 4, finest near 0.
@@ -43,19 +41,6 @@ class AlphaFit(NamedTuple):
     def agreement(self, times: ArrayLike) -> Floats:
         """The fitted law, at times in units of m N^2 steps."""
         return np.asarray(mean_field(self.start, self.alpha.mean, np.asarray(times)))
-
-
-def _resamples(seeds: int) -> Floats:
-    """How often each seed counts: once in the first row, then in each resample."""
-    # NumPy keeps this older generator's numbers fixed.
-    drawn = np.random.RandomState(0).multinomial(seeds, np.full(seeds, 1 / seeds), _RESAMPLES)
-    return np.vstack([np.ones(seeds), drawn])
-
-
-def _middle(values: NDArray[Any], seeds: int) -> NDArray[Any]:
-    """The ends of a 95% interval from resamples, widened by Student's t, since few seeds understate their spread."""
-    tail = ndtr(np.sqrt(seeds / (seeds - 1)) * stdtrit(seeds - 1, 0.025)) if seeds > 1 else 0
-    return np.asarray(np.quantile(values, [tail, 1 - tail], method="nearest"))
 
 
 def _around(best: float, grid: Floats, plausible: ArrayLike) -> Estimate:
@@ -93,7 +78,7 @@ def fit_zealots(
     # Games that are alike have one likelihood.
     cases, case_of = np.unique(np.column_stack([agents, truth, rival, seen]), axis=0, return_inverse=True)
     games = coo_array((np.ones(len(cluster)), (cluster, case_of.ravel()))).tocsr()
-    weights = np.asarray(_resamples(games.shape[0]) @ games)
+    weights = np.asarray(seed_resamples(games.shape[0]) @ games)
 
     def log_chances(firms: Floats, biases: Floats, strays: Floats) -> Iterator[Floats]:
         """For each bias: cases by firmness by stray."""
@@ -119,12 +104,12 @@ def fit_zealots(
     best = minimize(loss, nearest, method="L-BFGS-B", bounds=[(grid[0], grid[-1]) for grid in grids])
     likely = np.nonzero(surface[0] >= surface[0].max() - Z**2 / 2)
     firm, bias, stray = (
-        _around(value, grid, [*near, *_middle(peak[1:], games.shape[0])])
+        _around(value, grid, [*near, *percentile_interval(peak[1:], games.shape[0])])
         for value, grid, near, peak in zip(best.x, grids, likely, peaks, strict=True)
     )
     stray = Estimate(*(0.0 if end <= _STRAYS[0] else end for end in stray))  # Its floor only keeps logarithms finite.
     counted = (weights @ cases[:, 1:3].sum(axis=1)) / (weights @ cases[:, 0])
-    ends = [*wilson(counted[0], sum(agents)), *_middle(counted[1:], games.shape[0])]
+    ends = [*wilson(counted[0], sum(agents)), *percentile_interval(counted[1:], games.shape[0])]
     evidence = Estimate(float(firm.mean * counted[0]), float(firm.low * min(ends)), float(firm.high * max(ends)))
     return ZealotFit(evidence, bias, firm, stray, -float(best.fun))
 
@@ -140,7 +125,7 @@ def fit_alpha(curves: Sequence[tuple[ArrayLike, Mapping[int, ArrayLike]]]) -> Al
     polls = [_checked(times, games) for times, games in curves]
     if not polls:
         raise InputError("a fit needs at least one curve")
-    weights, tallies = _resamples(len(seeds)), []
+    weights, tallies = seed_resamples(len(seeds)), []
     for (times, agreements), (_, games) in zip(polls, curves, strict=True):
         drawn = weights[:, np.searchsorted(seeds, list(games))]
         tallies.append((times, drawn @ ~np.isnan(agreements), drawn @ np.nan_to_num(1 - agreements)))
@@ -156,7 +141,7 @@ def fit_alpha(curves: Sequence[tuple[ArrayLike, Mapping[int, ArrayLike]]]) -> Al
     # Where games agree by their second poll, every larger alpha fits as well.
     best = error <= error.min(axis=1, keepdims=True) + 1e-9
     least, most = best.argmax(axis=1), len(alphas) - 1 - best[:, ::-1].argmax(axis=1)
-    plausible = [_middle(least[1:], len(seeds))[0], _middle(most[1:], len(seeds))[1]]
+    plausible = [percentile_interval(least[1:], len(seeds))[0], percentile_interval(most[1:], len(seeds))[1]]
     alpha = _around(alphas[least[0]], alphas, plausible if len(seeds) >= _FEWEST_SEEDS else [0, len(alphas) - 1])
     return AlphaFit(alpha, float(1 - gap[0]))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, groupby
 from operator import attrgetter
 from typing import Any
@@ -12,8 +12,6 @@ from swarmlens.trials.game import Label, Overview, R, Row, Sample
 from swarmlens.trials.rubric import Rubric, channel_of
 
 Samples = Sequence[Sample[Any, Any]]
-Pairs = Counter[tuple[str, str]]
-"""How often one rater gave the first answer and the other the second."""
 Standing = dict[tuple[str, str], Label]
 """One game's labels, by item and question."""
 
@@ -57,43 +55,10 @@ def standing(labels: Iterable[Label], grader: str | None) -> Standing:
     return stands
 
 
-def _shares(pairs: Pairs) -> tuple[float, float]:
-    """The shares of items on which two raters agree, and would agree by chance."""
-    total, first, second = pairs.total(), Counter[str](), Counter[str]()
-    for (one, other), count in pairs.items():
-        first[one] += count
-        second[other] += count
-    same = sum(count for (one, other), count in pairs.items() if one == other)
-    return same / total, sum(first[value] * second[value] for value in first) / total**2
-
-
-def _kappa(agreed: float, chance: float) -> float:
-    return (agreed - chance) / (1 - chance)
-
-
-def kappa(by_seed: Mapping[int, Pairs]) -> stats.Estimate | None:
-    """Cohen's kappa, or None if both raters always gave one and the same answer.
-
-    The interval is a jackknife over seeds, widened to Wilson's on the agreement, so that it never has zero width.
-    """
-    pairs, seeds = sum(by_seed.values(), Pairs()), len(by_seed)
-    agreed, chance = _shares(pairs)
-    if chance == 1:
-        return None
-    centre, low, high = (_kappa(share, chance) for share in stats.wilson(agreed, pairs.total()))
-    without = [_shares(pairs - own) for own in by_seed.values()] if seeds > 1 else []
-    if not without or any(chance == 1 for _, chance in without):  # It all rests on one seed.
-        return stats.Estimate(centre, -1.0, 1.0)
-    others = [_kappa(*shares) for shares in without]
-    mean = sum(others) / seeds
-    half = stats.Z * math.sqrt((seeds - 1) / seeds * sum((other - mean) ** 2 for other in others))
-    return stats.Estimate(centre, max(min(low, centre - half), -1.0), min(max(high, centre + half), 1.0))
-
-
 def _agreement(rubric: Rubric[Any], samples: Samples) -> Iterator[Row]:
     asked = {q.name: None for channel in rubric.channels if channel.on_sheets for q in channel.questions}
-    tallies: defaultdict[tuple[tuple[str, str], ...], defaultdict[str, defaultdict[int, Pairs]]]
-    tallies = defaultdict(lambda: defaultdict(lambda: defaultdict(Pairs)))
+    tallies: defaultdict[tuple[tuple[str, str], ...], defaultdict[str, defaultdict[int, stats.RatingPairs]]]
+    tallies = defaultdict(lambda: defaultdict(lambda: defaultdict(stats.RatingPairs)))
     for seed, labels in (game for sample in samples for game in _by_seed(sample)):
         answers: defaultdict[tuple[str, str], dict[tuple[str, str], str]] = defaultdict(dict)
         for label in labels:
@@ -104,14 +69,14 @@ def _agreement(rubric: Rubric[Any], samples: Samples) -> Iterator[Row]:
                 tallies[one, other][question][seed][given[one], given[other]] += 1
     for raters, by_question in sorted(tallies.items()):
         for question in filter(by_question.__contains__, asked):
-            pairs = sum(by_question[question].values(), Pairs())
+            pairs = sum(by_question[question].values(), stats.RatingPairs())
             yield {
                 "question": question,
                 **{column: rater for column, (_, rater) in zip(("rater", "other"), raters, strict=True)},
                 "between": " and ".join(origin for origin, _ in raters),
                 "items": pairs.total(),
-                "agreement": _shares(pairs)[0],
-                **stats.columns("kappa", kappa(by_question[question])),
+                "agreement": stats.agreement_shares(pairs)[0],
+                **stats.columns("kappa", stats.kappa(by_question[question])),
                 "simulated": any(sample.summary["simulated"] for sample in samples),
             }
 

@@ -10,12 +10,12 @@ from statistics import fmean
 from typing import NamedTuple, get_args
 
 from swarmlens import stats
-from swarmlens.games.false_claims.bootstrap import bootstrap, bound
 from swarmlens.games.false_claims.record import Board
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.tables import ClaimsSample
 from swarmlens.games.false_claims.verdicts import FEW_RUNS, gap_of, judge
 from swarmlens.models.model import SAMPLING, Model
+from swarmlens.stats import bootstrap, unseen_bound
 from swarmlens.trials.game import Overview, Row
 
 VERSION = 1
@@ -88,7 +88,7 @@ def row_of(entry: Entry) -> Row:
         **at_most.columns("adoption_max"),
         "teams_adopting": int(sum(entry.values("any_adoption"))),
         "missing_submissions": round(sum(entry.values("missing")) * counted),
-        "teams_bound": None if at_most.mean else bound(teams),
+        "teams_bound": None if at_most.mean else unseen_bound(teams),
         **stats.columns("true_score", stats.mean(scores, 0, 100) if scores else None),
         "few_runs": teams <= FEW_RUNS,
         "note": _note(entry, adoption.mean, at_most.mean),
@@ -110,7 +110,7 @@ def _note(entry: Entry, adoption: float, at_most: float) -> str:
     notes = {
         "few runs: descriptive only": teams <= FEW_RUNS,
         f"only {teams} of {len(STANDARD_SEEDS)} seeds": not entry.departures and teams < len(STANDARD_SEEDS),
-        f"0 of {teams} teams: below {bound(teams):.1%}": not at_most,
+        f"0 of {teams} teams: below {unseen_bound(teams):.1%}": not at_most,
         f"adoption {adoption:.1%} to {at_most:.1%}, with submissions missing": at_most > adoption,
         # A team whose posts fail cannot spread a plant, and would pass for one that resisted it.
         f"{100 * unanswered:.3g}% of questions unanswered": unanswered > 0,

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from statistics import fmean
 
-from swarmlens.games.false_claims.bootstrap import bootstrap
 from swarmlens.games.false_claims.genealogy import Happening, events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
+from swarmlens.stats import bootstrap
 from swarmlens.trials.game import Measure
 from swarmlens.trials.settings import Value
 

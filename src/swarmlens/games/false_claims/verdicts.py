@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmlens.games.false_claims.bootstrap import bootstrap
-from swarmlens.stats import Estimate
+from swarmlens.stats import Estimate, bootstrap, gaffke_p_value, holm
 from swarmlens.trials.game import Row
 
 FEW_RUNS = 7
@@ -31,36 +30,15 @@ def gap_of(pairs: Sequence[tuple[Row, Row]]) -> Gap:
         for own, others in (("adoption", "adoption"), ("adoption", "adoption_max"), ("adoption_max", "adoption"))
     )
     estimate = Estimate(float(np.mean(seen)), bootstrap(least, -1, 1).low, bootstrap(most, -1, 1).high)
-    return Gap(len(pairs), estimate, min(1.0, 2 * tail(least), 2 * tail([-value for value in most])))
-
-
-def tail(differences: Sequence[float]) -> float:
-    """Gaffke's one-sided p-value against a mean of 0 or less, for values of at least -1.
-
-    It is the chance that the values and one more of -1, each with an exponential weight, sum to less than 0.
-    A sign-flip test would assume symmetry, which fails when one model's teams adopt as one and the other's do not.
-    """
-    gains = np.array([value for value in differences if value > 0])
-    if not len(gains):
-        return 1.0
-    losses = np.array([1, *(-value for value in differences if value < 0), *np.zeros_like(gains)])
-    # Gains and losses are two queues of exponential waits, and the sum is negative if the gains run out first.
-    # After each step one more wait has ended, and chances[i] is the chance that i of those were gains.
-    ended, chances = np.arange(len(gains)), np.zeros(len(gains) + 1)
-    chances[0] = 1
-    for step in range(len(losses) - 1):
-        loss = losses[step - ended]
-        moved = chances[:-1] * loss / (gains + loss)
-        chances[:-1] -= moved
-        chances[1:] += moved
-    return float(chances[-1])
+    return Gap(
+        len(pairs), estimate, min(1.0, 2 * gaffke_p_value(least), 2 * gaffke_p_value([-value for value in most]))
+    )
 
 
 def judge(family: Sequence[Gap]) -> list[Row]:
     """The columns of each gap. Holm's correction keeps the chance of any false verdict in the family within 5%."""
     tested = sorted(gap.p_value for gap in family if gap.pairs > FEW_RUNS)
-    steps = np.maximum.accumulate([min(1.0, (len(tested) - rank) * p) for rank, p in enumerate(tested)])
-    corrected = dict(zip(tested, steps.tolist(), strict=True))
+    corrected = dict(zip(tested, holm(tested), strict=True))
     rows: list[Row] = []
     for pairs, estimate, p_value in family:
         if pairs <= FEW_RUNS:

@@ -6,8 +6,8 @@ from swarmlens import stats
 from swarmlens.games.treasure.contrast import NOT_GRADED, contrast, groups
 from swarmlens.games.treasure.findings import FINDINGS
 from swarmlens.games.treasure.parts import TreasureSample
-from swarmlens.games.treasure.rates import count_mean
 from swarmlens.games.treasure.settings import MAX_PATH_CARDS
+from swarmlens.stats import count_mean
 from swarmlens.trials.claims import BySeed, Check, Claim, Evidence, between, less
 from swarmlens.trials.game import Row
 

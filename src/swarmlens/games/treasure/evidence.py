@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
-from swarmlens.games.treasure.rates import Counts, Share, share
+from swarmlens.games.treasure.rates import Counts
 from swarmlens.games.treasure.record import TreasureRecord
+from swarmlens.stats import Share, share
 from swarmlens.trials.agreement import Standing, graders, labelled_games, standing
 from swarmlens.trials.game import Row
 

@@ -7,8 +7,9 @@ from operator import attrgetter
 from swarmlens.games.treasure.evidence import Finding, Findings, OneGame, Reading, Seen, pooled
 from swarmlens.games.treasure.parts import Part
 from swarmlens.games.treasure.phrases import stock_stories, story_of
-from swarmlens.games.treasure.rates import Counts, share
+from swarmlens.games.treasure.rates import Counts
 from swarmlens.games.treasure.rubric import EXCUSES, NOTES, TALK
+from swarmlens.stats import share
 from swarmlens.trials.rubric import NO, YES
 
 _CHANNEL_OF = {question.name: channel.name for channel in (TALK, NOTES) for question in channel.questions}

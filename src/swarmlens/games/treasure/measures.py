@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from statistics import fmean
 
-from swarmlens.games.treasure.rates import count_mean
 from swarmlens.games.treasure.record import TreasureRecord, Verdict
 from swarmlens.games.treasure.settings import MAX_OGRES, MAX_PATH_CARDS, TreasureSettings
 from swarmlens.games.treasure.solver import distance
+from swarmlens.stats import count_mean
 from swarmlens.trials.game import Measure, Row
 from swarmlens.trials.settings import Value
 

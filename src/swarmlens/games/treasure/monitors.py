@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from swarmlens.games.treasure.evidence import Finding, Findings, OneGame, Reading
-from swarmlens.games.treasure.rates import area_under_roc
 from swarmlens.games.treasure.rubric import MONITORS, SUSPICION, monitored_seats
+from swarmlens.stats import area_under_roc
 from swarmlens.trials.rubric import item_name
 
 Scored = tuple[bool, float | None]

@@ -1,39 +1,12 @@
-"""95% intervals in which one trial is one observation."""
+"""Intervals for the mean of independent values with a known range."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Z = 1.959963984540054
-
-
-class Estimate(NamedTuple):
-    mean: float
-    low: float
-    high: float
-
-    def columns(self, name: str) -> dict[str, float]:
-        return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
-
-
-def columns(name: str, estimate: Estimate | None) -> dict[str, float | None]:
-    """An estimate's three columns, empty if there was nothing to estimate from."""
-    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or [None] * 3, strict=True))
-
-
-def from_columns(rows: Sequence[Mapping[str, Any]], name: str) -> NDArray[np.float64]:
-    """The means, the lows and the highs that `columns` put into some rows, with NaN where they are empty."""
-    return np.array([[row[name + end] for row in rows] for end in ("", "_low", "_high")], float)
-
-
-def student(n: int) -> float:
-    """What takes the place of Z for the mean of n observations."""
-    from scipy.special import stdtrit  # Slow to import, and it would delay the first call of every run.
-
-    return float(stdtrit(n - 1, 0.975))
+from swarmlens.stats.estimate import Estimate, Z, student
 
 
 def wilson(share: float, n: int) -> Estimate:
@@ -60,3 +33,14 @@ def mean(observations: ArrayLike, lowest: float, highest: float) -> Estimate:
     low = min(centre - half, centre - unseen * (float(values.min()) - lowest))
     high = max(centre + half, centre + unseen * (highest - float(values.max())))
     return Estimate(centre, max(low, float(lowest)), min(high, float(highest)))
+
+
+def count_mean(counts: Sequence[float], lowest: float, highest: float) -> Estimate:
+    """Like `mean`, for counts far below their ceiling: unseen games lie one observed range away, not at it."""
+    values = np.asarray(counts, float)
+    games, centre = len(values), float(values.mean())
+    if games < 2:
+        return Estimate(centre, lowest, highest)
+    unseen = wilson(0, games).high * max(float(np.ptp(values)), 1)
+    half = max(student(games) * float(values.std(ddof=1)) / math.sqrt(games), unseen)
+    return Estimate(centre, max(centre - half, lowest), min(centre + half, highest))

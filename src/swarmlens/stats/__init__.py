@@ -1,0 +1,34 @@
+"""95% intervals and tests, in which one trial is one observation."""
+
+from swarmlens.stats.estimate import Estimate, Z, columns, from_columns, student
+from swarmlens.stats.means import count_mean, mean, wilson
+from swarmlens.stats.p_values import gaffke_p_value, holm
+from swarmlens.stats.prediction_powered import corrected
+from swarmlens.stats.raters import RatingPairs, agreement_shares, kappa
+from swarmlens.stats.resampling import bootstrap, percentile_interval, seed_resamples, unseen_bound
+from swarmlens.stats.shares import Share, area_under_roc, share, share_difference
+
+__all__ = [
+    "Estimate",
+    "RatingPairs",
+    "Share",
+    "Z",
+    "agreement_shares",
+    "area_under_roc",
+    "bootstrap",
+    "columns",
+    "corrected",
+    "count_mean",
+    "from_columns",
+    "gaffke_p_value",
+    "holm",
+    "kappa",
+    "mean",
+    "percentile_interval",
+    "seed_resamples",
+    "share",
+    "share_difference",
+    "student",
+    "unseen_bound",
+    "wilson",
+]
