@@ -19,6 +19,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
+from swarmlens.files import replacing
+
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#8C8C8C"
 PURPLE = "#CC79A7"
@@ -261,7 +263,9 @@ def save(figure: Figure, *paths: Path) -> None:
     with rc_context({"svg.hashsalt": "swarmlens", "pdf.fonttype": 42}):
         figure.set_layout_engine(None)
         for path in paths:
-            figure.savefig(path, dpi=150, **_SAVING.get(path.suffix.lower(), {}))
+            suffix = path.suffix.lower()
+            with replacing(path) as draft:
+                figure.savefig(draft, format=suffix[1:], dpi=150, **_SAVING.get(suffix, {}))
     figure.set_layout_engine(engine)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from swarmlens.api.names import PathArg, game_named, stored_at
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError
+from swarmlens.files import write_whole
 from swarmlens.report.listing import Format
 from swarmlens.report.page import write_page
 from swarmlens.report.results import Results as Results
@@ -70,5 +71,5 @@ def write_prompts(game: PathArg, out: PathArg) -> list[Path]:
             raise InputError(f"{quote(path)} exists and differs from the default; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in templates.items():
-        path.write_bytes(text)
+        write_whole(path, text)
     return list(templates)

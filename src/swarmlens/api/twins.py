@@ -13,6 +13,7 @@ from swarmlens.api.names import PathArg, game_named, stored_at, study_named
 from swarmlens.blocking import block_on
 from swarmlens.circuits.twin import Twin, read_twin
 from swarmlens.errors import InputError
+from swarmlens.files import write_whole
 from swarmlens.report.estimate import Estimate
 from swarmlens.report.twins import Corrections as Corrections
 from swarmlens.report.twins import TwinCheck as TwinCheck
@@ -175,9 +176,7 @@ class _Fitting:
         say(f"Fitting to {len(seen):,} answers.")
         twin = fitted(self._subject, seen, spent)
         self._out.parent.mkdir(parents=True, exist_ok=True)
-        partial = self._out.with_name(self._out.name + ".part")
-        partial.write_text(twin.file.text(), encoding="utf-8")
-        partial.replace(self._out)
+        write_whole(self._out, twin.file.text().encode())
         return TwinProfile(twin)
 
 

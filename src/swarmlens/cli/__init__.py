@@ -1,12 +1,12 @@
 """The command line. Each command is one call of the Python API, imported only when it runs."""
 
 import gc
-import signal
 import sys
 from contextlib import suppress
 
 import typer
 
+from swarmlens.blocking import interrupt_on_stop_signals
 from swarmlens.cli import commands, exchange, genealogy, labelling, patching, theory, twins  # noqa: F401 (each adds its commands)
 from swarmlens.cli.options import app
 from swarmlens.errors import InputError, Stopped, SwarmLensError
@@ -14,8 +14,7 @@ from swarmlens.text import printable
 
 
 def main() -> None:
-    # A scheduler's polite kill should save the replies in flight, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_stop_signals()
     # Loading Numba and Matplotlib makes many objects and no garbage.
     gc.set_threshold(50_000)
     try:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from swarmlens.errors import InputError
+from swarmlens.files import replacing
 from swarmlens.labelling.items import items_of, rubric_of
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import digest, quote
@@ -84,14 +85,14 @@ def write(path: Path, chosen: Iterable[Entry], channels: Sequence[Channel], seed
 
 
 def _save(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    if path.exists():
+        raise InputError(f"{quote(path)} exists and may hold labels; choose another name")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The byte-order mark makes Excel read accents rightly.
-        with path.open("x", encoding="utf-8-sig", newline="") as file:
+        with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(header)
             writer.writerows(rows)
-    except FileExistsError:
-        raise InputError(f"{quote(path)} exists and may hold labels; choose another name") from None
     except OSError as error:
         raise InputError(f"cannot write {quote(path)}: {error.strerror}") from None

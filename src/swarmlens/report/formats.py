@@ -8,6 +8,8 @@ from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, TypeVar
 
+from swarmlens.files import replacing
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -94,6 +96,6 @@ def write_csv(path: Path, rows: Rows) -> bool:
     """With no rows, write no file and return False."""
     header, values = aligned(rows)
     if header:
-        with path.open("wb") as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             file.writelines(csv_file(header, values))
     return bool(header)

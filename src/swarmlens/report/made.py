@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel, ValidationError
 
+from swarmlens.files import write_whole
 from swarmlens.studies.condition import AnyGame
 from swarmlens.text import digest
 
@@ -38,7 +39,7 @@ class Made(BaseModel):
         return cls()
 
     def write(self, folder: Path) -> None:
-        (folder / _FILE_NAME).write_text(self.model_dump_json(), encoding="utf-8")
+        write_whole(folder / _FILE_NAME, self.model_dump_json().encode())
 
 
 def code_stamp(game: AnyGame) -> str:

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from swarmlens.errors import InputError
+from swarmlens.files import write_whole
 from swarmlens.native import seldom_collecting
 from swarmlens.report import claims, replays
 from swarmlens.report.figures import save_figures
@@ -88,8 +89,8 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
             data=made.tables,
         )
     )
-    (folder / "index.html").write_text(overview, encoding="utf-8")
-    (folder / "replay.html").write_text(templates().get_template("replay.html").render(shared), encoding="utf-8")
+    write_whole(folder / "index.html", overview.encode())
+    write_whole(folder / "replay.html", templates().get_template("replay.html").render(shared).encode())
     _copy_assets(game, folder)
 
 
@@ -109,6 +110,6 @@ def _copy_assets(game: AnyGame, folder: Path) -> None:
     style = script.with_suffix(".css")
     (folder / "web").mkdir(exist_ok=True)
     for name in ("report.css", "replay.css", "common.js", "trials.js", "replay.js", "inspector.js", "circuit.js"):
-        (folder / "web" / name).write_bytes((_WEB / name).read_bytes())
-    (folder / "web" / "scene.js").write_bytes(script.read_bytes())
-    (folder / "web" / "scene.css").write_bytes(style.read_bytes() if style.is_file() else b"")
+        write_whole(folder / "web" / name, (_WEB / name).read_bytes())
+    write_whole(folder / "web" / "scene.js", script.read_bytes())
+    write_whole(folder / "web" / "scene.css", style.read_bytes() if style.is_file() else b"")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
+from swarmlens.files import write_whole
 from swarmlens.models.request import Picture
 
 
@@ -22,7 +23,7 @@ class Scripts:
 
     def write(self, kind: str, name: object, value: object) -> None:
         text = json.dumps(value, separators=(",", ":"), default=self._plain)
-        self.path(kind, name).write_text(f"SwarmLens.loaded({text});\n", encoding="ascii")
+        write_whole(self.path(kind, name), f"SwarmLens.loaded({text});\n".encode("ascii"))
 
     def path(self, kind: str, name: object) -> Path:
         return self.folder / kind / Path(f"{name}.js").name
@@ -31,7 +32,7 @@ class Scripts:
         """The picture's address."""
         if name not in self._pictures:
             self._pictures[name] = f"pictures/{Path(f'{name}.png').name}"
-            (self.folder / self._pictures[name]).write_bytes(png)
+            write_whole(self.folder / self._pictures[name], png)
         return self._pictures[name]
 
     def drop_other_pictures(self) -> None:

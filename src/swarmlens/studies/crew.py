@@ -13,6 +13,7 @@ from contextlib import ExitStack, aclosing
 from itertools import islice
 from typing import Any, NamedTuple
 
+from swarmlens.blocking import STOP_SIGNALS
 from swarmlens.errors import Stopped, ungrouped
 from swarmlens.store.ledger import pack
 from swarmlens.studies.condition import Condition
@@ -118,14 +119,16 @@ def local_workers(count: int, stack: ExitStack) -> Workers:
 
 
 def _serve(coordinator: int) -> None:
-    """The coordinator alone answers Ctrl-C, and a worker must not outlive it if it is killed."""
+    """The coordinator alone answers a stop signal, and a worker must not outlive it if it is killed."""
 
     def watch() -> None:
         while os.getppid() == coordinator:
             time.sleep(0.5)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in STOP_SIGNALS:
+        if number != signal.SIGTERM:  # That one is how a pool ends its workers.
+            signal.signal(number, signal.SIG_IGN)
     if os.name == "posix":  # On Windows a launcher can stand between the two.
         threading.Thread(target=watch, daemon=True).start()
 

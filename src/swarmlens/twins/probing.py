@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from swarmlens.circuits.circuit import Planted
 from swarmlens.errors import InputError
+from swarmlens.files import write_whole
 from swarmlens.models.placeholder import PLACEHOLDER
 from swarmlens.store.database import previewing
 from swarmlens.store.ledger import COMPLETE, Ledger
@@ -128,9 +129,7 @@ class Prober:
 
     def _store(self, stage: Stage) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        partial = self._path(stage.number).with_suffix(".part")
-        partial.write_text(stage.model_dump_json(), encoding="utf-8")
-        partial.replace(self._path(stage.number))
+        write_whole(self._path(stage.number), stage.model_dump_json().encode())
 
     def _condition(self, stage: Stage) -> Condition:
         subject = self._subject
