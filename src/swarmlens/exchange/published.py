@@ -23,7 +23,9 @@ def tables_of(study: StoredStudy) -> dict[str, list[Row]]:
             keys = ("condition", "model", "simulated", *sample.swept, "trials")
             condition = {key: sample.summary[key] for key in keys if key in sample.summary}
             tables[name] += (condition | row for row in table_with_fit(table, sample))
-    return tables | {name: study.overview_rows(name) for name in study.game.overviews}
+    for name, overview in study.game.overviews.items():
+        tables[name] = list(map(overview.published, study.overview_rows(name)))
+    return tables
 
 
 def departures(published: Any, tables: Mapping[str, list[Row]]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from swarmlens import stats
 from swarmlens.store.labels import Label as Label
 from swarmlens.trials.edits import Edit
+from swarmlens.trials.model_agent import FAILURES
 from swarmlens.trials.prompts import View
 from swarmlens.trials.refits import Part
 from swarmlens.trials.rubric import Rubric
@@ -39,6 +40,11 @@ class Measure(NamedTuple):
     """The mean with its interval, from the trials' values and the measure's range."""
     gap_interval: Callable[[Sequence[float], float, float], stats.Estimate] = stats.mean
     """The same for paired differences, with their own range."""
+    leeway: Callable[[Row, float], tuple[float, float]] | None = None
+    """How much lower and higher a trial's value could have been had no reply failed, from its measures and its drift.
+
+    With None, both are the drift. `trials/failures.py` defines it.
+    """
 
 
 class Line(NamedTuple):
@@ -98,9 +104,12 @@ class Sample(Generic[S, R]):
 
     @property
     def origin(self) -> Row:
-        """The columns by which a row of an overview is marked as simulated, a twin's, or extrapolated."""
+        """Return the columns that mark a row of an overview as simulated, extrapolated or resting on failed replies."""
         names = ("model", "extrapolation", "condition", "simulated")
-        return {name: self.summary[name] for name in names if self.summary.get(name) is not None}
+        marks = {name: self.summary[name] for name in names if self.summary.get(name) is not None}
+        if failed := sum(self.summary.get(name, 0) for name in FAILURES):
+            marks["failed_replies"] = failed
+        return marks
 
     def once(self, compute: Callable[["Sample[S, R]"], T]) -> T:
         """`compute(self)`, kept for the next table, figure or claim that needs it."""
@@ -131,6 +140,8 @@ class Overview(Generic[S, R]):
     """Whether it is printed below the summary."""
     keys: int = 1
     """How many of the first columns tell its rows apart. A table that is split to fit repeats them."""
+    published: Callable[[Row], Row] = dict
+    """A row as an archive's data.json holds it, where a benchmark's definitions fix its columns."""
 
 
 @dataclass(frozen=True)
