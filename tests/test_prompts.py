@@ -78,6 +78,21 @@ def test_a_misnamed_template_is_not_ignored(ask):
         ask(prompts="mine")
 
 
+@pytest.mark.parametrize("name", ["agent.rtf", "Agent.txt.rtf", "agent.docx", "agent.md", "agent", "agent.txt"])
+def test_an_edit_that_is_not_saved_as_plain_text_is_not_ignored(ask, name):
+    swarmlens.write_prompts("flag", "mine")
+    Path("mine", name).write_text(r"{\rtf1\ansi Name a country.}")
+    with pytest.raises(swarmlens.InputError, match=f"{name}' .* as plain text"):
+        ask(prompts="mine")
+
+
+def test_notes_and_backups_can_lie_beside_the_templates(simulate):
+    swarmlens.write_prompts("flag", "mine")
+    for name in ("README.md", "agent.txt~", "agent.txt.bak", ".agent.txt.swp"):
+        Path("mine", name).write_text("Name a country.")
+    assert simulate(prompts=["default", "mine"]).summary["prompts_hash"].n_unique() == 1
+
+
 def test_writing_the_prompts_again_keeps_edits():
     swarmlens.write_prompts("flag", "mine")
     edit("system.txt", "You are", "Thou art")

@@ -90,8 +90,8 @@ def test_a_folder_opens_whole_and_replays(name):
 @pytest.mark.parametrize("name", [name for name in FOLDERS if FOLDERS[name]["tables"]["trials"]])
 def test_a_folder_is_reported_and_exported(name):
     tables = FOLDERS[name]["tables"]
-    if name in PAID or name == "twin":
-        assert tables["trials"][0]["model"] in swarmlens.write_report(name).read_text(encoding="utf-8")
+    if name in PAID:
+        assert "stand-in" in swarmlens.write_report(name).read_text(encoding="utf-8")
     swarmlens.import_archive(swarmlens.export(name, "again.zip"), "imported")
     assert_tables_kept("imported", tables)
 

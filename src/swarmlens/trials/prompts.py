@@ -1,6 +1,6 @@
 """Prompt templates: reading a user's edits, and turning a view into a request."""
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Collection, Mapping, MutableMapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +11,11 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from swarmlens.errors import InputError
 from swarmlens.models.request import ChatMessage, Picture, Request
-from swarmlens.text import pick, quote, read_text
+from swarmlens.text import fold, pick, quote, read_text
 
 MAX_TEMPLATE_BYTES = 100_000
 _MOST_SYSTEMS = 10_000
+_BACKUPS = ("~", ".bak", ".orig", ".old")
 
 
 @dataclass(frozen=True)
@@ -32,22 +33,38 @@ class View:
 
 
 def read_templates(defaults: Path | Mapping[str, str], edits: Path | None) -> dict[str, bytes]:
-    """A game's templates, with those found in the folder `edits` in place of its own."""
+    """Return a game's templates, with those found in the folder `edits` in place of its own."""
     if isinstance(defaults, Path):
         defaults = {path.name: read_text(path, MAX_TEMPLATE_BYTES) for path in sorted(defaults.glob("*.txt"))}
     texts = dict(defaults)
     if edits is not None:
-        found = [path for path in edits.glob("[!.]*") if path.suffix.lower() == ".txt"]
-        if not found:
-            raise InputError(
-                f"prompts {quote(edits)} is neither 'default' nor a folder of .txt templates; "
-                "`swarmlens prompts GAME --out DIR` writes one"
-            )
-        edited = {pick(f"template in {quote(edits)}:", path.name, texts): path for path in found}
-        if len(edited) < len(found):
-            raise InputError(f"two templates in {quote(edits)} differ only in how their names are spelled")
-        texts |= {name: read_text(path, MAX_TEMPLATE_BYTES) for name, path in edited.items()}
+        for name, path in _edited_templates(edits, texts).items():
+            texts[name] = read_text(path, MAX_TEMPLATE_BYTES)
+            if texts[name].startswith("{\\rtf"):
+                raise InputError(f"{quote(path)} is rich text; save it as plain text")
     return {name: (text.strip() + "\n").encode() for name, text in texts.items()}
+
+
+def _edited_templates(folder: Path, names: Collection[str]) -> dict[str, Path]:
+    """Find the file for each edited template. An edit that would be passed over is an error."""
+    by_stem = {fold(name.removesuffix(".txt")): name for name in names}
+    edited: dict[str, Path] = {}
+    for path in sorted(folder.glob("[!.]*")):
+        meant = by_stem.get(fold(path.name.partition(".")[0]))
+        if path.suffix.lower() == ".txt":
+            name = pick(f"template in {quote(folder)}:", path.name, names)
+            if edited.setdefault(name, path) != path:
+                raise InputError(f"two templates in {quote(folder)} differ only in how their names are spelled")
+        elif meant and path.is_file() and not path.name.endswith(_BACKUPS):
+            raise InputError(
+                f"{quote(path)} would not be used; save it as plain text named {meant}, or move it out of the folder"
+            )
+    if not edited:
+        raise InputError(
+            f"prompts {quote(folder)} is neither 'default' nor a folder of .txt templates; "
+            "`swarmlens prompts GAME --out DIR` writes one"
+        )
+    return edited
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
