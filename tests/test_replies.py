@@ -2,16 +2,22 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
+from answer_types import VALID, Defaults, Enums
 from hypothesis import given
 from hypothesis import strategies as st
-from standin import answer, by_request, completion, failure, number_of, text_of
+from pydantic import model_validator
+from standin import answer, by_request, completion, failure, fields_of, number_of, text_of
 
 import swarmlens
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.views import form_of
-from swarmlens.models.parsing import Unreadable, parse
+from swarmlens.kit import Answer
+from swarmlens.models.parsing import Unreadable, described_schema_of, parse, parse_text, schema_of
+from swarmlens.models.placeholder import placeholder
 from swarmlens.trials.settings import Source
 
 FORM = form_of(pool_of(Source("standard")), "reason")
@@ -172,3 +178,69 @@ def test_the_transcript_shows_when_a_message_leaves_view(ask, server):
     assert results.trials["memory"][0] == 8
     assert saw == [node for node, entry in enumerate(entries) if re.search(r"remembers #2\b", entry)]
     assert 2 < min(saw) <= max(saw) < pushed_out < len(entries) - 2
+
+
+@pytest.mark.parametrize("response_model", VALID)
+def test_correct_json_is_an_answer_of_any_type_and_so_is_a_placeholder(response_model):
+    assert parse(json.dumps(VALID[response_model]), response_model).model_dump(mode="json") == VALID[response_model]
+    for choice in range(3):
+        assert isinstance(parse(json.dumps(placeholder(schema_of(response_model), choice)), response_model), Answer)
+
+
+@pytest.mark.parametrize(("field", "value"), [("colour", "green"), ("level", "2"), ("level", 3), ("others", "red")])
+def test_a_retry_names_the_field_that_is_wrong_and_no_other(field, value):
+    with pytest.raises(Unreadable, match=f'^the field "{field}" had a value that is not allowed$'):
+        parse(json.dumps(VALID[Enums] | {field: value}), Enums)
+
+
+def test_a_rule_over_several_fields_is_told_to_the_model():
+    class Split(Answer):
+        mine: int
+        yours: int
+
+        @model_validator(mode="after")
+        def _adds_up(self):
+            if self.mine + self.yours != 10:
+                raise ValueError("the shares must add up to 10")
+            return self
+
+    assert parse('{"mine": 4, "yours": 6}', Split).mine == 4
+    with pytest.raises(Unreadable, match="broke a rule: the shares must add up to 10"):
+        parse('{"mine": 9, "yours": 6}', Split)
+
+
+def test_the_limit_of_a_text_follows_the_fields_own_description():
+    described = json.loads(described_schema_of(Defaults))["properties"]["say"]["description"]
+    assert described == "What you tell the others. Write at most 1,000 bytes, or about 150 English words."
+    assert "bytes" not in schema_of(Defaults)
+
+
+def test_the_model_is_told_the_limit_of_a_text_under_the_keys_that_folders_already_hold(ask, server):
+    server.reply = lambda body: answer(body, "Peru", "Short." if "could not be used" in text_of(body) else "x" * 1_001)
+    results = ask(protocol="broadcast", bandwidth=3, agents=1, rounds=1, crops="text")
+    first, *_, retry = [body for body in server.requests if "reason" in fields_of(body)]
+    assert "1,000 bytes" in fields_of(first)["reason"]["description"]
+    assert "1,000 bytes" in text_of(retry)
+    with closing(sqlite3.connect(next(results.folder.glob("*.db")))) as database:
+        keys = sorted(key.hex()[:8] for (key,) in database.execute("SELECT key FROM calls"))
+    assert keys == ["456f1f69", "81a079e2", "bac4264c", "cfa5c2b0"]  # As release 0.2.0 wrote them.
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        ("Two\nlines. " * 500, ("Two\nlines. " * 500).strip()),
+        ("<think>CANARY</think>\n Hello.", "Hello."),
+        ("Half \ud800", "Half ?"),
+        ("<think>CANARY", None),
+        ("<think>CANARY</think>", None),
+        (" \n", None),
+    ],
+    ids=range(6),
+)
+def test_plain_text_is_kept_whole_without_its_private_thinking(reply, text):
+    if text is None:
+        with pytest.raises(Unreadable):
+            parse_text(reply)
+    else:
+        assert parse_text(reply) == text

@@ -3,6 +3,7 @@
 import json
 
 from swarmlens.models.model import Model
+from swarmlens.models.parsing import without_limit_note
 from swarmlens.models.request import Request
 from swarmlens.models.routes.base import Json, Route
 from swarmlens.store.journal import Address, Call
@@ -15,9 +16,10 @@ def call_key(model: Model, address: Address, request: Request) -> bytes:
     """Identify a call by all that the model sees, and by which draw it is."""
     if request.is_single_turn:
         # Users' folders hold keys of this form, so it never changes.
-        user = request.messages[-1]
-        pictures = [picture.hash for picture in user.pictures]
-        return digest([KEY_VERSION, model.identity, address, request.system, user.text, pictures, request.schema])
+        question = request.messages[-1]
+        user = without_limit_note(question.text) if address.attempt else question.text
+        pictures = [picture.hash for picture in question.pictures]
+        return digest([KEY_VERSION, model.identity, address, request.system, user, pictures, request.schema])
     messages = "".join([message.hash for message in request.messages])
     tools = "".join([tool.hash for tool in request.tools])
     return digest([KEY_VERSION, model.identity, address, messages, tools, request.schema])

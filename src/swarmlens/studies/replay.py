@@ -7,6 +7,7 @@ from swarmlens.errors import CheckFailed, InputError, first_of
 from swarmlens.models.aliases import is_alias
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
+from swarmlens.models.parsing import without_limit_note
 from swarmlens.models.request import Request
 from swarmlens.native import seldom_collecting
 from swarmlens.store.database import Database, reading
@@ -33,8 +34,9 @@ class Recorded:
         if is_alias(model.route) and address in self._used(trial):
             made, reply = self._used(trial)[address]
             pictures = list(dict.fromkeys(picture.hash for picture in request.pictures))
-            asked = model.name, request.system, request.user, pictures, (request.schema or "") * model.send_schema
-            if (made.model, made.system, made.user, list(made.pictures), made.schema) == asked:
+            user = without_limit_note(request.user)
+            asked = model.name, request.system, user, pictures, (request.schema or "") * model.send_schema
+            if (made.model, made.system, without_limit_note(made.user), list(made.pictures), made.schema) == asked:
                 return reply
         raise CheckFailed(f"the journal has no reply for {address}")
 

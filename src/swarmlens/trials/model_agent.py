@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from swarmlens.models.model import Model
-from swarmlens.models.parsing import Unreadable, parse, schema_of
+from swarmlens.models.parsing import Unreadable, described_schema_of, parse, schema_of
 from swarmlens.models.request import Request
 from swarmlens.store.journal import Address, Reply
 from swarmlens.trials.prompts import Prompts, View
@@ -37,7 +37,7 @@ class ModelAgent(Agent):
     async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A | None:
         answer = problem = None
         for attempt in range(self.attempts):
-            request = self.prompts.request(view, schema_of(form), problem)
+            request = self.prompts.request(view, schema_of(form), problem, described_schema_of(form))
             address = Address(trial.seed, trial.draw, *place, attempt)
             reply = await self.caller.call(self.model, address, request, self.trial_number)
             verdict: str = reply.ending

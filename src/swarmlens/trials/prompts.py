@@ -99,7 +99,9 @@ class Prompts:
         self._system_source = templates.get("system.txt", b"").decode()
         self._systems: dict[tuple[object, ...], str] = {}
 
-    def request(self, view: View, schema: str | None, problem: str | None = None) -> Request:
+    def request(
+        self, view: View, schema: str | None, problem: str | None = None, described_schema: str | None = None
+    ) -> Request:
         """The request for a view. A corrective retry passes the `problem` with the last reply, never its text."""
         user = self._render(view.template, vars(view))
         if not user:
@@ -107,7 +109,7 @@ class Prompts:
         if problem is not None:
             user += "\n\n" + self._render("retry.txt", {**vars(view), "problem": problem})
         messages = ChatMessage("system", self._system(view)), ChatMessage("user", user, view.pictures)
-        return Request(messages, (), schema, view.rehearsed)
+        return Request(messages, (), schema, view.rehearsed, described_schema)
 
     def _system(self, view: View) -> str:
         key = (view.steady, *(getattr(view, name) for name in view.steady))

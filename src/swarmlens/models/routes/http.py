@@ -97,7 +97,7 @@ class HttpRoute(Route):
 
     def body(self, request: Request, parameters: Json) -> Json:
         sent = self.sent_schema(request)
-        schema = json.loads(sent) if sent else None
+        schema = json.loads(request.described_schema or sent) if sent else None
         return _merged(parameters, _pruned(self.content(request, schema), deep=False))
 
     async def send(self, request: Request, parameters: Json) -> Reply:
