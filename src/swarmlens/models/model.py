@@ -67,32 +67,41 @@ class Model(BaseModel):
     @classmethod
     def _adds_only(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
         config = extra.get("generationConfig")
-        for name in _RESERVED & {*extra, *(config if isinstance(config, dict) else ())}:
-            raise InputError(f"extra cannot set {name!r}, which SwarmLens manages")
+        if reserved := _RESERVED & {*extra, *(config if isinstance(config, dict) else ())}:
+            raise InputError(f"extra cannot set {min(reserved)!r}, which SwarmLens manages")
         if found := re.search(r'"([\w-]*(?:api.?key|authorization)[\w-]*)":', json.dumps(extra), re.IGNORECASE):
             raise InputError(f"extra is stored with the results, so it cannot hold {found[1]!r}; use key_env")
         return extra
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """All that can change an answer. Defaults are left out, so that adding an option repeats no stored call."""
+        """Return all that can change an answer. Defaults are left out, so a new option repeats no stored call."""
         return self.model_dump(include={"name", "route", *SAMPLING}, exclude_defaults=True)
 
     @cached_property
     def variant(self) -> str:
-        """A short name for the identity."""
+        """Return a short name for the identity."""
         return digest(self.identity).hex()[:16]
+
+
+def is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def plain_url(url: str) -> str:
     """Check an endpoint. Endpoints are stored and printed, so one that could hold a key is refused unquoted."""
-    try:
-        parts = urlsplit(url.strip())
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
+    if not is_http_url(url.strip()):
         raise InputError("the base URL must start with http:// or https://, as in http://localhost:8000/v1")
+    parts = urlsplit(url.strip())
+    if "api-version=" in parts.query:
+        raise InputError(
+            "the base URL cannot hold ?api-version=; for Azure, use https://RESOURCE.openai.azure.com/openai/v1, "
+            "give the deployment's name as the model, and name the key's variable with key_env"
+        )
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise InputError("the base URL cannot hold a password or a query; name the key's variable with key_env")
     return parts.geturl().rstrip("/")
