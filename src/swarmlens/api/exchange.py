@@ -13,9 +13,10 @@ from swarmlens.exchange.contents import members
 from swarmlens.exchange.merging import Imported as Imported
 from swarmlens.exchange.merging import merge
 from swarmlens.exchange.published import DATA, departures
+from swarmlens.exchange.snapshot import snapshot
 from swarmlens.exchange.vetting import vetted
+from swarmlens.models.aliases import without_keys
 from swarmlens.store.database import reading
-from swarmlens.studies.privacy import copied
 from swarmlens.studies.progress import Progress
 from swarmlens.text import path_of, quote
 
@@ -24,20 +25,24 @@ def export(folder: PathArg, out: PathArg, *, messages: bool = True, verbatim: bo
     """Write a study folder, even a running one, as one zip file. Only a whole archive replaces a file at `out`.
 
     `messages` writes messages.csv, which is most of the size and time of a large simulated study.
-    Commands, absolute paths and private endpoints get aliases, which standard error lists. `verbatim` keeps them.
+    Commands, absolute paths and private endpoints get aliases, which standard error lists, and the user's own folders
+    are masked in replies and prompts. `verbatim` keeps them all.
     """
     source, path = stored_at(folder).folder, path_of(out)
     if path.suffix.lower() != ".zip" or path.is_dir():
         raise InputError(f"the archive must be a file whose name ends in .zip, not {quote(path)}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with copied(source, path.parent, verbatim) as (copy, aliases):
+    with snapshot(source, path.parent, verbatim) as (copy, hidden):
         study = stored_at(copy)
         with reading(copy) as database:
             contents = chain(members(study, database, messages), checker_files(study.game.name))
             pack(copy / "zip", study.game.name, contents)
         (copy / "zip").replace(path)
-    for name, alias in aliases.items():
-        Progress(shown=True).say(f"The archive has {quote(alias)} in place of {quote(name)}.")
+    say = Progress(shown=True).say
+    for name, alias in hidden.aliases.items():
+        say(f"The archive has {quote(alias)} in place of {quote(without_keys(name))}.")
+    if hidden.folders:
+        say("The archive has asterisks in place of your home or working folder, which the study's texts named.")
     return path
 
 
@@ -50,11 +55,11 @@ def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False, call
     A report that the folder has is brought up to date.
     """
     with unpacking(path_of(archive)) as opened, TemporaryDirectory() as scratch:
-        for fault in opened.altered():
+        if fault := next(opened.altered(), None):
             raise InputError(fault)
         study = vetted(opened, Path(scratch), stored_game)
         # A checker reads data.json, so the journal must not bring in other results than those that were checked.
-        for fault in departures(opened.json(DATA), {"trials": list(study.trial_rows())}):
+        if fault := next(departures(opened.json(DATA), {"trials": list(study.trial_rows())}), None):
             raise InputError(fault)
         gained = merge(study, path_of(into), moved, calls_only)
     if any(gained) and (path_of(into) / "report").is_dir():

@@ -174,7 +174,7 @@ class _Fitting:
             seen += probed
         seen = in_filled_seats(seen, say)
         say(f"Fitting to {len(seen):,} answers.")
-        twin = fitted(self._subject, seen, spent)
+        twin = Twin(fitted(self._subject, seen, spent).file.for_sharing())
         self._out.parent.mkdir(parents=True, exist_ok=True)
         write_whole(self._out, twin.file.text().encode())
         return TwinProfile(twin)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, Va
 
 from swarmlens.circuits.choice import TERMS, Floats, Rule
 from swarmlens.errors import InputError
-from swarmlens.models.aliases import aliased
+from swarmlens.models.aliases import aliased, respell, without_keys
 from swarmlens.text import digest, quote, read_text, unknown
 from swarmlens.trials.refits import REFITS
 from swarmlens.trials.settings import Value
@@ -127,10 +127,23 @@ class TwinFile(_Part):
             weights = {**seat.weights, "unanswered": seat.unanswered}
             yield from ((("seats", str(number), term), weight) for term, weight in weights.items())
 
+    def for_sharing(self) -> Self:
+        """Copy the file with an alias for its model's command or path, and without the user's own folders."""
+        seats = [seat.model_copy(update={"settings": respell(seat.settings, _from_here)}) for seat in self.seats]
+        return self.model_copy(update={"model": aliased(self.model), "seats": seats})
+
     def text(self) -> str:
         """JSON with one weight on each line."""
         indented = json.dumps(self.model_dump(mode="json"), indent=1, ensure_ascii=False)
         return re.sub(r"\[\n[-\d\s.,e]+\]", lambda numbers: json.dumps(json.loads(numbers[0])), indented) + "\n"
+
+
+def _from_here(setting: str) -> str:
+    """Spell a path from the working folder or the home folder, so that a check still finds its files."""
+    for start, folder in (("./", Path.cwd()), ("~/", Path.home())):
+        if len(folder.parts) > 1 and Path(setting).is_relative_to(folder):
+            return start + Path(setting).relative_to(folder).as_posix()
+    return setting
 
 
 class Twin:
@@ -223,7 +236,8 @@ def parse_twin(text: str, where: str) -> Twin:
     if (found := str(document["swarmlens_twin"])) != str(FORMAT):
         raise InputError(f"{where} has format {quote(found)} and this SwarmLens reads {FORMAT}; upgrade SwarmLens")
     try:
-        return Twin(TwinFile.model_validate(document))
+        # Release 0.2.0 wrote a command's keys into the file.
+        return Twin(TwinFile.model_validate({**document, "model": respell(document.get("model"), without_keys)}))
     except ValidationError as error:
         first = error.errors()[0]
         at = f" at {quote('.'.join(map(str, first['loc'])))}" if first["loc"] else ""

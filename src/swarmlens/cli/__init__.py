@@ -1,6 +1,7 @@
 """The command line. Each command is one call of the Python API, imported only when it runs."""
 
 import gc
+import re
 import sys
 from contextlib import suppress
 
@@ -10,6 +11,7 @@ from swarmlens.blocking import interrupt_on_stop_signals
 from swarmlens.cli import commands, exchange, genealogy, labelling, patching, theory, twins  # noqa: F401 (each adds its commands)
 from swarmlens.cli.options import app
 from swarmlens.errors import InputError, Stopped, SwarmLensError
+from swarmlens.models.keys import REMOVED, keys_in
 from swarmlens.text import printable
 
 
@@ -28,9 +30,17 @@ def main() -> None:
 
 
 def _fail(error: SwarmLensError) -> None:
-    message = printable(" ".join(str(error).split()))
+    message = printable(" ".join(_without_typed_keys(str(error)).split()))
     if isinstance(error, Stopped):
         message = f"stopped: {message}. Every reply so far is saved; running it again continues."
     with suppress(OSError):
         typer.echo(message if isinstance(error, Stopped) else f"error: {message}", err=True)
     sys.exit(error.exit_status)
+
+
+def _without_typed_keys(message: str) -> str:
+    """Remove the keys of a command that the user typed. An error may quote it, and a job's errors go to a log."""
+    for argument in sys.argv:
+        for key in keys_in(argument) if " " in argument and ":" in argument else ():
+            message = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", REMOVED, message)
+    return message

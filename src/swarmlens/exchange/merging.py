@@ -10,6 +10,7 @@ from swarmlens.errors import InputError
 from swarmlens.store.database import FILE_NAME, writing
 from swarmlens.store.ledger import COMPLETE, unpack
 from swarmlens.studies.condition import PATCH, AnyGame
+from swarmlens.studies.masking import same_unless_masked
 from swarmlens.studies.privacy import private_endpoints, private_names, reveal
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import quote
@@ -30,7 +31,7 @@ _CONFLICTS = {
         WHERE a.ending IS NULL AND b.ending IS NOT NULL""",
     f"{{}} gave the folder another reply to the same call (seed {{}}, agent {{}}, step {{}}); {_ELSEWHERE}": """
         SELECT a.model, a.seed, a.agent, a.step FROM main.calls a JOIN theirs.calls b USING (key)
-        WHERE a.text != b.text OR a.ending != b.ending""",
+        WHERE (a.text != b.text AND other_text(a.text, b.text)) OR a.ending != b.ending""",
     "{} was served at {} for the folder and at {} for the archive; if it is the same model, add --moved": """
         SELECT model, a.endpoint, b.endpoint FROM main.endpoints a JOIN theirs.endpoints b USING (model)
         WHERE a.endpoint != b.endpoint AND NOT :moved""",
@@ -111,6 +112,7 @@ def merge(source: StoredStudy, folder: Path, moved: bool, calls_only: bool) -> I
             for table in _NOT_CALLS if calls_only else ():
                 theirs.sql.execute(f"DELETE FROM {table}")
         sql = database.sql
+        sql.create_function("other_text", 2, lambda own, other: _differ(json.loads(own), json.loads(other)))
         sql.create_function("other_design", 2, _other_design)
         sql.create_function("other_record", 2, partial(_other_record, source.game))
         sql.execute("PRAGMA trusted_schema = OFF")
@@ -135,10 +137,15 @@ def _merge(sql: sqlite3.Connection, moved: bool) -> Imported:
     return Imported._make([*gains, *sql.execute("SELECT count(*) FROM theirs.calls WHERE ending IS NULL").fetchone()])
 
 
+def _differ(own: object, other: object) -> bool:
+    """Compare two JSON values, of which either may come from an archive that masks its sender's folders."""
+    return not same_unless_masked(*(json.dumps(value, ensure_ascii=False, sort_keys=True) for value in (own, other)))
+
+
 def _other_design(own: str, other: str) -> bool:
     """A setting that only one of them has is newer than the other, and is at its default."""
     a, b = _identity(own), _identity(other)
-    return any(a[part] != b[part] for part in a.keys() & b)
+    return any(a[part] != b[part] and _differ(a[part], b[part]) for part in a.keys() & b)
 
 
 def _identity(stored: str) -> dict[str, object]:
@@ -151,4 +158,4 @@ def _identity(stored: str) -> dict[str, object]:
 def _other_record(game: AnyGame, own: bytes, other: bytes) -> bool:
     """Two compressors can spell one record differently, and a later version can add a field or store it otherwise."""
     a, b = (game.record.model_validate_json(unpack(data)).model_dump_json() for data in (own, other))
-    return bool(a != b)
+    return not same_unless_masked(a, b)

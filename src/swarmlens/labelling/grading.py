@@ -197,7 +197,7 @@ def _described(study: StoredStudy, design: Design) -> str:
 def rater_of(grading: Condition) -> str:
     """The model's name, with whatever else can change its answers, so that two graders never share labels."""
     (model,), usual = grading.models, GradingSettings().identity()
-    options = {name: value for name, value in model.identity.items() if value != model.name}
+    options = {name: value for name, value in model.stored_identity.items() if value != model.name}
     options |= {name: value for name, value in grading.settings.identity().items() if value != usual.get(name)}
     # A cap on tokens decides only whether there is a grade, so a higher one fills the same grader's gaps.
     stated = [f"{k}={json.dumps(v)}" for k, v in sorted(options.items()) if k not in ("graded", "max_tokens")]

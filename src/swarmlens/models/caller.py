@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from swarmlens.errors import InputError, Stopped
+from swarmlens.models.aliases import without_keys
 from swarmlens.models.budget import Budget
 from swarmlens.models.calls import call_key, parameters_of, written
 from swarmlens.models.health import Health
@@ -70,7 +71,8 @@ class Caller:
         if (known := self._journal.endpoints().get(model.name, endpoint)) != endpoint and not self._calling.moved:
             raise InputError(
                 f"{model.name} was served at {known} and is now at {endpoint}. If it is the same model, add "
-                f"--moved; if not, give it another name: --set models.NAME.route={model.route} --model NAME"
+                f"--moved; if not, give it another name: "
+                f"--set models.NAME.route={without_keys(model.route)} --model NAME"
             )
         self._journal.move(model.name, endpoint)
 

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeFloat, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeFloat, field_validator, model_validator
 
 from swarmlens.errors import InputError
+from swarmlens.models.aliases import without_keys
 from swarmlens.text import digest
 
 # Everything else about a model (endpoint, key, timeout) changes no answer, so it is no part of a call's key.
@@ -51,6 +52,14 @@ class Model(BaseModel):
     host: str | None = None
     extra: dict[str, JsonValue] = Field(default_factory=dict)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_keys_out_of_the_name(cls, stated: Any) -> Any:
+        """A model that has no name of its own is named by its route, and names are stored and printed."""
+        if isinstance(stated, dict) and isinstance(name := stated.get("name"), str) and name == stated.get("route"):
+            return stated | {"name": without_keys(name)}
+        return stated
+
     @field_validator("base_url")
     @classmethod
     def _plain_url(cls, url: str | None) -> str | None:
@@ -75,8 +84,17 @@ class Model(BaseModel):
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """Return all that can change an answer. Defaults are left out, so a new option repeats no stored call."""
-        return self.model_dump(include={"name", "route", *SAMPLING}, exclude_defaults=True)
+        """Return all that can change an answer. It can hold a command's keys, so only its hash is ever stored.
+
+        Defaults are left out, so that adding an option repeats no stored call.
+        """
+        identity = self.model_dump(include={"name", "route", *SAMPLING}, exclude_defaults=True)
+        return identity | {"name": self.route} if self.name == without_keys(self.route) else identity
+
+    @cached_property
+    def stored_identity(self) -> dict[str, Any]:
+        """Return the identity as it is stored and shown, with no key."""
+        return self.identity | {"name": self.name, "route": without_keys(self.route)}
 
     @cached_property
     def variant(self) -> str:

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from swarmlens.circuits.twin import Twin, parse_twin
-from swarmlens.models.aliases import aliased
+from swarmlens.models.aliases import aliased, respell, without_keys
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.store.database import Database
 from swarmlens.studies.twinned import TWIN, TwinName, Twinned, twinning_of
@@ -92,7 +92,8 @@ class Condition:
         design = {"version": self.game.version, "settings": self.settings.columns(), "files": files, "team": self._team}
         design |= {"extrapolation": self.extrapolation} if self.twins else {}
         design |= {"declared": self.game.declared} if self.game.declared else {}
-        return design | ({"aside": self.aside} if self.aside else {})
+        design |= {"aside": dict(self.aside)} if self.aside else {}
+        return dict(respell(design, without_keys))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Hiding what a journal tells of its author's machine, and putting it back for whoever knows it already.
 
-Only names change. Calls keep their keys and conditions their ids, so nothing is paid for or counted twice.
+Calls keep their keys and conditions their ids, so nothing is paid for or counted twice.
 """
 
 import json
@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
-from swarmlens.models.aliases import alias, respelled
+from swarmlens.models.aliases import alias, is_alias, respell_patch, without_keys
+from swarmlens.models.keys import keys_in
 from swarmlens.models.routes import ROUTES, route_class
-from swarmlens.store.database import FILE_NAME, MASK, Database, reading, writing
+from swarmlens.store.database import MASK, Database, reading
+from swarmlens.store.ledger import pack, unpack
+from swarmlens.studies.masking import Mask, own_folders
 from swarmlens.studies.plan import Plan
 
 _Spelling = Callable[[str], str]
@@ -32,14 +34,29 @@ _HOLDERS = {
     "labels": {"rater": "iif(origin = 'model', in_rater(rater), rater)"},
     "conditions": {"design": "in_design(design)"},
 }
+# By table, the columns in which a model or a game may have written of the user's folders.
+_TEXTS = {
+    "calls": ("text", "user", "parameters", "response"),
+    "trials": ("measures",),
+    "conditions": ("design",),
+    "study": ("description",),
+}
+_OWN_GAMES_RECORDS = """SELECT data FROM conditions CROSS JOIN trials ON condition = id JOIN records ON trial = number
+    WHERE json_type(design, '$.declared') IS NOT NULL"""
 _TWINS = "SELECT value FROM conditions, json_each(design, '$.files.twins')"
 # Such as that of a condition which never played. Names are found through conditions, so its own would stay.
 _DROP_UNUSED_TWINS = f"""DELETE FROM blobs
     WHERE hash NOT IN ({_TWINS}) AND instr(substr(data, 1, 20), CAST('"swarmlens_twin"' AS BLOB))"""
 
 
+class Hidden(NamedTuple):
+    aliases: dict[str, str]
+    folders: bool
+    """Whether any text had the user's own folders masked."""
+
+
 def private_names(database: Database) -> dict[str, str]:
-    """The alias of each command and absolute path."""
+    """Return the alias of each command and absolute path."""
     models = "SELECT DISTINCT model FROM bills UNION SELECT model FROM prices UNION SELECT model FROM batches"
     names = [model for (model,) in database.sql.execute(f"{models} UNION SELECT model FROM endpoints")]
     # A local server names its model by a path, and `hf:` adds a revision.
@@ -58,7 +75,7 @@ def private_names(database: Database) -> dict[str, str]:
 
 
 def private_endpoints(database: Database) -> dict[str, str]:
-    """The alias of each address but the makers' own and this machine's. One can be all that guards a server."""
+    """Return the alias of each address but the makers' own and this machine's. One can be all that guards a server."""
     homes = {getattr(route_class(route), "home", "") for route in ROUTES}
     found = database.sql.execute("SELECT endpoint FROM calls UNION SELECT endpoint FROM endpoints")
     return _aliases(url for (url,) in found if url not in homes and not _LOOPBACK.fullmatch(url))
@@ -68,59 +85,128 @@ def _aliases(names: Iterable[str]) -> dict[str, str]:
     return {name: short for name in dict.fromkeys(names) if (short := alias(name)) != name}
 
 
-@contextmanager
-def copied(folder: Path, beside: Path, verbatim: bool) -> Iterator[tuple[Path, dict[str, str]]]:
-    """A study as it stands at one moment, in a temporary folder, and the aliases that it has there."""
-    with TemporaryDirectory(prefix=".swarmlens-", dir=beside) as scratch:
-        with reading(folder) as database:
-            database.sql.rollback()
-            # Without the deleted rows that a plain copy would carry.
-            database.sql.execute("VACUUM INTO ?", (str(Path(scratch, FILE_NAME).absolute()),))
-        with writing(Path(scratch)) as copy:  # This also brings an older store up to the current format.
-            aliases = {} if verbatim else _hide(copy)
-        yield Path(scratch), aliases
-
-
-def _hide(database: Database) -> dict[str, str]:
-    sql, before = database.sql, database.sql.total_changes
+def hide(database: Database, folder: Path) -> Hidden:
+    """Put aliases and masks into a copy of the study in `folder`."""
+    sql = database.sql
     sql.execute(_DROP_UNUSED_TWINS)
-    if aliases := private_names(database) | private_endpoints(database):
-        _respell(database, aliases)
     # A program's errors hold its paths, and often its arguments.
     printed = "endpoint LIKE 'this machine%' AND json_valid(response)"
     sql.execute(f"UPDATE calls SET response = json_remove(response, '$.stderr') WHERE {printed}")
+    if aliases := private_names(database) | private_endpoints(database):
+        _respell(database, aliases)
+    mask = _mask_for(folder, aliases)
+    if needed := _needs(mask, database):
+        _apply(mask, database)
     sql.commit()
-    if sql.total_changes > before:
-        sql.execute("VACUUM")  # Or the old text would stay in the file's free space.
-    return aliases
+    return Hidden(aliases, needed)
 
 
 @contextmanager
 def masked(folder: Path) -> Iterator[bool]:
-    """Meanwhile, what is read of a study has aliases for commands and paths. Says whether it has any.
+    """Give aliases and masks to whatever is read of a study meanwhile. Yield whether it needs any.
 
-    Nothing is copied or written, so twins' files and services' whole responses are as they were.
+    Nothing is copied or written, so twins' files are as they were.
     """
     with reading(folder) as database:
         aliases = private_names(database)
-    token = MASK.set(partial(_mask, aliases) if aliases else MASK.get())
+        mask = _mask_for(folder, aliases)
+        needed = _needs(mask, database)
+    hides = bool(aliases) or needed
+    token = MASK.set(partial(_cover, aliases, mask if needed else None) if hides else MASK.get())
     try:
-        yield bool(aliases)
+        yield hides
     finally:
         MASK.reset(token)
 
 
-def _mask(aliases: Mapping[str, str], database: Database) -> None:
-    _teach(sql := database.sql, aliases)
-    for table, spelled in _HOLDERS.items():
-        # The first format has no labels.
-        if columns := [name for _, name, *_ in sql.execute(f"PRAGMA main.table_info({table})")]:
-            shown = (f"{spelled.get(name, name)} AS {name}" for name in columns + ["rowid"] * (table == "conditions"))
+def _mask_for(folder: Path, names: Iterable[str]) -> Mask:
+    """Keys count too, since release 0.2.0 stored them with a command and with whatever it printed."""
+    commands = [name for name in names if name.startswith("command:")]
+    keys = [key for command in commands if not is_alias(command) for key in keys_in(command)]
+    return Mask(own_folders(folder, commands), keys)
+
+
+def _needs(mask: Mask, database: Database) -> bool:
+    """Say whether a study holds anything to mask. A built-in game's record tells of a folder only if a reply did."""
+    sql, signs = database.sql, list(mask.signs)
+    for table, columns in _TEXTS.items():
+        for column in columns:
+            suspect = " OR ".join(f"instr({column}, ?)" for _ in signs) or "0"
+            if any(
+                mask(text) != text for (text,) in sql.execute(f"SELECT {column} FROM {table} WHERE {suspect}", signs)
+            ):
+                return True
+    if any(_mask_record(mask, data) is not data for (data,) in sql.execute(_OWN_GAMES_RECORDS)):
+        return True
+    return bool(_masked_systems(mask, database))
+
+
+def _masked_systems(mask: Mask, database: Database) -> dict[str, bytes]:
+    """Return, by its hash, each system message that masking changes."""
+    found = database.sql.execute("SELECT hash, data FROM blobs WHERE hash IN (SELECT system FROM calls)")
+    return {name: shown for name, data in found if (shown := mask(data.decode()).encode()) != data}
+
+
+def _mask_record(mask: Mask, packed: bytes) -> bytes:
+    record = unpack(packed).decode()
+    if not any(sign in record for sign in mask.signs) or (shown := mask(record)) == record:
+        return packed
+    return pack(shown.encode())
+
+
+def _teach_mask(sql: sqlite3.Connection, mask: Mask) -> None:
+    sql.create_function("mask", 1, lambda text: text and mask(text))
+    sql.create_function("mask_record", 1, partial(_mask_record, mask))
+
+
+def _apply(mask: Mask, database: Database) -> None:
+    _teach_mask(sql := database.sql, mask)
+    for table, columns in _TEXTS.items():
+        sql.execute(f"UPDATE {table} SET {', '.join(f'{column} = mask({column})' for column in columns)}")
+    sql.execute("UPDATE records SET data = mask_record(data)")
+    systems = {old: database.put(shown) for old, shown in _masked_systems(mask, database).items()}
+    sql.create_function("new_system", 1, systems.get)
+    sql.execute("UPDATE calls SET system = new_system(system) WHERE new_system(system) IS NOT NULL")
+    # A template with no variables is its own system message, and a condition is told by its templates' hashes.
+    unused = "DELETE FROM blobs WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM conditions WHERE instr(design, ?1))"
+    sql.executemany(unused, zip(systems))
+
+
+def _cover(aliases: Mapping[str, str], mask: Mask | None, database: Database) -> None:
+    """Put a view in front of each table that holds something to hide."""
+    sql, views = database.sql, dict[str, dict[str, str]]()
+    if aliases:
+        _teach(sql, aliases)
+        views = {table: dict(spelled) for table, spelled in _HOLDERS.items()}
+    if mask:
+        _teach_mask(sql, mask)
+        sql.create_function("mask_blob", 1, partial(_mask_blob, mask))
+        views |= {"records": {"data": "mask_record(data)"}, "blobs": {"data": "mask_blob(data)"}}
+        for table, columns in _TEXTS.items():
+            spelled = views.setdefault(table, {})
+            spelled |= {column: f"mask({spelled.get(column, column)})" for column in columns}
+    for table, spelled in views.items():
+        if stored := _columns(sql, table):
+            shown = [f"{spelled.get(name, name)} AS {name}" for name in stored]
+            if table == "conditions":
+                shown.append("rowid AS rowid")
             sql.execute(f"CREATE TEMP VIEW {table} AS SELECT {', '.join(shown)} FROM main.{table}")
 
 
+def _mask_blob(mask: Mask, data: bytes) -> bytes:
+    try:
+        return mask(data.decode()).encode()
+    except UnicodeDecodeError:  # A picture.
+        return data
+
+
+def _columns(sql: sqlite3.Connection, table: str) -> list[str]:
+    """Return none for a table that the store's format lacks."""
+    return [name for _, name, *_ in sql.execute(f"PRAGMA main.table_info({table})")]
+
+
 def names_in(plan: Plan) -> Iterator[str]:
-    """The names that a user has stated, and so knows."""
+    """Yield the names that a user has stated, and so knows."""
     for service in plan.services.values():
         model = service.model
         yield from (model.name, model.route, service.route.endpoint)
@@ -131,8 +217,14 @@ def names_in(plan: Plan) -> Iterator[str]:
 
 
 def reveal(database: Database, names: Iterable[str]) -> None:
-    """Put names in place of their aliases, so that one model or rater never counts as two."""
-    hidden = {short: name for name, short in _aliases(names).items()}
+    """Put names in place of their aliases, so that one model or rater never counts as two.
+
+    A command is put without its keys, also where an earlier release stored it with them.
+    """
+    known = {without_keys(name): short for name, short in _aliases(names).items()}
+    hidden = {short: name for name, short in known.items()}
+    if any(name.startswith("command:") for name in known):
+        _unify_commands(database, hidden)
     texts = f"""SELECT design FROM conditions UNION ALL SELECT model || endpoint FROM endpoints
         UNION ALL SELECT DISTINCT served_by FROM bills WHERE served_by != ''
         UNION ALL SELECT CAST(data AS TEXT) FROM blobs WHERE hash IN ({_TWINS})"""
@@ -141,11 +233,21 @@ def reveal(database: Database, names: Iterable[str]) -> None:
         _respell(database, hidden)
 
 
+def _unify_commands(database: Database, by_alias: Mapping[str, str]) -> None:
+    """Give each command one spelling. Which of its words are known to be keys can depend on the environment."""
+    stored = private_names(database)
+    if other := {name: by_alias[short] for name, short in stored.items() if by_alias.get(short, name) != name}:
+        database.sql.execute("PRAGMA secure_delete = ON")
+        _respell(database, other)
+
+
 def _respell(database: Database, names: Mapping[str, str]) -> None:
     in_json = _teach(sql := database.sql, names)
     served = f"SELECT number FROM bills WHERE served_by != {_HOLDERS['bills']['served_by']}"
     sql.execute(f"UPDATE calls SET response = in_json(response) WHERE ending IS NOT NULL AND bill IN ({served})")
     for table, spelled in _HOLDERS.items():
+        if not _columns(sql, table):
+            continue
         columns, values = ", ".join(spelled), ", ".join(spelled.values())
         sql.execute(f"UPDATE OR REPLACE {table} SET ({columns}) = ({values}) WHERE ({columns}) != ({values})")
     for (old,) in set(sql.execute(_TWINS)):
@@ -199,7 +301,7 @@ def _respell_design(design: dict[str, Any], spell: _Spelling) -> None:
         model |= {part: spell(model[part]) for part in ("name", "route", "twin_of") if part in model}
     for holder, edits in ((settings, "patch"), (aside, "before"), (aside, "edits")):
         if holder.get(edits):
-            holder[edits] = respelled(holder[edits], spell)
+            holder[edits] = respell_patch(holder[edits], spell)
 
 
 def _names_in_twin(twin: Mapping[str, Any]) -> list[str]:

@@ -4,18 +4,20 @@ from functools import lru_cache
 from typing import Any
 
 from swarmlens.errors import CheckFailed, InputError, first_of
-from swarmlens.models.aliases import is_alias
+from swarmlens.models.aliases import alias, is_alias
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
 from swarmlens.models.parsing import without_limit_note
 from swarmlens.models.request import Request
 from swarmlens.native import seldom_collecting
 from swarmlens.store.database import Database, reading
-from swarmlens.store.journal import Address, Journal, Reply
+from swarmlens.store.journal import Address, Call, Journal, Reply
 from swarmlens.store.ledger import Ledger, StoredTrial
 from swarmlens.studies.condition import Condition
+from swarmlens.studies.masking import has_mask, same_unless_masked
 from swarmlens.studies.playing import play, seat
 from swarmlens.studies.stored import StoredStudy
+from swarmlens.trials.game import Row
 from swarmlens.trials.settings import Settings
 from swarmlens.trials.trial import Trial
 
@@ -30,18 +32,36 @@ class Recorded:
     async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
         if stored := self._journal.find(call_key(model, address, request)):
             return stored[1]
-        # Keys hash the name behind an alias, so such a call is told by its trial and by all that was sent.
-        if is_alias(model.route) and address in self._used(trial):
+        # Keys hash what an alias or a mask hides, so such a call is told by its trial and by all that was sent.
+        if address in self._used(trial):
             made, reply = self._used(trial)[address]
-            pictures = list(dict.fromkeys(picture.hash for picture in request.pictures))
-            user = without_limit_note(request.user)
-            asked = model.name, request.system, user, pictures, (request.schema or "") * model.send_schema
-            if (made.model, made.system, without_limit_note(made.user), list(made.pictures), made.schema) == asked:
+            hides = is_alias(model.route) or has_mask(made.system + made.user + made.parameters)
+            if hides and _is_same_call(made, model, request):
                 return reply
         raise CheckFailed(f"the journal has no reply for {address}")
 
     def judge(self, model: Model, verdict: str) -> None:
         """Failed replies are part of the record."""
+
+
+def _is_same_call(made: Call, model: Model, request: Request) -> bool:
+    pictures = list(dict.fromkeys(picture.hash for picture in request.pictures))
+    schema = (request.schema or "") if model.send_schema else ""
+    return (
+        (alias(made.model), list(made.pictures), made.schema) == (alias(model.name), pictures, schema)
+        and same_unless_masked(made.system, request.system)
+        and same_unless_masked(without_limit_note(made.user), without_limit_note(request.user))
+    )
+
+
+def _is_same_trial(record: str, measures: Row, stored_record: str, stored_measures: Row) -> bool:
+    for name, stored in stored_measures.items():
+        if name not in measures:
+            return False
+        value = measures[name]
+        if not (same_unless_masked(value, stored) if type(value) is type(stored) is str else value == stored):
+            return False
+    return same_unless_masked(record, stored_record)
 
 
 def reopened(database: Database, condition: Condition, trial: StoredTrial) -> tuple[Settings, Trial, Any]:
@@ -67,7 +87,7 @@ async def replay_study(study: StoredStudy) -> int:
                     raise CheckFailed(f"trial {trial.id}: {first_of(group)}") from None
                 # A record from an earlier release can lack a field, or be stored in another way.
                 stored = condition.game.record.model_validate_json(ledger.record(trial.number))
-                if record != stored.model_dump_json().encode() or not trial.measures.items() <= measures.items():
+                if not _is_same_trial(record.decode(), measures, stored.model_dump_json(), trial.measures):
                     raise CheckFailed(f"trial {trial.id} does not replay to its stored record and measures")
                 replayed += 1
     return replayed

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from swarmlens.errors import InputError
-from swarmlens.models.aliases import alias, is_alias
+from swarmlens.models.aliases import alias, is_alias, without_keys
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.models.routes import route_class, route_of
 from swarmlens.store.bills import Bills
@@ -30,13 +30,13 @@ class Revival:
     def __init__(self, database: Database, condition: Condition, changes: Sweep, named: Sequence[str]) -> None:
         stated = {alias(name): name for name in named}
         team = {
-            role: _with(m, {"name": stated.get(m.name, m.name), "route": stated[m.route]})
+            role: _with(m, {"name": stated.get(alias(m.name), m.name), "route": stated[alias(m.route)]})
             for role, m in condition.team.items()
-            if isinstance(m, Model) and m.route in stated
+            if isinstance(m, Model) and alias(m.route) in stated
         }
         self._condition, self._named = replace(condition, team={**condition.team, **team}), named
-        self._endpoints = {stated.get(name, name): url for name, url in Journal(database).endpoints().items()}
-        self._prices = Bills(database).stated()
+        self._endpoints = {alias(name): url for name, url in Journal(database).endpoints().items()}
+        self._prices = {alias(name): price for name, price in Bills(database).stated().items()}
         self._options: dict[str, Any] = {}
         for key, values in spelled_keys(condition.game, changes).items():
             if key in condition.game.settings.model_fields or len(values) > 1:
@@ -60,11 +60,12 @@ class Revival:
     def _revived(self, model: Model, alone: bool) -> Model:
         if is_alias(model.route):
             raise InputError(
-                f"the export hid the route of {model.name}; ask its sender, and to allow it, add --model ROUTE"
+                f"the folder does not hold the whole route of {model.name}; to allow it, add --model ROUTE"
             )
         if model.route.startswith(("command:", "hf:")) and model.route not in self._named:
+            route = quote(without_keys(model.route))
             raise InputError(
-                f"this would start what the folder names on your machine; to allow it, add --model {quote(model.route)}"
+                f"this would start what the folder names on your machine; to allow it, add --model {route}"
             )
         mine = {
             key: value for key, value in self._options.items() if teams.model_of(key) in (model.name, *[None][:alone])
@@ -80,13 +81,13 @@ class Revival:
         """With the price that the folder last used, where the user states none."""
         if not model.base_url and "base_url" in route_class(model.route).options:
             usual = route_of(model).endpoint
-            if (endpoint := self._endpoints.get(model.name, usual)) != usual:
+            if (endpoint := self._endpoints.get(alias(model.name), usual)) != usual:
                 url = "URL" if is_alias(endpoint) else endpoint
                 raise InputError(
                     f"{model.name} was served at {endpoint}; add --base-url {url}, or with several models "
                     f"--set models.{model.name}.base_url={url}"
                 )
-        return _with(model, {"price": model.price or self._prices.get(model.name)})
+        return _with(model, {"price": model.price or self._prices.get(alias(model.name))})
 
 
 def _with(model: Model, options: Mapping[str, Any]) -> Model:

@@ -85,7 +85,9 @@ def resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set[
     own = {key.removeprefix(f"models.{name}."): v for key, v in options.items() if model_of(key) == name}
     route = str(own.pop("route", name))
     if is_alias(route):
-        raise InputError(f"{quote(route)} is an export's alias, which cannot be called; ask its sender for the route")
+        raise InputError(
+            f"{quote(route)} is an alias, which cannot be called; give the whole route, as it was first typed"
+        )
     prefix, _, served = route.partition(":")
     simulated = [SIMULATED + preset for preset in game.simulated]
     if fold(prefix) == "sim" and served and name not in declared:

@@ -75,7 +75,7 @@ class Subject:
 
 
 def identity_of(model: Model | str) -> dict[str, Any]:
-    return model.identity if isinstance(model, Model) else {"name": str(model)}
+    return model.stored_identity if isinstance(model, Model) else {"name": str(model)}
 
 
 def fixed_of(twinning: Twinning, settings: Settings) -> Scope:

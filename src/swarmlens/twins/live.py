@@ -9,6 +9,7 @@ import numpy as np
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.twin import Twin
 from swarmlens.errors import InputError
+from swarmlens.models.aliases import alias, aliased
 from swarmlens.store.ledger import StoredTrial
 from swarmlens.studies.condition import Condition, Design
 from swarmlens.studies.stored import StoredStudy
@@ -45,7 +46,7 @@ class Live:
 def outside(condition: Condition, twinned: Condition) -> str | None:
     """How the models that twins stand in for, and their settings, differ from what the twins were fitted to."""
     standing = (role for role in twinned.twins if role not in condition.twins)
-    models = [(identity_of(condition.team[role]), twinned.twins[role].file.model) for role in standing]
+    models = [aliased([identity_of(condition.team[role]), twinned.twins[role].file.model]) for role in standing]
     others = [
         f"{'model' if key == 'name' else key}={model.get(key, 'unset')} (fitted at {fitted.get(key, 'unset')})"
         for model, fitted in models
@@ -66,7 +67,7 @@ class Lives(NamedTuple):
 
     def of_its_model(self, twin: Twin) -> "Lives":
         """Without the games of other real models, if any are left: a twin is not bad for being unlike them."""
-        own = [live for live in self.used if all(model.name == twin.model for model in live.condition.models)]
+        own = [live for live in self.used if all(alias(m.name) == alias(twin.model) for m in live.condition.models)]
         ids = {live.design.id for live in own or self.used}
         others = [f"condition {d.id} is played by {d.columns['model']}" for d in self.designs if d.id not in ids]
         return Lives(own or self.used, self.skipped + others)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from swarmlens.errors import InputError
+from swarmlens.models.aliases import alias
 from swarmlens.store.ledger import COMPLETE
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.stored import StoredStudy
@@ -24,7 +25,9 @@ class Recordings:
         """The one model of that name, or with no name the one model. A real one is preferred to a simulated one."""
         found = {str(identity_of(m)): m for _, _, condition in self._games for m in condition.team.values()}.values()
         real: list[Any] = [model for model in found if not isinstance(model, str)]
-        named = [model for model in found if identity_of(model)["name"] == name] if name else real or list(found)
+        named = [model for model in found if alias(identity_of(model)["name"]) == alias(name or "")]
+        if not name:
+            named = real or list(found)
         if len(named) > 1 and not name:
             names = ", ".join(dict.fromkeys(identity_of(model)["name"] for model in named))
             raise InputError(f"these folders hold several models ({names}); choose one with --model")

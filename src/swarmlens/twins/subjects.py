@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from swarmlens.errors import InputError
+from swarmlens.models.aliases import alias, is_alias
 from swarmlens.models.model import SAMPLING
 from swarmlens.studies.condition import AnyGame, Condition
 from swarmlens.studies.study import Study, Sweep
@@ -18,9 +19,13 @@ def played_by(game: AnyGame, study: Study, model: str, changes: Sweep, sampled: 
     """A study's conditions, with one model in every role. `sampled` is how that model was recorded, if it was."""
     _check_has_circuits(game)
     defaults: Sweep = {}
-    if sampled.get("name") == model and "route" in sampled:
+    if "route" in sampled and alias(model) in (alias(sampled["name"]), alias(sampled["route"])):
         defaults = {option: [sampled.get(option, "unset")] for option in SAMPLING}
-        defaults |= {f"models.{model}.route": [sampled["route"]]} if sampled["route"] != model else {}
+        if sampled["route"] != sampled["name"]:
+            # A file has only an alias for a command or a path, so the user may give the route in place of the name.
+            route = sampled["route"] if model == sampled["name"] else model
+            model = sampled["name"]
+            defaults[f"models.{model}.route"] = [route]
     first = next(iter(game.team))
     alone = replace(game, team=dict.fromkeys(game.team, first))
     defaults = {key: values for key, values in defaults.items() if key not in spelled_keys(game, changes)}
@@ -37,9 +42,11 @@ def _check_has_circuits(game: AnyGame) -> None:
 
 def named_by(identity: Mapping[str, Any], where: str) -> str:
     """A model that a file names. Files come from anyone, so a program or local model needs the user's own word."""
-    if str(identity.get("route")).startswith(("command:", "hf:")):
+    if is_alias(route := str(identity.get("route"))):
+        raise InputError(f"{where} does not hold the whole route of {quote(route)}; to allow it, add --model ROUTE")
+    if route.startswith(("command:", "hf:")):
         raise InputError(
-            f"this would start what {where} names on your machine ({quote(identity['route'])}); "
+            f"this would start what {where} names on your machine ({quote(route)}); "
             f"to allow it, add --model {quote(identity['name'])}"
         )
     return str(identity["name"])

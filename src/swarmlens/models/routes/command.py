@@ -12,8 +12,10 @@ import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from swarmlens.errors import InputError
+from swarmlens.models.keys import REMOVED, keys_in, keys_in_environment
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient
@@ -25,6 +27,7 @@ from swarmlens.text import brief, path_of, quote
 # A program is given one of these only where its command has a placeholder, such as {temperature}.
 _PASSED = ("temperature", "top_p", "max_tokens", "reasoning_effort")
 _SCRIPTS = (".py", ".sh", ".js", ".ts", ".rb", ".pl", ".jl", ".R")
+_SHORTEST_OWN_KEY = 6
 _PLACEHOLDER = re.compile(r"\{(" + "|".join((*_PASSED, "seed", "schema", "image")) + r")\}")
 
 
@@ -46,7 +49,7 @@ class Command(Route):
         try:
             program, *arguments = shlex.split(self.served_name)
         except ValueError as error:
-            raise InputError(f"cannot read the command {quote(self.served_name)}: {error}") from None
+            raise InputError(f"cannot read the command of {quote(model.name)}: {error}") from None
         # The program runs in an empty folder, so what the user named from here must be named in full.
         found = shutil.which(path_of(program) if program.startswith("~") else program)
         self._program = str(Path(found).absolute()) if found else ""
@@ -57,7 +60,7 @@ class Command(Route):
         ]
         versions = (f", {path.name} version {zlib.crc32(path.read_bytes()):08x}" for path in scripts)
         self.endpoint = "this machine" + "".join(versions)
-        self._secrets = [value for name, value in os.environ.items() if re.search("KEY|TOKEN|SECRET|PASSWORD", name)]
+        self._keys, self._own_keys = keys_in_environment(), keys_in(model.route)
 
     async def open(self) -> None:
         if not self._program:
@@ -70,7 +73,12 @@ class Command(Route):
     async def send(self, request: Request, parameters: Json) -> Reply:
         if request.pictures and "image" not in self._wanted:
             raise InputError(f"{self.model.name} gets no image: put {{image}} in the command, or --set crops=text")
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        # What the program prints can hold a key, so it goes to files with no name, which a kill cannot leave behind.
+        with (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+            tempfile.TemporaryFile() as stdout,
+            tempfile.TemporaryFile() as stderr,
+        ):
             files = Path(scratch)
             (files / "empty").mkdir()
             (files / "schema").write_text(request.schema or "{}")
@@ -83,15 +91,14 @@ class Command(Route):
                 for word in self._arguments
                 for image in (images if "{image}" in word else [None])
             ]
-            status = await self._run(arguments, files)
-            text, errors = (self._read(files / name) for name in ("out", "errors"))
+            status = await self._run(arguments, files, stdout, stderr)
+            text, errors = self._read(stdout, request), self._read(stderr, request)
         if status != 0:
             raise _failed(f"the program exited with status {status}: {brief(errors[-300:] or text)}")
         return Reply(text, "finished", json.dumps({"stdout": text, "stderr": errors[-2_000:]}))
 
-    async def _run(self, arguments: list[str], files: Path) -> int:
-        prompt, out, errors = (files / name for name in ("prompt", "out", "errors"))
-        with prompt.open("rb") as stdin, out.open("wb") as stdout, errors.open("wb") as stderr:
+    async def _run(self, arguments: list[str], files: Path, stdout: IO[bytes], stderr: IO[bytes]) -> int:
+        with (files / "prompt").open("rb") as stdin:
             streams: Json = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
             try:
                 # Its own session keeps Ctrl-C from killing a paid call, and lets a time-out end its children too.
@@ -105,7 +112,7 @@ class Command(Route):
             while process.returncode is None:
                 if time.monotonic() > deadline:
                     raise _failed("no reply in time")
-                if out.stat().st_size + errors.stat().st_size > MAX_RESPONSE_BYTES:
+                if sum(os.fstat(file.fileno()).st_size for file in (stdout, stderr)) > MAX_RESPONSE_BYTES:
                     raise _failed("the program wrote too much")
                 with suppress(TimeoutError):
                     await asyncio.wait_for(process.wait(), 0.1)
@@ -116,9 +123,14 @@ class Command(Route):
                     os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
 
-    def _read(self, path: Path) -> str:
-        with path.open("rb") as file:
-            return redact(file.read(MAX_RESPONSE_BYTES).decode(errors="replace"), self._secrets)
+    def _read(self, file: IO[bytes], request: Request) -> str:
+        file.seek(0)
+        text = redact(file.read(MAX_RESPONSE_BYTES).decode(errors="replace"), self._keys)
+        for key in self._own_keys:
+            # What follows `--key` may be a placeholder such as "x", or a word of the question, which an answer needs.
+            if len(key) >= _SHORTEST_OWN_KEY and key not in f"{request.system} {request.user} {request.schema}":
+                text = text.replace(key, REMOVED).replace(json.dumps(key)[1:-1], REMOVED)
+        return text
 
 
 def _is_file(word: str) -> bool:
