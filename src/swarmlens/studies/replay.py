@@ -46,9 +46,9 @@ class Recorded:
 
 def _is_same_call(made: Call, model: Model, request: Request) -> bool:
     pictures = list(dict.fromkeys(picture.hash for picture in request.pictures))
-    schema = (request.schema or "") if model.send_schema else ""
     return (
-        (alias(made.model), list(made.pictures), made.schema) == (alias(model.name), pictures, schema)
+        (alias(made.model), list(made.pictures)) == (alias(model.name), pictures)
+        and made.schema in ("", request.schema)  # A schema is stored only where it was sent.
         and same_unless_masked(made.system, request.system)
         and same_unless_masked(without_limit_note(made.user), without_limit_note(request.user))
     )
