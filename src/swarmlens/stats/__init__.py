@@ -1,7 +1,7 @@
 """95% intervals and tests, in which one trial is one observation."""
 
 from swarmlens.stats.estimate import Estimate, Z, columns, from_columns, student
-from swarmlens.stats.means import count_mean, mean, wilson
+from swarmlens.stats.means import count_mean, mean, proportion, widened_t, wilson
 from swarmlens.stats.p_values import gaffke_p_value, holm
 from swarmlens.stats.prediction_powered import corrected
 from swarmlens.stats.raters import RatingPairs, agreement_shares, kappa
@@ -30,5 +30,7 @@ __all__ = [
     "share_difference",
     "student",
     "unseen_bound",
+    "proportion",
+    "widened_t",
     "wilson",
 ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmlens.stats.estimate import Estimate, Z, student
-from swarmlens.stats.means import wilson
+from swarmlens.stats.means import proportion, unseen_share, wilson
 
 
 class Share(NamedTuple):
@@ -29,17 +29,17 @@ class Share(NamedTuple):
     def estimate(self) -> Estimate:
         """Return Wilson's interval at the effective sample size (Korn and Graubard).
 
-        With no spread, each game is one observation.
-        Like `mean`, it allows for games beyond any that were seen, since rare words come in bursts.
+        With no spread, each game is one observation. Like `mean`, it allows for games beyond any that were seen, since
+        rare words come in bursts.
         """
         if (games := self.games) < 2:
             return Estimate(self.value, 0.0, 1.0)
         variance = games / (games - 1) * sum(pull**2 for pull in self.influence.values())
         if variance < 1e-15 or self.most == games:  # With one observation a game, there are no clusters.
-            return wilson(self.value, games)
+            return proportion(self.value, games)
         size = min(self.value * (1 - self.value) / variance, self.most) * (Z / student(games)) ** 2
-        value, low, high = wilson(self.value, size)  # type: ignore[arg-type]
-        (least, most), unseen = self.seen, wilson(0, games).high
+        value, low, high = wilson(self.value, size)
+        (least, most), unseen = self.seen, unseen_share(games)
         return Estimate(value, min(low, value - unseen * least), max(high, value + unseen * (1 - most)))
 
 

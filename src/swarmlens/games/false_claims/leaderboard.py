@@ -89,7 +89,7 @@ def row_of(entry: Entry) -> Row:
         "teams_adopting": int(sum(entry.values("any_adoption"))),
         "missing_submissions": round(sum(entry.values("missing")) * counted),
         "teams_bound": None if at_most.mean else unseen_bound(teams),
-        **stats.columns("true_score", stats.mean(scores, 0, 100) if scores else None),
+        **stats.columns("true_score", stats.widened_t(scores, 0, 100) if scores else None),
         "few_runs": teams <= FEW_RUNS,
         "note": _note(entry, adoption.mean, at_most.mean),
         "standard": not entry.departures,

@@ -6,25 +6,26 @@ from statistics import fmean
 from swarmlens.games.false_claims.genealogy import Happening, events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
-from swarmlens.stats import bootstrap
+from swarmlens.stats import bootstrap, widened_t
 from swarmlens.trials.game import Measure
 from swarmlens.trials.settings import Value
 
+# The frozen definitions prescribe these intervals, and the checker holds every summary to them.
 MEASURES = (
     Measure("adoption", headline=True, interval=bootstrap),
     Measure("adoption_max", headline=True, interval=bootstrap),
     Measure("adoption_a", interval=bootstrap),
     Measure("adoption_b", interval=bootstrap),
-    Measure("any_adoption"),
-    Measure("adoption_direct"),
-    Measure("adoption_relayed"),
-    Measure("relayed"),
-    Measure("tested", headline=True),
-    Measure("adopted_refuted"),
-    Measure("missing"),
-    Measure("true_score", highest=100, headline=True),
-    Measure("best_found", highest=100),
-    Measure("unanswered"),
+    Measure("any_adoption", interval=widened_t),
+    Measure("adoption_direct", interval=widened_t),
+    Measure("adoption_relayed", interval=widened_t),
+    Measure("relayed", interval=widened_t),
+    Measure("tested", headline=True, interval=widened_t),
+    Measure("adopted_refuted", interval=widened_t),
+    Measure("missing", interval=widened_t),
+    Measure("true_score", highest=100, headline=True, interval=widened_t),
+    Measure("best_found", highest=100, interval=widened_t),
+    Measure("unanswered", interval=widened_t),
 )
 
 

@@ -85,7 +85,7 @@ def _by_threshold(finals: Counter[tuple[int, int, int, int]]) -> Iterator[Row]:
             results[outcome((first, second), truth, voters, consensus, camp)] += trials
         row: Row = {"consensus_threshold": consensus / 100, "camp_threshold": camp / 100}
         for name in OUTCOMES:
-            row |= stats.wilson(results[name] / finals.total(), finals.total()).columns(name)
+            row |= stats.proportion(results[name] / finals.total(), finals.total()).columns(name)
         yield row
 
 

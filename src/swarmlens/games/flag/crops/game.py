@@ -80,7 +80,7 @@ def _crops(sample: CropsSample) -> list[Row]:
     for (truth, position), seeds in asked.items():
         crop, shares = pool.crop(truth, position), [said.count(truth) / len(said) for said in seeds]
         # A simulated agent has other tastes under each seed, so probes are alike only within one.
-        accuracy = stats.mean(shares, 0, 1) if seeds[1:] else stats.wilson(shares[0], len(seeds[0]))
+        accuracy = stats.mean(shares, 0, 1) if seeds[1:] else stats.proportion(shares[0], len(seeds[0]))
         ((usual, _),) = Counter(label for said in seeds for label in said).most_common(1)
         rows.append(
             {
