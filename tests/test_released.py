@@ -35,11 +35,19 @@ def _unpacked(_isolated):
 
 
 def assert_rows_kept(found, expected, keys):
-    """Check that each expected row is there with its values. Other rows and columns may have been added."""
+    """Check that each expected row is there with its values. Other rows and columns may have been added.
+
+    An interval is computed afresh from the stored trials, and may have become wider.
+    """
     by_key = {tuple(row[key] for key in keys): row for row in found}
     for row in expected:
         now = by_key[tuple(row[key] for key in keys)]
-        assert {column: now.get(column, "missing") for column in row} == pytest.approx(row)
+        ends = [column for column in row if column.endswith(("_low", "_high")) and row[column] is not None]
+        for end in ends:
+            outwards = 1 if end.endswith("_high") else -1
+            assert outwards * (now[end] - row[end]) >= -1e-9, end
+        values = {column: value for column, value in row.items() if column not in ends}
+        assert {column: now.get(column, "missing") for column in values} == pytest.approx(values)
 
 
 def assert_tables_kept(folder, tables):
