@@ -25,12 +25,12 @@ __all__ = [
     "kappa",
     "mean",
     "percentile_interval",
+    "proportion",
     "seed_resamples",
     "share",
     "share_difference",
     "student",
     "unseen_bound",
-    "proportion",
     "widened_t",
     "wilson",
 ]
