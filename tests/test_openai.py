@@ -58,7 +58,10 @@ def test_by_default_only_the_cap_and_a_strict_schema_are_sent(ask, server):
                     "required": ["country", "reason"],
                     "properties": {
                         "country": {"type": "string", "enum": list(pool_of(Source("stripes")).countries)},
-                        "reason": {"type": "string"},
+                        "reason": {
+                            "type": "string",
+                            "description": "Write at most 1,000 bytes, or about 150 English words.",
+                        },
                     },
                 },
             },

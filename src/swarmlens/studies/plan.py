@@ -63,7 +63,7 @@ def _batch(services: list[Service]) -> None:
     """Batch the paid models and call their free teammates directly. With none paid, batch those that can be."""
     chosen = [service for service in services if service.paid] or [s for s in services if s.route.batches]
     if not chosen:
-        raise InputError("--batch needs an openai: or anthropic: model")
+        raise InputError("--batch needs an openai:, responses: or anthropic: model")
     for service in chosen:
         if not service.route.batches:
             raise InputError(f"{service.model.name} has no batch service, and would be paid in full; drop --batch")

@@ -9,6 +9,7 @@ __all__ = ["ROUTES", "Route", "route_class", "route_of"]
 
 ROUTES = {
     "openai": "OpenAI",
+    "responses": "Responses",
     "anthropic": "Anthropic",
     "gemini": "Gemini",
     "openrouter": "OpenRouter",

@@ -1,26 +1,21 @@
 """What a route must provide. Parsing, retries, limits and the budget are all above it."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
+from swarmlens.models.wire.common import Json
 from swarmlens.store.journal import Reply
 
 if TYPE_CHECKING:
     from swarmlens.models.routes.batch import BatchDesk
 
-Json = dict[str, Any]
+__all__ = ["MISSHAPEN", "Json", "Lost", "Refused", "Route"]
+
 # A response of the wrong shape raises one of these, wherever it is read.
 MISSHAPEN = (TypeError, LookupError, AttributeError, ValueError, RecursionError)
-
-
-def count(usage: Any, *path: str) -> int:
-    """A count that a service may leave out when it is zero."""
-    for name in path:
-        usage = usage.get(name) if isinstance(usage, dict) else None
-    return usage if type(usage) is int and 0 <= usage < 10**9 else 0
 
 
 class Lost(Stopped):
@@ -55,7 +50,9 @@ class Route(ABC):
     def __init__(self, model: Model) -> None:
         self.model = model
         self.served_name = model.route.partition(":")[2]
-        for option in model.model_dump(exclude_defaults=True, exclude={"name", "route", "price", *self.options}):
+        unsupported = model.model_dump(exclude_defaults=True, exclude={"name", "route", "price", *self.options})
+        if unsupported:
+            option = next(iter(unsupported))
             raise InputError(
                 f"{model.name} cannot use {option}; unset it with --set models.{model.name}.{option}=unset"
             )
@@ -66,30 +63,43 @@ class Route(ABC):
 
     @classmethod
     def defaults(cls, route: str, token_cap: int) -> Json:
-        """The options that a model has unless the study says otherwise."""
+        """Return the options that a model has unless the study says otherwise."""
         return {"max_tokens": token_cap}
+
+    def takes_schema(self, schema: str, *, with_tools: bool) -> bool:
+        """Say whether the service can hold an answer to this schema."""
+        return True
 
     def sent_schema(self, request: Request) -> str | None:
         """Return the answer's schema if it goes to the model, and None if the prompt alone must ask for the form."""
-        return request.schema if self.model.send_schema else None
+        if request.schema and self.model.send_schema:
+            return request.schema if self.takes_schema(request.schema, with_tools=bool(request.tools)) else None
+        return None
+
+    def check_takes_tools(self) -> None:
+        if not self.takes_tools:
+            raise InputError(
+                f"{self.model.name} cannot be given tools; serve the model over HTTP, for example with Ollama, and "
+                "use ollama:NAME or openai:NAME"
+            )
 
     async def open(self) -> None:  # noqa: B027
         """Get ready to send, or raise `InputError`. Called once, before any call of the study."""
 
     @abstractmethod
     def parameters(self, seed: int) -> Json:
-        """All that a call sends beside its prompt and schema. `seed` is the call's own 31-bit random number."""
+        """Return all that a call sends beside its prompt and schema. `seed` is the call's own random 31 bits."""
 
     @abstractmethod
     async def send(self, request: Request, parameters: Json) -> Reply:
         """Make one attempt. Raises `Transient` where waiting may help, and otherwise `Stopped` or `InputError`."""
 
     def answered_by(self, server: str) -> None:  # noqa: B027
-        """Told who gave each reply, starting with the folder's latest."""
+        """Note who gave a reply, starting with the folder's latest."""
 
     @property
     def one_at_a_time(self) -> bool:
         return False
 
     async def close(self) -> None:  # noqa: B027
-        """Called at the end of a run, even if `open` failed."""
+        """Let go of what `open` took. Called at the end of a run, even if `open` failed."""

@@ -6,13 +6,11 @@ from urllib.parse import quote
 
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
-from swarmlens.models.routes.base import Json, count
+from swarmlens.models.routes.base import Json
 from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute
 from swarmlens.models.routes.transport import Response
-from swarmlens.store.journal import Ending, Reply, Usage
-from swarmlens.text import brief
-
-_REFUSALS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
+from swarmlens.models.wire import gemini, schemas
+from swarmlens.store.journal import Reply
 
 
 class Gemini(HttpRoute):
@@ -31,39 +29,30 @@ class Gemini(HttpRoute):
 
     def stated(self, seed: int) -> Json:
         model = self.model
+        effort = model.reasoning_effort
+        # Gemini has no level called none. A budget of no tokens turns thinking off.
+        thinking = {"thinkingBudget": 0} if effort == "none" else {"thinkingLevel": effort and effort.upper()}
         config = {
             "maxOutputTokens": model.max_tokens,
             "temperature": model.temperature,
             "topP": model.top_p,
             "seed": seed if model.send_seed else None,
-            "thinkingConfig": {"thinkingLevel": model.reasoning_effort and model.reasoning_effort.upper()},
+            "thinkingConfig": thinking,
         }
         return {"generationConfig": config}
 
-    def content(self, request: Request, schema: Json | None) -> Json:
-        images = [{"inlineData": {"mimeType": "image/png", "data": picture.base64}} for picture in request.pictures]
-        return {
-            "systemInstruction": {"parts": [{"text": request.system}]} if request.system else None,
-            "contents": [{"role": "user", "parts": [*images, {"text": request.user}]}],
-            "generationConfig": schema and {"responseMimeType": "application/json", "responseJsonSchema": schema},
-        }
+    def takes_schema(self, schema: str, *, with_tools: bool) -> bool:
+        version = re.search(r"gemini-(\d+)", self.served_name)
+        # Before Gemini 3, a request with both tools and a schema is rejected.
+        if with_tools and (version is None or int(version[1]) < 3):
+            return False
+        return schemas.fit(schema, schemas.GEMINI) is not None
+
+    def content(self, request: Request, schema: str | None) -> Json:
+        return gemini.write_request(request, schema)
 
     def reply(self, body: Any, response: str) -> Reply:
-        prompt, cached, written, thought = (
-            count(body, "usageMetadata", f"{name}TokenCount")
-            for name in ("prompt", "cachedContent", "candidates", "thoughts")
-        )
-        usage = Usage(max(prompt - cached, 0), cached, 0, written + thought)
-        served_by = brief(body.get("modelVersion") or "")
-        if (body.get("promptFeedback") or {}).get("blockReason"):
-            return Reply("", "refused", response, served_by, usage)
-        if thought and not body.get("candidates"):  # Thinking used up the cap.
-            return Reply("", "cut_off", response, served_by, usage)
-        candidate = body["candidates"][0]
-        parts, reason = (candidate.get("content") or {}).get("parts") or [], candidate["finishReason"]
-        ending: Ending = "cut_off" if reason == "MAX_TOKENS" else "refused" if reason in _REFUSALS else "finished"
-        text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
-        return Reply(text, ending, response, served_by, usage)
+        return gemini.read_reply(body, response)
 
     def out_of_credit(self, response: Response) -> bool:
         # A daily quota and a per-minute one have the same message, and both suggest a short wait.

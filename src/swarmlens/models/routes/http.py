@@ -40,6 +40,7 @@ class HttpRoute(Route):
     """What users may add to a base URL, although the route's paths already hold it."""
     desk: ClassVar[type[BatchDesk] | None] = None
     path: str
+    takes_tools = True
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -79,7 +80,7 @@ class HttpRoute(Route):
         """The model's options as the service spells them. Those that are None are not sent."""
 
     @abstractmethod
-    def content(self, request: Request, schema: Json | None) -> Json:
+    def content(self, request: Request, schema: str | None) -> Json:
         """The fields that carry the prompt and the schema."""
 
     @abstractmethod
@@ -97,7 +98,7 @@ class HttpRoute(Route):
 
     def body(self, request: Request, parameters: Json) -> Json:
         sent = self.sent_schema(request)
-        schema = json.loads(request.described_schema or sent) if sent else None
+        schema = (request.described_schema or sent) if sent else None
         return _merged(parameters, _pruned(self.content(request, schema), deep=False))
 
     async def send(self, request: Request, parameters: Json) -> Reply:

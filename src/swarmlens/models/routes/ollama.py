@@ -4,10 +4,10 @@ from typing import Any
 
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
-from swarmlens.models.routes.base import Json, count
+from swarmlens.models.routes.base import Json
 from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute
-from swarmlens.store.journal import Ending, Reply, Usage
-from swarmlens.text import brief
+from swarmlens.models.wire import ollama
+from swarmlens.store.journal import Reply
 
 _CONTEXT = 8_192
 _THINK = {"none": False, "false": False, "true": True}
@@ -42,18 +42,15 @@ class Ollama(HttpRoute):
             },
         }
 
-    def content(self, request: Request, schema: Json | None) -> Json:
-        system = [{"role": "system", "content": request.system}] if request.system else []
-        images = {"images": [picture.base64 for picture in request.pictures]} if request.pictures else {}
-        return {"messages": [*system, {"role": "user", "content": request.user, **images}], "format": schema}
+    def takes_schema(self, schema: str, *, with_tools: bool) -> bool:
+        # Ollama would hold every reply to the schema, and the model could never call a tool.
+        return not with_tools
+
+    def content(self, request: Request, schema: str | None) -> Json:
+        return ollama.write_request(request, schema)
 
     def reply(self, body: Any, response: str) -> Reply:
-        text = body["message"].get("content") or ""
-        if body.get("error") or not body["done"] or not isinstance(text, str):
-            raise ValueError("an unfinished reply")
-        ending: Ending = "cut_off" if body.get("done_reason") == "length" else "finished"
-        usage = Usage(count(body, "prompt_eval_count"), 0, 0, count(body, "eval_count"))
-        return Reply(text, ending, response, brief(body.get("model") or ""), usage)
+        return ollama.read_reply(body, response)
 
     def ollama_details(self, reply: Reply) -> str | None:
         return "/api/show" if '"total_duration"' in reply.response else None

@@ -1,18 +1,18 @@
 """`openai:` OpenAI's Chat Completions, and any server that speaks it."""
 
+import re
 from typing import Any, ClassVar
 
 from swarmlens.models.request import Request
-from swarmlens.models.retries import Transient
-from swarmlens.models.routes.base import Json, count
+from swarmlens.models.routes.base import Json
 from swarmlens.models.routes.batch import BatchDesk
 from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute
 from swarmlens.models.routes.openai_batches import OpenAIBatches
 from swarmlens.models.routes.transport import Response
-from swarmlens.store.journal import Ending, Reply, Usage
-from swarmlens.text import brief
+from swarmlens.models.wire import chat_completions, schemas
+from swarmlens.store.journal import Reply
 
-_CUT_OFF = ("length", "limit", "max_tokens", "model_length")
+_OPENAI_MODEL = re.compile(r"(openai/)?(gpt-\d|o\d)")
 _OUT_OF_CREDIT = ("insufficient_quota", "credit_balance_exhausted", "_spend_limit_exceeded", "_usage_limit_exceeded")
 
 
@@ -38,27 +38,26 @@ class OpenAI(HttpRoute):
             "seed": seed if model.send_seed else None,
         }
 
-    def content(self, request: Request, schema: Json | None) -> Json:
-        urls = [f"data:image/png;base64,{picture.base64}" for picture in request.pictures]
-        images = [{"type": "image_url", "image_url": {"url": url, "detail": "high"}} for url in urls]
-        user = [*images, {"type": "text", "text": request.user}] if images else request.user
-        system = [{"role": "system", "content": request.system}] if request.system else []
-        strict = {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": schema}}
-        return {"messages": [*system, {"role": "user", "content": user}], "response_format": schema and strict}
+    @property
+    def is_claude(self) -> bool:
+        """Whether a gateway passes the schema on to Claude, which rejects much that OpenAI takes."""
+        return "claude" in self.served_name.lower()
+
+    @property
+    def dialect(self) -> schemas.Dialect:
+        return schemas.CLAUDE if self.is_claude else schemas.OPENAI
+
+    def takes_schema(self, schema: str, *, with_tools: bool) -> bool:
+        if self.is_claude:
+            return schemas.fit(schema, schemas.CLAUDE) is not None
+        # Most other servers would hold every reply to the schema, and the model could never call a tool.
+        return not with_tools or self.price_list == "openai" or bool(_OPENAI_MODEL.match(self.served_name))
+
+    def content(self, request: Request, schema: str | None) -> Json:
+        return chat_completions.write_request(request, schema, self.dialect)
 
     def reply(self, body: Any, response: str) -> Reply:
-        choice = body["choices"][0]
-        reason, text = str(choice.get("finish_reason")).lower(), choice["message"].get("content")
-        if reason in ("error", "abort"):
-            raise Transient(f"the service broke off its reply: {brief(response)}", billable=True)
-        if isinstance(text, list):
-            text = "".join(part["text"] for part in text if part["type"] == "text")
-        ending: Ending = "cut_off" if reason in _CUT_OFF else "finished"
-        if choice["message"].get("refusal") or reason in ("content_filter", "refusal"):
-            ending = "refused"
-        return Reply(
-            text if isinstance(text, str) else "", ending, response, brief(body.get("model") or ""), _usage(body)
-        )
+        return chat_completions.read_reply(body, response)
 
     def ollama_details(self, reply: Reply) -> str | None:
         return "/../api/show" if '"fp_ollama"' in reply.response else None
@@ -68,13 +67,3 @@ class OpenAI(HttpRoute):
 
     async def served_names(self) -> list[str]:
         return [model["id"] for model in (await self.transport.send("/models")).json()["data"]]
-
-
-def _usage(body: Json) -> Usage:
-    prompt, output = count(body, "usage", "prompt_tokens"), count(body, "usage", "completion_tokens")
-    read, written = (
-        count(body, "usage", "prompt_tokens_details", name) for name in ("cached_tokens", "cache_write_tokens")
-    )
-    # A few servers leave reasoning out of the completion, though not out of the total.
-    output = max(output, count(body, "usage", "total_tokens") - prompt)
-    return Usage(max(prompt - read - written, 0), read, written, output)

@@ -8,13 +8,12 @@ import aiohttp
 
 from swarmlens.errors import Stopped
 from swarmlens.models.retries import Transient
-from swarmlens.models.routes.base import Json, count
+from swarmlens.models.routes.base import Json
 from swarmlens.models.routes.batch import BatchDesk, Outcome
 from swarmlens.models.routes.transport import Response
+from swarmlens.models.wire.common import count
 from swarmlens.store.batches import Batch
 from swarmlens.text import brief
-
-_URL = "/v1/chat/completions"
 
 
 class OpenAIBatches(BatchDesk):
@@ -23,15 +22,16 @@ class OpenAIBatches(BatchDesk):
     most_calls = 50_000
 
     async def order(self, batch: Batch, entries: dict[str, str]) -> object:
+        url = f"/v1{self.route.path}"
         lines = (
-            f'{{"custom_id":"{name}","method":"POST","url":"{_URL}","body":{body}}}\n' for name, body in entries.items()
+            f'{{"custom_id":"{name}","method":"POST","url":"{url}","body":{body}}}\n' for name, body in entries.items()
         )
         form = aiohttp.FormData({"purpose": "batch"})
         form.add_field("file", io.BytesIO("".join(lines).encode()), filename=f"swarmlens-{batch.token}.jsonl")
         file = (await self.fetch("/files", form))["id"]
         return {
             "input_file_id": file,
-            "endpoint": _URL,
+            "endpoint": url,
             "completion_window": "24h",
             "metadata": {"swarmlens": batch.token},
         }

@@ -5,9 +5,11 @@ from typing import Any
 
 from swarmlens.errors import InputError
 from swarmlens.models.model import Model
+from swarmlens.models.request import Request
 from swarmlens.models.routes.base import Json
 from swarmlens.models.routes.http import HTTP_OPTIONS
 from swarmlens.models.routes.openai import OpenAI
+from swarmlens.models.wire import chat_completions
 from swarmlens.store.journal import Reply
 from swarmlens.text import brief
 
@@ -38,6 +40,12 @@ class OpenRouter(OpenAI):
             "provider": {"order": [host] if host else None, "allow_fallbacks": False, "require_parameters": True},
             "plugins": [{"id": "context-compression", "enabled": False}],
         }
+
+    def content(self, request: Request, schema: str | None) -> Json:
+        fields = super().content(request, schema)
+        if self.is_claude:
+            chat_completions.ask_for_caching(fields["messages"])
+        return fields
 
     def reply(self, body: Any, response: str) -> Reply:
         reply = super().reply(body, response)
