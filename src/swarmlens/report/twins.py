@@ -49,12 +49,12 @@ class TwinProfile:
         return to_frame(self._held_out())
 
     def _held_out(self) -> list[Row]:
-        held = self.file.held_out
+        if not (held := self.file.held_out):
+            return []
         return [
             {"predictor": name, **dict(zip(("log_loss", "log_loss_low", "log_loss_high"), loss, strict=True))}
             | {"calibration_error": held.calibration_error.get(name)}
-            for name, loss in (held.log_loss.items() if held else ())
-            if held
+            for name, loss in held.log_loss.items()
         ]
 
     def plot(self) -> "Plot":
@@ -63,7 +63,8 @@ class TwinProfile:
         return profile(self._twin)
 
     def text(self, format: Format = "table") -> str:
-        file, shown = self.file, ["term", "trust_in", *["seat"] * (len(self.file.seats) > 1), "weight"]
+        file = self.file
+        shown = ["term", "trust_in", "seat", "weight"] if len(file.seats) > 1 else ["term", "trust_in", "weight"]
         note = "Weights are in log odds, with 95% intervals."
         weights = Listing(self._rows, lambda: across(self._rows, shown, [note])).text(format)
         if format != "table":
@@ -91,9 +92,10 @@ class TwinProfile:
 
 
 def _left_out(lives: Lives) -> list[str]:
-    most = max(live.left_out for live in lives.used)
-    seeds = [f"Up to {most:,} seeds of a condition are left out, since the twin was fitted on them."] * bool(most)
-    return [*seeds, *(printable(f"Left out: {why}.") for why in lives.skipped)]
+    notes = []
+    if most := max(live.left_out for live in lives.used):
+        notes.append(f"Up to {most:,} seeds of a condition are left out, since the twin was fitted on them.")
+    return notes + [printable(f"Left out: {why}.") for why in lives.skipped]
 
 
 class TwinCheck:

@@ -21,7 +21,7 @@ def _by_seed(sample: Sample[Any, Any]) -> Iterator[tuple[int, list[Label]]]:
 
 
 def labelled_games(sample: Sample[Any, R]) -> Iterator[tuple[int, R, list[Label]]]:
-    """Each counted game's seed, record and labels. Only one game is in memory at a time."""
+    """Yield each counted game's seed, record and labels. Only one game is in memory at a time."""
     waiting, ahead, labels = _by_seed(sample), -math.inf, list[Label]()
     for seed, record in sample.records():
         while ahead < seed:
@@ -34,7 +34,7 @@ def graders(labels: Iterable[Label]) -> set[str]:
 
 
 def standing(labels: Iterable[Label], grader: str | None) -> Standing:
-    """A game's labels that count beside one grader. Users win, by majority; the grader only breaks their ties.
+    """Choose a game's labels that count beside one grader. Users win, by majority; the grader only breaks ties.
 
     An unreadable grade and an unbroken tie leave no label.
     """
@@ -96,7 +96,7 @@ def _raters(samples: Samples) -> Iterator[Row]:
 
 
 def overviews(rubric: Rubric[Any]) -> dict[str, Overview[Any, Any]]:
-    """The tables that every game with a rubric offers."""
+    """Return the tables that every game with a rubric offers."""
     return {
         "raters": Overview("Raters", "Counts are of items. An unreadable grade stays ungraded.", _raters),
         "agreement": Overview(
@@ -109,7 +109,7 @@ def overviews(rubric: Rubric[Any]) -> dict[str, Overview[Any, Any]]:
 
 
 def label_rows(rubric: Rubric[Any], sample: Sample[Any, Any]) -> Iterator[Row]:
-    """One row for each item and rater, with a column for each question."""
+    """Yield one row for each item and rater, with a column for each question."""
     blank = dict.fromkeys(question.name for channel in rubric.channels for question in channel.questions)
     for seed, labels in _by_seed(sample):
         rows: defaultdict[tuple[str, str, str], Row] = defaultdict(dict)

@@ -22,7 +22,7 @@ REFITTED = "refitted"
 """Stored among a twin trial's measures: for each refit that also played it, the measures that came out otherwise."""
 _BLOCK, _EARLY_SEEDS, _LONG_GAME = 4, 100, 100_000
 FEWEST_GAMES = 1 + _BLOCK
-"""That a twin plays for each trial."""
+"""The fewest games that are simulated for each trial of a twin."""
 _LUCK_KEPT = 0.25
 """Luck is known only roughly. With all of it taken out, intervals over 800 seeds covered as little as 90%."""
 
@@ -44,7 +44,7 @@ class Part(NamedTuple):
 
 
 def refits_of(seed: int, questions: int) -> range:
-    """A small study needs every refit on each seed. A large one needs few, and long games can afford few.
+    """Choose the refits that play a seed. A small study needs them all, and a large one or a long game few.
 
     The refits of a block play the same seeds, so they can be compared with each other.
     """
@@ -53,7 +53,7 @@ def refits_of(seed: int, questions: int) -> range:
 
 
 def with_fit(rows_of: Callable[[Sequence[S]], Iterable["Row"]], samples: Sequence[S]) -> Iterable["Row"]:
-    """The rows of some conditions. Where twins played, their intervals include the uncertainty of the fit."""
+    """Return the rows of some conditions. Where twins played, their intervals include the uncertainty of the fit."""
     if not any(sample.part for sample in samples):
         return rows_of(samples)
 
@@ -65,12 +65,12 @@ def with_fit(rows_of: Callable[[Sequence[S]], Iterable["Row"]], samples: Sequenc
 
 
 def table_with_fit(table: Callable[[S], Iterable["Row"]], sample: S) -> Iterable["Row"]:
-    """The same for a table of one condition."""
+    """Do as `with_fit` does, for a table of one condition."""
     return with_fit(lambda samples: table(*samples), [sample])
 
 
 def widened(rows: list["Row"], again: Callable[[Part], Iterable["Row"]], spans: Spans | None = None) -> list["Row"]:
-    """The rows with each X_low and X_high moved out, or empty where the refits cannot tell how far.
+    """Move each X_low and X_high of the rows outwards, or empty them where the refits cannot tell how far.
 
     `again` gives the rows of a part. They are matched by the first columns, as many as tell `rows` apart.
     `spans` has the least and greatest values of any X for which they are known.
@@ -112,7 +112,7 @@ def _ends(own: stats.Estimate, parts: Any, span: tuple[float, float] | None) -> 
 
 
 def _variance(blocks: Any) -> tuple[float, int]:
-    """Of an estimate over refits, with its degrees of freedom. It is given by block, refit and half, or NaN."""
+    """Return an estimate's variance over refits, and its degrees of freedom, from its values by block and half."""
     total, freedom = 0.0, 0
     for block in blocks:
         known = ~np.isnan(block)

@@ -69,7 +69,7 @@ class Subject:
         return self.twinning.likelihood(self.settings[0], evidence)
 
     def scope(self, settings: Settings) -> Scope:
-        """The fixed settings are named as the subject's first are, since equal files can lie in two places."""
+        """Return a seat's settings. Fixed ones are named as the subject's first are, since files can be copied."""
         first = self.twinning.scope(self.settings[0])
         return self.twinning.scope(settings) | {name: first[name] for name in self.twinning.fixed}
 
@@ -79,7 +79,7 @@ def identity_of(model: Model | str) -> dict[str, Any]:
 
 
 def fixed_of(twinning: Twinning, settings: Settings) -> Scope:
-    """The settings of which a twin has one value. A file is told by its contents."""
+    """Return the settings of which a twin has one value. A file is told by its contents."""
     scope = twinning.scope(settings)
     return {name: scope.get(f"{name}_hash", scope[name]) for name in twinning.fixed}
 
@@ -100,7 +100,7 @@ class Sitting:
         return self.board.evidence(int(self.circuit.agent[node]))
 
     def situation(self, node: int, heard: Sequence[Sequence[int]]) -> Seen:
-        """`heard` has the labels of each node that this one reads."""
+        """Describe what an agent knows at a node. `heard` has the labels of each node that this one reads."""
         evidence, remembered = self.evidence(node), len(self.circuit.remembered(node))
         return Seen(
             post=Post(self._scope, evidence is not None, self.circuit.width, self._full),
@@ -120,7 +120,7 @@ def labels_of(answers: Answers, nodes: Sequence[int]) -> list[tuple[int, ...]]:
 def recorded(
     subject: Subject, study: StoredStudy, condition: Condition, trials: Sequence[StoredTrial], most: int
 ) -> Iterator[Seen]:
-    """The subject's answers in stored games: all of each game's, or `most` of them drawn at random."""
+    """Yield the subject's answers in stored games: all of each game's, or `most` of them drawn at random."""
     identity = identity_of(subject.model)
     roles = {role for role, model in condition.team.items() if identity_of(model) == identity}
     for seed, record in study.records(trials):
@@ -136,13 +136,13 @@ def recorded(
 
 
 def terms_of(seen: Sequence[Seen], labels: int) -> tuple[Any, Any, Floats]:
-    """For each label that each agent heard: the agent's place in `seen`, the label, and the terms."""
+    """Return, for each label that each agent heard, the agent's place in `seen`, the label, and the terms."""
     rows, values = describe([s.heard for s in seen], [(s.reports, s.post.width, s.post.full) for s in seen], labels)
     return rows[:, 0], rows[:, 1], values
 
 
 def predicted(twin: Twin, subject: Subject, seen: Sequence[Seen]) -> Floats:
-    """The probability with which a twin would give each label, in each situation in which it answers."""
+    """Return the probability with which a twin would give each label, in each situation in which it answers."""
     labels = subject.labels
     numbers: dict[tuple[Post, str | None], int] = {}
     rule_of = np.array([numbers.setdefault((s.post, s.evidence), len(numbers)) for s in seen])

@@ -72,7 +72,7 @@ async def check(twin: Twin, lives: Sequence[Live]) -> Findings:
 
 
 def _answers(twin: Twin, subject: Subject, seen: Sequence[Seen]) -> Iterator[Row]:
-    """How often agents gave each sort of answer, and how often the twin would have in their places.
+    """Compare how often agents gave each sort of answer with how often the twin would have in their places.
 
     Each answer is a fresh draw in its situation, so the intervals are about the situations of these games.
     """
@@ -117,7 +117,7 @@ def _compared(name: str, count: int, real: float, ours: float, gap: stats.Estima
 
 
 def _judged(row: Row, comparisons: int) -> Verdict:
-    """One of many intervals will miss by chance, so each is widened by Bonferroni's factor before it can say `bad`."""
+    """Judge a gap. One of many intervals will miss by chance, so `bad` needs Bonferroni's wider interval."""
     gap, low, high, tolerance = (row[name] for name in ("gap", "gap_low", "gap_high", "tolerance"))
     wider = float(ndtri(1 - 0.05 / comparisons)) / stats.Z
     if max(gap - wider * (gap - low), -gap - wider * (high - gap)) > tolerance:

@@ -16,7 +16,7 @@ FEWEST_GAMES = 20
 
 
 async def correct(lives: Sequence[Live], games: int, draws: int) -> list[Row]:
-    """One row for each condition and each measure that is a plain mean with a value in every game."""
+    """Return one row for each condition and each measure that is a plain mean with a value in every game."""
     if games < 100 or draws < 1:
         raise InputError("a correction needs at least 100 games of the twin, and one draw for each live seed")
     rows = []

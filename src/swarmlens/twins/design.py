@@ -37,7 +37,7 @@ class Probe(NamedTuple):
 
 
 def own_notes(seen: Sequence[Seen]) -> Notes:
-    """What the model itself wrote for a label: with the same evidence if it ever did, or else with any."""
+    """Look up what the model itself wrote for a label: with the same evidence if it ever did, or else with any."""
     bank = defaultdict(list)
     for s in (s for s in seen if s.said.note):
         for key in ((s.post.scope, s.said.labels[0], s.evidence), (s.post.scope, s.said.labels[0])):
@@ -51,7 +51,7 @@ def own_notes(seen: Sequence[Seen]) -> Notes:
 
 
 async def design(subject: Subject, twin: Twin | None, notes: Notes, stage: int, size: int) -> list[Probe]:
-    """`size` probes. With no twin, they are of agents who have heard nothing."""
+    """Choose `size` probes. With no twin, they are of agents who have heard nothing."""
     candidates: list[tuple[int, int, int, Seen, list[tuple[tuple[int, ...], str | None]]]] = []
     wanted = _CANDIDATES_A_PROBE * size
     longest = max(map(subject.game.most_questions, subject.settings))
@@ -94,7 +94,7 @@ async def design(subject: Subject, twin: Twin | None, notes: Notes, stage: int, 
 
 
 def _picked(subject: Subject, sitting: Sitting, played: int, picks: Floats) -> Indices:
-    """A node for each number in [0, 1). A manager is one agent among many, but needs as many probes as they do."""
+    """Pick a node for each number in [0, 1). A manager is one among many agents, but needs as many probes."""
     agent = sitting.circuit.agent[:played]
     sees = np.array([subject.twinning.has_evidence(sitting.board.role(n)) for n in range(agent.max() + 1)])[agent]
     groups = [nodes for nodes in (np.flatnonzero(sees), np.flatnonzero(~sees)) if len(nodes)]
@@ -102,7 +102,7 @@ def _picked(subject: Subject, sitting: Sitting, played: int, picks: Floats) -> I
 
 
 def _spread_out(situations: Sequence[Seen], stream: Stream, size: int) -> list[int]:
-    """A sample that is even across posts, and halfway between even and natural across evidence and shapes of memory.
+    """Sample evenly across seats, and halfway between evenly and naturally across evidence and shapes of memory.
 
     It looks only at what the model would be shown, so it biases no weight.
     """

@@ -37,7 +37,7 @@ _SMALLEST_TASTE = 0.25
 
 
 def draft(subject: Subject, seen: Sequence[Seen]) -> Twin:
-    """A quick twin, whose games show which memories to probe next. It fills every seat, however little is known."""
+    """Fit a quick twin, whose games show which memories to probe next. It fills every seat, even with no answers."""
     guess = {"count": Weight(1, 1, 1), "presence": Weight(1, 1, 1)}
     blank = Weight(0, 0, 0)
     seats = {
@@ -64,7 +64,7 @@ def draft(subject: Subject, seen: Sequence[Seen]) -> Twin:
 
 
 def in_filled_seats(seen: Sequence[Seen], say: Callable[[str], None]) -> list[Seen]:
-    """Without the seats that have too few valid answers. That is an error for one that was probed, or for all."""
+    """Drop the seats that have too few valid answers. That is an error for one that was probed, or for all."""
     asked, valid = Counter(s.post for s in seen), Counter(s.post for s in seen if s.said.labels)
     probed, filled = {s.post for s in seen if s.seed is None}, {p for p in asked if valid[p] >= FEWEST_ANSWERS}
     for post in (post for post in asked if post not in filled):
@@ -78,7 +78,7 @@ def in_filled_seats(seen: Sequence[Seen], say: Callable[[str], None]) -> list[Se
 
 
 def fitted(subject: Subject, seen: Sequence[Seen], probe_calls: int) -> Twin:
-    """The twin of these answers. The same answers give the same twin."""
+    """Fit the twin of these answers. The same answers give the same twin."""
     data = Data(subject, seen)
     fold, group = (each[data.call] for each in folds_of(seen))
     chosen = with_supported_terms(data, fold)
@@ -128,7 +128,7 @@ def _heading(subject: Subject) -> dict[str, object]:
 
 
 def _refits(data: Data, fit: Fit, kept: NDArray[np.bool_], seen: Sequence[Seen]) -> list[dict[Key, float]]:
-    """Fits to calls that are weighted at random, with the priors of tastes and biases centred at random."""
+    """Fit again to calls that are weighted at random, with the priors of tastes and biases centred at random."""
     refits = []
     for number in range(REFITS):
         weights = -np.log1p(-Stream(number, "twin/weights").uniforms(np.arange(len(seen))))
@@ -152,7 +152,7 @@ def _unanswered(posts: Sequence[Post], seen: Sequence[Seen], weights: Floats) ->
 
 
 def _kept(data: Data, fit: Fit) -> NDArray[np.bool_]:
-    """The tastes that go in the file. Most labels are ruled out and never chosen, and the penalty says all of them."""
+    """Mark the tastes that go in the file. Most labels are ruled out and never chosen, and need only the penalty."""
     return np.asarray(~data.ruled_out | (abs(fit.tastes(data)) >= _SMALLEST_TASTE))
 
 
@@ -184,6 +184,6 @@ def _private(weights: dict[Key, Weight]) -> dict[str, object]:
 
 
 def _runs_of(seeds: set[int]) -> list[tuple[int, int]]:
-    """The first and last of each run of consecutive seeds."""
+    """Return the first and last of each run of consecutive seeds."""
     firsts, lasts = ([seed for seed in sorted(seeds) if seed + step not in seeds] for step in (-1, 1))
     return list(zip(firsts, lasts, strict=True))

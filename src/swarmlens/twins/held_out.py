@@ -21,7 +21,7 @@ _FEWEST_GAMES_TO_HOLD_OUT = 10
 
 
 def folds_of(seen: Sequence[Seen]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Each call's fold and group. Fold 0 is held out to the end. With enough recorded seeds, each is one group."""
+    """Assign each call a fold and a group. Fold 0 is held out to the end. With enough seeds, each is one group."""
     together = len({s.seed for s in seen} - {None}) >= _FEWEST_GAMES_TO_HOLD_OUT
     groups = [s.seed if together and s.seed is not None else -1 - call for call, s in enumerate(seen)]
     distinct, group = np.unique(groups, return_inverse=True)
@@ -60,7 +60,7 @@ def held_out(data: Data, fit: Fit, held: NDArray[np.bool_], group: NDArray[np.in
 
 
 def _mean_loss(losses: Floats, group: NDArray[np.intp]) -> Weight:
-    """With an interval in which a group is one observation."""
+    """Estimate the mean loss, with an interval in which a group is one observation."""
     off = np.bincount(np.unique(group, return_inverse=True)[1], losses - losses.mean())
     error = math.sqrt(off @ off * len(off) / (len(off) - 1)) / len(losses)
     weight = Weight.around(losses.mean(), stats.student(len(off)) * error)

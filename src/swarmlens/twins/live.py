@@ -44,7 +44,7 @@ class Live:
 
 
 def outside(condition: Condition, twinned: Condition) -> str | None:
-    """How the models that twins stand in for, and their settings, differ from what the twins were fitted to."""
+    """Say how the models that twins stand in for, and their settings, differ from what the twins were fitted to."""
     standing = (role for role in twinned.twins if role not in condition.twins)
     models = [aliased([identity_of(condition.team[role]), twinned.twins[role].file.model]) for role in standing]
     others = [
@@ -66,14 +66,14 @@ class Lives(NamedTuple):
         return [live.design for live in self.used]
 
     def of_its_model(self, twin: Twin) -> "Lives":
-        """Without the games of other real models, if any are left: a twin is not bad for being unlike them."""
+        """Drop the games of other real models, unless that is all: a twin is not bad for being unlike them."""
         own = [live for live in self.used if all(alias(m.name) == alias(twin.model) for m in live.condition.models)]
         ids = {live.design.id for live in own or self.used}
         others = [f"condition {d.id} is played by {d.columns['model']}" for d in self.designs if d.id not in ids]
         return Lives(own or self.used, self.skipped + others)
 
     def with_games(self, fewest: int, need: str) -> "Lives":
-        """Without the conditions that have too few. If none has enough, the error starts with `need`."""
+        """Drop the conditions that have too few games. If none has enough, the error starts with `need`."""
         short = [live for live in self.used if len(live.trials) < fewest]
         if len(short) == len(self.used):
             raise InputError(f"{need}, and {max(short, key=lambda live: len(live.trials)).counted}")
@@ -84,7 +84,7 @@ class Lives(NamedTuple):
 def lives_of(
     twin: Twin, study: StoredStudy, conditions: Container[str] | None = None, seeds: Container[int] | None = None
 ) -> Lives:
-    """The conditions in which the twin has a model to stand in for and can, or those of them that are given."""
+    """Find the conditions in which the twin has a model to stand in for and can, among any that are given."""
     lives, refusals = [], {}
     for design in (design for design in study.designs if conditions is None or design.id in conditions):
         condition = study.condition(design)

@@ -58,7 +58,7 @@ class Data:
         """SOCIAL for each label heard. The last variant has yet to be multiplied by the log probability alone."""
 
     def columns(self, terms: Sequence[str]) -> Flags:
-        """By post and term: those of the terms about which the post's answers can say anything."""
+        """Mark, by seat and term, those of the terms about which the seat's answers can say anything."""
         return np.asarray(self._occurs & np.isin(SOCIAL, terms))
 
     @cached_property
@@ -99,7 +99,7 @@ class Fit:
         return _normalised(self.private)
 
     def pulls(self, data: Data) -> Floats:
-        """For each label heard: what is added to its score, and what multiple of its log probability alone is."""
+        """Return what is added to each heard label's score, and what multiple of its log probability alone is."""
         used = self.free.any(axis=0)
         products = self.social[:, used][data.post[data.at]] * data.terms[:, used]
         return np.asarray(np.array([~_CONVICTION[used], _CONVICTION[used]], float) @ products.T)
@@ -140,7 +140,7 @@ class Problem:
     """Of the priors on tastes and on shared weights, in standard deviations. A refit draws them afresh."""
 
     def _priors(self, fit: Fit) -> list[tuple[Floats, Floats]]:
-        """For tastes, shared weights and social weights: how far each lies from its centre, and its precision."""
+        """Return, for tastes, shared and social weights, how far each lies from its centre, and its precision."""
         spread = fit.spreads[self.data.ruled_out.astype(int)]
         shared = np.array([*_EYES, *[_BIAS] * len(self.data.labels)])
         return [
@@ -196,7 +196,7 @@ class Problem:
         return Curvature(information, slope - np.tensordot(private_slope, solved), inverses, links, private_slope)
 
     def solve(self, fit: Fit) -> Fit:
-        """The most probable weights, starting from those given."""
+        """Find the most probable weights, starting from those given."""
         cost = self.cost(fit)
         for _ in range(100):
             curve = self.curvature(fit)
@@ -214,15 +214,15 @@ class Problem:
         return fit
 
     def _measured(self, fit: Fit) -> Floats:
-        """For each taste, how far the answers and not the prior have set it, from 0 to 1."""
+        """Return, for each taste, how far the answers and not the prior have set it, from 0 to 1."""
         return np.asarray(1 - self._priors(fit)[0][1] * np.diagonal(self.curvature(fit).inverses, axis1=1, axis2=2))
 
     def freedom(self, fit: Fit) -> float:
-        """The effective number of weights."""
+        """Return the effective number of weights."""
         return float(self._measured(fit).sum() + len(fit.shared) + fit.free.sum())
 
     def solve_with_spreads(self, fit: Fit, rounds: int) -> Fit:
-        """Also set the spreads of the tastes, by MacKay's updates towards the greatest marginal likelihood."""
+        """Solve, and set the tastes' spreads by MacKay's updates towards the greatest marginal likelihood."""
         for _ in range(rounds):
             fit = self.solve(fit)
             tastes, measured = fit.tastes(self.data), self._measured(fit)

@@ -21,7 +21,7 @@ FRESH_DRAWS = 2 * 10**6
 
 
 def standing_in(twin: Twin, condition: Condition) -> Condition:
-    """The condition with a twin in the seat of every real model, and of its own model if that is simulated."""
+    """Return the condition with a twin in the seat of every real model, and of its own if that is simulated."""
     named = TwinName.of(TWIN, twin)
     team = {role: named if isinstance(m, Model) or m == twin.model else m for role, m in condition.team.items()}
     return Condition(condition.game, condition.settings, team)
@@ -33,7 +33,7 @@ async def record_of(condition: Condition, seed: int, draw: int = 0) -> Any:
 
 
 async def outcomes(condition: Condition, seeds: Iterable[int], draws: int) -> Floats:
-    """The measures of a simulated condition, by seed, draw and measure. One that has no value is NaN."""
+    """Play a simulated condition, and return its measures by seed, draw and measure. One with no value is NaN."""
     game, rows = condition.game, []
     for seed in seeds:
         for draw in range(draws):

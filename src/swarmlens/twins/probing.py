@@ -21,7 +21,7 @@ from swarmlens.studies.condition import Condition
 from swarmlens.text import digest, quote
 from swarmlens.trials.model_agent import ATTEMPTS, ModelAgent
 from swarmlens.trials.trial import Place, Trial
-from swarmlens.twins.answers import Seen, Sitting, Subject
+from swarmlens.twins.answers import Post, Seen, Sitting, Subject
 from swarmlens.twins.design import Probe, design, own_notes
 from swarmlens.twins.fitting import draft
 
@@ -68,7 +68,7 @@ class Prober:
     async def ask(
         self, calls: int, known: Sequence[Seen], ask: Ask, say: Callable[[str], None]
     ) -> tuple[list[Seen], int]:
-        """The probes' answers and how many calls they took: at most `calls`, with retries and earlier runs counted."""
+        """Return the probes' answers and their calls: at most `calls`, with retries and earlier runs counted."""
         seen: list[Seen] = []
         spent = 0
         for number in count():
@@ -93,12 +93,18 @@ class Prober:
         return seen, spent
 
     async def rehearsal(self, calls: int) -> tuple[Condition, Sequence[int]]:
-        """As many probes as have yet to be answered, like those that will be asked, for an estimate of their cost."""
-        stages = iter(map(self._stored, count()).__next__, None)
-        left = max(calls - sum(self._answers(stage)[1] for stage in stages), 0)
+        """Make as many probes as have yet to be answered, like those that will be asked, to estimate their cost."""
+        left, number = calls, 0
+        while stored := self._stored(number):
+            left = max(left - self._answers(stored)[1], 0)
+            number += 1
         subject = self._subject
         noted = {tuple(subject.scope(settings).items()) for settings in subject.settings if self._has_notes(settings)}
-        sample = await design(subject, draft(subject, []), lambda post, *_: PLACEHOLDER * (post.scope in noted), 0, 200)
+
+        def note(post: Post, *_: object) -> str:
+            return PLACEHOLDER if post.scope in noted else ""
+
+        sample = await design(subject, draft(subject, []), note, 0, 200)
         stage = Stage(number=_SEEDS_A_STAGE, attempts=1, probes=list(islice(cycle(sample), left)))
         return self._condition(stage), stage.seeds
 
@@ -165,7 +171,7 @@ class Prober:
         return Condition(game, subject.settings[0], {next(iter(game.team)): subject.model}, aside)
 
     def _answers(self, stage: Stage) -> tuple[list[Seen], int]:
-        """Those of a stage's blocks that are complete, and their calls. A simulated agent's answer counts as one."""
+        """Read a stage's complete blocks, and count their calls. A simulated agent's answer counts as one."""
         seen, calls = [], 0
         with previewing(self._folder) as database:
             ledger = Ledger(database)

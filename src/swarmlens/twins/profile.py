@@ -22,7 +22,7 @@ _UNDECIDED = 4
 
 
 def response(twin: Twin, seat: int) -> Iterator[Row]:
-    """The chance of naming a label as more peers name it, and the rest name one that the evidence allows."""
+    """Yield the chance of naming a label as more peers name it, and the rest name one that the evidence allows."""
     fitted = twin.file.seats[seat]
     memory, width = int(fitted.settings.get("memory") or 0), fitted.width
     size = min(max(fitted.most_reports or memory, 2), _MOST_PEERS)

@@ -22,7 +22,7 @@ class Recordings:
         self._games = [game for game in games if not game[2].settings.edits]
 
     def model(self, name: str | None) -> Any:
-        """The one model of that name, or with no name the one model. A real one is preferred to a simulated one."""
+        """Find the one model of that name, or with no name the one model. A real one goes before a simulated one."""
         found = {str(identity_of(m)): m for _, _, condition in self._games for m in condition.team.values()}.values()
         real: list[Any] = [model for model in found if not isinstance(model, str)]
         named = [model for model in found if alias(identity_of(model)["name"]) == alias(name or "")]
@@ -37,7 +37,7 @@ class Recordings:
         return [c for _, _, c in self._games if identity_of(model) in map(identity_of, c.team.values())]
 
     def answers(self, subject: Subject, say: Callable[[str], None]) -> list[Seen]:
-        """The subject's answers under its fixed settings. Past MOST_RECORDED, each game gives an equal sample.
+        """Read the subject's answers under its fixed settings. Past MOST_RECORDED, each game gives an equal sample.
 
         Conditions share a call until their games part. It is one answer, however many of them recorded it.
         """

@@ -16,7 +16,7 @@ from swarmlens.twins.answers import Subject, fixed_of, identity_of
 
 
 def played_by(game: AnyGame, study: Study, model: str, changes: Sweep, sampled: Mapping[str, Any]) -> list[Condition]:
-    """A study's conditions, with one model in every role. `sampled` is how that model was recorded, if it was."""
+    """Return a study's conditions with one model in every role. `sampled` is how it was recorded, if it was."""
     _check_has_circuits(game)
     defaults: Sweep = {}
     if "route" in sampled and alias(model) in (alias(sampled["name"]), alias(sampled["route"])):
@@ -41,7 +41,7 @@ def _check_has_circuits(game: AnyGame) -> None:
 
 
 def named_by(identity: Mapping[str, Any], where: str) -> str:
-    """A model that a file names. Files come from anyone, so a program or local model needs the user's own word."""
+    """Return the model that a file names. Files come from anyone, so a program or local model needs consent."""
     if is_alias(route := str(identity.get("route"))):
         raise InputError(f"{where} does not hold the whole route of {quote(route)}; to allow it, add --model ROUTE")
     if route.startswith(("command:", "hf:")):
@@ -57,6 +57,9 @@ def subject_of(conditions: Sequence[Condition], model: Any) -> Subject:
     if any(condition.settings.edits for condition in conditions):
         raise InputError("a twin is fitted without a patch; it can then play with one")
     fixed = [fixed_of(twinning_of(game), condition.settings) for condition in conditions]
-    for name in (name for name in fixed[0] if any(other[name] != fixed[0][name] for other in fixed)):
-        raise InputError(f"a twin is fitted under one value of {name}, and here there are several; choose with --set")
+    for name, value in fixed[0].items():
+        if any(other[name] != value for other in fixed):
+            raise InputError(
+                f"a twin is fitted under one value of {name}, and here there are several; choose with --set"
+            )
     return Subject(game, model, list({str(c.settings.identity()): c.settings for c in conditions}.values()))

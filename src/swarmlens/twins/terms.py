@@ -17,7 +17,7 @@ _LEAST_GAIN = math.log(len(SOCIAL))
 
 
 def with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
-    """The fit without fold 0. A term is added if it lowers the other folds' held-out loss by a standard error.
+    """Fit without fold 0, adding each term that lowers the other folds' held-out loss by a standard error.
 
     It comes with all its variants, since a rule that overrides an agent's own view takes several to express.
     """
@@ -27,7 +27,7 @@ def with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
     candidates = {term: data.columns(SOCIAL[n :: len(PLAIN_TERMS)]) & ~fit.free for n, term in enumerate(PLAIN_TERMS)}
 
     def cross_validated(start: Fit) -> Floats:
-        """By call, since the labels of one message are not independent."""
+        """Return the held-out loss of each call, since the labels of one message are not independent."""
         losses = sum(problem.solve(start).losses(data) * (fold == n) for n, problem in enumerate(problems, 1))
         return np.asarray(np.bincount(data.call, losses)[np.unique(data.call[fold > 0])])
 
@@ -49,7 +49,7 @@ def with_supported_terms(data: Data, fold: NDArray[np.intp]) -> Fit:
 
 
 def _most_promising(problem: Problem, fit: Fit, candidates: Mapping[str, Flags]) -> str | None:
-    """The term from which one scoring step would gain most, if any would gain more than chance does."""
+    """Find the term from which one scoring step would gain most, if any would gain more than chance does."""
     gains = {}
     for term, columns in candidates.items():
         curve = problem.curvature(fit.freeing(fit.free | columns))

@@ -5,27 +5,26 @@ from swarmlens.trials.game import Row
 
 
 def seat_names(twin: Twin) -> list[str]:
-    """What tells each seat from the others."""
+    """Name each seat by what tells it from the others."""
     seats = twin.file.seats
     varying = [name for name in seats[0].settings if len({seat.settings.get(name) for seat in seats}) > 1]
     mixed = len({seat.has_evidence for seat in seats}) > 1
     sizes = {seat.settings.get("agents") for seat in seats} - {None}
-    varying = [name for name in varying if name != "agents"] + ["agents"] * (len(sizes) > 1)
-    return [
-        ", ".join(
-            [
-                f"{name}={'unset' if (value := seat.settings[name]) is None else value}"
-                for name in varying
-                if name in seat.settings
-            ]
-            + ["no evidence"] * (mixed and not seat.has_evidence)
-        )
-        for seat in seats
-    ]
+    varying = [name for name in varying if name != "agents"]
+    if len(sizes) > 1:
+        varying.append("agents")
+    names = []
+    for seat in seats:
+        values = {name: seat.settings[name] for name in varying if name in seat.settings}
+        parts = [f"{name}={'unset' if value is None else value}" for name, value in values.items()]
+        if mixed and not seat.has_evidence:
+            parts.append("no evidence")
+        names.append(", ".join(parts))
+    return names
 
 
 def weight_rows(twin: Twin) -> list[Row]:
-    """The weights that describe the model at large. Its biases and tastes are in the file."""
+    """Return the weights that describe the model at large. Its biases and tastes are in the file."""
 
     def row(seat: str | None, trust: str, term: str, weight: Weight) -> Row:
         ends = dict(zip(("weight", "weight_low", "weight_high"), weight, strict=True))
