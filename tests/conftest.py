@@ -48,6 +48,8 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for maker, setting in itertools.product(("OPENAI", "ANTHROPIC", "GEMINI", "OPENROUTER"), ("API_KEY", "BASE_URL")):
         monkeypatch.delenv(f"{maker}_{setting}", raising=False)
+    for name in ("GOOGLE_API_KEY", "OLLAMA_HOST"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.aliases import without_keys
@@ -12,13 +13,15 @@ from swarmlens.models.calls import call_key, parameters_of, written
 from swarmlens.models.health import Health
 from swarmlens.models.limiter import Limiter
 from swarmlens.models.model import Model
+from swarmlens.models.rejections import RejectionCheck
 from swarmlens.models.request import Request
-from swarmlens.models.retries import Transient, persist
+from swarmlens.models.retries import Rejected, Transient, persist
 from swarmlens.models.service import Service
 from swarmlens.models.waves import Waves
 from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database
 from swarmlens.store.journal import Address, Journal, Reply
+from swarmlens.store.rejected import CONTROL, Rejections
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class _Line:
     limiter: Limiter
     health: Health
     first: asyncio.Lock
+    rejections: RejectionCheck
 
 
 class Caller:
@@ -80,7 +84,9 @@ class Caller:
         """Allow calls to a model."""
         model, route = service.model, service.route
         limiter = self._limiters.setdefault((route.endpoint, model.route), Limiter(self._calling.concurrency))
-        self._lines[model.variant] = _Line(service, limiter, Health(model.name), asyncio.Lock())
+        deliver = partial(self._deliver, model)
+        rejections = RejectionCheck(model, self._journal, Rejections(self._database), deliver, self._calling.keep_going)
+        self._lines[model.variant] = _Line(service, limiter, Health(model.name), asyncio.Lock(), rejections)
         if (server := Bills(self._database).last_server(model.name)) is not None:
             route.answered_by(server)
         await route.open()
@@ -100,6 +106,8 @@ class Caller:
             await asyncio.shield(self._pending[key])
             stored = self._journal.find(key)
         self._journal.link(trial, stored[0])
+        if not self._calling.keep_going:
+            self._lines[model.variant].health.observe_reply(stored[1])
         return stored[1]
 
     def judge(self, model: Model, verdict: str) -> None:
@@ -107,22 +115,36 @@ class Caller:
             self._lines[model.variant].health.observe(verdict)
 
     async def _fetch(self, key: bytes, line: _Line, address: Address, request: Request) -> None:
+        try:
+            if rejection := await line.rejections.send(key, address, request):
+                await self._send(key, line.service, address, request, rejection)
+        except Transient as error:
+            self._failure = self._failure or Stopped(f"{line.service.route.where} is not answering ({error})")
+            raise self._failure from None
+        except InputError as error:
+            self._failure = self._failure or error
+            raise self._failure from None
+        self.sent += 1
+
+    async def _deliver(
+        self, model: Model, key: bytes, address: Address, request: Request, *, tries: int | None = None
+    ) -> None:
+        """Send a call, with retries, until its reply is in the journal."""
+        line = self._lines[model.variant]
         service = line.service
 
         async def attempt() -> None:
             if service.batched or self._waves.owes(key):
                 await self._waves.call(key, service, address, request)
+            elif address.kind == CONTROL:
+                # It decides whether the study goes on, so it does not wait behind the study's own calls.
+                async with line.limiter.slot(urgent=True), self._slots:
+                    await self._send(key, service, address, request)
             else:
                 async with self._turn(line), line.limiter.slot(), self._slots:
                     await self._send(key, service, address, request)
 
-        try:
-            await persist(attempt, lambda: line.limiter.replies, pause=not service.batched)
-        except Transient as error:
-            stop = Stopped(f"{service.route.where} is not answering ({error})")
-            self._failure = self._failure or stop
-            raise self._failure from None
-        self.sent += 1
+        await persist(attempt, lambda: line.limiter.replies, pause=not service.batched, most_tries=tries)
 
     @asynccontextmanager
     async def _turn(self, line: _Line) -> AsyncIterator[None]:
@@ -135,8 +157,10 @@ class Caller:
                 return
         yield
 
-    async def _send(self, key: bytes, service: Service, address: Address, request: Request) -> None:
-        """One attempt. Nothing is awaited between a reply's arrival and its commit."""
+    async def _send(
+        self, key: bytes, service: Service, address: Address, request: Request, rejection: Reply | None = None
+    ) -> None:
+        """Make one attempt, or store a rejection. Nothing is awaited between a reply's arrival and its commit."""
         hold = await self._budget.hold(service, address.seed, request)
         if self._failure:
             self._budget.fail(hold, self._failure)
@@ -147,12 +171,12 @@ class Caller:
             self._journal.commit()
         self._in_flight.add(key)
         try:
-            reply = await route.send(request, parameters)
+            reply = rejection or await route.send(request, parameters)
         except (Transient, InputError, Stopped) as error:
             self._budget.fail(hold, error)
             self._journal.commit()
             # Set before the slot is given up, so that no waiting call is sent after a lasting failure.
-            self._failure = self._failure or (None if isinstance(error, Transient) else error)
+            self._failure = self._failure or (None if isinstance(error, Transient | Rejected) else error)
             raise (self._failure or error) from None
         finally:
             self._in_flight.discard(key)

@@ -1,9 +1,11 @@
-"""When to try a failed request again."""
+"""The ways in which a request can fail, and when to try it again."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
+
+from swarmlens.errors import InputError
 
 T = TypeVar("T")
 
@@ -17,7 +19,7 @@ _backoff = wait_random_exponential(multiplier=0.1, max=30)
 
 
 class Transient(Exception):
-    """A failure that waiting may cure. It is retried and never becomes an outcome."""
+    """A failure that waiting may cure."""
 
     def __init__(
         self, message: str, wait: float = 0, *, reached: bool = True, status: int = 0, billable: bool = False
@@ -26,13 +28,32 @@ class Transient(Exception):
         self.wait = wait
         self.reached = reached
         self.status = status
-        self.throttled = status in (402, 429, 503, 529)
-        """Whether the service wants fewer requests."""
+        self.rate_limited = status in (402, 429)
+        self.overloaded = status in (503, 529)
         self.billable = billable
         """Whether the model may have run, so that the attempt may be charged for."""
+        self.cause = ""
+        """The service's words, if the fault could lie with this one request. A limit or a time-out never does."""
 
 
-async def persist(attempt: Callable[[], Awaitable[T]], replies: Callable[[], int] = lambda: 0, pause: bool = True) -> T:
+class Rejected(InputError):
+    """A service will not take a request, and waiting will not help. Other requests may fare better."""
+
+    def __init__(self, message: str, cause: str, status: int = 0, *, overflow: bool = False) -> None:
+        super().__init__(message)
+        self.cause = cause
+        """The service's words. They are stored, so they name no endpoint."""
+        self.status = status
+        self.overflow = overflow
+        """Whether the request did not fit the context window."""
+
+
+async def persist(
+    attempt: Callable[[], Awaitable[T]],
+    replies: Callable[[], int] = lambda: 0,
+    pause: bool = True,
+    most_tries: int | None = None,
+) -> T:
     """Try until it works, with jittered, doubling waits, each at least as long as the service asked for.
 
     `replies` counts the service's replies to any call. While it rises, being throttled is no reason to give up.
@@ -52,8 +73,11 @@ async def persist(attempt: Callable[[], Awaitable[T]], replies: Callable[[], int
     def give_up(state: RetryCallState) -> bool:
         nonlocal tries, seen
         failure, progress, seen = _failure(state), replies() > seen, replies()
-        tries += not (failure.throttled and progress)
-        return tries >= _most_tries(failure, seen) or failure.wait > _LONGEST_WAIT
+        throttled = failure.rate_limited or failure.overloaded
+        if not (throttled and progress):
+            tries += 1
+        most = most_tries if most_tries and not throttled else _most_tries(failure, seen)
+        return tries >= most or failure.wait > _LONGEST_WAIT
 
     return await AsyncRetrying(
         retry=retry_if_exception_type(Transient),

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from swarmlens import stats
 from swarmlens.errors import InputError
+from swarmlens.models.served import other_models
 from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database, reading
 from swarmlens.store.journal import Journal
 from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import Entry, Ledger, StoredTrial
+from swarmlens.store.rejected import Rejections
 from swarmlens.studies import differences
 from swarmlens.studies.condition import PATCH, AnyGame, Condition, Design
 from swarmlens.studies.playing import refit_records
@@ -78,7 +80,7 @@ class StoredStudy:
     def trial_rows(self) -> Iterator[Row]:
         for design in self.designs:
             for trial in self.trials[design.id]:
-                state = {"status": trial.status, "counted": trial.counted}
+                state = {"status": trial.status, "counted": trial.counted, **self._answered_by(design)}
                 row = {"trial": trial.id, "seed": trial.seed, **state, **design.columns, **trial.measures}
                 row.pop(REFITTED, None)
                 yield row
@@ -112,7 +114,24 @@ class StoredStudy:
         row = means(trials)
         if has_fit(design, trials):
             (row,) = widened([row], lambda part: [means(trials.part(part))], spans)
-        return {**design.columns, "trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials), **row}
+        counts = {"trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials)}
+        return {**design.columns, **self._answered_by(design), **counts, **row}
+
+    @cached_property
+    def substitutes(self) -> dict[str, list[str]]:
+        """For each model whose replies name other models than it, those models."""
+        team = (model for design in (*self.designs, *self.patches) for model in design.team.values())
+        routes = {model["name"]: model["route"] for model in team if "route" in model}
+        with reading(self.folder) as database:
+            found = {name: other_models(route, Bills(database).servers(name)) for name, route in routes.items()}
+        return {name: others for name, others in found.items() if others}
+
+    def _answered_by(self, design: Design) -> Row:
+        """Return the column that keeps another model's results from passing under this one's name, if any did."""
+        if not self.substitutes:
+            return {}
+        others = (other for model in design.team.values() for other in self.substitutes.get(model["name"], ()))
+        return {"answered_by": "; ".join(dict.fromkeys(others)) or None}
 
     @cached_property
     def spending(self) -> list[Row]:
@@ -127,6 +146,17 @@ class StoredStudy:
     def warnings(self) -> list[str]:
         """What a reader of the results must know about the calls behind them."""
         notes = self.fit_notes()
+        for name, others in self.substitutes.items():
+            notes.append(
+                f"WARNING: replies for {name} say that they came from another model: {'; '.join(others)}. "
+                "Unless that is the server's name for the same model, these results are not about the model asked for."
+            )
+        with reading(self.folder) as database:
+            for first in Rejections(database).by_model():
+                notes.append(
+                    f"WARNING: {first.model} rejected {first.calls:,} of its requests, which count as refused. The "
+                    f"first was seed {first.seed}, agent {first.agent}, {first.kind} {first.step}: {first.cause}"
+                )
         for row in self.spending:
             if "; " in row["served_by"]:
                 notes.append(f"WARNING: {row['model']} was answered by several deployments: {row['served_by']}.")

@@ -16,6 +16,7 @@ from swarmlens.models.local.reads import Read, read_plainly
 from swarmlens.models.local.shapes import shape_of
 from swarmlens.models.local.writer import Spot, Steps, Writer
 from swarmlens.models.request import Request
+from swarmlens.models.retries import Rejected
 from swarmlens.store.journal import Reply, Usage
 
 _CALLS, _KEPT_TOKENS = 32, 16_384
@@ -69,10 +70,9 @@ class Engine:
         cap = min(room, max_tokens or room)
         writer = Writer(self._chat, prompt, draws, cap)
         if writer.length(writer.least(shape)) > room:
-            raise InputError(
-                f"a prompt of {length:,} tokens and its answer do not fit the {loaded.context:,}-token context of "
-                f"hf:{loaded.name}; shorten the prompt, or choose a model with a longer context"
-            )
+            cause = f"a prompt of {length:,} tokens and its answer do not fit the {loaded.context:,}-token context"
+            advice = "shorten the prompt, or choose a model with a longer context"
+            raise Rejected(f"{cause} of hf:{loaded.name}; {advice}", cause, overflow=True)
         yield from writer.write(shape, Spot("", ("",), ""))
         text, output = writer.text, writer.length(writer.text)
         if output > cap:

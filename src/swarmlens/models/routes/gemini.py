@@ -18,6 +18,7 @@ class Gemini(HttpRoute):
     home = "https://generativelanguage.googleapis.com"
     provider = "google"
     key_variable = "GEMINI_API_KEY"
+    other_key_variable = "GOOGLE_API_KEY"
     url_endings = ("/v1beta",)
 
     def __init__(self, model: Model) -> None:

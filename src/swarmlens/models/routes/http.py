@@ -10,11 +10,13 @@ from urllib.parse import urlsplit
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.model import Model, plain_url
 from swarmlens.models.request import Request
-from swarmlens.models.retries import Transient
+from swarmlens.models.retries import Rejected, Transient
+from swarmlens.models.routes import failures
 from swarmlens.models.routes.base import MISSHAPEN, Json, Route
 from swarmlens.models.routes.batch import BatchDesk
 from swarmlens.models.routes.transport import Response, Transport, is_loopback
-from swarmlens.store.journal import Reply, Usage
+from swarmlens.store.journal import Reply
+from swarmlens.store.rejected import rejection_reply
 from swarmlens.text import brief, unknown
 
 HTTP_OPTIONS = (
@@ -28,6 +30,13 @@ HTTP_OPTIONS = (
     "send_schema",
     "extra",
 )
+# These concern the key, the address or the model's name, and so every request alike.
+_NOT_THE_REQUEST = (401, 404, 405, 407)
+_WORTH_WAITING = (402, 408, 409, 429)
+# A gateway's time-out says nothing of whether the model behind it finished, and charged.
+_GATEWAY_TIMEOUTS = (504, 524)
+# Gateways pass on an error of the service behind them under these statuses.
+_WRAPPED = (200, 500, 502)
 
 
 class HttpRoute(Route):
@@ -35,6 +44,8 @@ class HttpRoute(Route):
     """The service's own endpoint."""
     provider: ClassVar[str | None] = None
     key_variable: ClassVar[str] = ""
+    other_key_variable: ClassVar[str] = ""
+    """Read when `key_variable` is not set."""
     url_variable: ClassVar[str] = ""
     url_endings: ClassVar[tuple[str, ...]] = ()
     """What users may add to a base URL, although the route's paths already hold it."""
@@ -44,22 +55,31 @@ class HttpRoute(Route):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        usual = plain_url(os.environ.get(self.url_variable) or self.home)
+        usual = plain_url(self.default_endpoint())
         self.endpoint = model.base_url or usual
         self.at_home = urlsplit(self.endpoint)[:2] == urlsplit(self.home)[:2]
         self.remote = not is_loopback(self.endpoint)
         self.price_list = self.provider if self.at_home else None
         # Another host gets a key only when the user names one for it.
         trusted = self.at_home or self.endpoint == usual or not self.remote
-        self._variable = model.key_env or (self.key_variable if trusted else "")
+        self._variable = model.key_env or (self._default_key_variable() if trusted else "")
         for ending in self.url_endings:
             self.endpoint = self.endpoint.removesuffix(ending)
         self.batches = self.desk(self) if self.desk else None
         self._transport: Transport | None = None
         self._sees = False
-        self.body(
-            Request.single_turn("", "", schema="{}"), self.parameters(0)
-        )  # Finds a clash with `extra` before any call.
+        self._has_replied = False
+        self._key = ""
+        # This finds a clash with `extra` before any call.
+        self.body(Request.single_turn("", "", schema="{}"), self.parameters(0))
+
+    def default_endpoint(self) -> str:
+        return os.environ.get(self.url_variable) or self.home
+
+    def _default_key_variable(self) -> str:
+        if not os.environ.get(self.key_variable) and os.environ.get(self.other_key_variable):
+            return self.other_key_variable
+        return self.key_variable
 
     async def open(self) -> None:
         self._key = os.environ.get(self._variable, "").strip()
@@ -77,18 +97,18 @@ class HttpRoute(Route):
 
     @abstractmethod
     def stated(self, seed: int) -> Json:
-        """The model's options as the service spells them. Those that are None are not sent."""
+        """Return the model's options as the service spells them. Those that are None are not sent."""
 
     @abstractmethod
     def content(self, request: Request, schema: str | None) -> Json:
-        """The fields that carry the prompt and the schema."""
+        """Return the fields that carry the prompt and the schema."""
 
     @abstractmethod
     def reply(self, body: Any, response: str) -> Reply:
         """Read a successful response."""
 
     def out_of_credit(self, response: Response) -> bool:
-        return response.status == 402 and not response.retry_after
+        return failures.is_out_of_credit(response)
 
     @abstractmethod
     async def served_names(self) -> list[str]: ...
@@ -111,11 +131,11 @@ class HttpRoute(Route):
         return reply
 
     def ollama_details(self, reply: Reply) -> str | None:
-        """The path at which the server describes a model, if a reply shows it to be Ollama."""
+        """Return the path at which the server describes a model, if a reply shows it to be Ollama."""
         return None
 
     async def _check_vision(self, path: str) -> None:
-        """Ollama answers for a text model as if no image had been sent."""
+        """Refuse a text model, for which Ollama answers as if no image had been sent."""
         response = await self.transport.send(path, {"model": self.served_name})
         if response.status not in (200, 404):
             raise self.failure(response)
@@ -130,66 +150,89 @@ class HttpRoute(Route):
         return self._transport
 
     def read(self, response: Response) -> Reply:
-        """The reply in a response, or the failure that it stands for."""
-        if response.status in (400, 403) and any(sign in response.text for sign in _POLICY):
-            # It concerns this prompt alone. As an error, it would block the study for good.
-            rejection = json.dumps({"status": response.status, "error": brief(response.text)})
-            return Reply("", "refused", rejection, usage=Usage(0, 0, 0, 0))
-        if response.status != 200:
-            raise self.failure(response)
-        body = response.json()
+        """Return the reply in a response, or raise the failure that it stands for."""
         try:
-            reply = self.reply(body, response.text)
+            return self._read_success(response) if response.status == 200 else self._read_error(response)
+        except Transient as failure:
+            failure.status = failure.status or response.status
+            if failure.status in _WRAPPED and not failure.wait:
+                failure.cause = str(failure)
+            raise
+
+    def _read_success(self, response: Response) -> Reply:
+        try:
+            reply = self.reply(response.json(), response.text)
         except MISSHAPEN:
             # Some services put an error's true status in the body of a 200.
-            code = 402 if self.out_of_credit(response) else _error_of(response).get("code")
+            code = 402 if self.out_of_credit(response) else failures.error_of(response).get("code")
             if type(code) is int and 400 <= code < 500 and code != 408:
-                raise self.failure(response._replace(status=code)) from None
-            raise Transient(f"the response held no reply: {brief(response.text)}", billable=True) from None
+                return self._read_error(response._replace(status=code))
+            raise self._no_reply(response, code if type(code) is int and 400 <= code < 600 else 200) from None
+        self._has_replied = True
         # No prompt is empty and no text is free, so such counts are missing, not zero.
         metered = reply.usage and reply.usage.prompt and (reply.usage.output or not reply.text)
         return reply if metered else reply._replace(usage=None)
 
+    def _no_reply(self, response: Response, status: int) -> Exception:
+        """Explain a 200 that holds no reply. It may be charged for unless it is plain that no model ran."""
+        cause = f"the response held no reply: {brief(response.text)}"
+        if status != 200 or failures.shows_generation(response):
+            return Transient(cause, status=status, billable=True)
+        is_error = failures.is_error_body(response)
+        if self._has_replied:
+            return Transient(cause, billable=not is_error)
+        said = f"{cause}; {self._check_address()}"
+        if is_error and not failures.is_busy(response):
+            overflow = failures.is_overflow(response)
+            return Rejected(f"{self.where} rejected a request: {said}", cause, status, overflow=overflow)
+        return Transient(said, reached=is_error)
+
+    def _read_error(self, response: Response) -> Reply:
+        if failures.is_filtered(response):
+            return rejection_reply(response.status, brief(response.text))
+        failure = self.failure(response)
+        overflow = failures.is_overflow(response)
+        # Every request carries the same options, so an error that names one needs no experiment.
+        names_option = str(failures.error_of(response).get("param")) in self.parameters(0) and not overflow
+        may_be_request = response.status >= 400 and response.status not in _NOT_THE_REQUEST and not names_option
+        if isinstance(failure, InputError) and may_be_request:
+            cause = failures.cause_of(response)
+            if overflow:
+                cause += f"; {failures.advice_for(response, self.model)}"
+            raise Rejected(str(failure), cause, response.status, overflow=overflow)
+        raise failure
+
     def failure(self, response: Response) -> Exception:
-        error = _error_of(response)
-        said = f"HTTP {response.status}: {brief(error.get('message') or response.text)}"
+        """Return the error that a failed response stands for, with its cure."""
+        status = response.status
+        said = f"HTTP {status}: {failures.cause_of(response)}"
         if self.out_of_credit(response):
             return Stopped(f"{self.where} is out of credit or quota ({said})")
-        said += next((f"; {advice}" for sign, advice in _ADVICE.items() if sign in said.lower()), "")
-        if response.status in (402, 408, 409, 429) or response.status >= 500:
-            # A gateway's time-out says nothing of whether the model behind it finished, and charged.
-            return Transient(said, response.retry_after, status=response.status, billable=response.status in (504, 524))
-        if response.status == 401:
+        if status == 401:
             said += f"; check the key in {self._variable}" if self._key else "; no key was sent; name one with key_env"
-        elif error.get("param"):
-            said += f" (parameter {brief(error['param'])})"
+        elif status == 405:
+            said += f"; {self._check_address()}"
+        elif status != 429 and (advice := failures.advice_for(response, self.model)):
+            said += f"; {advice}"
+        if status in _WORTH_WAITING or (status >= 500 and not failures.is_overflow(response)):
+            return Transient(said, response.retry_after, status=status, billable=status in _GATEWAY_TIMEOUTS)
         return InputError(f"{self.where} rejected a request: {said}")
+
+    def _check_address(self) -> str:
+        if self.home.endswith("/v1") and not self.endpoint.endswith("/v1"):
+            return f"check the base URL, which most often ends in /v1, as in {self.endpoint}/v1"
+        return "check the base URL"
 
     async def _why_not_found(self) -> str:
         with suppress(Transient, *MISSHAPEN):
             served = await self.served_names()
             if served and self.served_name not in served:
                 return str(unknown("model", self.served_name, map(str, served)))
-        return "check the model's name and the base URL"
+        return f"check the model's name, and {self._check_address()}"
 
     async def close(self) -> None:
         if self._transport:
             await self._transport.close()
-
-
-_POLICY = ('content_filter"', 'policy_violation"', '"invalid_prompt"', '"flagged_input"', "content filtering policy")
-_ADVICE = {
-    "max_completion_tokens' instead": "add --set cap_field=max_completion_tokens",
-    "image": "for a model without vision, add --set crops=text",
-    "multimodal": "for a model without vision, add --set crops=text",
-    "context length": "the prompt does not fit; lower memory or agents, or for ollama: raise --set context=TOKENS",
-}
-
-
-def _error_of(response: Response) -> Json:
-    body = response.json()
-    error = body.get("error", body) if isinstance(body, dict) else None
-    return error if isinstance(error, dict) else {"message": error}
 
 
 def _pruned(fields: Json, deep: bool = True) -> Json:

@@ -1,8 +1,11 @@
 """`ollama:` Ollama's own chat endpoint. Unlike its OpenAI one, it can be told never to shorten a prompt."""
 
+import os
 from typing import Any
+from urllib.parse import urlsplit
 
-from swarmlens.models.model import Model
+from swarmlens.errors import InputError
+from swarmlens.models.model import Model, is_http_url
 from swarmlens.models.request import Request
 from swarmlens.models.routes.base import Json
 from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute
@@ -24,6 +27,23 @@ class Ollama(HttpRoute):
         # A local Ollama forwards a model tagged `cloud` to its maker's service.
         self.remote = self.remote or self.served_name.endswith("cloud")
         self.free = not self.remote
+
+    def default_endpoint(self) -> str:
+        """Read OLLAMA_HOST as Ollama's own client does: the scheme, the host and the port may each be left out."""
+        given = os.environ.get("OLLAMA_HOST", "").strip("\"' ")
+        if self.model.base_url or not given:
+            return self.home
+        url = given if "://" in given else f"http://{given}"
+        url = url.replace("://:", "://localhost:")
+        if not is_http_url(url):
+            raise InputError("OLLAMA_HOST must be a host, with or without a port, as in localhost:11434")
+        parts = urlsplit(url)
+        address = parts.netloc if "://" in given or parts.port else f"{parts.netloc}:11434"
+        # The server reads the same variable for where to listen. One spelling keeps a folder's endpoint the same.
+        for here in ("0.0.0.0", "127.0.0.1", "[::]"):
+            if parts.hostname == here.strip("[]"):
+                address = address.replace(here, "localhost")
+        return parts._replace(netloc=address).geturl()
 
     def stated(self, seed: int) -> Json:
         model = self.model

@@ -8,12 +8,10 @@ from swarmlens.models.routes.base import Json
 from swarmlens.models.routes.batch import BatchDesk
 from swarmlens.models.routes.http import HTTP_OPTIONS, HttpRoute
 from swarmlens.models.routes.openai_batches import OpenAIBatches
-from swarmlens.models.routes.transport import Response
 from swarmlens.models.wire import chat_completions, schemas
 from swarmlens.store.journal import Reply
 
 _OPENAI_MODEL = re.compile(r"(openai/)?(gpt-\d|o\d)")
-_OUT_OF_CREDIT = ("insufficient_quota", "credit_balance_exhausted", "_spend_limit_exceeded", "_usage_limit_exceeded")
 
 
 class OpenAI(HttpRoute):
@@ -61,9 +59,6 @@ class OpenAI(HttpRoute):
 
     def ollama_details(self, reply: Reply) -> str | None:
         return "/../api/show" if '"fp_ollama"' in reply.response else None
-
-    def out_of_credit(self, response: Response) -> bool:
-        return super().out_of_credit(response) or any(f'{code}"' in response.text for code in _OUT_OF_CREDIT)
 
     async def served_names(self) -> list[str]:
         return [model["id"] for model in (await self.transport.send("/models")).json()["data"]]
