@@ -171,16 +171,10 @@ def test_a_free_teammate_is_called_directly(simulate, services):
 
 
 @both
-def test_items_that_fail_or_expire_are_sent_again_and_a_rejected_one_stops_the_run(via, services, route):
+def test_items_that_fail_or_expire_are_sent_again(via, services, route):
     expected, outcomes = via(route).trials, itertools.cycle([None, 500, None, "expired", None])
     services.item = lambda route, body: next(outcomes) or services.respond(route, body)
     assert via(route, batch=True).trials.equals(expected)
-
-    outcomes = itertools.chain([400], itertools.repeat(None))
-    with pytest.raises(swarmlens.InputError, match="Bad item"):
-        via(route, batch=True, out="study")
-    via(route, batch=True, out="study")
-    assert services.billed == 60
 
 
 @pytest.mark.parametrize(

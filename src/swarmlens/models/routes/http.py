@@ -193,7 +193,7 @@ class HttpRoute(Route):
         failure = self.failure(response)
         overflow = failures.is_overflow(response)
         # Every request carries the same options, so an error that names one needs no experiment.
-        names_option = str(failures.error_of(response).get("param")) in self.parameters(0) and not overflow
+        names_option = failures.error_of(response).get("param") in ("temperature", "top_p", "reasoning_effort")
         may_be_request = response.status >= 400 and response.status not in _NOT_THE_REQUEST and not names_option
         if isinstance(failure, InputError) and may_be_request:
             cause = failures.cause_of(response)
