@@ -36,7 +36,7 @@ _ADVICE = {
     r"max_completion_tokens' instead": "add --set cap_field=max_completion_tokens",
     r"max_tokens|max_completion_tokens|max_?output_?tokens": "set a cap that the model allows with --set max_tokens=N",
     r"image|multimodal|vision\b": "for a model without vision, add --set crops=text",
-    r"schema|response_format|structured.output|output_config\.format|grammar": (
+    r"(?<!match )schema|response_format|structured.output|output_config\.format|grammar": (
         "if the server cannot enforce this JSON schema, add --set send_schema=false"
     ),
     r"\btemperature\b": "add --set temperature=unset",

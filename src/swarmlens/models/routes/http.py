@@ -1,6 +1,5 @@
 """What the routes over HTTP share: the endpoint, the key, and the meaning of each kind of failure."""
 
-import json
 import os
 from abc import abstractmethod
 from contextlib import suppress
