@@ -9,75 +9,24 @@ import time
 from datetime import UTC, datetime
 
 from aiohttp import web
-from standin import StandIn
+from standin import StandIn, failure
+from wires import PROMPT_TOKENS, ROUTES, BadRequest, Call, call, check_history, pack, read_chat, signature_of
 
-ROUTES = ("openai", "anthropic", "gemini", "openrouter", "ollama")
-PROMPT_TOKENS, OUTPUT_TOKENS = 400, 50
+__all__ = ["ROUTES", "Services", "answer_to", "call", "pack", "unpack"]
 
 
 def unpack(route, body):
-    """The system prompt, question, images and schema of a request, read as each service documents them."""
-    if route == "anthropic":
-        *images, text = body["messages"][0]["content"]
-        assert body["max_tokens"]
-        return (
-            body["system"],
-            text["text"],
-            [i["source"]["data"] for i in images],
-            body["output_config"]["format"]["schema"],
-        )
-    if route == "gemini":
-        *images, text = body["contents"][0]["parts"]
-        config = body["generationConfig"]
-        assert config["responseMimeType"] == "application/json"
-        system = body["systemInstruction"]["parts"][0]["text"]
-        return system, text["text"], [i["inlineData"]["data"] for i in images], config["responseJsonSchema"]
-    system, user = body["messages"]
-    if route == "ollama":
-        assert body["stream"] is False
-        return system["content"], user["content"], user.get("images", []), body["format"]
-    *images, text = user["content"] if isinstance(user["content"], list) else [{"text": user["content"]}]
-    images = [image["image_url"]["url"].removeprefix("data:image/png;base64,") for image in images]
-    return system["content"], text["text"], images, body["response_format"]["json_schema"]["schema"]
-
-
-def pack(route, text, prompt=PROMPT_TOKENS, output=OUTPUT_TOKENS):
-    """A successful response, with private reasoning where the service has a place for it."""
-    if route == "anthropic":
-        blocks = [{"type": "thinking", "thinking": "CANARY"}, {"type": "text", "text": text}]
-        usage = {"input_tokens": prompt, "output_tokens": output}
-        return {"model": "m-1", "content": blocks, "stop_reason": "end_turn", "usage": usage}
-    if route == "gemini":
-        candidate = {
-            "content": {"parts": [{"text": "CANARY", "thought": True}, {"text": text}]},
-            "finishReason": "STOP",
-        }
-        usage = {"promptTokenCount": prompt, "candidatesTokenCount": output}
-        return {"modelVersion": "m-1", "candidates": [candidate], "usageMetadata": usage}
-    if route == "ollama":
-        message = {"content": text, "thinking": "CANARY"}
-        return {
-            "model": "m-1",
-            "message": message,
-            "done": True,
-            "done_reason": "stop",
-            "prompt_eval_count": prompt,
-            "eval_count": output,
-        }
-    choice = {"message": {"content": text, "reasoning": "CANARY"}, "finish_reason": "stop"}
-    host = {"provider": "HostA"} if route == "openrouter" else {}
-    return {
-        "model": "m-1",
-        **host,
-        "choices": [choice],
-        "usage": {"prompt_tokens": prompt, "completion_tokens": output},
-    }
+    """Return the system prompt, latest question, images and schema of a request."""
+    chat = read_chat(route, body)
+    return chat.system, chat.question.text, chat.question.images, chat.schema
 
 
 def answer_to(route, body):
     """A function of all that the model sees, and so the same on every route."""
     *seen, schema = unpack(route, body)
     number = int.from_bytes(hashlib.sha256(json.dumps(seen).encode()).digest()[:4])
+    if schema is None:
+        return f"note {number}"
     fields = schema["properties"]
     return json.dumps(
         {n: f["enum"][number % len(f["enum"])] if "enum" in f else f"note {number}" for n, f in fields.items()}
@@ -97,17 +46,50 @@ class Services(StandIn):
         self.hold_batches = False
         self.on_create = lambda: None
         self.item = lambda route, body: self.respond(route, body)
+        self.chats = []
+        """Each request that `script` answered, in a form that is the same on every wire."""
+        self._issued = set()
         self._chance = random.Random(0)
         self._names = itertools.count()
 
+    def script(self, model):
+        """Play `model(chat)` on every wire and in batches, and answer 400 to a history that breaks a service's rules.
+
+        It gets a `wires.Chat`, and returns a text, a `call(name, **arguments)`, or a list of a text and calls:
+
+            services.script(lambda chat: f"It is {chat.results[0]}." if chat.results else call("add", a=1, b=2))
+        """
+
+        def respond(route, body):
+            try:
+                chat = read_chat(route, body)
+                check_history(chat, self._issued)
+            except BadRequest as error:
+                return failure(400, str(error), type="invalid_request_error")
+            self.chats.append(chat)
+            said = model(chat)
+            parts = said if isinstance(said, list) else [said]
+            text = "".join(part for part in parts if isinstance(part, str))
+            calls = [part for part in parts if isinstance(part, Call)]
+            if calls:
+                self._issued.add(signature_of(text, calls))
+            # The prompt grows with the history, and the ids of calls differ with it.
+            return pack(route, text, prompt=PROMPT_TOKENS + 10 * (len(chat.messages) - 1), calls=calls)
+
+        self.respond = respond
+
     def base(self, route):
-        return self.url.replace("/v1", f"/{route}") + "/v1" * route.startswith("open")
+        if route == "responses":
+            return self.base("openai")
+        version = "/v1" if route.startswith("open") else ""
+        return self.url.replace("/v1", f"/{route}{version}")
 
     def application(self):
         app = web.Application(client_max_size=2**28, middlewares=[self._unreliable])
         app.add_routes(
             [
                 web.post("/{route:openai|openrouter}/v1/chat/completions", self._call),
+                web.post("/openai/v1/{route:responses}", self._call),
                 web.post("/{route:anthropic}/v1/messages", self._call),
                 web.post("/{route:gemini}/v1beta/models/{model}:generateContent", self._call),
                 web.post("/{route:ollama}/api/chat", self._call),
@@ -191,7 +173,9 @@ class Services(StandIn):
 
     def _result(self, route, entry):
         """`item` gives a body, or the status of a failure, or "expired"."""
-        result = self.item(route, entry["body" if route == "openai" else "params"])
+        wire = "responses" if entry.get("url") == "/v1/responses" else route
+        result = self.item(wire, entry["body" if route == "openai" else "params"])
+        result = result.status if isinstance(result, web.Response) else result
         self.billed += isinstance(result, dict)
         error = {"error": {"type": "invalid_request_error" if result == 400 else "api_error", "message": "Bad item."}}
         if route == "openai":

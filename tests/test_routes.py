@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
-from services import ROUTES, answer_to, pack
+from services import ROUTES, answer_to, call, pack
 
 import swarmlens
 from swarmlens.models.model import Model
@@ -346,10 +346,10 @@ JSON = st.recursive(
 @pytest.mark.parametrize("route", ROUTES)
 @given(data=st.data())
 def test_any_damage_to_a_response_gives_a_storable_reply_or_a_known_failure(route, data):
-    body = holder = pack(route, VALID)
+    body = holder = pack(route, VALID, calls=data.draw(st.sampled_from([[], [call("look", far=True)]])))
     while True:
         key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
-        if not isinstance(holder[key], dict | list) or data.draw(st.booleans()):
+        if not isinstance(holder[key], dict | list) or not holder[key] or data.draw(st.booleans()):
             break
         holder = holder[key]
     holder[key] = data.draw(JSON)
@@ -361,5 +361,6 @@ def test_any_damage_to_a_response_gives_a_storable_reply_or_a_known_failure(rout
     else:
         said = reply.served_by + reply.response
         assert isinstance(reply.text, str)
+        assert all(isinstance(field, str) for made in reply.tool_calls for field in made)
         assert all(0 <= tokens < 10**9 for tokens in reply.usage or ())
     assert said.encode()
