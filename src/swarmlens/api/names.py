@@ -3,12 +3,15 @@
 from dataclasses import replace
 from importlib import import_module
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from swarmlens.catalog import GAMES, STUDIES, registered
 from swarmlens.errors import InputError
 from swarmlens.kit.defining import described
 from swarmlens.kit.loading import load_game
+from swarmlens.store.database import previewing
+from swarmlens.store.ledger import Ledger
 from swarmlens.studies.condition import AnyGame
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.studies.study import Study, read_study
@@ -45,16 +48,32 @@ def study_named(study: PathArg) -> Study:
     return read_study(STUDIES[name]) if name in STUDIES else Study.of_game(name, name)
 
 
+def game_for(name: PathArg, folder: Path) -> AnyGame:
+    """Return the game to play into a folder, which may be new."""
+    game = game_named(name)
+    if game.former_version in (None, game.version):
+        return game
+    with previewing(folder) as database:
+        return _as_numbered(game, list(Ledger(database).designs().values()))
+
+
+def _as_numbered(game: AnyGame, designs: list[dict[str, Any]]) -> AnyGame:
+    """Give a game the version number under which these designs know its rules."""
+    if game.former_version is not None and any(design["version"] == game.former_version for design in designs):
+        return replace(game, version=game.former_version)
+    return game
+
+
 def stored_game(name: str, designs: list[dict[str, Any]]) -> AnyGame:
     """A folder can come from anyone, so a file that it names is never run."""
-    return described(name, designs) if is_game_file(name) else game_named(name)
+    return described(name, designs) if is_game_file(name) else _as_numbered(game_named(name), designs)
 
 
 def stored_at(folder: PathArg, game: PathArg | None = None) -> StoredStudy:
     """`game` is the file of a user's game, for playing its trials again."""
     if game is None:
         return StoredStudy(path_of(folder), stored_game)
-    study = StoredStudy(path_of(folder), lambda *_: game_named(game))
+    study = StoredStudy(path_of(folder), lambda _, designs: _as_numbered(game_named(game), designs))
     if study.game.name != study.heading.game:
         raise InputError(f"the folder holds the game {study.heading.game}, not {study.game.name}")
     return study

@@ -15,7 +15,7 @@ from swarmlens.api.calling import (
     manner_of,
     planned,
 )
-from swarmlens.api.names import PathArg, game_named, stored_at, study_named
+from swarmlens.api.names import PathArg, game_for, stored_at, study_named
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError, Stopped
 from swarmlens.report.estimate import Estimate as Estimate
@@ -95,9 +95,11 @@ def estimate(study: PathArg, **options: Unpack[StudyOptions]) -> Estimate:
 
 def plan_of(study: PathArg, options: StudyOptions) -> Plan:
     stated = study_named(study)
-    game, seeds, out = game_named(stated.game), options.get("seeds"), options.get("out")
+    seeds, out = options.get("seeds"), options.get("out")
+    folder = Path("runs", stated.name) if out is None else path_of(out)
+    game = game_for(stated.game, folder)
     plan = planned(
-        folder=Path("runs", stated.name) if out is None else path_of(out),
+        folder=folder,
         heading=Heading(game.name, stated.name, stated.description),
         seeds=stated.seeds if seeds is None else parse_seeds(seeds),
         conditions=conditions_of(game, stated, as_list(options.get("model") or ()), changes_of(options)),

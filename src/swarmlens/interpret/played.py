@@ -34,6 +34,8 @@ class Played:
             raise InputError(f"the rules of {study.game.name} have changed since trial {stored.id} was played")
         with reading(study.folder) as database:
             condition = design.restore(database)
+            if not condition.settings.has_data_of(design.settings):
+                raise InputError(f"the data files of {study.game.name} have changed since trial {stored.id} was played")
             trial, _ = seat(condition, stored.seed, stored.number, Recorded(Journal(database)), may_compile=True)
         return cls(design, stored, condition, trial, next(study.records([stored]))[1])
 

@@ -16,11 +16,12 @@ from swarmlens.models.model import Model
 from swarmlens.text import brief, quote
 from swarmlens.trials.game import Measure
 from swarmlens.trials.model_agent import TALLIES
-from swarmlens.trials.settings import Settings, Value
+from swarmlens.trials.settings import FILES_HASH, Settings, Value
 
 _COLUMNS = (
     *("trial", "trials", "seed", "seeds", "status", "counted", "condition", "left_out", "extrapolation"),
     *("model", "simulated", "game", "game_version", "prompts_hash", "measured_in", "invalid_rate", *TALLIES),
+    FILES_HASH,
 )
 _OF_MODELS = Model.model_fields.keys() - {"name"}
 _PACKAGE = Path(__file__).parent.parent

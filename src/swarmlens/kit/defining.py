@@ -14,9 +14,10 @@ from swarmlens.errors import InputError
 from swarmlens.kit import edits
 from swarmlens.kit.agents import Rule, Scripted, at_random
 from swarmlens.kit.checks import check_declared, check_names, checked, located
+from swarmlens.kit.data import data_of, with_data
 from swarmlens.kit.group import Group
 from swarmlens.kit.record import Record, transcript
-from swarmlens.kit.sources import version_of
+from swarmlens.kit.sources import former_version_of, version_of
 from swarmlens.text import quote
 from swarmlens.trials.game import Game, Measure
 from swarmlens.trials.settings import Settings
@@ -47,7 +48,7 @@ def game(
     simulated: keyless agents by name. The first is the default, and `random` is always there.
     private: fields of answers that no other agent may be shown, for `swarmlens conform` to check.
     roles: the first is filled by `--model`, and the others follow it unless given.
-    version: raise it when data or a library changes the rules. Edits to the file, or those beside it, are noticed.
+    version: raise it when a library changes the rules. Edits to the game's code and data files are noticed.
     """
     private, roles = ([names] if isinstance(names, str) else list(names) for names in (private, roles))
     listed = [measures] if isinstance(measures, str | Measure) else measures
@@ -74,7 +75,7 @@ def game(
 
         async def played(stated: S, trial: Trial) -> Record:
             group = Group(stated, trial)
-            with located(file.parent), group.watching():
+            with located(file.parent), group.watching(), data_of(stated).watching(stated):
                 result = await play(stated, group)
             turns, returned = group.turns(), checked(result, declared, stated)
             check_names([*settings.model_fields, *returned], declared, roles)
@@ -83,12 +84,13 @@ def game(
 
         extended = type(
             settings.__name__,
-            (settings,),
+            (with_data(settings, file),),
             {"templates": templates, "edit_kinds": edits.EDITS, "__module__": play.__module__},
         )
         team = dict.fromkeys(roles, roles[0]) | {roles[0]: f"sim:{next(iter(rules))}"}
         every = [*declared, Measure("invalid_rate", headline=True)]
         base = _game(play.__module__, version_of(file, version), extended, team, rules, every)
+        base = replace(base, former_version=former_version_of(file, version))
         return replace(base, play=played, private=private, declared={"measures": [m[:3] for m in every], "team": team})
 
     return define

@@ -9,6 +9,7 @@ from typing import Any
 
 from swarmlens.errors import InputError
 from swarmlens.kit.checks import located
+from swarmlens.kit.data import data_of, noting_opens
 from swarmlens.kit.sources import sources
 from swarmlens.text import digest, quote
 from swarmlens.trials.game import Game
@@ -31,7 +32,7 @@ def load_game(path: Path) -> Game[Any, Any]:
     # Python's cache goes by the second, so it could miss a quick edit of a helper.
     usual, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        with located(file.parent):
+        with located(file.parent), noting_opens([file, *dict(helpers)]) as opened:
             exec(compile(tree, file, "exec"), vars(module))
     finally:
         sys.path.remove(str(file.parent))
@@ -42,11 +43,12 @@ def load_game(path: Path) -> Game[Any, Any]:
     games = [value for value in vars(module).values() if isinstance(value, Game) and value.declared]
     if len(games) != 1:
         raise InputError(f"{quote(path)} must define one game with @game(...), and defines {len(games)}")
+    data_of(games[0].settings).add_imported(opened)
     return replace(games[0], name=f"{path.stem}.py")
 
 
 def _modules(folder: Path, files: Iterable[Path]) -> list[ModuleType]:
-    """The loaded modules that have the names of these files. They can be another game's, from another folder."""
+    """Find the loaded modules with the names of these files. They can be another game's, from another folder."""
     below = (file.relative_to(folder).with_suffix("") for file in files if file.is_relative_to(folder))
     names = (".".join(path.parts).removesuffix(".__init__") for path in below)
     loaded = (sys.modules[name] for name in names if name in sys.modules)

@@ -1,17 +1,18 @@
 """The code that a game is made of: its file, and the files beside and below it that it imports."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from swarmlens.errors import InputError
+from swarmlens.kit.spelling import spell
 from swarmlens.text import digest, quote, read_text
 
 MAX_GAME_BYTES = 1_000_000
 
 
 def sources(path: Path) -> dict[Path, ast.Module]:
-    """With the game's own file first."""
+    """Parse each of a game's files, its own first."""
     found: dict[Path, ast.Module] = {}
     waiting = [path]
     for file in waiting:
@@ -26,7 +27,7 @@ def sources(path: Path) -> dict[Path, ast.Module]:
 
 
 def _imported(tree: ast.Module, file: Path, folder: Path) -> Iterator[Path]:
-    """Where each module that a file imports, and each package above it, would lie if it were the game's own."""
+    """Yield where each module that a file imports, and each package above it, would lie if it were the game's."""
     # A game in a package names its neighbours from above that package.
     packages = next(n for n, above in enumerate([folder, *folder.parents]) if not (above / "__init__.py").is_file())
     roots = [folder, *folder.parents[packages - 1 : packages]]
@@ -43,5 +44,17 @@ def _imported(tree: ast.Module, file: Path, folder: Path) -> Iterator[Path]:
 
 
 def version_of(path: Path, stated: int) -> int:
-    """Changes with the code, and not with its comments or layout, so that edited rules are never pooled."""
-    return int.from_bytes(digest([stated, *map(ast.unparse, sources(path).values())])[:4]) % 10**9
+    """Hash a game's code without its comments or layout, so that edited rules are never pooled."""
+    return _version(path, stated, spell)
+
+
+def former_version_of(path: Path, stated: int) -> int | None:
+    """Return the version that release 0.2.0 gave the same code on this Python, which could spell it otherwise."""
+    try:
+        return _version(path, stated, ast.unparse)
+    except ValueError:  # Python 3.11 cannot spell every f-string.
+        return None
+
+
+def _version(path: Path, stated: int, spelling: Callable[[ast.Module], str]) -> int:
+    return int.from_bytes(digest([stated, *map(spelling, sources(path).values())])[:4]) % 10**9

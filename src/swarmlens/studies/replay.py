@@ -76,8 +76,10 @@ async def replay_study(study: StoredStudy) -> int:
     with seldom_collecting(20_000), reading(study.folder) as database:
         ledger, caller = Ledger(database), Recorded(Journal(database))
         designs = [d for d in (*study.designs, *study.patches) if d.stored["version"] == study.game.version]
+        if study.game.declared:
+            designs = [d for d in designs if d.restore(database).settings.has_data_of(d.settings)]
         if study.designs and not designs:
-            raise InputError(f"the rules of {study.game.name} have changed since these trials were played")
+            raise InputError(f"the rules or data of {study.game.name} have changed since these trials were played")
         for design in designs:
             condition = design.restore(database)
             for trial in ledger.complete(design.id):

@@ -159,6 +159,8 @@ class Game(Generic[S, R]):
     name: str
     version: int
     """Raised when the rules or a default change, so that old and new trials are never pooled."""
+    former_version: int | None = None
+    """Another number for the same rules. A folder that has it keeps it, and so its conditions."""
     settings: type[S]
     record: type[R]
     play: Callable[[S, Trial], Coroutine[Any, Any, R]]

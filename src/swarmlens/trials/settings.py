@@ -15,6 +15,8 @@ from swarmlens.trials.edits import Edit, Reseat, parse_edits, spelled
 from swarmlens.trials.prompts import read_templates
 
 Value = str | int | float | bool | None
+FILES_HASH = "files_hash"
+"""The column that identifies the data files which a user's game reads."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,10 @@ class Settings(BaseModel):
             if isinstance(value, Source) and value.files:
                 columns[f"{name}_hash"] = value.hash
         return columns
+
+    def has_data_of(self, stored: Mapping[str, Value]) -> bool:
+        """Return whether the game's data files are as they were when these columns were stored, if that is known."""
+        return stored.get(FILES_HASH) in (None, self.columns().get(FILES_HASH))
 
     def identity(self) -> dict[str, Value]:
         """What identifies these settings. Defaults are left out, so that adding a setting repeats no stored trial."""
