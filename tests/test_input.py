@@ -1,5 +1,6 @@
 """Bad input gets one line that names its cause, and files are read as people save them."""
 
+import json
 import re
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from PIL import Image
 from standin import fields_of, text_of
 
 import swarmlens
+from swarmlens.cli.options import settings_of
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.studies.study import parse_seeds
 from swarmlens.trials.settings import Source
@@ -161,6 +163,10 @@ def test_seeds_are_read_as_they_are_listed(seeds, separator):
         '"From"\t"To"\n' + re.sub(r"(\d)", r'"\1"', RING).replace(",", "\t"),
         "# from networkx\n0 1 {}\n0 3 {}\n1 2 {}\n2 3 {}\n",
         "1.0,0.0\n" + RING,
+        "Node 1,Node 2\n" + RING,
+        "column_0,column_1\n" + RING,
+        ",0,1\n0,0,1\n1,1,2\n2,2,3\n3,3,0\n",
+        '"","V1","V2"\n"1",0,1\n"2",1,2\n"3",2,3\n"4",3,0\n',
     ],
 )
 def test_an_edge_list_is_the_same_graph_however_it_is_saved(simulate, text):
@@ -179,6 +185,10 @@ def test_an_edge_list_is_the_same_graph_however_it_is_saved(simulate, text):
         ("from,to\nabout 0,2\n" + RING, "line 2"),
         (RING + "#REF!,2\n", "line 5"),
         ("0,1,0.5\n1,2,0.5\n", "line 1: expected just two agent numbers"),
+        ("a0,a2\n" + RING, "line 1: expected just two agent numbers, not 'a0 a2'"),
+        ("from,to\na0,a1\n" + RING, "line 2"),
+        ("agent 0,agent 2\n" + RING, "line 1"),
+        ("from,to,weight\n0,1,2\n1,2,3\n", "line 2: expected just two agent numbers"),
         ("alice,bob\nbob,carol\n", "has no edges"),
     ],
 )
@@ -186,6 +196,22 @@ def test_an_ambiguous_edge_list_is_refused(simulate, text, message):
     Path("edges.csv").write_text(text)
     with pytest.raises(swarmlens.InputError, match=message):
         simulate(agents=4, graph="edges.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "edges", "doubted"),
+    [
+        ("0,1\n0,2\n1,3\n2,3\n", 4, True),
+        ("0,1\n0.0,2.0\n1.0,3.0\n2.0,3.0\n", 3, False),
+        ("from,to\n0,1\n0,2\n1,3\n2,3\n", 4, False),
+        ("0,1\n0,2\n0,3\n", 3, False),
+        ("0,1\n" + RING, 4, False),
+    ],
+)
+def test_the_header_of_pandas_never_becomes_an_edge_in_silence(simulate, caplog, text, edges, doubted):
+    Path("edges.csv").write_text(text)
+    assert len(simulate(agents=4, graph="edges.csv").record("0").edges) == edges
+    assert ("Line 1 of graph 'edges.csv'" in caplog.text) == doubted
 
 
 @pytest.mark.parametrize(
@@ -249,6 +275,50 @@ def test_a_bad_image_is_named(simulate, folder, name, message):
     (folder / name).write_text("<svg/>")
     with pytest.raises(swarmlens.InputError, match=message):
         simulate(pool=folder)
+
+
+@pytest.mark.parametrize("name", ["Chad.jpe", "Chad.JFIF"])
+def test_a_jpeg_joins_the_pool_under_any_of_its_suffixes(simulate, folder, name):
+    Image.new("RGB", (6, 4), "blue").save(folder / name, "JPEG")
+    assert "Chad" in simulate(pool=folder).record("0").countries
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "message"),
+    [
+        ("Chad", "RGB", "with the suffix .png"),
+        ("St. Lucia", "RGB", "with the suffix .png"),
+        ("Africa/Chad.tif", "RGB", "lies in a subfolder"),
+        ("Chad.tif", "I;16", "more than 8 bits"),
+        ("Chad.tif", "I;16B", "more than 8 bits"),
+        ("Chad.tif", "F", "more than 8 bits"),
+    ],
+)
+def test_no_picture_is_passed_over_or_read_as_white(simulate, folder, name, mode, message):
+    (folder / "Africa").mkdir()
+    Image.new(mode, (6, 4)).save(folder / name, "TIFF")
+    with pytest.raises(swarmlens.InputError, match=f"{name}' .*{message}"):
+        simulate(pool=folder)
+
+
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        ("4, 8,", ["4", "8"]),
+        ("Côte d'Ivoire,Peru,l'Italie", ["Côte d'Ivoire", "Peru", "l'Italie"]),
+        ("commit note='red, white' to=Peru,unset", ["commit note='red, white' to=Peru", "unset"]),
+        ('say text="it\'s \\"a, b\\"",x=\'[1, 2]\'', ['say text="it\'s \\"a, b\\""', "x='[1, 2]'"]),
+        ("\"red, white\", 'blue, green',plain", ["red, white", "blue, green", "plain"]),
+    ],
+)
+def test_only_a_comma_outside_quotes_sweeps(typed, values):
+    assert settings_of([f"name={typed}"]) == {"name": values}
+
+
+def test_a_patch_with_a_comma_in_its_note_is_one_condition(cli):
+    patch = "commit agent=0 to=Peru note='red, white'"
+    done = cli("run", "flag", "--set", f"patch={patch}", "--seeds", "0", "--no-report", "--format", "json")
+    assert [row["patch"] for row in json.loads(done.stdout)] == [patch]
 
 
 def test_paths_in_a_study_file_are_relative_to_it(simulate, folder):

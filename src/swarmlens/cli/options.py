@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,10 @@ app = typer.Typer(
     # Typer's own tracebacks can print local variables, and so keys.
     pretty_exceptions_enable=False,
 )
+
+_QUOTED = r"""(?:'[^']*'|"(?:\\.|[^"\\])*")"""
+# A quote opens only at the start of a value or after =, so the apostrophe in d'Ivoire opens none.
+_SWEPT_VALUE = re.compile(rf"\s*{_QUOTED}\s*(?=,|$)|(?:={_QUOTED}+|[^,])+")
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study folder.")]
 Format = Annotated[str, Option("--format", metavar="table|csv|json", help="CSV and JSON hold every column.")]
@@ -41,6 +46,11 @@ def settings_of(assignments: list[str] | None) -> dict[str, list[str]]:
             raise InputError(f"--set takes KEY=VALUE, as in --set agents=4,8, not {quote(assignment)}")
         # The commas inside a JSON value do not sweep it.
         is_json = "extra" in key.split(".") and values.startswith(("{", "[", '"'))
-        listed = [value.strip() for value in values.split(",") if value.strip()]
+        listed = [_unquoted(value.strip()) for value in _SWEPT_VALUE.findall(values) if value.strip()]
         settings.setdefault(key, []).extend([values] if is_json or not listed else listed)
     return settings
+
+
+def _unquoted(value: str) -> str:
+    """Take off quotes that only keep a comma from sweeping. Those inside a patch are its own to read."""
+    return value[1:-1] if "," in value and re.fullmatch(_QUOTED, value) else value

@@ -21,7 +21,7 @@ _OPTIONS = [option for option in Model.model_fields if option not in ("name", "r
 
 
 def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Sweep) -> list[Condition]:
-    """Every distinct condition. `team` and `changes` come from the command line, and override the study."""
+    """List every distinct condition. `team` and `changes` come from the command line, and override the study."""
     changes = spelled_keys(game, changes)
     cases = [_changed(spelled_keys(game, case), changes) for case in study.cases]
     in_study, given = teams.by_role(game, study.team, study.root), teams.by_role(game, team)
@@ -48,7 +48,8 @@ def conditions_of(game: AnyGame, study: Study, team: Sequence[str], changes: Swe
             _check_team(condition, access)
             playing |= {teams.owner(lineup, role) for role in seated}
     reader.check_all_had_effect()
-    for role in given.keys() - playing:
+    if unseated := given.keys() - playing:
+        role = min(unseated)
         raise InputError(
             f"{given[role][0]} would never play, since role {role} has no seat with these settings; "
             f"`swarmlens studies {game.name}` lists them"
@@ -75,7 +76,7 @@ class _SettingsReader:
         self._idle: dict[str, str] = {}
 
     def settings(self, values: dict[str, Any]) -> Settings:
-        """A setting with no effect here is reset, so that it neither labels a row nor repeats a condition."""
+        """Reset each setting with no effect here, so that it neither labels a row nor repeats a condition."""
         settings = validate(self._kind, values, self._read)
         wasted = {name: why for name, why in settings.idle().items() if name in settings.identity()}
         self._idle |= wasted
@@ -85,12 +86,13 @@ class _SettingsReader:
         return settings
 
     def check_all_had_effect(self) -> None:
-        for name in self._idle.keys() - self._used:
+        if unused := self._idle.keys() - self._used:
+            name = min(unused)
             raise InputError(f"{name} would have no effect, since it applies only to {self._idle[name]}")
 
 
 def _check_team(condition: Condition, access: dict[str, object]) -> None:
-    """`access` gathers how each model of the sweep is reached."""
+    """Check that a team can play, and that each model is reached as `access` has it from the sweep so far."""
     _ = condition.extrapolation  # Refuses a twin that cannot play.
     for model in condition.models:
         reached = model.model_dump(exclude=set(SAMPLING))
@@ -99,7 +101,7 @@ def _check_team(condition: Condition, access: dict[str, object]) -> None:
 
 
 def spelled_keys(game: AnyGame, sweep: Sweep) -> Sweep:
-    """The sweep with every key checked and in its own spelling."""
+    """Return the sweep with every key checked and in its own spelling."""
     spelled: Sweep = {}
     for key, values in sweep.items():
         if fold(key) in ("model", "seeds", "seed", "game"):
@@ -138,7 +140,7 @@ def _check_changes_apply(options: set[str], playing: list[str]) -> None:
 
 
 def _check_declared_models(keys: set[str], playing: list[str], has_team: bool, replaced: bool) -> None:
-    """A study can keep spare models. But one with no route is a mistyped name, and a team left out is an oversight."""
+    """Allow spare models, but not one with no route, which is a mistyped name, nor a study that names no team."""
     for name in sorted({name for name in map(teams.model_of, keys) if name} - set(playing)):
         routed = f"models.{name}.route" in keys or (replaced and ":" in name)
         if not routed or not (has_team or replaced):
