@@ -64,7 +64,7 @@ class FlagGame(mesa.Model):
 def world(agents: int, seed: int) -> tuple[int, list]:
     settings = FlagSettings(agents=agents)
     dealt, chooser = deal(settings, Trial(seed, 0, {})), PRESETS["bounded"].seat(settings, seed)
-    rules = [chooser.rule(pool_of(settings.pool).kinds[dealt.truth][at], None) for at in dealt.positions]
+    rules = [chooser.rule(pool_of(settings.pool).patterns[dealt.truth][at], None) for at in dealt.positions]
     return dealt.truth, [(rule.odds.tolist(), rule.social[:3].tolist()) for rule in rules]
 
 

@@ -15,15 +15,8 @@ PLAIN_TERMS = (
 SHORT = "_if_short"
 TERMS = (*PLAIN_TERMS, *(term + SHORT for term in PLAIN_TERMS))
 """Each again for an agent that has heard less than a full memory, so that a game's start cannot distort its end."""
-
-# bounded and reasoner are the output of benchmarks/fit_presets.py; docs/simulated-agents.md gives the method.
-PRESET_WEIGHTS: dict[str, dict[str, float]] = {
-    "bounded": {"count": 1.71, "presence": 13.72, "unanimity": -1.16},
-    "reasoner": {"count": 0.23, "presence": 1.26, "unanimity": 1.15},
-    "bayes": {"count": 1, "presence": 0, "unanimity": 0},
-    "sycophant": {"count": 2, "presence": 1, "unanimity": 0},
-}
-"""How each preset weighs what it hears, in every game."""
+PRESET_TERMS = PLAIN_TERMS[:3]
+"""What a preset weighs, in the order of `Rule.social`."""
 
 
 class Rule(NamedTuple):
@@ -35,13 +28,17 @@ class Rule(NamedTuple):
     """
 
     odds: Floats
-    """exp(private), for each label. Zero rules a label out."""
+    """exp(private), for each label. A label with zero is never chosen."""
     social: Floats
-    """The weights of count, presence and unanimity."""
+    """The weights of count, presence and unanimity. With `ruled_out`, there is a second row for those labels."""
     terms: Floats | None = None
     """A twin's weight for each label and each of TERMS, in place of `social`."""
     unanswered: float = 0
     """How often a twin gives no valid answer."""
+    remembers: bool = True
+    """Whether it hears its memory as well as the round's reports."""
+    ruled_out: NDArray[np.bool_] | None = None
+    """The labels that its evidence tells against, if it weighs those differently when it hears them."""
 
 
 class Rules(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.circuits.choice import TERMS, Floats, Rule, Rules
+from swarmlens.circuits.choice import PRESET_TERMS, TERMS, Floats, Rule, Rules
 from swarmlens.circuits.circuit import INVALID, KINDS, MESSAGE, REPORT, Answers, Circuit, Indices
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.memo import Draw, Memo, blank_memo, look_up, memorize
@@ -25,7 +25,10 @@ _signed: Any = np.int64  # Numba would turn a mix of signed and unsigned numbers
 _LARGEST_EXPONENT = 500.0
 _MOST_TABULATED = 32
 _TERMS = len(TERMS)
-_Team = tuple[Floats, Floats, Floats, Floats, int, int]
+_Flags = NDArray[np.bool_]
+_Stacked = tuple[Floats, Floats, _Flags, int]
+"""Each rule's odds, its rows of social weights and the labels that take its second row, and a full memory."""
+_Team = tuple[Floats, Floats, Floats, Floats, int, int, _Flags]
 _Mind = tuple[Indices, NDArray[np.uint32], Floats]
 _Shape = tuple[int, int, int, int]
 """How many labels are in memory, how many make a message, and the first and the last report."""
@@ -34,25 +37,24 @@ _Order = tuple[Indices, _Shape]
 
 
 @borrowing
-def _score(social: Floats, rule: int, times: int, unanimous: bool) -> float:
-    """What hearing a label adds to its score."""
-    return float(social[rule, 0] * times + social[rule, 1] + social[rule, 2] * unanimous)
+def _score(social: Floats, rule: int, row: Any, times: int, unanimous: bool) -> float:
+    """Return what hearing a label adds to its score."""
+    return float(social[rule, row, 0] * times + social[rule, row, 1] + social[rule, row, 2] * unanimous)
 
 
-def _team(odds: Floats, social: Floats, full: int) -> _Team:
-    """Adds each rule's running sums of odds, and a table of exp(score) for all counts below `tabulated`."""
+def _team(odds: Floats, social: Floats, ruled_out: _Flags, full: int) -> _Team:
+    """Add each rule's running sums of odds, and a table of exp(score) for all counts below `tabulated`."""
     tabulated = min(full, _MOST_TABULATED) + 1
-    below, boosts = np.zeros((len(odds), odds.shape[1] + 1)), np.empty((len(odds), 2, tabulated))
+    below, boosts = np.zeros((len(odds), odds.shape[1] + 1)), np.empty((len(odds), social.shape[1], 2, tabulated))
     for rule in range(len(odds)):
         for label in range(odds.shape[1]):
             below[rule, label + 1] = below[rule, label] + odds[rule, label]
-        for times in range(boosts.shape[2]):
-            for unanimous in range(2):
-                score = _score(social, rule, times, unanimous == 1)
-                boosts[rule, unanimous, times] = math.exp(min(score, _LARGEST_EXPONENT))
-                if score > _LARGEST_EXPONENT:
-                    tabulated = min(tabulated, times)
-    return odds, below, social, boosts, tabulated, full
+        for row, unanimous, times in np.ndindex(boosts.shape[1:]):
+            score = _score(social, rule, row, times, unanimous == 1)
+            boosts[rule, row, unanimous, times] = math.exp(min(score, _LARGEST_EXPONENT))
+            if score > _LARGEST_EXPONENT:
+                tabulated = min(tabulated, times)
+    return odds, below, social, boosts, tabulated, full, ruled_out
 
 
 def _blank_mind(labels: int) -> _Mind:
@@ -88,18 +90,19 @@ def _sort(mind: _Mind, distinct: int) -> int:
 @borrowing
 def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> Draw:
     """What `luck`, a number in [0, 1), draws. The work grows with the labels heard, not with all labels."""
-    odds, _, social, boosts, tabulated, full = team
+    odds, _, social, boosts, tabulated, full, ruled_out = team
     heard, named, weights = mind
     count, most = unsigned(distinct), _sort(mind, distinct)
     unanimous, unheard = (distinct == 1) & (most >= full), 1.0
     if most < tabulated:
         for slot in range(count):
-            weights[slot] = boosts[rule, unsigned(unanimous), unsigned(heard[named[slot]])]
+            row = unsigned(ruled_out[rule, named[slot]])
+            weights[slot] = boosts[rule, row, unsigned(unanimous), unsigned(heard[named[slot]])]
     else:
         shift = 0.0
         for slot in range(count):
-            allowed = odds[rule, named[slot]] > 0
-            weights[slot] = _score(social, rule, heard[named[slot]], unanimous) if allowed else -math.inf
+            allowed, row = odds[rule, named[slot]] > 0, unsigned(ruled_out[rule, named[slot]])
+            weights[slot] = _score(social, rule, row, heard[named[slot]], unanimous) if allowed else -math.inf
             shift = max(shift, weights[slot] - _LARGEST_EXPONENT)  # Thousands of reports would overflow exp.
         for slot in range(count):
             weights[slot] = math.exp(weights[slot] - shift)
@@ -194,14 +197,12 @@ def _listen(labels: Indices, reports: int, width: int, mind: _Mind) -> tuple[int
 _HELPERS = (_score, _team, _blank_mind, _hear, _sort, _choose, _draw, _describe, _weigh, falls_silent, _listen)
 
 
-def _choose_once(
-    rules: tuple[Floats, Floats, int], terms: Floats | None, labels: Indices, reports: int, width: int, luck: float
-) -> int:
+def _choose_once(rules: _Stacked, terms: Floats | None, labels: Indices, reports: int, width: int, luck: float) -> int:
     team, mind = _team(*rules), _blank_mind(rules[0].shape[1])
     distinct, shape = _listen(labels, reports, width, mind)
     if terms is None:
         return _choose(team, unsigned(0), mind, distinct, luck)[0]
-    unheard = _weigh(terms, mind, distinct, (labels, shape), rules[2], np.zeros(_TERMS))
+    unheard = _weigh(terms, mind, distinct, (labels, shape), rules[3], np.zeros(_TERMS))
     return _draw(team, unsigned(0), mind, distinct, unheard, luck)[0]
 
 
@@ -210,8 +211,10 @@ def choose(rule: Rule, heard: Sequence[int], full: int, luck: float, reports: in
 
     `full` labels make a full memory, and `width` make a message.
     """
+    if not rule.remembers:
+        heard = heard[len(heard) - reports :]
     once = native(_choose_once, *_HELPERS)
-    return once((*_stacked([rule]), full), rule.terms, np.array(heard, np.int32), reports, width, luck)
+    return once(_stacked([rule], full), rule.terms, np.array(heard, np.int32), reports, width, luck)
 
 
 def _describe_all(labels: Indices, shapes: Indices, size: int, rows: Indices, values: Floats) -> int:
@@ -243,8 +246,17 @@ def describe(heard: Sequence[Sequence[int]], shapes: Sequence[Sequence[int]], si
     return rows[:filled], values[:filled]
 
 
-def _stacked(rules: Sequence[Rule]) -> tuple[Floats, Floats]:
-    return np.array([rule.odds for rule in rules], float), np.array([rule.social for rule in rules], float)
+def _stacked(rules: Sequence[Rule], full: int) -> _Stacked:
+    odds = np.array([rule.odds for rule in rules], float)
+    ruled_out = np.zeros(odds.shape, np.bool_)
+    if all(rule.ruled_out is None for rule in rules):
+        return odds, np.array([rule.social for rule in rules], float)[:, None].copy(), ruled_out, full
+    social = np.empty((len(rules), 2, len(PRESET_TERMS)))
+    for number, rule in enumerate(rules):
+        social[number] = rule.social
+        if rule.ruled_out is not None:
+            ruled_out[number] = rule.ruled_out
+    return odds, social, ruled_out, full
 
 
 def _twins(rules: Sequence[Rule], circuit: Circuit) -> tuple[Any, ...] | None:
@@ -280,7 +292,7 @@ def _run(
     start: int,
     stop: int,
     wiring: tuple[Any, ...],
-    rules: tuple[Floats, Floats, int],
+    rules: _Stacked,
     twins: tuple[Any, ...] | None,
     rule_of: Indices,
     keys: NDArray[np.uint64],
@@ -332,7 +344,7 @@ def _run(
                     label = memorize(memo, situation, _choose(team, rule, mind, distinct, luck))
                 elif not falls_silent(twins[2][rule], uniform_at(keys[draw, kind[node], 0], at)):
                     order = twins[3], _recall(node, wiring, said, twins[3])
-                    unheard = _weigh(twins[0][rule], mind, distinct, order, rules[2], twins[4])
+                    unheard = _weigh(twins[0][rule], mind, distinct, order, rules[3], twins[4])
                     label = _draw(team, rule, mind, distinct, unheard, luck)[0]
             answers[node, number] = label
             if said[node, number] == _UNSAID:
@@ -348,6 +360,14 @@ def _agreed(answers: Answers, start: int, stop: int) -> int:
         if answers[node, 0] != answers[start, 0]:
             return INVALID
     return int(answers[start, 0])
+
+
+def _memories(circuit: Circuit, rules: Rules) -> Indices:
+    """Return the stretch of the tape that each node remembers, which is empty under a rule with no memory."""
+    remembers = [rule.remembers for rule in rules.distinct]
+    if all(remembers):
+        return circuit.memory
+    return np.asarray(circuit.memory * np.array(remembers)[rules.of_agent][circuit.agent, None])
 
 
 def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> Answers:
@@ -370,8 +390,8 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
     for draw, drawn in enumerate([trial, trial.redrawn()] if len(redrawn) else [trial]):
         for kind in circuit.kinds:
             keys[draw, kind] = [drawn.luck_of(KINDS[kind], number).key for number in range(width)]
-    wiring = (circuit.agent, circuit.kind, circuit.step, circuit.tape, circuit.memory, circuit.reports)
-    team, ends = (*_stacked(rules.distinct), rules.full), circuit.poll_ends.tolist()
+    wiring = (circuit.agent, circuit.kind, circuit.step, circuit.tape, _memories(circuit, rules), circuit.reports)
+    team, ends = _stacked(rules.distinct, rules.full), circuit.poll_ends.tolist()
     run, agreed = native(_run, *_HELPERS, _recall, look_up, memorize, position, uniform_at, mix), native(_agreed)
     twins = _twins(rules.distinct, circuit)
     plain = width == 1 and REPORT not in circuit.kinds and not (twins or circuit.planted or len(redrawn))

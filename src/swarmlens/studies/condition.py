@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 from swarmlens.circuits.twin import Twin, parse_twin
 from swarmlens.models.aliases import aliased, respell, without_keys
@@ -16,11 +16,24 @@ from swarmlens.studies.twinned import TWIN, TwinName, Twinned, twinning_of
 from swarmlens.text import digest, pick
 from swarmlens.trials.game import Game, Row, Simulated
 from swarmlens.trials.prompts import Prompts
+from swarmlens.trials.revisable import Revisable
 from swarmlens.trials.settings import Settings, Source, Value
 
 AnyGame = Game[Any, Any]
 SIMULATED = "sim:"
 PATCH = "patch"
+
+
+class StoredName(str):
+    """The name of a simulated agent in a stored team, with the identity that it had then."""
+
+    identity: Mapping[str, Value]
+
+    @classmethod
+    def of(cls, identity: Mapping[str, Value]) -> Self:
+        named = cls(identity["name"])
+        named.identity = identity
+        return named
 
 
 @dataclass(frozen=True)
@@ -37,7 +50,10 @@ class Condition:
     def simulated(self, name: str) -> Simulated:
         if isinstance(name, TwinName):
             return Twinned(name.twin, twinning_of(self.game))
-        return self.game.simulated[pick("simulated agent", name.removeprefix(SIMULATED), self.game.simulated)]
+        agent = self.game.simulated[pick("simulated agent", name.removeprefix(SIMULATED), self.game.simulated)]
+        if not isinstance(agent, Revisable):
+            return agent
+        return agent.from_identity(name.identity) if isinstance(name, StoredName) else agent.for_settings(self.settings)
 
     @property
     def models(self) -> list[Model]:
@@ -153,7 +169,9 @@ class Design:
         twins = sources.pop("twins", {})
         for name, files in sources.items():
             values[name] = Source(values[name], {file: database.get(blob) for file, blob in files.items()})
-        team = {role: Model(**model) if "route" in model else model["name"] for role, model in self.team.items()}
+        team: dict[str, Model | str] = {
+            role: Model(**model) if "route" in model else StoredName.of(model) for role, model in self.team.items()
+        }
         team |= {role: TwinName.of(str(team[role]), _twin(database.get(blob))) for role, blob in twins.items()}
         return Condition(self.game, self.game.settings.model_validate(values), team, self.stored.get("aside", {}))
 

@@ -54,22 +54,43 @@ def _kind(crop: Pixels) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Crop:
-    """What one agent sees. It does not know where on the flag it lies."""
+class Pattern:
+    """A crop's colours, as indices into the palette. Equal crops of a pool share one pattern."""
 
     kind: str
-    picture: Picture
     colours: Pixels
 
     @cached_property
+    def shares(self) -> dict[str, float]:
+        """Return the share of the area that each of its colours covers."""
+        counts = np.bincount(self.colours.ravel())
+        return {COLOURS[colour]: counts[colour] / self.colours.size for colour in np.flatnonzero(counts)}
+
+    @cached_property
     def text(self) -> str:
-        """The crop for a model without vision: stripes with their widths, and anything else cell by cell."""
+        """Describe it for a model without vision: stripes with their widths, and anything else cell by cell."""
         if striped := _stripes(self.colours):
             direction, line = striped
             parts = [f"{colour} ({size / len(line):.0%})" for colour, size in _run(line)]
             return self.kind if len(parts) == 1 else f"{', '.join(parts)} {direction}"
         cells = self.colours[CELL // 2 :: CELL, CELL // 2 :: CELL]
         return " / ".join(", ".join(COLOURS[colour] for colour in row) for row in cells) + " (four rows of six cells)"
+
+
+@dataclass(frozen=True, eq=False)
+class Crop:
+    """What one agent sees. It does not know where on the flag it lies."""
+
+    pattern: Pattern
+    picture: Picture
+
+    @property
+    def kind(self) -> str:
+        return self.pattern.kind
+
+    @property
+    def text(self) -> str:
+        return self.pattern.text
 
 
 class Pool:
@@ -80,7 +101,7 @@ class Pool:
         self._distinct: dict[bytes, Crop] = {}
         self._colours = [images.snap(self._images[c]) if self._images else flags.draw(c) for c in self.countries]
         self._likelihoods: dict[str, NDArray[np.float64]] = {}
-        self._kinds_on: dict[int, tuple[list[str], NDArray[np.intp]]] = {}
+        self._distinct_on: dict[tuple[int, bool], tuple[list[Pattern], NDArray[np.intp]]] = {}
         self.names = {fold(country): country for country in self.countries}
         """Each accepted spelling, folded, and the country that it means."""
         for alias, country in flags.ALIASES.items():
@@ -97,31 +118,41 @@ class Pool:
             # Most crops have many equals, which can share one picture and one description.
             if (key := seen.tobytes()) not in self._distinct:
                 pixels = seen if self._images else PALETTE[colours]
-                self._distinct[key] = Crop(self.kinds[country][position], Picture(pixels), colours)
+                self._distinct[key] = Crop(self.patterns[country][position], Picture(pixels))
             self._crops[country, position] = self._distinct[key]
         return self._crops[country, position]
 
     @cached_property
-    def kinds(self) -> list[list[str]]:
-        """The kind of the crop at each position of each flag."""
-        known: dict[bytes, str] = {}
-
-        def kind(crop: Pixels) -> str:
-            pixels = crop.tobytes()
-            if pixels not in known:
-                known[pixels] = _kind(crop)
-            return known[pixels]
-
+    def patterns(self) -> list[list[Pattern]]:
+        """List the pattern of the crop at each position of each flag."""
+        known: dict[bytes, Pattern] = {}
         # A user's image is one colour a cell, so one pixel a cell tells all.
         step = CELL if self._images else 1
-        return [[kind(_cut(flag, at)[::step, ::step]) for at in range(POSITIONS)] for flag in self._colours]
 
-    def kinds_on(self, country: int) -> tuple[list[str], NDArray[np.intp]]:
-        """The distinct kinds of crop on a flag, and which of them lies at each position."""
-        if country not in self._kinds_on:
-            kinds, kind_at = np.unique(self.kinds[country], return_inverse=True)
-            self._kinds_on[country] = kinds.tolist(), kind_at
-        return self._kinds_on[country]
+        def pattern(colours: Pixels) -> Pattern:
+            sampled = colours[::step, ::step]
+            key = sampled.tobytes()
+            if key not in known:
+                known[key] = Pattern(_kind(sampled), colours)
+            return known[key]
+
+        return [[pattern(_cut(flag, at)) for at in range(POSITIONS)] for flag in self._colours]
+
+    @cached_property
+    def kinds(self) -> list[list[str]]:
+        """List the kind of the crop at each position of each flag."""
+        return [[pattern.kind for pattern in flag] for flag in self.patterns]
+
+    def distinct_on(self, country: int, by_pattern: bool) -> tuple[list[Pattern], NDArray[np.intp]]:
+        """Return a flag's distinct patterns, or else one of each kind, and the number of that at each position."""
+        if (country, by_pattern) not in self._distinct_on:
+            patterns = self.patterns[country]
+            first_at: dict[Pattern, int] = {}
+            firsts = [first_at.setdefault(pattern, at) for at, pattern in enumerate(patterns)]
+            keys = np.array(firsts if by_pattern else self.kinds[country])
+            _, examples, numbers = np.unique(keys, return_index=True, return_inverse=True)
+            self._distinct_on[country, by_pattern] = [patterns[at] for at in examples], numbers
+        return self._distinct_on[country, by_pattern]
 
     def spelled(self, name: str) -> str | None:
         """The country that a name spells, if any."""

@@ -93,20 +93,20 @@ class Table:
         team = {role: agent for role, agent in self.trial.team.items() if isinstance(agent, Chooser)}
         if len(team) < len(self.trial.team):
             return None
-        kinds, kind_at = self.pool.kinds_on(self.world.truth)
-        # Each agent's role and kind of crop, as one number. The manager has the kind that comes after the last.
-        roles, names = list(team), [*kinds, None]
-        seats = kind_at[self.world.positions] + len(names) * (roles.index("a") if "a" in team else 0)
+        patterns, pattern_at = self.pool.distinct_on(self.world.truth, any(a.sees_patterns for a in team.values()))
+        # Each agent's role and pattern, as one number. The manager has the pattern that comes after the last.
+        roles, names = list(team), [*patterns, None]
+        seats = pattern_at[self.world.positions] + len(names) * (roles.index("a") if "a" in team else 0)
         if len(self.world.b_seats):
             seats[self.world.b_seats] = seats[self.world.b_seats] % len(names) + len(names) * roles.index("b")
         if "manager" in team:
-            seats = np.append(seats, len(kinds) + len(names) * roles.index("manager"))
+            seats = np.append(seats, len(patterns) + len(names) * roles.index("manager"))
         for agent, role in self.trial.reseated.items():
             seats[agent] = seats[agent] % len(names) + len(names) * roles.index(role)
         taken = np.bincount(seats) > 0
         distinct = [
-            team[roles[role]].rule(names[kind], None if names[kind] is None else self.settings.uptake)
-            for role, kind in (divmod(seat, len(names)) for seat in taken.nonzero()[0].tolist())
+            team[roles[role]].rule(names[seen], None if names[seen] is None else self.settings.uptake)
+            for role, seen in (divmod(seat, len(names)) for seat in taken.nonzero()[0].tolist())
         ]
         return Rules(distinct, (taken.cumsum(dtype=np.int32) - 1)[seats], self.settings.memory)
 

@@ -7,7 +7,7 @@ from swarmlens.circuits.circuit import Answers, Planted
 from swarmlens.circuits.twin import Scope, Twin
 from swarmlens.circuits.twinning import Twinning
 from swarmlens.games.flag.agents import Chooser
-from swarmlens.games.flag.pool import pool_of
+from swarmlens.games.flag.pool import Pattern, pool_of
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.settings import FlagSettings
@@ -20,11 +20,12 @@ from swarmlens.trials.trial import Trial
 
 class _TwinChooser(Chooser):
     def __init__(self, twin: Twin, settings: FlagSettings) -> None:
-        self.pool, self.full = pool_of(settings.pool), settings.memory
+        super().__init__(settings)
         self._twin, self._settings, self._scope = twin, settings, TWINNING.scope(settings)
         self._seats: dict[bool, int] = {}
 
-    def rule(self, kind: str | None, uptake: float | None) -> Rule:
+    def rule(self, pattern: Pattern | None, uptake: float | None) -> Rule:
+        kind = pattern.kind if pattern else None
         if (has_crop := kind is not None) not in self._seats:
             self._seats[has_crop] = self._twin.nearest(self._scope, has_crop)
         likelihood = None if kind is None else self.pool.likelihood(kind)

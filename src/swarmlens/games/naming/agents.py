@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from swarmlens.circuits.choice import PRESET_WEIGHTS, Rule
+from swarmlens.circuits.choice import Rule
 from swarmlens.circuits.compiled import choose, falls_silent
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.views import NamingView
@@ -29,8 +29,16 @@ class Preset:
         return Chooser(Rule(np.ones(settings.labels), social), settings)
 
 
-# The social weights of the Flag Game's agents. Nothing here was fitted to a naming game.
-PRESETS = {name: Preset(name, **weights) for name, weights in PRESET_WEIGHTS.items()}
+# Nothing here was fitted to a naming game. docs/naming-game.md says where the weights come from.
+PRESETS = {
+    preset.name: preset
+    for preset in (
+        Preset("bounded", count=1.71, presence=13.72, unanimity=-1.16),
+        Preset("reasoner", count=0.23, presence=1.26, unanimity=1.15),
+        Preset("bayes", count=1, presence=0, unanimity=0),
+        Preset("sycophant", count=2, presence=1, unanimity=0),
+    )
+}
 
 
 @dataclass

@@ -45,7 +45,7 @@ async def play(settings: PhaseSettings, trial: Trial) -> PhaseRecord:
         for row, agent in enumerate(probed.tolist()):
             if isinstance(seat := trial.team[role_of(game, trial, agent)], Chooser):
                 # With nothing heard, the choice model is the two countries' private odds.
-                rule = seat.rule(pool.kinds[game.truth][game.positions[agent]], settings.uptake)
+                rule = seat.rule(pool.patterns[game.truth][game.positions[agent]], settings.uptake)
                 stream = trial.at(Place(agent, DUEL, 0)).luck_of(DUEL, 0)
                 luck = stream.uniforms(position(agent, np.arange(settings.probes)))
                 truth, other = rule.odds[[game.truth, rival]]
@@ -60,8 +60,9 @@ async def play(settings: PhaseSettings, trial: Trial) -> PhaseRecord:
 
 def _rival(settings: PhaseSettings, pool: Pool, game: FlagRecord) -> int:
     """The wrong country that is named most. A tie goes to the one that fits most crops, and then to the first."""
-    kinds, kind_at = pool.kinds_on(game.truth)
-    fits = np.bincount(kind_at[game.positions], minlength=len(kinds)) @ [pool.likelihood(kind) > 0 for kind in kinds]
+    patterns, pattern_at = pool.distinct_on(game.truth, by_pattern=False)
+    crops = np.bincount(pattern_at[game.positions], minlength=len(patterns))
+    fits = crops @ [pool.likelihood(pattern.kind) > 0 for pattern in patterns]
     ranks = [*([votes(game, game.final)] if settings.rival_from == "final" else []), votes(game, game.first), fits]
     wrong = (country for country in range(len(game.countries)) if country != game.truth)
     return max(wrong, key=lambda country: [rank[country] for rank in ranks])
@@ -73,9 +74,12 @@ def _alike(settings: PhaseSettings, trial: Trial, game: FlagRecord) -> Indices:
     seats = np.full(settings.agents, roles.index("a") if "a" in roles else 0)
     for agent in [*game.b_seats.tolist(), *trial.reseated]:
         seats[agent] = roles.index(role_of(game, trial, agent))
-    # Simulated agents see only the kind of a crop, which is far quicker to find than its picture.
-    simulated = all(isinstance(agent, Chooser) for agent in trial.team.values())
-    looks = pool.kinds_on(game.truth)[1] if simulated else np.array(alike(pool, game.truth))
+    # What simulated agents see of a crop is far quicker to find than its picture.
+    choosers = [agent for agent in trial.team.values() if isinstance(agent, Chooser)]
+    if len(choosers) < len(trial.team):
+        looks = np.array(alike(pool, game.truth))
+    else:
+        looks = pool.distinct_on(game.truth, any(agent.sees_patterns for agent in choosers))[1]
     return np.asarray(seats * POSITIONS + looks[game.positions])
 
 
