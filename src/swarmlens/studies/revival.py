@@ -12,7 +12,7 @@ from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database
 from swarmlens.store.journal import Journal
 from swarmlens.studies import teams
-from swarmlens.studies.condition import Condition
+from swarmlens.studies.condition import Condition, StoredName
 from swarmlens.studies.study import Sweep
 from swarmlens.studies.sweep import spelled_keys
 from swarmlens.text import quote
@@ -44,17 +44,21 @@ class Revival:
             self._options[key] = values[0]
 
     def conditions(self, edits: Sequence[Edit]) -> tuple[Condition, dict[str, Model | str]]:
-        """The condition, and the models that these edits seat."""
+        """Return the condition, and the models that these edits seat."""
         known = {model.name: model for model in self._condition.models}
         reseats = [edit for edit in edits if isinstance(edit, Reseat)]
         new = teams.substitutes(self._condition.game, [e for e in reseats if e.to not in known], self._options)
         names = {model.name for model in new.values() if isinstance(model, Model)} - known.keys()
+        real = {*known, *names}
         for key in self._options:
-            if (name := teams.model_of(key)) not in ({None, *known, *names} if known or names else ()):
+            name = teams.model_of(key)
+            if not real or (name is not None and name not in real):
                 raise InputError(f"{key} has no effect, since {name or 'a real model'} does not play in this trial")
         known = {name: self._revived(model, alone=not names) for name, model in known.items()}
         team = {role: known[m.name] if isinstance(m, Model) else m for role, m in self._condition.team.items()}
-        seated = {role: self._reached(m) if isinstance(m, Model) else m for role, m in new.items()}
+        # A simulated agent that plays in this trial takes a new seat with the weights that it has here.
+        stored = {str(name): name for name in team.values() if isinstance(name, StoredName)}
+        seated = {role: self._reached(m) if isinstance(m, Model) else stored.get(m, m) for role, m in new.items()}
         return replace(self._condition, team=team), seated | {e.role: known[e.to] for e in reseats if e.to in known}
 
     def _revived(self, model: Model, alone: bool) -> Model:
@@ -67,18 +71,18 @@ class Revival:
             raise InputError(
                 f"this would start what the folder names on your machine; to allow it, add --model {route}"
             )
-        mine = {
-            key: value for key, value in self._options.items() if teams.model_of(key) in (model.name, *[None][:alone])
-        }
+        owners = (model.name, None) if alone else (model.name,)
+        mine = {key: value for key, value in self._options.items() if teams.model_of(key) in owners}
         given = {key.removeprefix(f"models.{model.name}."): value for key, value in mine.items()}
-        for option in (option for option in given if option.partition(".")[0] in (*SAMPLING, "route")):
-            raise InputError(
-                f"{option} of {model.name} cannot change in a recorded trial; seat a new model with an edit"
-            )
+        for option in given:
+            if option.partition(".")[0] in (*SAMPLING, "route"):
+                raise InputError(
+                    f"{option} of {model.name} cannot change in a recorded trial; seat a new model with an edit"
+                )
         return self._reached(_with(model, given))
 
     def _reached(self, model: Model) -> Model:
-        """With the price that the folder last used, where the user states none."""
+        """Check the endpoint, and add the price that the folder last used where the user states none."""
         if not model.base_url and "base_url" in route_class(model.route).options:
             usual = route_of(model).endpoint
             if (endpoint := self._endpoints.get(alias(model.name), usual)) != usual:

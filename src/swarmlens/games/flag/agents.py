@@ -165,10 +165,10 @@ class _WeightedChooser(Chooser):
 
     def rule(self, pattern: Pattern | None, uptake: float | None) -> Rule:
         social = _taken_up(self._preset.social, uptake)
+        if pattern is None and self._preset.manager:
+            return _plurality_rule(self.pool)
         if pattern is None:
-            return (
-                _plurality_rule(self.pool) if self._preset.manager else Rule(np.ones(len(self.pool.countries)), social)
-            )
+            return Rule(np.ones(len(self.pool.countries)), social)
         if pattern.kind not in self._odds:
             self._odds[pattern.kind] = self._private_odds(pattern.kind)
         return Rule(self._odds[pattern.kind], social)
