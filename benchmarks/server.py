@@ -3,23 +3,42 @@
 import asyncio
 import json
 import multiprocessing
+import random
 import socket
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
 
 from aiohttp import web
 
 
-def _serve(listener: socket.socket, latency: float) -> None:
+@dataclass
+class Refusals:
+    """The requests that get an error: a random share of them, and those that find every place taken."""
+
+    status: int = 503
+    share: float = 0
+    places: int = 10**9
+    count: Any = field(default_factory=lambda: multiprocessing.get_context("spawn").Value("i", 0))
+
+
+def _serve(listener: socket.socket, latency: float, refusals: Refusals) -> None:
+    chance, places = random.Random(0), asyncio.Semaphore(refusals.places)
+
     async def complete(request: web.Request) -> web.Response:
         body = await request.read()
+        if places.locked() or chance.random() < refusals.share:
+            refusals.count.value += 1
+            return web.json_response({"error": {"message": "Try again."}}, status=refusals.status)
         fields = json.loads(body)["response_format"]["json_schema"]["schema"]["properties"]
         countries = fields["country"]["enum"]
         answer = dict.fromkeys(fields, "My piece fits that flag.")
         answer["country"] = countries[zlib.crc32(body) % len(countries)]
         if latency:
-            await asyncio.sleep(latency)
+            async with places:
+                await asyncio.sleep(latency)
         choice = {"index": 0, "message": {"role": "assistant", "content": json.dumps(answer)}, "finish_reason": "stop"}
         usage = {"prompt_tokens": 300, "completion_tokens": 20, "total_tokens": 320}
         about = {"id": "1", "object": "chat.completion", "created": 0, "model": "m"}
@@ -31,10 +50,11 @@ def _serve(listener: socket.socket, latency: float) -> None:
 
 
 @contextmanager
-def serving(latency: float) -> Iterator[str]:
+def serving(latency: float, refusals: Refusals | None = None) -> Iterator[str]:
     """Yield the base URL of a running server."""
+    refusals = refusals or Refusals()
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        process = multiprocessing.get_context("spawn").Process(target=_serve, args=(listener, latency))
+        process = multiprocessing.get_context("spawn").Process(target=_serve, args=(listener, latency, refusals))
         process.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"

@@ -25,6 +25,7 @@ from swarmlens.models.served import is_same_model
         ("gemini-2.5-pro", "gemini-2.5-pro-preview-05-06"),
         ("mistral-large-latest", "mistral-large-2411"),
         ("llama3.3-70b", "llama-3.3-70b"),
+        ("qwen2.5", ".../qwen2.5.gguf#0a1b2c3d"),
         ("llama3.2", "llama3.2:latest"),
         ("qwen2.5", "/models/Qwen2.5-7B-Instruct-Q4_K_M.gguf"),
     ],

@@ -29,6 +29,8 @@ def is_same_model(asked: str, served: str) -> bool:
 
     A name that gives no version or no size, such as `mistral-large-latest` or `llama3.2`, stands for any.
     """
+    # In an archive, a path's alias ends in a hash.
+    asked, served = (name.partition("#")[0] for name in (asked, served))
     (asked_words, asked_version), (words, version) = _parts(asked), _parts(served)
     asked_dates, dates = (_DATE.findall(name.lower()) for name in (asked, served))
     if asked_dates and dates and asked_dates[-1].replace("-", "") != dates[-1].replace("-", ""):
