@@ -21,7 +21,7 @@ class Refusals:
     status: int = 503
     share: float = 0
     places: int = 10**9
-    count: Any = field(default_factory=lambda: multiprocessing.get_context("spawn").Value("i", 0))
+    count: Any = field(default_factory=lambda: multiprocessing.RawValue("i", 0))
 
 
 def _serve(listener: socket.socket, latency: float, refusals: Refusals) -> None:
