@@ -1,14 +1,19 @@
 """The `command:` route, with scripts that the tests write."""
 
+import asyncio
 import json
 import os
 import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import swarmlens
+from swarmlens.models.model import Model
+from swarmlens.models.request import ChatMessage, Picture, Request, ToolSpec
+from swarmlens.models.routes import route_of
 
 
 @pytest.fixture
@@ -86,3 +91,34 @@ def test_a_program_that_hangs_is_ended(program):
     for pid in pids:
         with pytest.raises(ProcessLookupError):
             os.kill(int(pid), 0)
+
+
+HISTORY = (
+    ChatMessage("system", "Be brief."),
+    ChatMessage("user", "Hello.", (Picture(np.zeros((2, 2, 3), np.uint8)),)),
+    ChatMessage("assistant", "Good day."),
+    ChatMessage("user", "Who is there?"),
+)
+
+
+def send_to_script(code, request):
+    Path("model.py").write_text("import json, sys\n" + code)
+    command = f"command:{shlex.quote(sys.executable)} -S model.py {{messages}}"
+    route = route_of(Model(name="m", route=command, send_schema=False))
+    return asyncio.run(route.send(request, route.parameters(0)))
+
+
+def test_a_history_arrives_as_text_and_as_a_file_of_messages():
+    code = """
+messages = [[m["role"], m["content"], [open(i, "rb").read(4).hex() for i in m["images"]]]
+            for m in json.load(open(sys.argv[1]))]
+print(json.dumps([sys.stdin.read(), messages]))"""
+    prompt, messages = json.loads(send_to_script(code, Request(HISTORY)).text)
+    assert prompt == "Be brief.\n\nUser: Hello.\n\nAssistant: Good day.\n\nUser: Who is there?\n\nAssistant:"
+    assert messages == [[message.role, message.text, ["89504e47"] if message.pictures else []] for message in HISTORY]
+
+
+def test_tools_are_refused_before_the_program_starts(tmp_path):
+    with pytest.raises(swarmlens.InputError, match="cannot be given tools"):
+        send_to_script(f"open({str(tmp_path / 'ran')!r}, 'w')", Request(HISTORY, (ToolSpec("look", "Look.", "{}"),)))
+    assert not Path("ran").exists()

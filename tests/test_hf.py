@@ -27,7 +27,7 @@ from pydantic import Field, create_model
 import swarmlens
 from swarmlens.models.model import Model
 from swarmlens.models.parsing import Answer, parse, schema_of
-from swarmlens.models.request import Picture, Request
+from swarmlens.models.request import ChatMessage, Picture, Request, ToolSpec
 from swarmlens.models.routes import route_of
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
@@ -385,6 +385,46 @@ def test_a_model_bent_on_a_think_tag_cannot_write_one(spare, monkeypatch):
 def test_a_cap_too_small_for_an_answer_cuts_it_off(tiny, simulate):
     row = simulate(model=f"hf:{tiny}", **SMALL, max_tokens=2).summary.row(0, named=True)
     assert (row["cut_off_replies"], row["invalid_rate"]) == (6, 1)
+
+
+HISTORY = (
+    ChatMessage("system", "Answer briefly."),
+    ChatMessage("user", "My name is Ada."),
+    ChatMessage("assistant", "Hello."),
+    ChatMessage("user", "What is my name?"),
+)
+
+
+def test_plain_text_after_a_history_is_what_the_library_would_write(text):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(text)
+    messages = [{"role": message.role, "content": message.text} for message in HISTORY]
+    inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+    network = transformers.AutoModelForCausalLM.from_pretrained(text, dtype=torch.float32)
+    written = network.generate(**inputs, do_sample=False, max_new_tokens=30)[0, inputs["input_ids"].shape[1] :]
+    (reply,) = answers(text, [Request(HISTORY)], temperature=0, max_tokens=30)
+    assert (reply.text, reply.ending) == (tokenizer.decode(written, skip_special_tokens=True), "finished")
+    assert (reply.usage.prompt, reply.usage.output) == (inputs["input_ids"].shape[1], len(written) - 1)
+
+
+def test_plain_text_that_reaches_the_cap_is_cut_off(tiny):
+    (reply,) = answers(tiny, [Request(HISTORY)], max_tokens=5)
+    assert (reply.ending, reply.usage.output) == ("cut_off", 5)
+
+
+def test_a_picture_in_an_earlier_message_is_seen(vision):
+    def asked(colour):
+        picture = Picture(np.full((32, 32, 3), colour, np.uint8))
+        shown = ChatMessage("user", "Look at this.", (picture,))
+        return Request((shown, HISTORY[2], ChatMessage("user", "What colour was it?")), schema=schema_of(colours))
+
+    colours = form(colour=Literal["red", "blue"])
+    red, blue = answers(vision, [asked((255, 0, 0)), asked((0, 0, 255))])
+    assert scores(red)[0] > scores(blue)[0]
+
+
+def test_tools_are_refused(tiny):
+    with pytest.raises(swarmlens.InputError, match="cannot be given tools"):
+        answers(tiny, [Request(HISTORY, (ToolSpec("look", "Look.", "{}"),))])
 
 
 def test_special_tokens_in_a_prompt_are_only_text(tiny):

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from itertools import groupby
 from typing import Any
 
 from jinja2 import TemplateError
@@ -11,7 +12,7 @@ from PIL import Image
 
 from swarmlens.errors import InputError
 from swarmlens.models.local.loading import Loaded
-from swarmlens.models.request import Picture, Request
+from swarmlens.models.request import ChatMessage, Picture, Request
 from swarmlens.text import brief
 
 Tokens = tuple[int, ...]
@@ -47,11 +48,15 @@ class Chat:
         self.encode = lru_cache(maxsize=4_096)(partial(_encode, self._tokenizer))
 
     def after(self, prompt: Prompt, answer: str) -> Tokens:
-        """The tokens that follow the prompt's head, when the answer starts with this text."""
+        """Return the tokens that follow the prompt's head, when the answer starts with this text."""
         return self.encode(prompt.tail + answer)[1:]
 
+    def before_text(self, prompt: Prompt) -> Tokens:
+        """Return the tokens that lead from the prompt's head to free text, whose first token holds its own space."""
+        return self.encode(prompt.tail.rstrip(" "))[1:]
+
     def spell(self, tokens: Sequence[int]) -> str:
-        """The text of tokens in the middle of a line. At the start of one, some tokenizers drop a space."""
+        """Return the text of tokens in the middle of a line. At the start of one, some tokenizers drop a space."""
         anchor = self.encode("x")
         return self._decode([*anchor, *tokens])[len(self._decode(anchor)) :]
 
@@ -71,14 +76,16 @@ class Chat:
         if request.pictures and not loaded.sees:
             raise InputError(f"hf:{loaded.name} cannot see images; add --set crops=text, or choose a vision model")
         # What one agent wrote is in the next one's prompt, where it must not end a turn or stand for a picture.
-        system, user = (self._spelled.sub(_broken, text) for text in (request.system, request.user))
-        changes = [] if (system, user) == (request.system, request.user) else ["special tokens broken up"]
+        given = [message for message in request.messages if message.text or message.role == "user"]
+        messages = [replace(message, text=self._spelled.sub(_broken, message.text)) for message in given]
+        changes = [] if messages == given else ["special tokens broken up"]
         try:
-            text = self._render(system, user, len(request.pictures))
+            text = self._render(messages)
         except TemplateError:
             changes.append("system message joined to the user's")
+            as_user = [replace(message, role="user") if message.role == "system" else message for message in messages]
             try:
-                text = self._render("", f"{system}\n\n{user}", len(request.pictures))
+                text = self._render(as_user)
             except TemplateError as error:
                 raise InputError(f"the chat template of hf:{loaded.name} cannot be used: {brief(error)}") from None
         inputs = self._process(text, request.pictures)
@@ -89,14 +96,19 @@ class Chat:
             raise InputError(f"hf:{loaded.name} cannot be used: its processor and its tokenizer disagree")
         return Prompt(head, tail, request.pictures, inputs, changes)
 
-    def _render(self, system: str, user: str, pictures: int) -> str:
-        """The conversation up to the first character of an answer, with whatever space the template puts there."""
-        messages: list[dict[str, Any]] = []
-        for role, said in [("system", system), ("user", user), ("assistant", _ANSWER)][0 if system else 1 :]:
-            parts = [{"type": "image"}] * (pictures if role == "user" else 0) + [{"type": "text", "text": said}]
-            messages.append({"role": role, "content": parts if self._loaded.sees else said})
-        text: str = self._loaded.processor.apply_chat_template(messages, tokenize=False).rpartition(_ANSWER)[0]
-        if system.strip() not in text or user.strip() not in text:
+    def _render(self, messages: list[ChatMessage]) -> str:
+        """Return the conversation up to an answer's first character, with whatever space the template puts there."""
+        turns: list[dict[str, Any]] = []
+        # Many templates insist that the roles alternate.
+        for role, group in groupby([*messages, ChatMessage("assistant", _ANSWER)], lambda message: message.role):
+            joined = list(group)
+            said = "\n\n".join(message.text for message in joined)
+            images = [{"type": "image"} for message in joined for _ in message.pictures]
+            parts = [*images, {"type": "text", "text": said}]
+            turns.append({"role": role, "content": parts if self._loaded.sees else said})
+        text: str = self._loaded.processor.apply_chat_template(turns, tokenize=False).rpartition(_ANSWER)[0]
+        # A template may rightly leave out the model's own earlier thinking.
+        if any(message.text.strip() not in text for message in messages if message.role != "assistant"):
             raise TemplateError("it leaves out part of the prompt")
         return text
 

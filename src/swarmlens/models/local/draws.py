@@ -19,14 +19,14 @@ class Draws:
         self._count = 0
 
     def chances(self, scores: Scores) -> list[float]:
-        """The probability that each option comes first in `ranked`."""
+        """Return the probability that each option comes first in `ranked`."""
         if not self._temperature:
             return [float(at == scores.argmax()) for at in range(len(scores))]
         weights = np.exp((scores - scores.max()) / self._temperature)
         return [float(weight) for weight in weights / weights.sum()]
 
     def ranked(self, scores: Scores) -> Iterator[int]:
-        """Options in a random order. The first that a caller accepts is a fair draw among those that it would accept.
+        """Yield options in a random order. The first that a caller accepts is a fair draw among those it would accept.
 
         This is the Gumbel-max trick. Rounding can change it only at a near tie for first place, whereas one uniform
         number on a cumulative sum would move between the thousands of rare tokens at the slightest change.

@@ -42,7 +42,7 @@ class Job:
 
 
 def _kind(prompt: Prompt) -> tuple[int, int]:
-    """A network may treat pictures or distant tokens in a way of its own, so each doubling of length is a new kind."""
+    """Classify a prompt by its pictures and each doubling of its length, which a network may treat differently."""
     return len(prompt.pictures), len(prompt.head).bit_length()
 
 
@@ -62,21 +62,27 @@ class Engine:
 
     def start(self, request: Request, seed: int, temperature: float, max_tokens: int | None) -> Job:
         prompt = self._chat.prompt(request)
-        return Job(prompt, self._answer(prompt, request.schema or "{}", Draws(seed, temperature), max_tokens))
+        return Job(prompt, self._answer(prompt, request.schema, Draws(seed, temperature), max_tokens))
 
-    def _answer(self, prompt: Prompt, schema: str, draws: Draws, max_tokens: int | None) -> Steps[Reply]:
-        loaded, shape, length = self._loaded, shape_of(schema), prompt.inputs["input_ids"].shape[1]
+    def _answer(self, prompt: Prompt, schema: str | None, draws: Draws, max_tokens: int | None) -> Steps[Reply]:
+        loaded, length = self._loaded, prompt.inputs["input_ids"].shape[1]
+        shape = None if schema is None else shape_of(schema)
         room = loaded.context - length
         cap = min(room, max_tokens or room)
         writer = Writer(self._chat, prompt, draws, cap)
-        if writer.length(writer.least(shape)) > room:
+        fewest_tokens = 1 if shape is None else writer.length(writer.least(shape))
+        if fewest_tokens > room:
             cause = f"a prompt of {length:,} tokens and its answer do not fit the {loaded.context:,}-token context"
             advice = "shorten the prompt, or choose a model with a longer context"
             raise Rejected(f"{cause} of hf:{loaded.name}; {advice}", cause, overflow=True)
-        yield from writer.write(shape, Spot("", ("",), ""))
-        text, output = writer.text, writer.length(writer.text)
-        if output > cap:
-            text = self._chat.spell(self._chat.after(prompt, text)[-output:][:cap]).lstrip()
+        if shape is None:
+            output = yield from writer.write_text()
+            text = writer.text
+        else:
+            yield from writer.write(shape, Spot("", ("",), ""))
+            text, output = writer.text, writer.length(writer.text)
+            if output > cap:
+                text = self._chat.spell(self._chat.after(prompt, text)[-output:][:cap]).lstrip()
         response = {
             "model": loaded.name,
             "revision": loaded.revision,
@@ -115,7 +121,7 @@ class Engine:
         return True
 
     def _packs(self, prompt: Prompt) -> bool:
-        """Packing assumes plain attention, so it is held against an ordinary pass before it is trusted."""
+        """Say whether packing suits a prompt. It assumes plain attention, so it is first held against a plain pass."""
         kind = _kind(prompt)
         if kind not in self._fast:
             decoy, tokens = (self._chat.after(prompt, text) for text in ("No, I cannot say.", '{"answer": 1'))

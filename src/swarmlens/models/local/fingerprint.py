@@ -8,7 +8,7 @@ _MODEL_FILES = {".json", ".jinja", ".txt", ".model", ".safetensors", ".bin"}
 
 
 def fingerprint(folder: Path) -> str:
-    """A hash of the model's files that reads about 1 MB of each, evenly spread, and small files whole."""
+    """Hash the model's files, reading about 1 MB of each, evenly spread, and small files whole."""
     summary = blake2b(digest_size=8)
     for path in sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file()):
         size = path.stat().st_size

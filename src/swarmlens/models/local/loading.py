@@ -62,8 +62,8 @@ def load(name: str, dtype: str) -> Loaded:
             options["attn_implementation"] = "eager"
         network, report = kind.from_pretrained(source, dtype=getattr(torch, dtype), output_loading_info=True, **options)
         # The library fills in missing weights at random, with only a warning.
-        for weight in sorted(report["missing_keys"]):
-            raise InputError(f"hf:{name} is incomplete: its files lack the weight {weight}")
+        if missing := report["missing_keys"]:
+            raise InputError(f"hf:{name} is incomplete: its files lack the weight {min(missing)}")
         network.to(device)
     except InputError:
         raise

@@ -107,7 +107,7 @@ class Packed:
                 nodes[at].known.update(zip(read.wanted or (), map(float, read.scores), strict=False))
 
     def _visible(self, nodes: list[Node]) -> tuple[Any, Any]:
-        """Which slots each node attends to, and the position of each of those slots."""
+        """Return which slots each node attends to, and the position of each of those slots."""
         visible, positions = np.zeros((len(nodes), self._tree.slots), bool), np.zeros(self._tree.slots, int)
         rows: dict[Node | None, int] = {}
         for at, node in enumerate(nodes):
@@ -120,7 +120,7 @@ class Packed:
         return visible, positions
 
     def _masks(self, visible: torch.Tensor, distance: torch.Tensor) -> Any:
-        """A network adds nothing to a mask that it is given, so its sliding window must be applied here."""
+        """Build the masks, sliding window included, since a network adds nothing to a mask that it is given."""
 
         def mask(kind: str) -> torch.Tensor:
             reach = {"full_attention": 2**62, "sliding_attention": self._window}[kind]

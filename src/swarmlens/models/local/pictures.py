@@ -22,7 +22,7 @@ class Pictures:
         self._kept: dict[tuple[str, ...], torch.Tensor] = {}
 
     def embeddings(self, prompt: Prompt) -> dict[int, torch.Tensor]:
-        """The vectors that stand for the prompt's pictures, by position."""
+        """Return the vectors that stand for the prompt's pictures, by position."""
         if not prompt.pictures:
             return {}
         places = [at for at, token in enumerate(prompt.head) if token == self._network.config.image_token_id]

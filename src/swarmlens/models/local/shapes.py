@@ -45,7 +45,7 @@ class Number:
     places: int
 
     def begins(self, text: str) -> bool:
-        """Whether some allowed number starts with `text`."""
+        """Say whether some allowed number starts with `text`."""
         if not (match := _NUMBER.fullmatch(text)):
             return False
         sign, whole, fraction = match.groups("")
@@ -112,9 +112,9 @@ def shape_of(schema: str) -> Shape:
 
 
 def _read(schema: dict[str, Any], named: dict[str, Any], within: tuple[str, ...]) -> Shape | None:
-    """None when no value is possible, which is also how a schema that contains itself comes to an end."""
-    for rule in sorted(schema.keys() - _RULES - _NOTES):
-        raise unsupported(quote(rule))
+    """Return a schema's shape, or None if no value is possible, which is how one that contains itself ends."""
+    if unknown := schema.keys() - _RULES - _NOTES:
+        raise unsupported(quote(min(unknown)))
     if "$ref" in schema:
         name = schema["$ref"].removeprefix("#/$defs/")
         if name not in named:

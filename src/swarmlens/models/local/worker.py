@@ -73,7 +73,7 @@ class Worker:
             self._work(engine)
 
     def _work(self, engine: "Engine") -> None:
-        """A call joins the batch as soon as there is room, and leaves it as soon as it is answered."""
+        """Serve calls. Each joins the batch as soon as there is room, and leaves it as soon as it is answered."""
         jobs: dict[Future[Reply], Job] = {}
         while not self._closed:
             jobs = {reply: job for reply, job in jobs.items() if not reply.done()}

@@ -55,12 +55,12 @@ class Writer:
         """The places where a limit, and not the model, decided."""
 
     def length(self, answer: str) -> int:
-        """In tokens."""
+        """Count the tokens of an answer."""
         tokens, before = self._chat.after(self._prompt, answer), self._chat.after(self._prompt, "")
         return len(tokens) - _shared([tokens, before])
 
     def least(self, shape: Shape) -> str:
-        """Text that takes the room which a value must be left: enough for any closed choice, and for nothing free."""
+        """Return text as long as the room that a value needs: enough for any closed choice, and for nothing free."""
         match shape:
             case Choice():
                 return max(shape.values, key=self.length)
@@ -81,6 +81,19 @@ class Writer:
     def _fits(self, more: str) -> bool:
         answer = self.text + more
         return len(answer.encode()) < self._cap or self.length(answer) <= self._cap
+
+    def write_text(self) -> Steps[int]:
+        """Let the model write freely until it ends its turn. Return the tokens, which pass the cap if it did not."""
+        before = self._chat.before_text(self._prompt)
+        drawn: Tokens = ()
+        while len(drawn) <= self._cap:
+            yield [read := Read(before + drawn)]
+            token = next(self._draws.ranked(read.scores[: self._chat.size]))
+            if token in self._chat.special:
+                break
+            drawn = (*drawn, token)
+        self.text = self._chat.spell(drawn[: self._cap]).strip()
+        return len(drawn)
 
     def write(self, shape: Shape, spot: Spot) -> Steps[None]:
         match shape:
@@ -103,7 +116,7 @@ class Writer:
                 self.text += shape.closing
 
     def _starts(self, shape: Shape, ends: tuple[str, ...]) -> list[str]:
-        """Every way that a value can begin, as far as its first decision."""
+        """List every way that a value can begin, as far as its first decision."""
         match shape:
             case Choice():
                 return [value + end for value in shape.values for end in ends]
@@ -250,15 +263,17 @@ def _ends(record: Record, at: int, ends: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _item_ends(items: Items, count: int, ends: tuple[str, ...]) -> tuple[str, ...]:
-    return (",",) * (count < items.most) + tuple(f"]{end}" for end in ends if count >= items.fewest)
+    more = (",",) if count < items.most else ()
+    closings = tuple(f"]{end}" for end in ends) if count >= items.fewest else ()
+    return more + closings
 
 
 def _shared(sequences: Sequence[Tokens]) -> int:
-    """How many tokens they all start with."""
+    """Count the tokens that they all start with."""
     return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))))
 
 
 def _disjoint(sequences: list[Tokens]) -> list[Tokens]:
-    """Without the sequences that continue another, whose probability is already counted in that one's."""
+    """Leave out the sequences that continue another, whose probability is already counted in that one's."""
     every = set(sequences)
     return sorted(tokens for tokens in every if not any(tokens[:at] in every for at in range(len(tokens))))

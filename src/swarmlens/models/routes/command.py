@@ -28,7 +28,7 @@ from swarmlens.text import brief, path_of, quote
 _PASSED = ("temperature", "top_p", "max_tokens", "reasoning_effort")
 _SCRIPTS = (".py", ".sh", ".js", ".ts", ".rb", ".pl", ".jl", ".R")
 _SHORTEST_OWN_KEY = 6
-_PLACEHOLDER = re.compile(r"\{(" + "|".join((*_PASSED, "seed", "schema", "image")) + r")\}")
+_PLACEHOLDER = re.compile(r"\{(" + "|".join((*_PASSED, "seed", "schema", "image", "messages")) + r")\}")
 
 
 class Command(Route):
@@ -42,10 +42,11 @@ class Command(Route):
         super().__init__(model)
         self._wanted = set(_PLACEHOLDER.findall(self.served_name))
         stated = {option: getattr(model, option) is not None for option in _PASSED} | {"schema": model.send_schema}
-        for option in (option for option in stated if stated[option] != (option in self._wanted)):
-            raise InputError(
-                f"{model.name}: {option} needs both a value and the placeholder {{{option}}} in the command"
-            )
+        for option, has_value in stated.items():
+            if has_value != (option in self._wanted):
+                raise InputError(
+                    f"{model.name}: {option} needs both a value and the placeholder {{{option}}} in the command"
+                )
         try:
             program, *arguments = shlex.split(self.served_name)
         except ValueError as error:
@@ -71,7 +72,9 @@ class Command(Route):
         return {name: values[name] for name in (*_PASSED, "seed") if name in self._wanted}
 
     async def send(self, request: Request, parameters: Json) -> Reply:
-        if request.pictures and "image" not in self._wanted:
+        if request.tools:
+            self.check_takes_tools()
+        if request.pictures and not self._wanted & {"image", "messages"}:
             raise InputError(f"{self.model.name} gets no image: put {{image}} in the command, or --set crops=text")
         # What the program prints can hold a key, so it goes to files with no name, which a kill cannot leave behind.
         with (
@@ -81,13 +84,16 @@ class Command(Route):
         ):
             files = Path(scratch)
             (files / "empty").mkdir()
-            (files / "schema").write_text(request.schema or "{}")
-            (files / "prompt").write_bytes(f"{request.system}\n\n{request.user}".strip().encode())
+            (files / "schema").write_text(request.described_schema or request.schema or "null")
+            (files / "prompt").write_bytes(_write_prompt(request).encode(errors="replace"))
             images = [files / f"{number}.png" for number in range(len(request.pictures))]
             for path, picture in zip(images, request.pictures, strict=True):
                 path.write_bytes(picture.png)
+            if "messages" in self._wanted:
+                (files / "messages").write_text(_write_messages(request, images))
+            values = {**parameters, "schema": files / "schema", "messages": files / "messages"}
             arguments = [
-                _filled(word, {**parameters, "schema": files / "schema", "image": image})
+                _filled(word, {**values, "image": image})
                 for word in self._arguments
                 for image in (images if "{image}" in word else [None])
             ]
@@ -126,11 +132,29 @@ class Command(Route):
     def _read(self, file: IO[bytes], request: Request) -> str:
         file.seek(0)
         text = redact(file.read(MAX_RESPONSE_BYTES).decode(errors="replace"), self._keys)
+        asked = f"{_write_prompt(request)} {request.schema}"
         for key in self._own_keys:
             # What follows `--key` may be a placeholder such as "x", or a word of the question, which an answer needs.
-            if len(key) >= _SHORTEST_OWN_KEY and key not in f"{request.system} {request.user} {request.schema}":
+            if len(key) >= _SHORTEST_OWN_KEY and key not in asked:
                 text = text.replace(key, REMOVED).replace(json.dumps(key)[1:-1], REMOVED)
         return text
+
+
+def _write_prompt(request: Request) -> str:
+    """Return the standard input: the system prompt, and then the question or a conversation with its speakers named."""
+    if request.is_single_turn:
+        return f"{request.system}\n\n{request.user}".strip()
+    turns = [f"{message.role.title()}: {message.text}" for message in request.messages if message.role != "system"]
+    return "\n\n".join([request.system, *turns, "Assistant:"]).strip()
+
+
+def _write_messages(request: Request, images: list[Path]) -> str:
+    paths = map(str, images)
+    messages = [
+        {"role": message.role, "content": message.text, "images": [next(paths) for _ in message.pictures]}
+        for message in request.messages
+    ]
+    return json.dumps(messages)
 
 
 def _is_file(word: str) -> bool:

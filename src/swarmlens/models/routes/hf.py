@@ -16,8 +16,8 @@ class HuggingFace(Route):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        for name in sorted(model.extra.keys() - {"dtype"}):
-            raise InputError(f"{model.name} cannot use extra.{name}; its only extra is dtype")
+        if unknown := model.extra.keys() - {"dtype"}:
+            raise InputError(f"{model.name} cannot use extra.{min(unknown)}; its only extra is dtype")
         # In half precision, rounding is large enough for a call's neighbours to change its answer.
         self._dtype = pick("dtype", model.extra.get("dtype", "float32"), ("float32", "bfloat16", "float16"))
         self._worker: Worker | None = None
@@ -34,6 +34,8 @@ class HuggingFace(Route):
         return {"seed": seed, "temperature": temperature, "max_tokens": self.model.max_tokens}
 
     async def send(self, request: Request, parameters: Json) -> Reply:
+        if request.tools:
+            self.check_takes_tools()
         if self._worker is None:
             raise Stopped("the run is over")
         return await self._worker.answer(request, parameters)

@@ -27,12 +27,10 @@ class Responses(OpenAI):
 
     def stated(self, seed: int) -> Json:
         model = self.model
-        # The older models do not reason, and may reject a request for their reasoning.
-        may_reason = not self.served_name.startswith(("gpt-3", "gpt-4"))
         return {
             "model": self.served_name,
             "store": False,
-            "include": ["reasoning.encrypted_content"] if may_reason else None,
+            "include": ["reasoning.encrypted_content"],
             "temperature": model.temperature,
             "top_p": model.top_p,
             "max_output_tokens": model.max_tokens,

@@ -95,10 +95,15 @@ def _keep_reasoning(reply: Reply, items: list[Json]) -> Reply:
     if not reasoning and not any(item.get("phase") for item in items):
         return reply
     calls = iter(reply.tool_calls)
-    turn = []
-    for item in items:
-        kept = {name: value for name, value in item.items() if value is not None}
-        turn.append(kept | _write_call(next(calls)) if item["type"] == "function_call" else kept)
+    turn = [
+        item | _write_call(next(calls)) if item["type"] == "function_call" else item
+        for item in json.loads(json.dumps(items), object_hook=_without_nulls)
+    ]
     while turn and turn[-1]["type"] == "reasoning":
         turn.pop()
     return common.with_native(reply, WIRE, turn)
+
+
+def _without_nulls(fields: Json) -> Json:
+    """Leave out the fields that may be null in a response but not in a request."""
+    return {name: value for name, value in fields.items() if value is not None}
