@@ -1,4 +1,4 @@
-"""The examples in the README and the manual run as they are written."""
+"""The examples in the README and the manual run as they are written, and so do those of the last release."""
 
 import os
 import re
@@ -14,31 +14,79 @@ from swarmlens.games.flag.settings import FlagSettings
 
 ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+_, *_PARTS = re.split(r"(?m)^## (\S+)$", (ROOT / "tests/data/released/0.2.0-manual.txt").read_text(encoding="utf-8"))
+RELEASED_PAGES = dict(zip(_PARTS[::2], _PARTS[1::2], strict=True))
 
 
-@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "```" in text])
-def test_examples(page, cli, server, monkeypatch):
-    if "hf:" in "".join(re.findall(r"```.*?```", PAGES[page], re.DOTALL)) and not os.environ.get("CI"):
-        pytest.importorskip("torch")
-    shutil.copytree(ROOT / "examples", "examples")
-    # Every endpoint, stated or not, is the stand-in.
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setenv("LAB_API_KEY", "placeholder")
-    for language, code in re.findall(
-        r"```(\w+)\n(.*?)```", re.sub(r"https?://\S+/v1", server.url, PAGES[page]), re.DOTALL
-    ):
-        if language == "python":
-            exec(code, {})
-        elif language == "toml":
-            Path("example.toml").write_text(code)
-            assert swarmlens.run("example.toml", seeds=0, report=False).summary.height > 1
+def examples_in(page):
+    """List a page's Python snippets, study files and single commands, each with its language."""
+    examples = []
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if language in ("python", "toml"):
+            examples.append((language, code))
         else:
-            for words in (
-                shlex.split(line, comments=True) for line in code.splitlines() if line.startswith("swarmlens")
-            ):
-                brief = ["--no-report", "--seeds", "0-1"] if words[1] == "run" else []
-                brief = brief[:1] if page == "tutorial.md" else brief
-                assert cli(*words[1:], *brief).stdout
+            commands = (line for line in code.splitlines() if line.startswith("swarmlens"))
+            examples += [("sh", shlex.join(shlex.split(line, comments=True))) for line in commands]
+    return examples
+
+
+def paths_in(example):
+    """Return the folders and files that an example may make or use."""
+    _, code = example
+    paths = set(re.findall(r"runs/[\w-]+|\b\w+\.(?:zip|json|csv)|\bmine\b", code))
+    if "--out" not in code:
+        paths |= {f"runs/{study}" for study in re.findall(r"^swarmlens run (\S+)", code)}
+    return paths
+
+
+def dropped_from(page):
+    """List the examples of a released page that today's manual lacks, with the earlier ones whose files they use."""
+    current = {example for text in PAGES.values() for example in examples_in(text)}
+    dropped, needed = [], set()
+    for example in reversed(examples_in(page)):
+        if example not in current or paths_in(example) & needed:
+            dropped.insert(0, example)
+            needed |= paths_in(example)
+    return dropped
+
+
+@pytest.fixture
+def run_examples(cli, server, monkeypatch):
+    def run(page, examples):
+        if any("hf:" in code for _, code in examples) and not os.environ.get("CI"):
+            pytest.importorskip("torch")
+        shutil.copytree(ROOT / "examples", "examples")
+        # Every endpoint, stated or not, is the stand-in.
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("LAB_API_KEY", "placeholder")
+        for language, written in examples:
+            code = re.sub(r"https?://\S+/v1", server.url, written)
+            if language == "python":
+                exec(code, {})
+            elif language == "toml":
+                Path("example.toml").write_text(code)
+                assert swarmlens.run("example.toml", seeds=0, report=False).summary.height > 1
+            else:
+                _, *words = shlex.split(code)
+                if words[0] == "run":
+                    words += ["--no-report"] if page == "tutorial.md" else ["--no-report", "--seeds", "0-1"]
+                assert cli(*words).stdout
+
+    return run
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if examples_in(text)])
+def test_examples(page, run_examples):
+    run_examples(page, examples_in(PAGES[page]))
+
+
+@pytest.mark.parametrize("page", [name for name, text in RELEASED_PAGES.items() if dropped_from(text)])
+def test_examples_of_the_released_manual_that_have_since_been_rewritten(page, run_examples):
+    # Simulated agents can be refitted, so what an example asserts of their results need not hold.
+    examples = [
+        (language, re.sub(r"(?m)^assert .*", "", code)) for language, code in dropped_from(RELEASED_PAGES[page])
+    ]
+    run_examples(page, examples)
 
 
 def test_the_manual_names_every_setting_and_gives_the_presets_as_they_are():
