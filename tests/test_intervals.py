@@ -53,3 +53,14 @@ def test_intervals_cover_a_mean_and_a_paired_difference_when_collapse_is_rare(se
 def test_intervals_cover_a_count_that_comes_in_bursts():
     studies = np.random.default_rng(0).geometric(0.25, (1_500, 30)) - 1
     assert coverage(studies, 3, highest=100, interval=stats.count_mean) >= 0.93
+
+
+def test_a_pooled_share_is_covered_when_whole_games_collapse():
+    chance = np.random.default_rng(0)
+    studies = chance.binomial(20, 0.95 * (chance.random((1_500, 60)) > 0.07)) / 20
+
+    def pooled(games, *_):
+        pulls = dict(enumerate((games - games.mean()) / len(games)))
+        return stats.Share(games.mean(), pulls, 20 * len(games), (games.min(), games.max())).estimate()
+
+    assert coverage(studies, 0.95 * 0.93, interval=pooled) >= 0.93

@@ -25,7 +25,7 @@ def mean(observations: ArrayLike, lowest: float, highest: float) -> Estimate:
         return proportion(centre, n)
     if n < 2:
         return Estimate(centre, float(lowest), float(highest))
-    return _allowing_for_unseen(values, *_skewed_margins(values), lowest, highest)
+    return _allowing_for_unseen(values, *skewed_margins(values), lowest, highest)
 
 
 def count_mean(counts: ArrayLike, lowest: float, highest: float) -> Estimate:
@@ -35,7 +35,7 @@ def count_mean(counts: ArrayLike, lowest: float, highest: float) -> Estimate:
     if games < 2:
         return Estimate(centre, lowest, highest)
     unseen = unseen_share(games) * max(float(np.ptp(values)), 1)
-    below, above = _skewed_margins(values)
+    below, above = skewed_margins(values)
     return Estimate(centre, max(centre - max(below, unseen), lowest), min(centre + max(above, unseen), highest))
 
 
@@ -87,7 +87,7 @@ def _student_margin(values: NDArray[np.float64]) -> float:
     return student(len(values)) * float(values.std(ddof=1)) / math.sqrt(len(values))
 
 
-def _skewed_margins(values: NDArray[np.float64]) -> tuple[float, float]:
+def skewed_margins(values: NDArray[np.float64]) -> tuple[float, float]:
     """Return how far to reach below and above the mean: Student's margin, and more on the side of a long tail.
 
     A true mean further into the tail would come with a greater variance, which grows at about the ratio of the third

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmlens.stats.estimate import Estimate, Z, student
-from swarmlens.stats.means import proportion, unseen_share, wilson
+from swarmlens.stats.means import proportion, skewed_margins, unseen_share, wilson
 
 
 class Share(NamedTuple):
@@ -29,8 +29,8 @@ class Share(NamedTuple):
     def estimate(self) -> Estimate:
         """Return Wilson's interval at the effective sample size (Korn and Graubard).
 
-        With no spread, each game is one observation. Like `mean`, it allows for games beyond any that were seen, since
-        rare words come in bursts.
+        With no spread, each game is one observation. Like `mean`, it allows for a long tail and for games beyond any
+        that were seen, since rare words come in bursts.
         """
         if (games := self.games) < 2:
             return Estimate(self.value, 0.0, 1.0)
@@ -40,7 +40,13 @@ class Share(NamedTuple):
         size = min(self.value * (1 - self.value) / variance, self.most) * (Z / student(games)) ** 2
         value, low, high = wilson(self.value, size)
         (least, most), unseen = self.seen, unseen_share(games)
-        return Estimate(value, min(low, value - unseen * least), max(high, value + unseen * (1 - most)))
+        low, high = min(low, value - unseen * least), max(high, value + unseen * (1 - most))
+        below, above = skewed_margins(games * np.array(list(self.influence.values())))
+        if below > above:
+            low = min(low, max(value - below, 0.0))
+        if above > below:
+            high = max(high, min(value + above, 1.0))
+        return Estimate(value, low, high)
 
 
 def share(observations: Iterable[tuple[int, bool, float]]) -> Share | None:
