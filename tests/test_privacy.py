@@ -17,10 +17,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from researcher import researcher
 from standin import answer, by_request, completion, failure, fields_of
+from treasure_table import SMALL as TREASURE
+from treasure_table import player
 
 import swarmlens
 from swarmlens.models.aliases import alias, is_alias, without_keys
 from swarmlens.models.model import Model
+from swarmlens.models.routes.transport import redact
+from swarmlens.report.figures import save_plot
 from swarmlens.studies.masking import Mask, same_unless_masked
 
 KEY = "Fake-Key-123"
@@ -107,7 +111,11 @@ def test_a_commands_key_reaches_no_file_and_no_call_is_repeated(simulate, comman
     swarmlens.patch("mine", trial, edit, model=command, replicates=1)
     paid = calls_made()
     simulate(model=command, out="mine", **SMALL)
-    swarmlens.patch("mine", trial, edit, model=command, replicates=1)
+    patched = swarmlens.patch("mine", trial, edit, model=command, replicates=1)
+    (figures := Path("figures")).mkdir()
+    save_plot(patched.plot(), figures)
+    assert holding(KEY, figures) == holding("Zelda", figures) == []
+    assert KEY not in patched.text("csv")
     assert calls_made() == paid
     assert swarmlens.replay("mine") == 4
     with pytest.raises(swarmlens.InputError, match="add --model ROUTE"):
@@ -125,7 +133,8 @@ def test_a_key_that_an_earlier_release_stored_is_removed_and_its_calls_are_reuse
     assert holding(KEY, "mine")
     paid = calls_made()
     assert swarmlens.check(swarmlens.export("mine", "study.zip"))
-    assert holding(KEY, "study.zip") == []
+    assert swarmlens.check(swarmlens.export("mine", "all.zip", verbatim=True))
+    assert holding(KEY, "study.zip", "all.zip") == []
     again = simulate(model=command, out="mine", **SMALL)
     assert (calls_made(), again.trials["trial"].to_list()) == (paid, first.trials["trial"].to_list())
     assert again.table("spending")["model"].to_list() == again.summary["model"].to_list() == [without_keys(command)]
@@ -157,6 +166,28 @@ def test_a_key_that_a_server_echoes_reaches_no_file(ask, server, monkeypatch):
     server.reply = echo
     assert ask(out="mine", **SMALL).record("0").notes[0] == "Bearer [key removed]"
     assert holding(KEY, "mine") == []
+
+
+@pytest.mark.parametrize("spelled", ["abcd+ef/gh=", r"abcd\u002Bef\/gh\u003d", r"abcd+ef\\\/gh=", "abcd%2bef%2Fgh%3D"])
+def test_an_echoed_key_is_removed_however_it_is_escaped(spelled):
+    assert redact(f"Bad key {spelled}.", ["abcd+ef/gh="]) == "Bad key [key removed]."
+
+
+def test_a_sheet_hides_the_users_folders(simulate, server):
+    def telling(body):
+        said = f"See {Path.cwd()}/notes"
+        return json.dumps(
+            {
+                name: said if isinstance(value, str) and " " in value else value
+                for name, value in json.loads(player(body)).items()
+            }
+        )
+
+    server.reply = telling
+    simulate("treasure", model="openai:m", base_url=server.url, out="mine", **TREASURE)
+    swarmlens.write_sheet("mine", "sheet.csv")
+    assert holding("***/notes", "sheet.csv")
+    assert holding(Path.cwd().name, "sheet.csv") == []
 
 
 def test_an_error_does_not_quote_a_typed_key(cli):

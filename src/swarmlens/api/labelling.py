@@ -26,6 +26,7 @@ from swarmlens.store.database import writing
 from swarmlens.store.labels import Labels
 from swarmlens.studies.forecast import forecast_of
 from swarmlens.studies.plan import Plan
+from swarmlens.studies.privacy import mask_of
 from swarmlens.studies.study import Seeds, as_list, parse_seeds
 from swarmlens.text import path_of, pick
 
@@ -87,7 +88,8 @@ def write_sheet(
     wanted = chosen(sheets.sheet_channels(study), as_list(channels or ()))
     every = sheets.entries(study, wanted)
     drawn = every if sample is None else sheets.sampled(every, sample, sample_seed)
-    return sheets.write(path_of(out), drawn, wanted, sample_seed)
+    mask = mask_of(study.folder)  # A sheet goes to other people.
+    return sheets.write(path_of(out), (entry._replace(text=mask(entry.text)) for entry in drawn), wanted, sample_seed)
 
 
 def read_sheet(folder: PathArg, sheet: PathArg, *, rater: str | None = None, report: bool = True) -> int:

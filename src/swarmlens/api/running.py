@@ -23,6 +23,7 @@ from swarmlens.report.page import write_page
 from swarmlens.report.results import Results
 from swarmlens.store.ledger import Heading
 from swarmlens.studies.forecast import forecast_of
+from swarmlens.studies.last_stop import noting_cap
 from swarmlens.studies.plan import Plan, check_patches
 from swarmlens.studies.study import Seeds, as_list, parse_seeds
 from swarmlens.studies.sweep import conditions_of
@@ -79,7 +80,8 @@ async def run_async(study: PathArg, **options: Unpack[RunOptions]) -> Results:
     plan = plan_of(study, options)
     cut_to_pilot(plan, options.get("pilot"))
     try:
-        await carry_out(plan, options, options.get("workers"), options.get("scheduler"))
+        with noting_cap(plan.folder, plan.cap):
+            await carry_out(plan, options, options.get("workers"), options.get("scheduler"))
     except Stopped as stop:
         with suppress(InputError):  # What stopped the run may be a disk that can no longer be read.
             stop.results = _conclude(plan, options)
@@ -113,6 +115,6 @@ def _conclude(plan: Plan, options: RunOptions) -> Results:
     stored, say = stored_at(plan.folder), manner_of(options).say
     for warning in stored.warnings():
         say(warning)
-    if options.get("report", True) and stored.summary_rows:
+    if options.get("report", True) and (stored.summary_rows or stored.spending):
         say(f"Report: {write_page(stored)}")
     return Results(stored)

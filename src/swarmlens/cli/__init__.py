@@ -1,6 +1,7 @@
 """The command line. Each command is one call of the Python API, imported only when it runs."""
 
 import gc
+import io
 import re
 import sys
 from contextlib import suppress
@@ -17,6 +18,10 @@ from swarmlens.text import printable
 
 def main() -> None:
     interrupt_on_stop_signals()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A model can write letters that the stream's encoding lacks, or half of a surrogate pair.
+            stream.reconfigure(errors="backslashreplace")
     # Loading Numba and Matplotlib makes many objects and no garbage.
     gc.set_threshold(50_000)
     try:
@@ -41,6 +46,8 @@ def _fail(error: SwarmLensError) -> None:
 def _without_typed_keys(message: str) -> str:
     """Remove the keys of a command that the user typed. An error may quote it, and a job's errors go to a log."""
     for argument in sys.argv:
-        for key in keys_in(argument) if " " in argument and ":" in argument else ():
+        if " " not in argument or ":" not in argument:  # It is no route with arguments.
+            continue
+        for key in keys_in(argument):
             message = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", REMOVED, message)
     return message

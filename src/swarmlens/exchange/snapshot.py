@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from swarmlens.errors import InputError
 from swarmlens.store.database import FILE_NAME, Database, reading, writing
-from swarmlens.studies.privacy import Hidden, hide
+from swarmlens.studies.privacy import Hidden, hide, hide_keys
 from swarmlens.text import quote
 
 _PREFIX, _IN_USE = ".swarmlens-", ".exporting"
@@ -30,7 +30,8 @@ def snapshot(folder: Path, beside: Path, verbatim: bool) -> Iterator[tuple[Path,
             try:
                 with reading(folder) as database:
                     database.sql.backup(unnamed)
-                hidden = Hidden({}, False) if verbatim else hide(Database(unnamed, writable=True), folder)
+                copy = Database(unnamed, writable=True)
+                hidden = hide_keys(copy) if verbatim else hide(copy, folder)
                 scratch = Path(stack.enter_context(TemporaryDirectory(prefix=_PREFIX, dir=beside)))
                 stack.enter_context(FileLock(scratch / _IN_USE))
                 # A plain copy would carry the old text in its free space.

@@ -13,6 +13,7 @@ from swarmlens import plotting, stats
 from swarmlens.circuits.circuit import INVALID, Indices
 from swarmlens.circuits.closeness import Contacts, earliest_paths
 from swarmlens.interpret.attribution import Suspects
+from swarmlens.models.aliases import aliased
 from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
 from swarmlens.report.marks import figure_notice
 from swarmlens.trials.game import Row
@@ -33,7 +34,7 @@ def paired(rows: Sequence[Row], about: Row) -> Plot:
         # The original is the broader, so that it shows where the two coincide.
         for arm, colour, style, size in (("original", _PALE, "o-", 4), ("patched", BLUE, "s-", 1.3)):
             points = [(row[clock], row[f"{name}_{arm}"]) for row in rows if row[f"{name}_{arm}"] is not None]
-            label = plotting.literal(textwrap.fill(f"with {about['edits']}"[:100], 50)) if arm == "patched" else arm
+            label = _with_edits(about) if arm == "patched" else arm
             panel.plot(*zip(*points, strict=True), style, color=colour, label=label, lw=size, ms=marks * (2.5 + size))
         panel.set(xlabel=clock, ylabel=plotting.literal(name.replace("_", " ")))
         if "share" in name:
@@ -146,3 +147,7 @@ def _marked(plot: Plot, about: Row) -> Plot:
     if notice := figure_notice([about]):
         plotting.mark(plot.figure, notice)
     return plot
+
+
+def _with_edits(about: Row) -> str:
+    return plotting.literal(textwrap.fill(f"with {aliased(about['edits'])}"[:100], 50))

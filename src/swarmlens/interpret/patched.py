@@ -58,7 +58,7 @@ class Patched:
             "pairs": len(values),
             "trial": self.trial,
             "original_trial": self.original,
-            "edits": patch.patched.aside["edits"],
+            "edits": self._played.design.stored["aside"]["edits"],
             "model": self._played.design.columns["model"],
             "simulated": self._played.design.columns["simulated"] or origin.design.columns["simulated"],
             **{name: value for name, value in self._played.design.columns.items() if name == "extrapolation"},

@@ -31,6 +31,10 @@ class Hold:
     bill: int = 0
 
 
+class CapReached(Stopped):
+    """The spending cap leaves no room for the next call or seed."""
+
+
 class Budget:
     def __init__(self, bills: Bills, services: list[Service], cap: float | None) -> None:
         self.cap = cap
@@ -128,4 +132,5 @@ class Budget:
                 granted.set_exception(self.reached(f"the next call could cost {dollars(hold.dollars)}"))
 
     def reached(self, reason: str) -> Stopped:
-        return Stopped(f"{dollars(self.spent)} of the {dollars(self.cap)} cap is spent, and {reason}; raise --max-cost")
+        spent = f"{dollars(self.spent)} of the {dollars(self.cap)} cap is spent"
+        return CapReached(f"{spent}, and {reason}; raise --max-cost")

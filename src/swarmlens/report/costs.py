@@ -1,29 +1,37 @@
 """Each condition's replies and what they cost."""
 
 from swarmlens.report.listing import Listing
+from swarmlens.report.replies import PENDING, count_uncounted, unasked_models
 from swarmlens.report.tables import tabulate
 from swarmlens.store.accounts import Accounts
 from swarmlens.store.database import reading
 from swarmlens.studies.stored import StoredStudy
+from swarmlens.trials.game import Row
 from swarmlens.trials.model_agent import TALLIES
 
 
 def costs_listing(study: StoredStudy) -> Listing:
-    """A reply that several conditions share counts in each, so the rows can add up to more than was spent."""
-    columns = {design.id: design.columns for design in study.designs}
+    """List each condition that has a result or a reply, whether or not any of its trials has finished."""
+    summaries = {row["condition"]: row for row in study.summary_rows}
+    rows: list[Row] = []
     with reading(study.folder) as database:
-        rows = [
-            columns[row["condition"]]
-            | {name: row[name] for name in ("trials", *TALLIES)}
-            | Accounts(database).cost(row["condition"])
-            for row in study.summary_rows
-        ]
-    unmetered = any(row["unmetered"] for row in rows)
-    shown = ["trials", *TALLIES, "input_tokens", "output_tokens", *["unmetered"] * unmetered, "dollars"]
+        for design in study.designs:
+            tally, summary = count_uncounted(database, design.id), summaries.get(design.id, {})
+            if summary or tally["calls"]:
+                counts = {name: summary.get(name, 0) + tally[name] for name in ("trials", *TALLIES, PENDING)}
+                rows.append(design.columns | counts | Accounts(database).cost(design.id))
+    shown = ["trials", *TALLIES]
     notes = [
-        "Replies are those of counted trials, with corrective retries. Tokens and dollars include unfinished trials. "
-        "A reply that conditions share counts in each, so the rows can add up to more than was spent.",
-        *["An unmetered reply came with no token counts, and is priced at its worst case."] * unmetered,
-        *study.notes(),
+        "Replies, tokens and dollars include corrective retries and unfinished trials. "
+        "A reply that conditions share counts in each, so the rows can add up to more than was spent."
     ]
-    return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes))
+    if any(row[PENDING] for row in rows):
+        shown.append(PENDING)
+        notes.append("A pending reply came whole, and counts as answered or invalid once its trial is in the results.")
+    shown += ["input_tokens", "output_tokens"]
+    if any(row["unmetered"] for row in rows):
+        shown.append("unmetered")
+        notes.append("An unmetered reply came with no token counts, and is priced at its worst case.")
+    shown.append("dollars")
+    notes += study.notes()
+    return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes, unasked_models([study])))

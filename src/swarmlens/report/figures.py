@@ -1,10 +1,11 @@
 """A study's figures: drawn, marked, and saved in three formats with their data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from swarmlens.models.aliases import alias, aliased
 from swarmlens.report.formats import write_csv
 from swarmlens.report.made import Made, SavedFigure
 from swarmlens.report.marks import figure_notice
@@ -42,8 +43,20 @@ def save_plot(plot: "Plot", folder: Path) -> Path:
     *pictures, data = (folder / f"{plot.name}.{suffix}" for suffix in SUFFIXES)
     plotting.save(plot.figure, *pictures)
     rows, notice = plot.data or list(plotting.coordinates(plot.figure)), " ".join(plot.figure.get_suptitle().split())
-    write_csv(data, lambda: (row if "simulated" in row or not notice else {**row, "notice": notice} for row in rows))
+    write_csv(data, lambda: (_published(row, notice) for row in rows))
     return pictures[-1]
+
+
+def _published(row: Mapping[str, object], notice: str) -> dict[str, object]:
+    """Mark a row of a figure's data as the figure is marked, and give aliases to the models that it names."""
+    shown = dict(row)
+    if notice and "simulated" not in row:
+        shown["notice"] = notice
+    if isinstance(team := row.get("model"), str):
+        shown["model"] = " + ".join(map(alias, team.split(" + ")))
+    if "edits" in row:
+        shown["edits"] = aliased(row["edits"])
+    return shown
 
 
 def _hash(labels: Iterator[object]) -> list[str]:

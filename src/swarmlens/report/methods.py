@@ -6,20 +6,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
 
+from swarmlens.report.replies import count_replies
 from swarmlens.report.tables import cell
 from swarmlens.store.accounts import Accounts
 from swarmlens.store.database import reading
 from swarmlens.store.labels import Labels
 from swarmlens.studies.stored import StoredStudy
-from swarmlens.trials.model_agent import FAILURES
 
 _MOST_LISTED = 24
 
 
 def design_of(study: StoredStudy) -> dict[str, list[str]]:
-    """The values of each setting that had an effect, and the models in each role."""
+    """Return the values of each setting that had an effect, and the models in each role."""
     values: dict[str, dict[object, None]] = {}
     for sample in study.samples():
         idle = sample.settings.idle()
@@ -38,7 +39,7 @@ def _some(values: Iterable[object]) -> list[str]:
 
 
 def seed_runs(study: StoredStudy) -> list[list[list[int]]]:
-    """For each condition with results, its counted seeds as runs of first and last."""
+    """Return the counted seeds of each condition with results, as runs of first and last."""
     conditions = []
     for sample in study.samples():
         runs: list[list[int]] = []
@@ -52,44 +53,64 @@ def seed_runs(study: StoredStudy) -> list[list[list[int]]]:
 
 
 def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
-    if not (rows := study.summary_rows):
+    if not study.summary_rows:
         return "No trial has been counted yet."
-    design = {name: values for name, values in design_of(study).items() if not name.startswith("model_")}
-    varied = [f"{name} ({_and(values)})" for name, values in design.items() if len(values) > 1]
-    fixed = [f"{name} = {values[0]}" for name, values in design.items() if len(values) == 1]
+    parts = _trials(study, seeds), _settings(study), _players(study), _replies(study), _raters(study), _analysis(study)
+    return " ".join(chain(*parts))
+
+
+def _trials(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> Iterator[str]:
+    rows = study.summary_rows
+    trials = sum(row["trials"] for row in rows)
     spans = dict.fromkeys(_and(_some(f"{a} to {b}" if a < b else a for a, b in runs)) for runs in seeds)
-    trials, calls = (sum(row[name] for row in rows) for name in ("trials", "calls"))
-    left_out, most = sum(map(len, study.trials.values())) - trials, max(row["trials"] for row in rows)
-    invalid, cut_off, refused = (sum(row[name] for row in rows) for name in FAILURES)
-    twinned = any("twin" in model for design in study.designs for model in design.team.values())
-    sentences = [
+    played_on = f"{_plural('seed', max(row['trials'] for row in rows))} {'; or '.join(_some(spans))}"
+    if len(spans) > 1:
+        played_on += ", depending on the condition"
+    yield (
         f"We played {_counted(trials, 'trial')} of the game {study.game.name} "
         f"(rules version {_and(dict.fromkeys(str(row['game_version']) for row in rows))}) "
-        f"in {_counted(len(rows), 'condition')}, on seed{'s' * (most > 1)} {'; or '.join(_some(spans))}"
-        f"{', depending on the condition' * (len(spans) > 1)}.",
-        f"A run was stopped, which left out {_counted(left_out, 'planned trial')}." * bool(left_out),
-        "A seed fixes the world and the schedule, so conditions are compared seed by seed." * (len(rows) > 1),
-        f"We varied {_and(varied)}{_combinations(study, design)}." * bool(varied),
-        f"The {'other ' * bool(varied)}settings were {_and(fixed)}." * bool(fixed),
-        *_players(study),
-        f"Of {calls:,} replies, {invalid:,} came back invalid, {cut_off:,} cut off and {refused:,} refused; "
-        "none of those counts as an answer." * bool(calls),
-        *_raters(study),
-        "Intervals are 95%, take one trial as one observation, and are not adjusted for the number of comparisons.",
-        "Where a twin played, they include the uncertainty of its fit." * twinned,
-        *study.fit_notes(),
-        f"Results were computed by SwarmLens {version('swarmlens')}.",
-    ]
-    return " ".join(filter(None, sentences))
+        f"in {_counted(len(rows), 'condition')}, on {played_on}."
+    )
+    if left_out := sum(map(len, study.trials.values())) - trials:
+        yield f"A run was stopped, which left out {_counted(left_out, 'planned trial')}."
+    if len(rows) > 1:
+        yield "A seed fixes the world and the schedule, so conditions are compared seed by seed."
+
+
+def _settings(study: StoredStudy) -> Iterator[str]:
+    design = {name: values for name, values in design_of(study).items() if not name.startswith("model_")}
+    if varied := [f"{name} ({_and(values)})" for name, values in design.items() if len(values) > 1]:
+        yield f"We varied {_and(varied)}{_combinations(study, design)}."
+    if fixed := [f"{name} = {values[0]}" for name, values in design.items() if len(values) == 1]:
+        yield f"The {'other settings' if varied else 'settings'} were {_and(fixed)}."
+
+
+def _replies(study: StoredStudy) -> Iterator[str]:
+    replies = count_replies(study)
+    if replies.total:
+        yield (
+            f"Of {replies.total:,} replies, {replies.spell()} came back invalid, {replies.cut_off:,} cut off and "
+            f"{replies.refused:,} refused; none of those counts as an answer."
+        )
+    if replies.total < sum(row["calls"] for row in study.summary_rows):
+        yield "Conditions that asked the same question on the same seed shared its reply, which is counted once."
+
+
+def _analysis(study: StoredStudy) -> Iterator[str]:
+    yield "Intervals are 95%, take one trial as one observation, and are not adjusted for the number of comparisons."
+    if any("twin" in model for design in study.designs for model in design.team.values()):
+        yield "Where a twin played, they include the uncertainty of its fit."
+    yield from study.fit_notes()
+    yield f"Results were computed by SwarmLens {version('swarmlens')}."
 
 
 def _combinations(study: StoredStudy, settings: Iterable[str]) -> str:
-    """A clause for a design that does not cross its settings, which a list of their values would suggest."""
+    """Return a clause for a design that does not cross its settings, which a list of their values would suggest."""
     swept = [sample.swept for sample in study.samples()]
     names = [name for name in settings if all(name in values for values in swept)]
     played = {tuple(values[name] for name in names) for values in swept}
     crossed = math.prod(len(set(levels)) for levels in zip(*played, strict=True))
-    return f", in {len(played):,} of their {crossed:,} combinations" * (len(played) < crossed)
+    return f", in {len(played):,} of their {crossed:,} combinations" if len(played) < crossed else ""
 
 
 def _players(study: StoredStudy) -> Iterator[str]:
@@ -105,20 +126,23 @@ def _players(study: StoredStudy) -> Iterator[str]:
             for name, parameters in Accounts(database).sent(design.id) if design.columns.get("route") else ():
                 schema = all(m.get("send_schema", True) for m in design.team.values() if m["name"] == name)
                 stated = json.dumps(_unseeded(parameters), ensure_ascii=False)
-                sent.setdefault(name, {})[f"{stated}{' and the JSON schema of the answer' * schema}"] = None
+                sent.setdefault(name, {})[f"{stated} and the JSON schema of the answer" if schema else stated] = None
     servers = {row["model"]: row["served_by"] for row in study.spending}
     for name, held in roles.items():
         always = min(held.values()) == sum(trials.values())
         some = (role if always else f"{role} ({_counted(n, 'trial')})" for role, n in held.items())
-        seats = f"role{'s' * (len(held) > 1)} {_and(some)}"
+        seats = f"{_plural('role', len(held))} {_and(some)}"
         if not (route := models[name].get("route")):
             kind = f"fitted twin of {models[name]['twin_of']}" if "twin_of" in models[name] else "simulated agent"
             yield f"{name}, a {kind} and no language model, played {seats}."
             continue
-        yield f"{name}{f' ({route})' * (route != name)} played {seats}."
-        if name in sent:
-            served = f", and was served as {servers[name]}" if servers.get(name) else ""
-            yield f"It was sent {'; or '.join(_some(sent[name]))}{served}."
+        named = name if route == name else f"{name} ({route})"
+        if name not in sent:
+            yield f"{named} was given {seats} and was never asked anything, so no result is about it."
+            continue
+        served = f", and was served as {servers[name]}" if servers.get(name) else ""
+        yield f"{named} played {seats}."
+        yield f"It was sent {'; or '.join(_some(sent[name]))}{served}."
     if times := [time for sample in study.samples() for time in sample.period() or ()]:
         first, last = (datetime.fromtimestamp(time, UTC).date() for time in (min(times), max(times)))
         yield f"Calls were made {f'on {first}' if first == last else f'from {first} to {last}'} (UTC)."
@@ -129,7 +153,7 @@ def _raters(study: StoredStudy) -> Iterator[str]:
         if graders := Labels(database).raters("model"):
             yield f"Language was model-labelled, by {_and(graders)}."
         if imported := Labels(database).raters("user"):
-            yield f"Labels were imported under the name{'s' * (len(imported) > 1)} {_and(imported)}."
+            yield f"Labels were imported under the {_plural('name', len(imported))} {_and(imported)}."
 
 
 def _unseeded(parameters: Any) -> Any:
@@ -144,4 +168,8 @@ def _and(words: Iterable[str]) -> str:
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {_plural(noun, number)}"
+
+
+def _plural(noun: str, number: int) -> str:
+    return noun if number == 1 else f"{noun}s"

@@ -21,6 +21,7 @@ from swarmlens.report.tables import estimate
 from swarmlens.report.templates import templates
 from swarmlens.report.trial_table import write_trial_table
 from swarmlens.studies.condition import AnyGame
+from swarmlens.studies.last_stop import stopping_cap
 from swarmlens.studies.privacy import masked
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import dollars, quote
@@ -29,14 +30,15 @@ _WEB = Path(__file__).with_name("web")
 
 
 def write_page(study: StoredStudy, trials: Iterable[str] = (), all_replays: bool = False) -> Path:
-    """Replays that were asked for are kept up by every later report of the folder."""
+    """Write the report and return its first page. Every later report keeps up the replays that were asked for."""
     folder = study.folder / "report"
     made = Made.read(folder)
     replays.ask_for(study, made, trials)
     made.all_replays |= all_replays
     try:
-        with seldom_collecting(200_000), masked(study.folder) as hidden:
-            _write(StoredStudy(study.folder, lambda *_: study.game) if hidden else study, Scripts(folder), made)
+        with seldom_collecting(200_000), masked(study.folder) as (hides, mask):
+            shown = StoredStudy(study.folder, lambda *_: study.game) if hides else study
+            _write(shown, Scripts(folder, mask), made)
     except OSError as error:
         raise InputError(f"cannot write the report to {quote(folder)}: {error.strerror}") from None
     return folder / "index.html"
@@ -49,7 +51,9 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     made.write(folder)
 
     findings = list(claims.findings(study))
-    names = ["summary", "patches", *game.overviews, *["costs", "spending"] * bool(study.spending)]
+    names = ["summary", "patches", *game.overviews]
+    if study.spending:
+        names += ["costs", "spending"]
     listings = {name: listing(study, name) for name in names} | {"claims": claims.claims_listing(findings)}
     tables = {name: table for name, table in listings.items() if table.rows}
     compared = dict(differences(study))
@@ -57,6 +61,7 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     made.write(folder)
 
     planned = sum(map(len, study.trials.values()))
+    cap = stopping_cap(study.folder)
     spent = [row["dollars"] for row in study.spending]
     shared = {"heading": study.heading, "version": version("swarmlens"), "game": game}
     overview = (
@@ -71,14 +76,17 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
             calls=sum(row["replies"] for row in study.spending),
             spent=dollars(None if None in spent else sum(spent)),
             planned=planned,
+            cap=None if cap is None else dollars(cap),
             listed=write_trial_table(study, scripts),
             replayed=[condition for condition in replayed.values() if not condition["parent"]],
-            patches=[condition for condition in replayed.values() if condition["parent"]],
+            patch_replays={
+                f"{id}-{seed}" for id, found in replayed.items() if found["parent"] for seed in found["seeds"]
+            },
             limits=replays,
             headline=listings["summary"].table(),
             everything=listing(study, "summary", every_measure=True).table(),
-            tables={name: tables[name].table() for name in ("costs", "spending", *game.overviews) if name in tables},
-            uncompared=len(study.designs) > MOST_COMPARED and MOST_COMPARED,
+            tables={name: table.table() for name, table in tables.items() if name not in ("summary", "claims")},
+            uncompared=MOST_COMPARED if len(study.designs) > MOST_COMPARED else None,
             differences={title: table.table() for title, table in compared.items()},
             findings=findings,
             claims=claims,

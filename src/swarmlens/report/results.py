@@ -12,6 +12,7 @@ from swarmlens.report.costs import costs_listing
 from swarmlens.report.figures import plots
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.methods import methods, seed_runs
+from swarmlens.report.replies import count_replies, unasked_models
 from swarmlens.report.tables import across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
 from swarmlens.store.ledger import COMPLETE
@@ -128,11 +129,12 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
     if name == "summary":
         rows, shown = study.summary_rows, ["trials", *measures]
         if missing := sum(len(trials) - len(trials.counted()) for trials in study.trials.values()):
-            notes.append(f"{missing:,} trials are left out, since a run was stopped; run it again to finish them.")
-        if failed := sum(row[name] for row in rows for name in FAILURES):
-            notes.append(
-                f"{failed:,} of {sum(row['calls'] for row in rows):,} replies were invalid, cut off or refused."
-            )
+            left_out = "1 trial is" if missing == 1 else f"{missing:,} trials are"
+            notes.append(f"{left_out} left out, since a run was stopped; run it again to finish.")
+        if any(row[name] for row in rows for name in FAILURES):
+            replies = count_replies(study)
+            failed = replies.spell(replies.cut_off + replies.refused)
+            notes.append(f"{failed} of {replies.total:,} replies were invalid, cut off or refused.")
         notes += study.notes()
     elif name == "trials":
         rows, notes = list(study.trial_rows()), []
@@ -144,7 +146,7 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
         own = list(rows[0])[list(rows[0]).index("trials") :] if rows else []
         notes += study.fit_notes()
         shown = [column for column in own if not column.endswith(("_low", "_high"))]
-    return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes))
+    return Listing(rows, lambda: tabulate(rows, study.designs, shown, notes, unasked_models([study])))
 
 
 def _overview(study: StoredStudy, name: str) -> Listing:
@@ -164,7 +166,8 @@ def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among:
     ]
     note = f"Each value is the difference from {rows[0]['by']}={baseline}, with a 95% interval over paired seeds."
     designs = [design for study in studies for design in study.designs]
-    return Listing(rows, lambda: tabulate(rows, designs, shown, [note, *{n for s in studies for n in s.fit_notes()}]))
+    notes = [note, *{fit_note for study in studies for fit_note in study.fit_notes()}]
+    return Listing(rows, lambda: tabulate(rows, designs, shown, notes, unasked_models(studies)))
 
 
 def differences(study: StoredStudy) -> Iterator[tuple[str, Listing]]:

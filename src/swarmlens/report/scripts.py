@@ -3,6 +3,7 @@
 import base64
 import json
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,21 +16,22 @@ from swarmlens.models.request import Picture
 class Scripts:
     """Writes values under a report's folder, and each of their pictures once."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, mask: Callable[[str], str]) -> None:
         self.folder = folder
+        self._mask = mask
         self._pictures: dict[str, str] = {}
         for name in ("pictures", "replays", "trials"):
             (folder / name).mkdir(parents=True, exist_ok=True)
 
     def write(self, kind: str, name: object, value: object) -> None:
-        text = json.dumps(value, separators=(",", ":"), default=self._plain)
+        text = self._mask(json.dumps(value, separators=(",", ":"), default=self._plain))
         write_whole(self.path(kind, name), f"SwarmLens.loaded({text});\n".encode("ascii"))
 
     def path(self, kind: str, name: object) -> Path:
         return self.folder / kind / Path(f"{name}.js").name
 
     def picture(self, name: str, png: bytes) -> str:
-        """The picture's address."""
+        """Save a picture, and return its address."""
         if name not in self._pictures:
             self._pictures[name] = f"pictures/{Path(f'{name}.png').name}"
             write_whole(self.folder / self._pictures[name], png)

@@ -1,6 +1,6 @@
 """Rows as tables for people: the settings that vary, then the measures with their intervals."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -48,13 +48,20 @@ class Table:
                 for parts in tall:
                     padded = (p + " " * (sizes[name] - cell_len(p)) for name, p in zip(block, parts, strict=True))
                     lines.append("".join(padded).rstrip())
-                lines += [""] * (len(tall) > 1)
+                if len(tall) > 1:
+                    lines.append("")
             lines.append("")
         return "\n".join([*lines, *self.notes]) + "\n"
 
 
-def tabulate(rows: Sequence[Row], designs: Sequence[Design], shown: Iterable[str], notes: Iterable[str] = ()) -> Table:
-    """A table of the columns in `shown`. Those that have an interval are printed with it."""
+def tabulate(
+    rows: Sequence[Row],
+    designs: Sequence[Design],
+    shown: Iterable[str],
+    notes: Iterable[str] = (),
+    unasked: Collection[str] = (),
+) -> Table:
+    """Lay out the columns in `shown`, each with its interval if it has one. The `unasked` models did not play."""
     if not rows:
         return Table({}, {}, ["No results yet.", *notes])
     swept = differences.swept(designs)
@@ -62,23 +69,25 @@ def tabulate(rows: Sequence[Row], designs: Sequence[Design], shown: Iterable[str
     keys = {"trial": [row["trial"] for row in rows]} if "trial" in rows[0] else {}
     keys |= {name: [cell(swept[row["condition"]].get(name, "")) for row in rows] for name in settings}
     keys |= _marked(rows)
-    lead = [*notices(rows), *_team(designs)]
+    lead = [*notices(rows), *_team(designs, unasked)]
     # Failed replies stand beside the results whenever there are any.
     failures = ["answered_replies", *FAILURES] if any(row.get(name) for row in rows for name in FAILURES) else []
     failures += [name for name in ("left_out", "measured_in") if any(row.get(name) for row in rows)]
     columns = [name for name in dict.fromkeys([*shown, *failures]) if name not in keys]
-    notes = [*lead, *notes, *[_FEWER] * ("measured_in" in columns)]
+    notes = [*lead, *notes]
+    if "measured_in" in columns:
+        notes.append(_FEWER)
     return Table(keys, {name: [estimate(row, name) for row in rows] for name in columns}, notes)
 
 
 def plain(rows: Sequence[Row], notes: list[str]) -> Table:
-    """A table of every column, keyed by the first."""
+    """Lay out every column, keyed by the first."""
     columns = [(name, [estimate(row, name) for row in rows]) for name in (rows[0] if rows else ())]
     return Table(dict(columns[:1]), dict(columns[1:]), notes if rows else ["No calls yet."])
 
 
 def across(rows: Sequence[Row], shown: Sequence[str] | None, notes: list[str], keyed: int = 1) -> Table:
-    """A table that a game has laid out across conditions, keyed by its first columns."""
+    """Lay out a table that runs across conditions, keyed by its first columns."""
     present = dict.fromkeys(name for row in rows for name in row)
     own = [name for name in present if not name.endswith(("_low", "_high")) and name not in _UNPRINTED]
     columns = [(name, [estimate(row, name) for row in rows]) for name in shown or own if name in present]
@@ -91,14 +100,17 @@ def _marked(rows: Sequence[Row]) -> dict[str, list[str]]:
     return {"agents are": marks} if len(set(marks)) > 1 else {}
 
 
-def _team(designs: Sequence[Design]) -> list[str]:
-    """A note that names the models which no column names."""
+def _team(designs: Sequence[Design], unasked: Collection[str]) -> list[str]:
+    """Name the models that no column names, and those that never played."""
     names: dict[str, set[str]] = {}
     for design in designs:
         for role, model in design.team.items():
             names.setdefault(role, set()).add(model["name"])
-    fixed = [f"{name} (role {role})" for role, found in names.items() if len(found) == 1 for name in found]
-    return [printable(f"Played by {', '.join(fixed)}.")] if fixed else []
+    fixed = {role: min(found) for role, found in names.items() if len(found) == 1}
+    notes = [f"{name} has given no reply, so no result is about it." for name in sorted(unasked)]
+    if players := [f"{name} (role {role})" for role, name in fixed.items() if name not in unasked]:
+        notes.insert(0, f"Played by {', '.join(players)}.")
+    return list(map(printable, notes))
 
 
 def cell(value: object) -> str:

@@ -39,9 +39,11 @@ class Mask:
         self._words = re.compile("|".join(map(re.escape, sorted(self._sizes, key=len, reverse=True))))
         self._pattern = re.compile("|".join([*map(_folder_pattern, folders), *map(_any_form, keys)]) or "(?!)")
         self.signs = {_plain_start(word) for word in (*(folder.parts[1] for folder in folders), *keys)}
-        """Any text that needs masking holds one of these, which SQLite finds far sooner than Python would."""
+        """Any text that needs masking holds one of these, which is found far sooner than a pattern."""
 
     def __call__(self, text: str) -> str:
+        if not any(sign in text for sign in self.signs):
+            return text
         return self._pattern.sub(lambda found: self._words.sub(self._stars, found[0]), text)
 
     def _stars(self, word: re.Match[str]) -> str:

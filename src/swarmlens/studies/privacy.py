@@ -101,11 +101,21 @@ def hide(database: Database, folder: Path) -> Hidden:
     return Hidden(aliases, needed)
 
 
-@contextmanager
-def masked(folder: Path) -> Iterator[bool]:
-    """Give aliases and masks to whatever is read of a study meanwhile. Yield whether it needs any.
+def hide_keys(database: Database) -> Hidden:
+    """Remove from a copy of a study only the keys that release 0.2.0 stored."""
+    names = private_names(database)
+    if keys := _stored_keys(names):
+        _respell(database, {name: without_keys(name) for name in names})
+        _apply(Mask([], keys), database)
+        database.sql.commit()
+    return Hidden({}, False)
 
-    Nothing is copied or written, so twins' files are as they were.
+
+@contextmanager
+def masked(folder: Path) -> Iterator[tuple[bool, Mask]]:
+    """Give aliases and masks to whatever is read of a study meanwhile. Yield whether it needs any, and the mask.
+
+    Nothing is copied or written. The caller must mask what is stored under its hash, such as a system message.
     """
     with reading(folder) as database:
         aliases = private_names(database)
@@ -114,16 +124,25 @@ def masked(folder: Path) -> Iterator[bool]:
     hides = bool(aliases) or needed
     token = MASK.set(partial(_cover, aliases, mask if needed else None) if hides else MASK.get())
     try:
-        yield hides
+        yield hides, mask
     finally:
         MASK.reset(token)
+
+
+def mask_of(folder: Path) -> Mask:
+    """Return the mask for whatever is written of a study to be handed to others."""
+    with reading(folder) as database:
+        return _mask_for(folder, private_names(database))
 
 
 def _mask_for(folder: Path, names: Iterable[str]) -> Mask:
     """Keys count too, since release 0.2.0 stored them with a command and with whatever it printed."""
     commands = [name for name in names if name.startswith("command:")]
-    keys = [key for command in commands if not is_alias(command) for key in keys_in(command)]
-    return Mask(own_folders(folder, commands), keys)
+    return Mask(own_folders(folder, commands), _stored_keys(commands))
+
+
+def _stored_keys(names: Iterable[str]) -> list[str]:
+    return [key for name in names if name.startswith("command:") and not is_alias(name) for key in keys_in(name)]
 
 
 def _needs(mask: Mask, database: Database) -> bool:
@@ -148,10 +167,8 @@ def _masked_systems(mask: Mask, database: Database) -> dict[str, bytes]:
 
 
 def _mask_record(mask: Mask, packed: bytes) -> bytes:
-    record = unpack(packed).decode()
-    if not any(sign in record for sign in mask.signs) or (shown := mask(record)) == record:
-        return packed
-    return pack(shown.encode())
+    shown = mask(record := unpack(packed).decode())
+    return packed if shown == record else pack(shown.encode())
 
 
 def _teach_mask(sql: sqlite3.Connection, mask: Mask) -> None:
@@ -180,8 +197,7 @@ def _cover(aliases: Mapping[str, str], mask: Mask | None, database: Database) ->
         views = {table: dict(spelled) for table, spelled in _HOLDERS.items()}
     if mask:
         _teach_mask(sql, mask)
-        sql.create_function("mask_blob", 1, partial(_mask_blob, mask))
-        views |= {"records": {"data": "mask_record(data)"}, "blobs": {"data": "mask_blob(data)"}}
+        views["records"] = {"data": "mask_record(data)"}
         for table, columns in _TEXTS.items():
             spelled = views.setdefault(table, {})
             spelled |= {column: f"mask({spelled.get(column, column)})" for column in columns}
@@ -191,13 +207,6 @@ def _cover(aliases: Mapping[str, str], mask: Mask | None, database: Database) ->
             if table == "conditions":
                 shown.append("rowid AS rowid")
             sql.execute(f"CREATE TEMP VIEW {table} AS SELECT {', '.join(shown)} FROM main.{table}")
-
-
-def _mask_blob(mask: Mask, data: bytes) -> bytes:
-    try:
-        return mask(data.decode()).encode()
-    except UnicodeDecodeError:  # A picture.
-        return data
 
 
 def _columns(sql: sqlite3.Connection, table: str) -> list[str]:

@@ -1,12 +1,14 @@
 """HTTP, for every route. The key goes to its endpoint alone, and is removed from whatever comes back."""
 
 import json
+import re
 import ssl
 import time
 import urllib.request
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
@@ -14,6 +16,7 @@ import aiohttp
 import truststore
 
 from swarmlens.errors import InputError
+from swarmlens.models.keys import REMOVED
 from swarmlens.models.model import is_http_url
 from swarmlens.models.retries import Transient
 from swarmlens.text import brief
@@ -137,10 +140,21 @@ def is_secret(key: str) -> bool:
 def redact(text: str, secrets: Iterable[str]) -> str:
     """Remove each secret, whether it is spelled plainly, as in JSON or as in a URL."""
     for secret in filter(is_secret, secrets):
-        in_json = json.dumps(secret)[1:-1]
-        for spelling in (secret, in_json, in_json.replace("/", "\\/"), quote(secret), quote(secret, safe="")):
-            text = text.replace(spelling, "[key removed]")
+        text = _spellings(secret).sub(REMOVED, text)
     return text
+
+
+@lru_cache(maxsize=64)
+def _spellings(secret: str) -> re.Pattern[str]:
+    """Match a secret however each sign is escaped. Some servers' JSON spells even `+` and `=` by number."""
+
+    def spell(sign: str) -> str:
+        if sign.isascii() and sign.isalnum():
+            return sign
+        escaped = rf"\\{{1,2}}u{ord(sign):04x}|{re.escape(json.dumps(sign)[1:-1])}|{re.escape(quote(sign, safe=''))}"
+        return rf"(?i:\\{{0,3}}{re.escape(sign)}|{escaped})"
+
+    return re.compile("".join(map(spell, secret)))
 
 
 def is_loopback(endpoint: str) -> bool:

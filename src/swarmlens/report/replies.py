@@ -1,0 +1,111 @@
+"""Counting replies and failed ones, where the trials' own tallies would count too many or too few."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from swarmlens.store.database import Database, reading
+from swarmlens.store.ledger import COMPLETE
+from swarmlens.studies.stored import StoredStudy
+from swarmlens.trials.model_agent import ATTEMPTS, FAILURES, TALLIES
+
+PENDING = "pending_replies"
+_COUNTED = """trials.counted
+    AND trials.condition IN (SELECT id FROM conditions WHERE json_type(design, '$.aside') IS NULL)"""
+_SHARED = f"""SELECT call, count(*) - 1 FROM uses JOIN trials ON trial = number
+    WHERE {_COUNTED} GROUP BY call HAVING count(*) > 1"""
+
+
+class Replies(NamedTuple):
+    """The replies behind a study's results. One that several trials share is counted once."""
+
+    total: int
+    invalid: tuple[int, int]
+    """The least and the most. They differ only if it is not known which of a trial's last attempts failed."""
+    cut_off: int
+    refused: int
+
+    def spell(self, others: int = 0) -> str:
+        """Spell the number of invalid replies, with so many others added."""
+        least, most = (count + others for count in self.invalid)
+        return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+
+def unasked_models(studies: Sequence[StoredStudy]) -> set[str]:
+    """Return the models that have a seat and gave no reply, as when a game never asks their role."""
+    teams = [design.team for study in studies for design in study.designs]
+    seated = {model["name"] for team in teams for model in team.values() if "route" in model}
+    return seated - {row["model"] for study in studies for row in study.spending if row["replies"]}
+
+
+def count_replies(study: StoredStudy) -> Replies:
+    total, invalid, cut_off, refused = (sum(row[name] for row in study.summary_rows) for name in ("calls", *FAILURES))
+    if not total:
+        return Replies(0, (0, 0), 0, 0)
+    with reading(study.folder) as database:
+        repeats: dict[int, int] = dict(database.sql.execute(_SHARED))
+        verdicts = _shared_verdicts(study, database, repeats) if invalid or cut_off or refused else {}
+    extra = Counter[str]()
+    for call, verdict in verdicts.items():
+        extra[verdict] += repeats[call]
+    most = invalid - extra["invalid_replies"]
+    return Replies(
+        total=total - sum(repeats.values()),
+        invalid=(max(most - extra[PENDING], 0), most),
+        cut_off=cut_off - extra["cut_off_replies"],
+        refused=refused - extra["refused_replies"],
+    )
+
+
+def _shared_verdicts(study: StoredStudy, database: Database, shared: dict[int, int]) -> dict[int, str]:
+    """Return the tally in which each shared call of a trial with failed replies is counted."""
+    found: dict[int, str] = {}
+    for design in study.designs if shared else ():
+        for trial in study.counted(design):
+            if not any(trial.measures[name] for name in FAILURES):
+                continue
+            verdicts = _verdicts(database, trial.number, trial.measures["invalid_replies"])
+            for call in verdicts.keys() & shared.keys():
+                if found.get(call, PENDING) == PENDING:
+                    found[call] = verdicts[call]
+    return found
+
+
+def count_uncounted(database: Database, condition: str) -> Counter[str]:
+    """Tally the replies of a condition's trials that a stopped run left out of the results."""
+    tally = Counter(dict.fromkeys((*TALLIES, PENDING), 0))
+    query = """SELECT number, iif(status = ?, json_extract(measures, '$.invalid_replies'), NULL) FROM trials
+        WHERE condition = ? AND NOT counted AND status != 'not started'"""
+    for trial, invalid in database.sql.execute(query, (COMPLETE, condition)).fetchall():
+        verdicts = _verdicts(database, trial, invalid)
+        tally["calls"] += len(verdicts)
+        tally.update(verdicts.values())
+    return tally
+
+
+def _verdicts(database: Database, trial: int, invalid: int | None) -> dict[int, str]:
+    """Return the tally of each call of a trial. `invalid` is the trial's own count, which an unfinished one lacks.
+
+    The journal does not say whether a whole reply was valid. One that was asked for again was not.
+    """
+    query = """SELECT number, draw, agent, kind, step, attempt, ending
+        FROM uses JOIN calls ON call = number WHERE trial = ?"""
+    questions = defaultdict(list)
+    for number, *place, attempt, ending in database.sql.execute(query, (trial,)):
+        questions[tuple(place)].append((attempt, number, ending))
+    verdicts: dict[int, str] = {}
+    last_tries = []
+    for attempts in questions.values():
+        *earlier, (attempt, number, ending) = sorted(attempts)
+        verdicts |= {retried: "invalid_replies" for _, retried, _ in earlier}
+        if ending != "finished":
+            verdicts[number] = f"{ending}_replies"
+        elif invalid is None:
+            verdicts[number] = PENDING
+        elif attempt < ATTEMPTS - 1:
+            verdicts[number] = "answered_replies"
+        else:
+            last_tries.append(number)
+    unexplained = (invalid or 0) - list(verdicts.values()).count("invalid_replies")
+    verdict = {0: "answered_replies", len(last_tries): "invalid_replies"}.get(unexplained, PENDING)
+    return verdicts | dict.fromkeys(last_tries, verdict)

@@ -1,0 +1,95 @@
+"""What tables and pages say of replies, stopped runs, players and patches."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from standin import answer, by_request, completion, number_of
+
+import swarmlens
+
+SMALL = {"agents": 4, "rounds": 2, "crops": "text"}
+
+
+@pytest.fixture(autouse=True)
+def _undrawn(monkeypatch):
+    monkeypatch.setattr("swarmlens.report.page.save_figures", lambda *_: None)
+
+
+def page_of(folder):
+    return " ".join(re.sub("<[^>]+>", " ", Path(folder, "report/index.html").read_text()).split())
+
+
+def test_a_reply_that_conditions_share_is_counted_once(ask, server):
+    given = []
+
+    def failing(body):
+        retry = "could not be used" in json.dumps(body)
+        kind = ["length", "content_filter", "invalid"][number] if (number := number_of(body) % 8) < 3 else "stop"
+        given.append("stop" if retry else kind)
+        return {"stop": by_request(body), "invalid": "no"}.get(given[-1]) or completion("", kind)
+
+    server.reply = failing
+    results = ask(**SMALL | {"rounds": [1, 2, 3]}, seeds="0-1", keep_going=True)
+    invalid, cut_off, refused = map(given.count, ("invalid", "length", "content_filter"))
+    assert results.summary["calls"].sum() > len(given)
+    assert min(invalid, cut_off, refused) > 0
+    counts = f"Of {len(given)} replies, {invalid} came back invalid, {cut_off} cut off and {refused} refused"
+    assert counts in results.methods()
+    assert f"{invalid + cut_off + refused} of {len(given)} replies were invalid" in results.text()
+
+
+def test_a_shared_question_that_is_never_answered_counts_its_three_replies_once(ask, server):
+    server.reply = lambda body: "no"
+    results = ask(**SMALL | {"rounds": [1, 2]}, keep_going=True)
+    assert f"Of {len(server.requests)} replies, {len(server.requests)} came back invalid" in results.methods()
+
+
+def test_a_run_that_the_cap_stops_before_any_trial_ends_shows_what_it_spent(ask, server):
+    def dear(body):
+        reply = completion("", "length") if len(server.requests) == 2 else completion(by_request(body))
+        return reply | {"usage": {"prompt_tokens": 100, "completion_tokens": 1_000}}
+
+    server.reply = dear
+    paid = {"price": "0,100", "max_tokens": 1_000, "concurrency": 1, "out": "mine", **SMALL}
+    with pytest.raises(swarmlens.Stopped, match="cap"):
+        ask(max_cost=0.95, **paid)
+    (costs,) = swarmlens.load("mine").table("costs").to_dicts()
+    made = len(server.requests)
+    assert (costs["trials"], costs["calls"], costs["cut_off_replies"], costs["pending_replies"]) == (
+        0,
+        made,
+        1,
+        made - 1,
+    )
+    assert costs["dollars"] == pytest.approx(0.1 * made)
+    swarmlens.write_report("mine")
+    assert "cap of $0.95 stopped the run" in page_of("mine")
+    assert "--max-cost" in page_of("mine")
+    assert "nothing was spent" not in page_of("mine")
+    (costs,) = ask(max_cost=10, report=True, **paid).table("costs").to_dicts()
+    assert (costs["calls"], costs["pending_replies"]) == (len(server.requests), 0)
+    assert "stopped" not in page_of("mine")
+
+
+def test_a_model_that_is_never_asked_is_not_said_to_have_played(simulate, server):
+    Path("idle.py").write_text(
+        "from swarmlens.kit import Settings, game\n"
+        "@game(Settings, prompts={'turn': 'Speak.'}, measures=['won'])\n"
+        "async def play(settings, group):\n"
+        "    return {'won': 1}\n"
+    )
+    results = simulate("idle.py", model="openai:stand-in", base_url=server.url)
+    assert "Played by" not in results.text()
+    assert "openai:stand-in has given no reply" in results.text()
+    assert "never asked anything" in results.methods()
+
+
+def test_output_that_cannot_encode_a_reply_spells_it_out(ask, server, cli):
+    server.reply = lambda body: answer(body, "Peru", "旗").replace("\\u65d7", "旗")
+    results = ask(model="m旗", **{"models.m旗.route": "openai:m"}, bandwidth=3, **SMALL)
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "\\u65d7" in cli("show", results.folder, "--trial", "0", env=environment).stdout
+    assert "\\u65d7" in cli("results", results.folder, "--format", "csv", env=environment).stdout
