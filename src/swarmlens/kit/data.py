@@ -244,7 +244,8 @@ class _WithData(Settings):
 def with_data(settings: type[S], file: Path) -> type[S]:
     """Return settings whose columns, and so whose conditions, hold the hash of the game's data."""
     members = {"__data__": GameData(file, settings.model_fields), "__module__": settings.__module__}
-    return cast(type[S], type(settings.__name__, (settings, _WithData), members))
+    bases = (_WithData,) if settings is Settings else (settings, _WithData)  # A game may have no settings of its own.
+    return cast(type[S], type(settings.__name__, bases, members))
 
 
 def data_of(settings: Settings | type[Settings]) -> GameData:
