@@ -162,8 +162,8 @@ def test_costs_failures_and_methods_come_from_the_record(ask, server, undrawn):
     assert costs["calls"].to_list() == [3 * 10, 3 * 15]
     assert costs["dollars"].to_list() == pytest.approx([calls * 120e-6 for calls in costs["calls"]])
     assert costs["cut_off_replies"].to_list() == results.summary["cut_off_replies"].to_list()
-    cut_off = costs["cut_off_replies"].sum()
-    assert cut_off > 0
+    cut_off = sum(number_of(body) % 5 == 0 for body in server.requests)
+    assert 0 < cut_off <= costs["cut_off_replies"].sum()
     sent = {name: server.requests[0][name] for name in ("model", "temperature", "max_tokens")}
     methods = results.methods()
     assert json.loads(re.search(r"It was sent (\{.*?\})", methods)[1]) == sent | {"seed": "(one for each call)"}
