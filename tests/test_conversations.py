@@ -119,13 +119,24 @@ def test_broken_arguments_arrive_as_the_model_wrote_them_and_the_loop_goes_on(se
         ("anthropic", "refusal"),
         ("anthropic", "schema_enforcement_failed"),
         ("gemini", "MAX_TOKENS"),
-        ("gemini", "UNEXPECTED_TOOL_CALL"),
         ("ollama", "length"),
     ],
 )
 def test_the_calls_of_an_unfinished_reply_are_never_run(services, route, reason):
     reply = read(services, route, pack(route, "", calls=[call("look")], reason=reason))
     assert (reply.tool_calls, reply.native) == ((), None)
+
+
+def test_a_call_that_gemini_could_not_read_goes_back_to_the_model(services):
+    body = pack("gemini", "", calls=[call("look")], reason="MALFORMED_FUNCTION_CALL")
+    body["candidates"][0]["finishMessage"] = "Malformed function call: look(far"
+    reply = read(services, "gemini", body)
+    (made,) = reply.tool_calls
+    result = ChatMessage("tool", "no such tool", tool_call_id=made.id, is_error=True)
+    services.script(lambda chat: "Sorry.")
+    send(route_at(services, "gemini"), Request((*OPENING, ChatMessage.from_reply(reply), result), TOOLS))
+    assert made.name not in [tool.name for tool in TOOLS]
+    assert "look(far" in str(services.chats[0].messages[1].calls)
 
 
 @pytest.mark.parametrize(

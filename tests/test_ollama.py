@@ -8,13 +8,20 @@ import subprocess
 import time
 
 import pytest
+from conversing import TOOLS, send
 
 import swarmlens
+from swarmlens.models.model import Model
+from swarmlens.models.request import ChatMessage, Request, ToolCall
+from swarmlens.models.routes import route_of
 
-MODELFILE = '''FROM {weights}
-TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
-{{{{ .Content }}}}<|im_end|>
-{{{{ end }}}}<|im_start|>assistant
+MODELFILE = '''FROM WEIGHTS
+TEMPLATE """{{ if .Tools }}<|im_start|>system
+Tools: {{ .Tools }}<|im_end|>
+{{ end }}{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}{{ range .ToolCalls }}<tool_call>{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}
+{{- end }}<|im_end|>
+{{ end }}<|im_start|>assistant
 """
 PARAMETER stop <|im_end|>
 '''
@@ -29,7 +36,7 @@ def ollama(tmp_path_factory):
     home = tmp_path_factory.mktemp("ollama")
     cached = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"])
     # Ollama refuses the cache's symbolic links.
-    (home / "Modelfile").write_text(MODELFILE.format(weights=shutil.copytree(cached, home / "weights")))
+    (home / "Modelfile").write_text(MODELFILE.replace("WEIGHTS", str(shutil.copytree(cached, home / "weights"))))
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         host = f"127.0.0.1:{free.getsockname()[1]}"
@@ -112,3 +119,20 @@ def test_an_image_is_never_dropped_for_a_text_model(ollama, simulate, route):
 def test_a_mistyped_model_is_named_with_the_nearest(ollama, simulate, route):
     with pytest.raises(swarmlens.InputError, match="the nearest is 'smol:latest'"):
         simulate(model=f"{route}:smoll", base_url=ollama, crops="text")
+
+
+@pytest.mark.parametrize("route", ["openai", "responses", "anthropic", "ollama"])
+def test_tools_calls_and_results_all_reach_the_prompt(ollama, route):
+    def prompt_tokens(tools=TOOLS[:1], arguments="{}", result="a wall"):
+        history = (
+            ChatMessage("user", "Look around."),
+            ChatMessage("assistant", "", tool_calls=(ToolCall("a1", "look", arguments),)),
+            ChatMessage("tool", result, tool_call_id="a1"),
+        )
+        sender = route_of(Model(name="m", route=f"{route}:smol", base_url=ollama, max_tokens=1))
+        return send(sender, Request(history, tools)).usage.prompt
+
+    plain = prompt_tokens()
+    assert prompt_tokens(tools=TOOLS) > plain + 20
+    assert prompt_tokens(arguments='{"broken": "' + "far " * 20) > plain + 20
+    assert prompt_tokens(result="a wall" + " too" * 20) == plain + 20

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from aiohttp import web
+from conversing import route_at
 from hypothesis import given
 from hypothesis import strategies as st
 from services import ROUTES, answer_to, call, pack
@@ -364,3 +365,41 @@ def test_any_damage_to_a_response_gives_a_storable_reply_or_a_known_failure(rout
         assert all(isinstance(field, str) for made in reply.tool_calls for field in made)
         assert all(0 <= tokens < 10**9 for tokens in reply.usage or ())
     assert said.encode()
+
+
+@pytest.mark.parametrize("reason", ["OTHER", "MALFORMED_RESPONSE", "A_REASON_OF_NEXT_YEAR"])
+def test_a_reply_that_the_service_broke_off_is_asked_again_and_is_no_fault_of_the_model(
+    via, services, impatient, reason
+):
+    services.respond = lambda route, body: pack(route, VALID, reason=reason if len(services.requests) == 2 else None)
+    row = via("gemini", concurrency=1).summary.row(0, named=True)
+    assert (row["answered_replies"], row["invalid_replies"], services.billed) == (20, 0, 21)
+
+
+def test_a_disabled_account_stops_the_run(via, services):
+    services.respond = lambda route, body: pack(route, "", reason="PUP_LIMITED_DISABLED")
+    with pytest.raises(swarmlens.Stopped, match="disabled this account"):
+        via("gemini", concurrency=1)
+    assert services.billed == 1
+
+
+def test_a_reply_that_the_service_says_to_discard_is_no_answer(via, services):
+    services.respond = lambda route, body: pack(route, VALID, reason="schema_enforcement_failed")
+    assert via("anthropic").summary.select("answered_replies", "invalid_replies").row(0) == (0, 60)
+
+
+@pytest.mark.parametrize(
+    ("route", "holder", "fields", "tier"),
+    [
+        ("openai", None, {"service_tier": "priority"}, "priority"),
+        ("responses", None, {"service_tier": "flex"}, "flex"),
+        ("anthropic", "usage", {"service_tier": "priority"}, "priority"),
+        ("anthropic", "usage", {"service_tier": "standard", "speed": "fast"}, "fast"),
+        ("gemini", "usageMetadata", {"serviceTier": "priority"}, "priority"),
+        ("openrouter", None, {"service_tier": None}, None),
+    ],
+)
+def test_a_reply_says_which_tier_served_it(services, route, holder, fields, tier):
+    body = pack(route, VALID)
+    (body[holder] if holder else body).update(fields)
+    assert route_at(services, route).read(Response(200, json.dumps(body))).service_tier == tier

@@ -11,7 +11,7 @@ from swarmlens.store.journal import Ending, Reply, Usage
 
 WIRE = "gemini"
 
-# The model wrote a tool call that the service could not use, and so gave no answer.
+# The model wrote a tool call that the service could not use.
 _BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 _CUT_OFF = ("MAX_TOKENS", "CONTINUATION", "TOO_MANY_TOOL_CALLS")
 _REFUSED = (
@@ -78,7 +78,9 @@ def read_reply(body: Any, response: str) -> Reply:
         return reply._replace(ending="cut_off")
     candidate = body["candidates"][0]
     if candidate["finishReason"] in _BAD_CALLS:
-        return reply
+        # As a call to a tool that does not exist, the fault goes back to the model like that of any other bad call.
+        bad_call = (None, "malformed_function_call", common.read_label(candidate, "finishMessage"))
+        return reply._replace(tool_calls=common.read_tool_calls([bad_call], usage))
     parts = (candidate.get("content") or {}).get("parts") or []
     text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
     reply = reply._replace(text=text, ending=_read_ending(candidate))
