@@ -4,6 +4,8 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -12,6 +14,8 @@ from standin import StandIn
 
 import swarmlens
 from swarmlens.api.running import RunOptions
+from swarmlens.models.request import ChatMessage, ToolCall, ToolSpec
+from swarmlens.trials.prompts import Prompts
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -121,3 +125,23 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture
+def chatting(monkeypatch, server):
+    """Every question offers a tool, and follows a failed call of it that names the test's folder."""
+    server.reply = lambda body: '{"country": "Peru"}'
+    single_turn = Prompts.request
+    earlier = (
+        ChatMessage("user", "Look it up."),
+        ChatMessage("assistant", "", tool_calls=(ToolCall("c1", "look_up", "{}"),)),
+        ChatMessage("tool", f"No word in {Path.cwd()} <img src=x>", tool_call_id="c1", is_error=True),
+    )
+    tools = (ToolSpec("look_up", "Look a word up.", '{"type": "object", "properties": {}}'),)
+
+    def with_history(*arguments, **options):
+        request = single_turn(*arguments, **options)
+        system, user = request.messages
+        return replace(request, messages=(system, *earlier, user), tools=tools)
+
+    monkeypatch.setattr(Prompts, "request", with_history)

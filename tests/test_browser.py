@@ -441,3 +441,15 @@ def test_ten_thousand_trials_open_with_what_ten_need_and_can_be_sorted(simulate,
     swarmlens.write_report(results.folder, trials=kept[0]["trial"])
     page.goto(f"{index.parent.as_uri()}/replay.html#trial={kept[0]['trial']}")
     expect(page.locator("h1")).to_have_text(f"The flag is {kept[0]['truth']}")
+
+
+def test_the_prompt_panel_shows_a_chat_history_and_its_tools(ask, watch, page, chatting, monkeypatch):
+    monkeypatch.setattr(flag, "GAME", replace(flag.GAME, scene=None))
+    watch(ask(agents=2, rounds=1))
+    page.keyboard.press("End")
+    page.locator("button.entry").last.click()
+    expect(page.locator(".message h3")).to_have_text(["System", "User", "Assistant", "Tool error for c1", "User"])
+    expect(page.locator(".message pre").nth(2)).to_have_text("[tool call c1] look_up({})")
+    expect(page.locator(".message pre").nth(3)).to_contain_text("<img src=x>")
+    expect(page.locator(".message img")).to_have_count(1)
+    expect(page.locator("pre.tools")).to_contain_text("look_up: Look a word up.")

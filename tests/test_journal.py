@@ -240,11 +240,11 @@ def test_a_known_name_at_a_new_endpoint_needs_the_users_word(ask, server):
 def test_a_newer_format_and_a_foreign_file_are_refused_untouched(simulate):
     simulate(out="study")
     with closing(sqlite3.connect("study/swarmlens.db")) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (2,)
-        database.execute("PRAGMA user_version = 3")
+        assert database.execute("PRAGMA user_version").fetchone() == (3,)
+        database.execute("PRAGMA user_version = 4")
     Path("other").mkdir()
     Path("other/swarmlens.db").write_text("Someone's notes. " * 50)
-    for folder, message in (("study", "has format 3"), ("other", "not a database")):
+    for folder, message in (("study", "has format 4"), ("other", "not a database")):
         before = Path(folder, "swarmlens.db").read_bytes()
         for action in (swarmlens.load, lambda out: simulate(out=out)):
             with pytest.raises(swarmlens.InputError, match=message):

@@ -22,11 +22,13 @@ class Unconfirmed(InputError):
 
 
 class Stopped(SwarmLensError):
-    """The run ended early with nothing lost. Running it again continues it."""
+    """The run ended early. Running it again continues it."""
 
     exit_status = 3
     results: Any = None
     """From `run`, the `Results` of the leading seeds that are complete."""
+    saved_every_reply = True
+    """False if the disk failed, and replies that had arrived could be saved nowhere."""
 
 
 class CheckFailed(SwarmLensError):

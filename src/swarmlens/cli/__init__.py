@@ -37,7 +37,8 @@ def main() -> None:
 def _fail(error: SwarmLensError) -> None:
     message = printable(" ".join(_without_typed_keys(str(error)).split()))
     if isinstance(error, Stopped):
-        message = f"stopped: {message}. Every reply so far is saved; running it again continues."
+        saved = "Every reply so far is saved" if error.saved_every_reply else "The others are saved"
+        message = f"stopped: {message}. {saved}; running it again continues."
     with suppress(OSError):
         typer.echo(message if isinstance(error, Stopped) else f"error: {message}", err=True)
     sys.exit(error.exit_status)

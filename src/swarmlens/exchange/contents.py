@@ -10,7 +10,8 @@ from swarmlens.exchange.archive import MAX_MEMBERS, chunks
 from swarmlens.exchange.messages import messages_csv
 from swarmlens.exchange.published import DATA, tables_of
 from swarmlens.report.formats import aligned, csv_file
-from swarmlens.store.database import FILE_NAME, Database
+from swarmlens.store.database import FILE_NAME, Database, blob_name
+from swarmlens.store.histories import Histories, Link
 from swarmlens.store.journal import Address, Journal
 from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import Ledger, StoredTrial
@@ -41,18 +42,47 @@ def members(study: StoredStudy, database: Database, messages: bool) -> Iterator[
         for trial in ledger.complete(design.id):
             transcript = {"trial": trial.id, "condition": design.id, "seed": trial.seed}
             transcript |= {"simulated": design.columns["simulated"], "record": json.loads(ledger.record(trial.number))}
-            yield f"transcripts/{trial.id}.json", _json(transcript | {"calls": list(_calls(database, trial))})
+            yield f"transcripts/{trial.id}.json", _json(transcript | _calls(database, trial))
     yield FILE_NAME, chunks(study.folder / FILE_NAME)
 
 
-def _calls(database: Database, trial: StoredTrial) -> Iterator[Row]:
+def _calls(database: Database, trial: StoredTrial) -> dict[str, Any]:
+    """Return a trial's calls, and beside them each chat history and set of tools once, by hash."""
+    calls, histories, tools = list[Row](), dict[str, Row](), dict[str, object]()
     query = f"SELECT {', '.join(Address._fields)}, time FROM uses JOIN calls ON call = number WHERE trial = ?"
     times = {Address(*address): time for *address, time in database.sql.execute(query, (trial.number,))}
     for call, reply in Journal(database).calls(trial.number):
         place = {name: getattr(call.address, name) for name in (*Place._fields, "attempt")}
         sent = {"time": times[call.address], "model": call.model, "parameters": call.parameters}
-        prompt = {"system": call.system, "user": call.user, "images": list(call.pictures)}
-        yield place | sent | prompt | {"reply": reply.text, "ending": reply.ending}
+        prompt: Row = {"system": call.system, "user": call.user, "images": list(call.pictures)}
+        if call.history:
+            prompt = {"history": call.history}
+            for link in Histories(database).links(call.history, known=histories):
+                histories[link.hash] = _message(link)
+        if call.tools:
+            prompt["tools"] = name = blob_name(call.tools.encode())
+            tools[name] = json.loads(call.tools)
+        answer: Row = {"reply": reply.text, "ending": reply.ending}
+        if reply.tool_calls:
+            answer["tool_calls"] = [tool_call._asdict() for tool_call in reply.tool_calls]
+        calls.append(place | sent | prompt | answer)
+    if not histories:
+        return {"calls": calls}
+    return {"calls": calls, "histories": histories, "tools": tools}
+
+
+def _message(link: Link) -> Row:
+    """Return a history's last message. Like the service's whole response, `native` is only in the journal."""
+    message = link.message
+    return {
+        "earlier": link.earlier,
+        "role": message.role,
+        "text": message.text,
+        "images": message.pictures,
+        "tool_calls": [tool_call._asdict() for tool_call in message.tool_calls],
+        "tool_call_id": message.tool_call_id,
+        "is_error": message.is_error,
+    }
 
 
 def _json(value: Mapping[str, Any], indent: int | None = None) -> list[bytes]:

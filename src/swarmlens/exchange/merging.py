@@ -31,7 +31,11 @@ _CONFLICTS = {
         WHERE a.ending IS NULL AND b.ending IS NOT NULL""",
     f"{{}} gave the folder another reply to the same call (seed {{}}, agent {{}}, step {{}}); {_ELSEWHERE}": """
         SELECT a.model, a.seed, a.agent, a.step FROM main.calls a JOIN theirs.calls b USING (key)
-        WHERE (a.text != b.text AND other_text(a.text, b.text)) OR a.ending != b.ending""",
+        LEFT JOIN main.turns c ON c.call = a.number LEFT JOIN theirs.turns d ON d.call = b.number
+        WHERE (a.text != b.text AND other_text(a.text, b.text)) OR a.ending != b.ending
+            OR (c.native != d.native AND other_text(c.native, d.native))
+            OR (b.ending IS NOT NULL AND c.tool_calls IS NOT d.tool_calls
+                AND other_text(ifnull(c.tool_calls, '[]'), ifnull(d.tool_calls, '[]')))""",
     "{} was served at {} for the folder and at {} for the archive; if it is the same model, add --moved": """
         SELECT model, a.endpoint, b.endpoint FROM main.endpoints a JOIN theirs.endpoints b USING (model)
         WHERE a.endpoint != b.endpoint AND NOT :moved""",
@@ -58,7 +62,7 @@ def _lost(side: str) -> str:
 _STEPS = (
     "INSERT INTO main.study SELECT * FROM theirs.study WHERE NOT EXISTS (SELECT 1 FROM main.study) LIMIT 1",
     "INSERT OR IGNORE INTO main.conditions SELECT * FROM theirs.conditions ORDER BY rowid",
-    *(f"INSERT OR IGNORE INTO main.{t} SELECT * FROM theirs.{t}" for t in ("blobs", "endpoints")),
+    *(f"INSERT OR IGNORE INTO main.{t} SELECT * FROM theirs.{t}" for t in ("blobs", "histories", "endpoints")),
     """INSERT INTO main.labels SELECT * FROM theirs.labels WHERE 1
         ON CONFLICT DO UPDATE SET value = ifnull(value, excluded.value)""",
     "INSERT OR IGNORE INTO main.trials (condition, seed) SELECT condition, seed FROM theirs.trials ORDER BY number",
@@ -78,6 +82,10 @@ _STEPS = (
     f"INSERT INTO main.bills SELECT new_bill, {_BILL}, {_SETTLED} FROM fresh JOIN theirs.bills ON number = old_bill",
     f"""INSERT INTO main.calls SELECT NULL, key, time, new_bill, NULL, {_CALL}, text, ending, response
         FROM fresh JOIN theirs.calls ON number = call""",
+    """INSERT INTO main.turns SELECT a.number, history, tools, tool_calls, native
+        FROM fresh JOIN theirs.turns USING (call)
+        JOIN theirs.calls b ON b.number = call JOIN main.calls a USING (key)""",
+    "INSERT INTO main.tiers SELECT new_bill, tier FROM fresh JOIN theirs.tiers ON bill = old_bill",
     """INSERT OR IGNORE INTO main.uses SELECT own, a.number FROM theirs.uses
         JOIN pairs ON other = trial JOIN theirs.calls b ON b.number = call JOIN main.calls a USING (key)""",
 )

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 
 from swarmlens.errors import InputError
-from swarmlens.store.database import FILE_NAME, Database, reading, writing
+from swarmlens.store.database import FILE_NAME, Database, bring_up_to_date, reading
 from swarmlens.studies.privacy import Hidden, hide, hide_keys
 from swarmlens.text import quote
 
@@ -30,7 +30,8 @@ def snapshot(folder: Path, beside: Path, verbatim: bool) -> Iterator[tuple[Path,
             try:
                 with reading(folder) as database:
                     database.sql.backup(unnamed)
-                copy = Database(unnamed, writable=True)
+                bring_up_to_date(unnamed, folder / FILE_NAME)
+                copy = Database(unnamed, folder, writable=True)
                 hidden = hide_keys(copy) if verbatim else hide(copy, folder)
                 scratch = Path(stack.enter_context(TemporaryDirectory(prefix=_PREFIX, dir=beside)))
                 stack.enter_context(FileLock(scratch / _IN_USE))
@@ -38,8 +39,6 @@ def snapshot(folder: Path, beside: Path, verbatim: bool) -> Iterator[tuple[Path,
                 unnamed.execute("VACUUM INTO ?", (str(scratch.absolute() / FILE_NAME),))
             except sqlite3.DatabaseError as error:
                 raise InputError(f"cannot copy the study in {quote(folder)}: {error}") from None
-        with writing(scratch):  # This brings an older store up to the current format.
-            pass
         yield scratch, hidden
 
 

@@ -8,13 +8,16 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from pydantic import TypeAdapter
 
 from swarmlens.errors import InputError
 from swarmlens.exchange.archive import MAX_JSON_BYTES, Archive
 from swarmlens.models.model import Model
-from swarmlens.models.request import Picture
+from swarmlens.models.request import Picture, ToolSpec
 from swarmlens.store.database import FILE_NAME, Database, blob_name, previewing, reading
+from swarmlens.store.histories import Histories, StoredMessage
 from swarmlens.store.ledger import COMPLETE, Ledger
+from swarmlens.store.schema import tables_added_after
 from swarmlens.studies.privacy import private_names
 from swarmlens.studies.stored import GameOf, StoredStudy
 from swarmlens.text import brief, quote
@@ -23,6 +26,8 @@ from swarmlens.trials.settings import Source
 # A worst case's tokens are a guess, and need not be whole.
 _TYPES = {"TEXT": "'text'", "BLOB": "'blob'", "INTEGER": "'integer', 'real'", "REAL": "'real'"}
 _AMOUNTS = "guess, input, cache_read, cache_write, output, ifnull(dollars, 0), ifnull(charged, 0)"
+_MESSAGE, _TOOL = TypeAdapter(StoredMessage), TypeAdapter(ToolSpec)
+_REPLY = TypeAdapter(tuple[list[tuple[str, str, str]], str | None])
 # Each query finds what a journal cannot have.
 _FAULTS = {
     # It would let a later run spend past its cap.
@@ -35,6 +40,9 @@ _FAULTS = {
         OR system NOT IN (SELECT hash FROM blobs) OR schema NOT IN (SELECT hash FROM blobs)
         OR ending NOT IN ('finished', 'cut_off', 'refused') OR NOT time BETWEEN 0 AND 1e11
         OR (ending IS NOT NULL AND (response IS NULL OR json_type(text) IS NOT 'text'))""",
+    "a turn that lacks its call, history or tools": """turns WHERE call NOT IN (SELECT number FROM calls)
+        OR (history IS NOT NULL AND history NOT IN (SELECT hash FROM histories))
+        OR (tools IS NOT NULL AND tools NOT IN (SELECT hash FROM blobs)) OR (tool_calls IS NULL) != (native IS NULL)""",
     "two calls with one bill": "calls GROUP BY bill HAVING count(*) > 1",
     "a use of a call that has no reply": """uses WHERE trial NOT IN (SELECT number FROM trials)
         OR call NOT IN (SELECT number FROM calls WHERE ending IS NOT NULL)""",
@@ -81,6 +89,8 @@ def _layout(database: Database) -> dict[str, list[tuple[str, str, int, int, int]
 
 def _vet_tables(database: Database, layout: dict[str, list[tuple[str, str, int, int, int]]]) -> None:
     sql = database.sql
+    newer = tables_added_after(database.format)
+    layout = {table: columns for table, columns in layout.items() if table not in newer}
     if _layout(database) != layout:
         raise InputError("its tables are not those of a SwarmLens store")
     sql.execute("PRAGMA ignore_check_constraints = ON")
@@ -105,6 +115,7 @@ def _vet_contents(database: Database) -> None:
     for (pictures,) in sql.execute("SELECT DISTINCT pictures FROM calls"):
         if not blobs.issuperset(pictures.split()):
             raise InputError("a call that lacks its image")
+    _vet_conversations(database, blobs)
     for (data,) in sql.execute("SELECT data FROM records"):
         (inflater := zlib.decompressobj()).decompress(data, MAX_JSON_BYTES)
         if not inflater.eof:
@@ -120,6 +131,21 @@ def _vet_contents(database: Database) -> None:
         for model in (model for model in design["team"].values() if "route" in model):
             for option in sorted(model.keys() - Model(**model).identity.keys()):
                 raise InputError(f"a model that states {option}")
+
+
+def _vet_conversations(database: Database, blobs: set[str]) -> None:
+    sql, histories, sound = database.sql, Histories(database), set[str]()
+    # Reading a history checks its hashes. One under a false name would take the place of a later run's.
+    for (history,) in sql.execute("SELECT hash FROM histories"):
+        for link in histories.links(history, known=sound):
+            if not blobs.issuperset(_MESSAGE.validate_python(link.message).pictures):
+                raise InputError("a message that lacks its image")
+            sound.add(link.hash)
+    for (tools,) in sql.execute("SELECT DISTINCT tools FROM turns WHERE tools IS NOT NULL"):
+        for tool in json.loads(database.get(tools)):
+            _TOOL.validate_python(tool)
+    for tool_calls, native in sql.execute("SELECT tool_calls, native FROM turns WHERE native IS NOT NULL"):
+        _REPLY.validate_python((json.loads(tool_calls), json.loads(native)))
 
 
 def _picture(png: bytes) -> Picture:

@@ -9,7 +9,7 @@ from functools import partial
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.aliases import without_keys
 from swarmlens.models.budget import Budget
-from swarmlens.models.calls import call_key, parameters_of, written
+from swarmlens.models.calls import call_key, parameters_of, stored_call
 from swarmlens.models.health import Health
 from swarmlens.models.limiter import Limiter
 from swarmlens.models.model import Model
@@ -180,7 +180,7 @@ class Caller:
             raise (self._failure or error) from None
         finally:
             self._in_flight.discard(key)
-        self._journal.enter(key, written(route, address, request, parameters), hold.bill)
+        self._journal.enter(key, stored_call(self._database, route, address, request, parameters), hold.bill)
         self._journal.answer(key, reply)
         self._budget.settle(hold, reply)
         self._journal.commit()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarmlens.models.budget import Budget, Hold
-from swarmlens.models.calls import parameters_of, written
+from swarmlens.models.calls import parameters_of, stored_call
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient
 from swarmlens.models.routes.base import Lost, Refused
@@ -58,6 +58,7 @@ class Waves:
         say: Callable[[str], None],
         resubmit: bool,
     ) -> None:
+        self._database = database
         self._journal = Journal(database)
         self._batches = Batches(database)
         self._budget = budget
@@ -139,7 +140,9 @@ class Waves:
                 if parcel and (len(parcel) == route.batches.most_calls or size + len(body) > route.batches.most_bytes):
                     yield service, parcel
                     parcel, size = [], 0
-                parcel.append((ready, written(route, ready.address, ready.request, parameters), body))
+                parcel.append(
+                    (ready, stored_call(self._database, route, ready.address, ready.request, parameters), body)
+                )
                 size += len(body)
             yield service, parcel
 

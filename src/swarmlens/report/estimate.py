@@ -53,7 +53,7 @@ class Estimate:
     def text(self, format: Format = "table", example: bool = True) -> str:
         text, request = Listing(self._rows, self._table).text(format), self._forecast.example
         if format == "table" and example and request:
-            lines = prompt_lines(request.system, [picture.hash for picture in request.pictures], request.user)
+            lines = prompt_lines(request)
             text += printable("\nAn example prompt, with placeholder answers in it:\n" + "\n".join(lines)) + "\n"
         return text
 

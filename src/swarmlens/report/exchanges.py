@@ -1,12 +1,16 @@
 """A trial's prompts and replies, in parts that its replay loads when a reader asks for one."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
 from swarmlens.report.scripts import Scripts
-from swarmlens.store.journal import Call, Reply
+from swarmlens.store.database import Database
+from swarmlens.store.histories import Histories, StoredMessage
+from swarmlens.store.journal import Call, Reply, ToolCall
 from swarmlens.trials.game import Line
 from swarmlens.trials.prompts import Prompts
 from swarmlens.trials.trial import Place
@@ -28,10 +32,31 @@ class Exchange(NamedTuple):
     schema: str = ""
     reply: str = ""
     ending: str = ""
+    tools: str = ""
+    history: str = ""
+    """The hash of a chat history, which then stands in place of the pictures and the two messages."""
+
+
+def with_tool_calls(text: str, calls: Sequence[ToolCall]) -> str:
+    """Return what a model wrote, followed by a line for each tool that it called."""
+    lines = [text] if text else []
+    return "\n".join(lines + [f"[tool call {call.id}] {call.name}({call.arguments})" for call in calls])
+
+
+def heading_of(message: StoredMessage) -> str:
+    if message.role != "tool":
+        return message.role
+    return f"tool {'error' if message.is_error else 'result'} for {message.tool_call_id}"
+
+
+@lru_cache(maxsize=256)
+def described_tools(tools: str) -> str:
+    """Return two lines for each tool of a stored call: its name with its description, and its parameters."""
+    return "\n".join(f"{tool['name']}: {tool['description']}\n  {tool['parameters']}" for tool in json.loads(tools))
 
 
 def by_place(calls: Iterable[tuple[Call, Reply]]) -> dict[Place, list[tuple[Call, Reply]]]:
-    """The attempts at each question, in order."""
+    """Return the attempts at each question, in order."""
     attempts = defaultdict(list)
     for call, reply in calls:
         attempts[Place(call.address.agent, call.address.kind, call.address.step)].append((call, reply))
@@ -39,15 +64,17 @@ def by_place(calls: Iterable[tuple[Call, Reply]]) -> dict[Place, list[tuple[Call
 
 
 def recorded(calls: Iterable[tuple[Call, Reply]]) -> Iterator[Exchange]:
-    """The endpoint and the service's whole response stay out, since a report is made to be published."""
+    """Leave out the endpoint and the service's whole response, since a report is made to be published."""
     for place, attempts in by_place(calls).items():
         for call, reply in attempts:
             sent = call.pictures, call.system, call.user, call.model, call.parameters, call.schema
-            yield Exchange(place, *sent, reply.text, reply.ending)
+            said = with_tool_calls(reply.text, reply.tool_calls)
+            tools = described_tools(call.tools) if call.tools else ""
+            yield Exchange(place, *sent, said, reply.ending, tools, call.history or "")
 
 
 def unsent(lines: Iterable[Line], prompts: Prompts, called: set[Place]) -> tuple[list[Exchange], bool]:
-    """The prompts of the questions that no model was asked, and whether those are all of them."""
+    """Return the prompts of the questions that no model was asked, and whether those are all of them."""
     found, room = list[Exchange](), MOST_UNSENT_CHARACTERS
     for line in lines:
         if line.view and line.place and line.place not in called:
@@ -58,8 +85,11 @@ def unsent(lines: Iterable[Line], prompts: Prompts, called: set[Place]) -> tuple
     return found, True
 
 
-def write_exchanges(scripts: Scripts, trial: str, exchanges: Iterable[Exchange]) -> list[tuple[int, int]]:
-    """Return the step and agent with which each part starts."""
+def write_exchanges(
+    scripts: Scripts, database: Database, trial: str, exchanges: list[Exchange]
+) -> list[tuple[int, int]]:
+    """Write the parts, and return the step and agent with which each starts."""
+    _write_histories(scripts, database, trial, exchanges)
 
     def order(exchange: Exchange) -> tuple[int, int]:
         return exchange.place.step, exchange.place.agent
@@ -74,8 +104,21 @@ def write_exchanges(scripts: Scripts, trial: str, exchanges: Iterable[Exchange])
     return [order(part[0]) for part in parts]
 
 
+def _write_histories(scripts: Scripts, database: Database, trial: str, exchanges: list[Exchange]) -> None:
+    """Write all of a trial's chat histories into one script, since every part would need their beginnings."""
+    texts: defaultdict[str, int] = defaultdict(lambda: len(texts))
+    links: dict[str, object] = {}
+    for exchange in exchanges:
+        for name, earlier, message in Histories(database).links(exchange.history or None, known=links):
+            pictures = [scripts.picture(picture, database.get(picture)) for picture in message.pictures]
+            text = texts[with_tool_calls(message.text, message.tool_calls)]
+            links[name] = [earlier, heading_of(message), pictures, text]
+    if links:
+        scripts.write("replays", f"{trial}.histories", {"texts": list(texts), "links": links})
+
+
 def _packed(scripts: Scripts, part: list[Exchange]) -> dict[str, object]:
-    """Prompts repeat one another's lines, so each distinct text is kept once and the rest refer to it by number."""
+    """Keep each distinct text once and refer to it by number, since prompts repeat one another's lines."""
     texts: defaultdict[str, int] = defaultdict(lambda: len(texts))
     places = defaultdict(list)
     for (agent, kind, step), pictures, system, user, *rest in part:

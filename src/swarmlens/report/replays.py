@@ -147,7 +147,7 @@ class _Writer:
             rest, prompted = unsent(game.transcript(*played), condition.prompts, {made.place for made in exchanges})
             exchanges += rest
         scene: Any = game.scene.data(*played) if game.scene else _plain(game.transcript(*played))
-        parts = write_exchanges(self._scripts, trial.id, exchanges)
+        parts = write_exchanges(self._scripts, self._database, trial.id, exchanges)
         replay = {
             "measures": {name: value for name, value in trial.measures.items() if name != REFITTED},
             "scene": scene,

@@ -1,14 +1,18 @@
 """One trial as text, down to the exact prompt of any call."""
 
 from collections.abc import Iterator
-from itertools import chain, islice, starmap
+from itertools import islice
 from pathlib import Path
 
 from swarmlens.errors import InputError
-from swarmlens.report.exchanges import by_place
+from swarmlens.files import write_whole
+from swarmlens.models.calls import spelled_tools, stored_message
+from swarmlens.models.request import Request
+from swarmlens.report.exchanges import by_place, described_tools, heading_of, with_tool_calls
 from swarmlens.report.marks import notices
 from swarmlens.report.tables import cell
-from swarmlens.store.database import reading
+from swarmlens.store.database import Database, reading
+from swarmlens.store.histories import Histories, StoredMessage
 from swarmlens.store.journal import Call, Journal, Reply
 from swarmlens.store.ledger import COMPLETE
 from swarmlens.studies.replay import reopened
@@ -20,30 +24,30 @@ from swarmlens.trials.prompts import Prompts
 
 def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: bool, images: Path | None) -> str:
     design, trial = study.find(trial_id)
+    out = [f"Trial {trial.id}: {trial.status}", *notices([design.columns])]
     with reading(study.folder) as database:
         calls, condition = by_place(Journal(database).calls(trial.number)), design.restore(database)
         if trial.status == COMPLETE:
             lines = study.game.transcript(*reopened(database, condition, trial))
         else:
             lines = [Line(f"step {p.step}, {p.kind}, agent {p.agent}", n, p) for n, p in enumerate(calls)]
-
-    out = [f"Trial {trial.id}: {trial.status}", *notices([design.columns])]
-    if call is None:
-        out += [f"Settings: {_listed(design.columns)}", f"Measures: {_listed(trial.measures)}", ""]
-    elif not (lines := list(islice((line for line in lines if line.number == call), 1))):
-        raise InputError(f"trial {trial.id} has no entry #{call}; without --call, each entry is shown with its number")
-    pictures: dict[str, bytes] = {}
-    for line in lines:
-        out.append(line.text if line.number is None else f"#{line.number} {line.text}")
-        attempts = calls.get(line.place, []) if line.place else []
-        for made, _ in attempts:
-            pictures |= made.pictures
-        if prompts or call is not None:
-            out += chain(*starmap(_call, attempts)) if attempts else _unsent(line, condition.prompts)
+        if call is None:
+            out += [f"Settings: {_listed(design.columns)}", f"Measures: {_listed(trial.measures)}", ""]
+        elif not (lines := list(islice((line for line in lines if line.number == call), 1))):
+            raise InputError(
+                f"trial {trial.id} has no entry #{call}; without --call, each entry is shown with its number"
+            )
+        printer = _CallPrinter(database)
+        for line in lines:
+            out.append(line.text if line.number is None else f"#{line.number} {line.text}")
+            attempts = calls.get(line.place, []) if line.place else []
+            spelled = [text for made, reply in attempts for text in printer.lines(made, reply, line.number)]
+            if prompts or call is not None:
+                out += spelled if attempts else _unsent(line, condition.prompts)
     if images:
         images.mkdir(parents=True, exist_ok=True)
-        for name, png in pictures.items():
-            (images / f"{Path(name).name}.png").write_bytes(png)
+        for name, png in printer.pictures.items():
+            write_whole(images / f"{Path(name).name}.png", png)
     return printable("\n".join(out)) + "\n"
 
 
@@ -51,23 +55,61 @@ def _listed(row: Row) -> str:
     return ", ".join(f"{name}={cell(value)}" for name, value in row.items() if not isinstance(value, dict | None))
 
 
-def _call(call: Call, reply: Reply) -> Iterator[str]:
-    yield f"--- attempt {call.address.attempt + 1}: {call.model} at {call.endpoint}"
-    yield f"--- parameters\n{call.parameters}"
-    yield f"--- schema\n{call.schema or '(not sent)'}"
-    yield from prompt_lines(call.system, list(call.pictures), call.user)
-    yield f"--- reply ({reply.ending})\n{reply.text}"
-    yield f"--- whole response\n{reply.response}\n"
+class _CallPrinter:
+    """Spells calls out. A history's messages are printed once, since each of its calls repeats all the earlier ones."""
+
+    def __init__(self, database: Database) -> None:
+        self.pictures: dict[str, bytes] = {}
+        """The pictures of the calls so far."""
+        self._database = database
+        self._printed: dict[str, tuple[int, int | None]] = {}
+        """For each history, its number of messages and the entry under which the last one is."""
+
+    def lines(self, call: Call, reply: Reply, entry: int | None) -> Iterator[str]:
+        yield f"--- {'call' if call.history else 'attempt'} {call.address.attempt + 1}: {call.model} at {call.endpoint}"
+        yield f"--- parameters\n{call.parameters}"
+        yield f"--- schema\n{call.schema or '(not sent)'}"
+        yield from _tool_lines(call.tools)
+        if call.history:
+            yield from self._history(call.history, entry)
+        else:
+            self.pictures |= call.pictures
+            yield from _message_lines(StoredMessage("system", call.system))
+            yield from _message_lines(StoredMessage("user", call.user, list(call.pictures)))
+        yield f"--- reply ({reply.ending})\n{with_tool_calls(reply.text, reply.tool_calls)}"
+        yield f"--- whole response\n{reply.response}\n"
+
+    def _history(self, history: str, entry: int | None) -> Iterator[str]:
+        links, length = Histories(self._database).links(history, known=self._printed), 0
+        if earlier := links[0].earlier if links else history:
+            length, where = self._printed[earlier]
+            yield f"--- the history up to message {length:,}, as under #{where}"
+        for number, link in enumerate(links, start=length + 1):
+            self._printed[link.hash] = (number, entry)
+            self.pictures |= {name: self._database.get(name) for name in link.message.pictures}
+            yield from _message_lines(link.message)
 
 
 def _unsent(line: Line, prompts: Prompts) -> Iterator[str]:
     if line.view:
-        request = prompts.request(line.view(), schema="")
         yield "--- A simulated agent answered, so nothing was sent. A model in its seat would have got this."
-        yield from prompt_lines(request.system, [picture.hash for picture in request.pictures], request.user + "\n")
+        yield from prompt_lines(prompts.request(line.view(), schema=""))
+        yield ""
 
 
-def prompt_lines(system: str, pictures: list[str], user: str) -> Iterator[str]:
-    yield f"--- system\n{system}\n--- user"
-    yield from (f"[image {name}.png]" for name in pictures)
-    yield user
+def prompt_lines(request: Request) -> Iterator[str]:
+    """Spell out a request that is not in the journal."""
+    yield from _tool_lines(spelled_tools(request.tools))
+    for message in request.messages:
+        yield from _message_lines(stored_message(message))
+
+
+def _tool_lines(tools: str | None) -> Iterator[str]:
+    if tools:
+        yield f"--- tools\n{described_tools(tools)}"
+
+
+def _message_lines(message: StoredMessage) -> Iterator[str]:
+    yield f"--- {heading_of(message)}"
+    yield from (f"[image {name}.png]" for name in message.pictures)
+    yield with_tool_calls(message.text, message.tool_calls)

@@ -1,9 +1,8 @@
 """What a condition's or a trial's calls were sent with, and what they cost."""
 
-import json
 from typing import Any
 
-from swarmlens.store.database import Database
+from swarmlens.store.database import Database, stored_json
 
 _CALLS_OF = "SELECT call FROM trials JOIN uses ON trial = trials.number WHERE condition = ?"
 
@@ -26,7 +25,7 @@ class Accounts:
     def sent(self, condition: str) -> list[tuple[str, dict[str, Any]]]:
         """Each model of a condition, with the parameters of its first call."""
         query = f"SELECT model, parameters, min(number) FROM calls WHERE number IN ({_CALLS_OF}) GROUP BY model"
-        return [(model, json.loads(parameters)) for model, parameters, _ in self._sql.execute(query, (condition,))]
+        return [(model, stored_json(parameters)) for model, parameters, _ in self._sql.execute(query, (condition,))]
 
     def last_call(self, trial: int) -> float | None:
         """When a trial's last call was made, in seconds since 1970."""

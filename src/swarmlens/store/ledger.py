@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from isal import isal_zlib
 
 from swarmlens.errors import InputError
-from swarmlens.store.database import Database
+from swarmlens.store.database import Damaged, Database, stored_json
 
 COMPLETE = "complete"
 
@@ -44,7 +44,10 @@ def pack(record: bytes) -> bytes:
 
 
 def unpack(packed: bytes) -> bytes:
-    return isal_zlib.decompress(packed)
+    try:
+        return isal_zlib.decompress(packed)
+    except (isal_zlib.error, TypeError):
+        raise Damaged("a trial's record cannot be unpacked") from None
 
 
 class Ledger:
@@ -99,12 +102,12 @@ class Ledger:
         """The study's own conditions, or those that were set aside for a purpose."""
         query = "SELECT id, design FROM conditions WHERE json_extract(design, '$.aside.purpose') IS ? ORDER BY rowid"
         rows = self._sql.execute(query, (aside,))
-        return {condition: json.loads(design) for condition, design in rows}
+        return {condition: stored_json(design) for condition, design in rows}
 
     def trials(self, condition: str, seed: int | None = None) -> Iterator[StoredTrial]:
         """A condition's trials in order of seed, or just one of them."""
         for number, found, counted, status, measures in self.entries(condition, seed):
-            yield StoredTrial(number, condition, found, status, bool(counted), json.loads(measures or "{}"))
+            yield StoredTrial(number, condition, found, status, bool(counted), stored_json(measures or "{}"))
 
     def complete(self, condition: str, seed: int | None = None) -> Iterator[StoredTrial]:
         return (trial for trial in self.trials(condition, seed) if trial.status == COMPLETE)
@@ -120,4 +123,6 @@ class Ledger:
         return self._sql.execute(query, (COMPLETE, condition))
 
     def record(self, trial: int) -> bytes:
-        return unpack(self._sql.execute("SELECT data FROM records WHERE trial = ?", (trial,)).fetchone()[0])
+        if (row := self._sql.execute("SELECT data FROM records WHERE trial = ?", (trial,)).fetchone()) is None:
+            raise Damaged("a trial's record is missing")
+        return unpack(row[0])

@@ -16,6 +16,7 @@ from swarmlens.models.aliases import alias, is_alias, respell_patch, without_key
 from swarmlens.models.keys import keys_in
 from swarmlens.models.routes import ROUTES, route_class
 from swarmlens.store.database import MASK, Database, reading
+from swarmlens.store.histories import Histories
 from swarmlens.store.ledger import pack, unpack
 from swarmlens.studies.masking import Mask, own_folders
 from swarmlens.studies.plan import Plan
@@ -37,6 +38,7 @@ _HOLDERS = {
 # By table, the columns in which a model or a game may have written of the user's folders.
 _TEXTS = {
     "calls": ("text", "user", "parameters", "response"),
+    "turns": ("tool_calls", "native"),
     "trials": ("measures",),
     "conditions": ("design",),
     "study": ("description",),
@@ -157,12 +159,13 @@ def _needs(mask: Mask, database: Database) -> bool:
                 return True
     if any(_mask_record(mask, data) is not data for (data,) in sql.execute(_OWN_GAMES_RECORDS)):
         return True
-    return bool(_masked_systems(mask, database))
+    return bool(_masked_prompts(mask, database))
 
 
-def _masked_systems(mask: Mask, database: Database) -> dict[str, bytes]:
-    """Return, by its hash, each system message that masking changes."""
-    found = database.sql.execute("SELECT hash, data FROM blobs WHERE hash IN (SELECT system FROM calls)")
+def _masked_prompts(mask: Mask, database: Database) -> dict[str, bytes]:
+    """Return, by its hash, each system message, chat message and list of tools that masking changes."""
+    prompts = "SELECT system FROM calls UNION SELECT message FROM histories UNION SELECT tools FROM turns"
+    found = database.sql.execute(f"SELECT hash, data FROM blobs WHERE hash IN ({prompts})")
     return {name: shown for name, data in found if (shown := mask(data.decode()).encode()) != data}
 
 
@@ -181,12 +184,14 @@ def _apply(mask: Mask, database: Database) -> None:
     for table, columns in _TEXTS.items():
         sql.execute(f"UPDATE {table} SET {', '.join(f'{column} = mask({column})' for column in columns)}")
     sql.execute("UPDATE records SET data = mask_record(data)")
-    systems = {old: database.put(shown) for old, shown in _masked_systems(mask, database).items()}
-    sql.create_function("new_system", 1, systems.get)
-    sql.execute("UPDATE calls SET system = new_system(system) WHERE new_system(system) IS NOT NULL")
+    prompts = {old: database.put(shown) for old, shown in _masked_prompts(mask, database).items()}
+    sql.create_function("new_hash", 1, prompts.get)
+    sql.execute("UPDATE calls SET system = new_hash(system) WHERE new_hash(system) IS NOT NULL")
+    sql.execute("UPDATE turns SET tools = new_hash(tools) WHERE new_hash(tools) IS NOT NULL")
+    Histories(database).rewrite(prompts)
     # A template with no variables is its own system message, and a condition is told by its templates' hashes.
     unused = "DELETE FROM blobs WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM conditions WHERE instr(design, ?1))"
-    sql.executemany(unused, zip(systems))
+    sql.executemany(unused, zip(prompts))
 
 
 def _cover(aliases: Mapping[str, str], mask: Mask | None, database: Database) -> None:

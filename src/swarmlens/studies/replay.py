@@ -5,7 +5,7 @@ from typing import Any
 
 from swarmlens.errors import CheckFailed, InputError, first_of
 from swarmlens.models.aliases import alias, is_alias
-from swarmlens.models.calls import call_key
+from swarmlens.models.calls import call_key, spelled_tools, stored_message
 from swarmlens.models.model import Model
 from swarmlens.models.parsing import without_limit_note
 from swarmlens.models.request import Request
@@ -17,6 +17,7 @@ from swarmlens.studies.condition import Condition
 from swarmlens.studies.masking import has_mask, same_unless_masked
 from swarmlens.studies.playing import play, seat
 from swarmlens.studies.stored import StoredStudy
+from swarmlens.text import to_canonical
 from swarmlens.trials.game import Row
 from swarmlens.trials.settings import Settings
 from swarmlens.trials.trial import Trial
@@ -35,8 +36,10 @@ class Recorded:
         # Keys hash what an alias or a mask hides, so such a call is told by its trial and by all that was sent.
         if address in self._used(trial):
             made, reply = self._used(trial)[address]
-            hides = is_alias(model.route) or has_mask(made.system + made.user + made.parameters)
-            if hides and _is_same_call(made, model, request):
+            history = [to_canonical(link.message) for link in self._journal.histories.links(made.history)]
+            texts = [made.system, made.user, made.parameters, made.tools or "", *history]
+            hides = is_alias(model.route) or any(map(has_mask, texts))
+            if hides and _is_same_call(made, history, model, request):
                 return reply
         raise CheckFailed(f"the journal has no reply for {address}")
 
@@ -44,11 +47,22 @@ class Recorded:
         """Failed replies are part of the record."""
 
 
-def _is_same_call(made: Call, model: Model, request: Request) -> bool:
+def _is_same_call(made: Call, history: list[str], model: Model, request: Request) -> bool:
+    """Compare a stored call, whose messages are given as JSON if it has a history, with a request."""
+    # A schema is stored only where it was sent.
+    if alias(made.model) != alias(model.name) or made.schema not in ("", request.schema):
+        return False
+    if history:
+        asked = [to_canonical(stored_message(message)) for message in request.messages]
+        return (
+            len(history) == len(asked)
+            and all(map(same_unless_masked, history, asked))
+            and same_unless_masked(made.tools or "", spelled_tools(request.tools) or "")
+        )
     pictures = list(dict.fromkeys(picture.hash for picture in request.pictures))
     return (
-        (alias(made.model), list(made.pictures)) == (alias(model.name), pictures)
-        and made.schema in ("", request.schema)  # A schema is stored only where it was sent.
+        request.is_single_turn
+        and list(made.pictures) == pictures
         and same_unless_masked(made.system, request.system)
         and same_unless_masked(without_limit_note(made.user), without_limit_note(request.user))
     )

@@ -12,20 +12,43 @@ SwarmLens.inspector = (() => {
     const part = run.parts.findLastIndex(([from, first]) => from < step || (from === step && first <= agent));
     if (part < 0) return [];
     const { texts, places } = await load(`replays/${run.id}.${part}`);
-    return (places[`${agent}:${kind}:${step}`] ?? []).map(([pictures, lines, ...rest]) => {
-      const [system, model, parameters, schema, reply, ending] = rest.map((number) => texts[number]);
+    return Promise.all((places[`${agent}:${kind}:${step}`] ?? []).map(async ([pictures, lines, ...rest]) => {
+      const [system, model, parameters, schema, reply, ending, tools, history] = rest.map((number) => texts[number]);
       const user = lines.map((number) => texts[number]).join("\n");
-      return { pictures: pictures.map((number) => texts[number]), user, system, model, parameters, schema, reply, ending };
-    });
+      const messages = history ? await messagesOf(run, history) : [
+        { heading: "system", pictures: [], text: system },
+        { heading: "user", pictures: pictures.map((number) => texts[number]), text: user },
+      ];
+      return { messages, history, model, parameters, schema, reply, ending, tools };
+    }));
   }
 
-  function attempt({ pictures, user, system, model, parameters, schema, reply, ending }, number, all) {
+  /** A history is stored as its last message and the hash of the history before it. */
+  async function messagesOf(run, history) {
+    const { texts, links } = await load(`replays/${run.id}.histories`), messages = [];
+    for (let hash = history; hash; hash = links[hash][0]) {
+      const [, heading, pictures, text] = links[hash];
+      messages.push({ hash, heading, pictures, text: texts[text] });
+    }
+    return messages.reverse();
+  }
+
+  function message({ heading, pictures, text }) {
+    return html("div.message", html("h3", heading[0].toUpperCase() + heading.slice(1)),
+      pictures.map((src) => html("img", { src, alt: "A picture in the prompt" })),
+      html(heading === "system" || heading === "user" ? `pre.${heading}` : "pre", text));
+  }
+
+  function attempt({ messages, history, model, parameters, schema, reply, ending, tools }, number, all) {
+    // A call in a tool loop repeats all the messages of the call before it.
+    const repeated = history && number ? messages.findIndex(({ hash }) => hash === all[number - 1].history) + 1 : 0;
     return html("div.attempt",
-      model ? html("p.note", all.length > 1 ? `Attempt ${number + 1} of ${all.length}, sent` : "Sent", ` to ${model}`)
+      model ? html("p.note", all.length > 1 ? `${history ? "Call" : "Attempt"} ${number + 1} of ${all.length}, sent` : "Sent", ` to ${model}`)
         : html("p.banner", "A simulated agent answered, so nothing was sent. A model in its seat would have got this prompt."),
       model && [html("h3", "Reply ", ending in ENDINGS && html("span.tag.bad", ENDINGS[ending])), html("pre.reply", reply)],
-      html("h3", "System"), html("pre.system", system),
-      html("h3", "User"), pictures.map((src) => html("img", { src, alt: "A picture in the prompt" })), html("pre.user", user),
+      repeated > 0 && html("p.note", "The prompt is that of the call above, followed by:"),
+      messages.slice(repeated).map(message),
+      tools !== "" && html("details", html("summary", "Tools"), html("pre.tools", tools)),
       model && html("details", html("summary", "Parameters and schema"), html("pre", parameters, "\n\n", schema || "No schema was sent.")));
   }
 
