@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-import os
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -83,14 +83,17 @@ def test_a_failure_is_no_answer_even_when_it_prints_one_and_its_key_is_removed(p
 
 
 @pytest.mark.usefixtures("impatient")
-def test_a_program_that_hangs_is_ended(program):
+def test_a_program_that_hangs_is_ended(program, monkeypatch):
+    started, start = [], asyncio.create_subprocess_exec
+
+    async def start_and_note(*arguments, **options):
+        started.append(await start(*arguments, **options))
+        return started[-1]
+
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", start_and_note)
     with pytest.raises(swarmlens.Stopped, match="no reply in time"):
-        program(f"open({str(Path('pids').absolute())!r}, 'a').write(f'{{os.getpid()}} '); time.sleep(60)", timeout=0.4)
-    pids = Path("pids").read_text().split()
-    assert pids
-    for pid in pids:
-        with pytest.raises(ProcessLookupError):
-            os.kill(int(pid), 0)
+        program("import signal; signal.pause()", timeout=0.01)
+    assert {process.returncode for process in started} == {-signal.SIGKILL}
 
 
 HISTORY = (

@@ -94,6 +94,7 @@ def test_a_mistake_is_found_before_any_call(ask, server, options, message):
     [
         ('game = "flag"\n[settings\n', "line 2"),
         ('game = "flag"\n[settings]\nprotocol = broadcast', 'write text as "text"'),
+        ('game =\N{NO-BREAK SPACE}"flag"', "that is a no-break space"),
         ('game = "flog"', "the nearest is 'flag'"),
         ('game = "flag"\nagents = 4', "settings go under [settings]"),
         ('game = "flag"\n[setings]\nagents = 4', "the nearest is 'settings'"),
@@ -115,7 +116,7 @@ def test_a_mistake_is_found_before_any_call(ask, server, options, message):
     ],
 )
 def test_a_broken_study_file(simulate, text, message):
-    Path("study.toml").write_text(text)
+    Path("study.toml").write_text(text, encoding="utf-8")
     with pytest.raises(swarmlens.InputError, match=re.escape(message)):
         simulate("study.toml")
 
@@ -163,6 +164,7 @@ def test_seeds_are_read_as_they_are_listed(seeds, separator):
         '"From"\t"To"\n' + re.sub(r"(\d)", r'"\1"', RING).replace(",", "\t"),
         "# from networkx\n0 1 {}\n0 3 {}\n1 2 {}\n2 3 {}\n",
         "1.0,0.0\n" + RING,
+        f"```csv\n{RING}```\n",
         "Node 1,Node 2\n" + RING,
         "column_0,column_1\n" + RING,
         ",0,1\n0,0,1\n1,1,2\n2,2,3\n3,3,0\n",

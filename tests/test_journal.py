@@ -2,13 +2,14 @@
 
 import asyncio
 import gzip
+import io
 import itertools
 import json
 import os
 import signal
 import sqlite3
+import sys
 import threading
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from conftest import start, wait_until
 from standin import StandIn, answer, by_request, failure, fields_of, text_of
 
 import swarmlens
+from swarmlens.store.ledger import Ledger
 
 
 def counter():
@@ -25,18 +27,28 @@ def counter():
     return lambda body: answer(body, fields_of(body)["country"]["enum"][(n := next(count)) % 28], f"reply {n}")
 
 
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.005)
+
+
 def hold_after(server, count):
     """Answer `count` requests and hold the rest until the returned event is set."""
     release, arrivals = threading.Event(), itertools.count()
 
     async def reply(body):
         if next(arrivals) >= count:
-            while not release.is_set():
-                await asyncio.sleep(0.005)
+            await until(release.is_set)
         return by_request(body)
 
     server.reply = reply
     return release
+
+
+def capture_progress(monkeypatch):
+    """Return a function that says whether a run in this process has stopped, and waits for its replies."""
+    monkeypatch.setattr("sys.stderr", progress := io.StringIO())
+    return lambda: "Waiting for" in progress.getvalue()
 
 
 def command(server, *more):
@@ -60,7 +72,7 @@ def test_eight_agents_with_one_prompt_get_eight_answers_and_keep_them(ask, serve
 
 
 def test_conditions_that_ask_the_same_call_at_once_share_one_request(ask, server):
-    server.reply, server.latency = counter(), lambda body: 0.02
+    server.reply = counter()
     results = ask(early_stop=[4, 5, 6])
     assert (len(server.requests), results.trials["calls"].to_list()) == (20, [20, 20, 20])
 
@@ -99,12 +111,14 @@ def test_a_hard_kill_loses_only_the_calls_in_flight(ask, server, cli):
 def test_repeated_kills_at_any_moment_end_in_the_same_results(ask, server, cli):
     expected = ask(seeds="0-4", bandwidth=3).trials
     server.requests.clear()
-    server.latency = lambda body: 0.01
     kills = (1, 9, 30, 55, 80)
     for calls in kills:
+        # The kill falls anywhere in the next few calls, and always before the study's end.
+        release = hold_after(server, calls + 5 - len(server.requests))
         with start(command(server, "--concurrency", "2")) as child:
             wait_until(lambda calls=calls: len(server.requests) >= calls)
             child.kill()
+        release.set()
     cli(*command(server))
     assert 100 <= len(server.requests) <= 100 + 2 * len(kills)
     assert swarmlens.load("study").trials.equals(expected)
@@ -125,15 +139,30 @@ def test_a_polite_stop_saves_the_replies_in_flight(server, cli, stop):
     assert len(server.requests) == 100
 
 
-def test_replies_in_flight_are_saved_although_nobody_reads_the_progress(server, cli):
+TELLS_WHEN_WAITING = """
+import pathlib, sys
+from swarmlens.cli import main
+
+def write(text, write=sys.stderr.write):
+    if "Waiting for" in text:
+        pathlib.Path("waiting").touch()
+    return write(text)
+
+sys.stderr.write = write
+main()
+"""
+
+
+def test_replies_in_flight_are_saved_although_nobody_reads_the_progress(server, monkeypatch):
     release = hold_after(server, 0)
+    monkeypatch.setattr("conftest.COMMAND", [sys.executable, "-c", TELLS_WHEN_WAITING])
     with start(command(server, "--concurrency", "4")) as child:
         wait_until(lambda: len(server.requests) == 4)
         child.stderr.close()
         child.send_signal(signal.SIGINT)
-        time.sleep(0.5)
+        wait_until(Path("waiting").exists)
         release.set()
-    assert swarmlens.load("study").table("spending")["replies"][0] == len(server.requests)
+    assert swarmlens.load("study").table("spending")["replies"][0] == len(server.requests) == 4
 
 
 def test_a_second_interrupt_abandons_the_replies_in_flight(server):
@@ -147,28 +176,39 @@ def test_a_second_interrupt_abandons_the_replies_in_flight(server):
     assert child.returncode == 3
 
 
-def test_a_failure_in_one_call_saves_the_others_in_flight(ask, server):
-    arrivals = itertools.count()
+def test_a_failure_in_one_call_saves_the_others_in_flight(ask, server, monkeypatch):
+    arrivals, stopped = itertools.count(), capture_progress(monkeypatch)
 
     async def fails_once(body):
         if next(arrivals) == 3:
             return failure(429, "Pay up.", type="insufficient_quota")
-        await asyncio.sleep(0.2)
+        await until(stopped)
         return by_request(body)
 
     server.reply = fails_once
     with pytest.raises(swarmlens.Stopped):
-        ask(out="study")
+        ask(out="study", progress=True)
     server.reply = by_request
     ask(out="study")
     assert len(server.requests) == 20 + 1
 
 
-def test_a_stopped_study_summarises_only_its_leading_complete_seeds(ask, server):
+def test_a_stopped_study_summarises_only_its_leading_complete_seeds(ask, server, monkeypatch):
     ask(seeds="0-1", agents=[4, 5], out="study")
     ask(seeds="3", agents=4, early_stop=4, out="study")
-    server.reply = lambda body: failure(429, "Pay up.", type="insufficient_quota")
-    server.latency = lambda body: 0.5
+
+    finished, finish = threading.Event(), Ledger.finish
+
+    def finish_and_tell(*arguments):
+        finish(*arguments)
+        finished.set()
+
+    async def fail_after_the_stored_game(body):
+        await until(finished.is_set)
+        return failure(429, "Pay up.", type="insufficient_quota")
+
+    monkeypatch.setattr(Ledger, "finish", finish_and_tell)
+    server.reply = fail_after_the_stored_game
     with pytest.raises(swarmlens.Stopped):
         ask(seeds="0-3", agents=[4, 5], out="study")
     results = swarmlens.load("study")
@@ -178,7 +218,7 @@ def test_a_stopped_study_summarises_only_its_leading_complete_seeds(ask, server)
     )
     assert results.summary.filter(early_stop=5).select("trials", "left_out").rows() == [(2, 2), (2, 2)]
     assert "4 trials are left out" in results.text()
-    server.reply, server.latency = by_request, lambda body: 0
+    server.reply = by_request
     assert ask(seeds="0-3", agents=[4, 5], out="study").summary.filter(early_stop=5)["trials"].to_list() == [4, 4]
 
 
@@ -267,19 +307,19 @@ def test_every_blocking_function_works_inside_a_running_loop(ask):
     asyncio.run(cell())
 
 
-def test_an_interrupted_cell_resumes(ask, server):
-    release = hold_after(server, 7)
+def test_an_interrupted_cell_resumes(ask, server, monkeypatch):
+    release, stopped = hold_after(server, 7), capture_progress(monkeypatch)
 
     def press_stop():
         wait_until(lambda: len(server.requests) == 9)
         os.kill(os.getpid(), signal.SIGINT)
-        time.sleep(0.5)
+        wait_until(stopped)
         release.set()
 
     async def cell():
         threading.Thread(target=press_stop).start()
         with pytest.raises(KeyboardInterrupt):
-            ask(concurrency=2, out="study")
+            ask(concurrency=2, out="study", progress=True)
         assert len(server.requests) == 9
         return ask(out="study")
 

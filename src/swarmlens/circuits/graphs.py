@@ -19,7 +19,7 @@ from swarmlens.trials.streams import Stream
 
 GRAPHS = ("complete", "ring", "lattice", "small_world", "scale_free", "star")
 MAX_EDGE_LIST_BYTES = 20_000_000
-_FIELD = re.compile(r"""[^\s,;|"']+""")
+_FIELD = re.compile(r"""[^\s,;|"'`]+""")
 _COMMENT = re.compile(r"#(?![A-Z]+[!?/]).*")  # But not a spreadsheet's #REF! or #N/A.
 _NUMBER = re.compile(r"(-?[0-9]{1,9})(?:\.0*)?")
 # Such as "Node 1,Node 2", R's "V1,V2" or Polars' "column_0,column_1", but not the mistyped edge "a0,a1".

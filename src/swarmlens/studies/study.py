@@ -58,6 +58,9 @@ def read_study(path: Path) -> Study:
 
 def _line_of(error: Exception, text: str) -> str:
     """TOML's own messages give a position but rarely the cure. The value is not quoted, since it could be a key."""
+    at = re.search(r"\(at line (\d+), column (\d+)", str(error))
+    if at and text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :].startswith("\N{NO-BREAK SPACE}"):
+        return "; that is a no-break space, as web pages and word processors have; type a plain one"
     found = re.search(r"^Invalid value \(at line (\d+)", str(error))
     setting = text.split("\n")[int(found[1]) - 1].partition("=") if found else None
     if setting and setting[1]:
