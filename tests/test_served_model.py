@@ -1,7 +1,7 @@
 """Replies that name another model than the one that was asked for."""
 
 import pytest
-from standin import by_request, completion
+from standin import by_request, completion, failure
 
 import swarmlens
 from swarmlens.models.served import is_same_model
@@ -54,6 +54,13 @@ def test_a_snapshot_or_a_usual_alias_is_the_same_model(asked, served):
 )
 def test_another_version_size_or_family_is_another_model(asked, served):
     assert not is_same_model(asked, served)
+
+
+def test_a_run_that_stops_early_has_already_warned_of_another_model(ask, server, capsys):
+    server.reply = lambda body: by_request(body) if len(server.requests) < 3 else failure(401, "No.")
+    with pytest.raises(swarmlens.InputError):
+        ask(model="openai:big-2", concurrency=1, progress=True)
+    assert capsys.readouterr().err.count("came from another model: stand-in-1") == 1
 
 
 def test_results_name_the_model_that_answered_in_place_of_another(ask, server):

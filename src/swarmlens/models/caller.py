@@ -16,6 +16,7 @@ from swarmlens.models.model import Model
 from swarmlens.models.rejections import RejectionCheck
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Rejected, Transient, persist
+from swarmlens.models.served import other_models, substitution_warning
 from swarmlens.models.service import Service
 from swarmlens.models.waves import Waves
 from swarmlens.store.bills import Bills
@@ -57,6 +58,7 @@ class Caller:
         self._limiters: dict[tuple[str, str], Limiter] = {}
         self._pending: dict[bytes, asyncio.Task[None]] = {}
         self._in_flight: set[bytes] = set()
+        self._checked_models: set[str] = set()
         self._settled = asyncio.Event()
         self._failure: BaseException | None = None
         self._waves = Waves(database, budget, self._activity, calling.say, calling.resubmit)
@@ -125,6 +127,15 @@ class Caller:
             self._failure = self._failure or error
             raise self._failure from None
         self.sent += 1
+        self._check_who_answered(line.service.model)
+
+    def _check_who_answered(self, model: Model) -> None:
+        """Warn at a model's first reply if another model gave it, while there is still time to stop the run."""
+        if model.name in self._checked_models:
+            return
+        self._checked_models.add(model.name)
+        if others := other_models(model.route, Bills(self._database).servers(model.name)):
+            self._calling.say(substitution_warning(model.name, others))
 
     async def _deliver(
         self, model: Model, key: bytes, address: Address, request: Request, *, tries: int | None = None

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from swarmlens.text import printable
+
 # A snapshot's date: 2024-08-06, 20250929, 0613, 2411, 05-06, 09-2025, or Google's 001.
 _DATE = re.compile(r"(?<![\d.])(20\d\d-?\d\d-?\d\d|\d\d-20\d\d|[01]\d-[0-3]\d|\d{4}|00\d)(?![\da-z]|\.\d)")
 # A file's type, a way to store the weights, or a revision that a cloud appends.
@@ -38,6 +40,13 @@ def is_same_model(asked: str, served: str) -> bool:
     if not any(word[0].isdecimal() for word in asked_words):
         words = {word for word in words if not word[0].isdecimal()}
     return asked_words == words and asked_version in ([], version)
+
+
+def substitution_warning(name: str, others: list[str]) -> str:
+    return printable(
+        f"WARNING: replies for {name} say that they came from another model: {'; '.join(others)}. "
+        "Unless that is the server's name for the same model, these results are not about the model asked for."
+    )
 
 
 def other_models(route: str, servers: Iterable[str]) -> list[str]:
