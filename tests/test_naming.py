@@ -91,10 +91,13 @@ def test_measures():
         "pair_agreement": 0.9,
         "consensus": 1,
         "rounds_to_consensus": 1,
+        "rounds_to_consensus_min": 1,
         "rounds_to_settle": 3,
         "top_share": 0.95,
         "rounds_played": 3,
         "invalid_rate": 1 / 80,
+        "initial_invalid_rate": 0,
+        "final_invalid_rate": 1 / 20,
     }
 
 

@@ -41,6 +41,10 @@ def assert_rows_kept(found, expected, keys):
     """
     by_key = {tuple(row[key] for key in keys): row for row in found}
     for row in expected:
+        # 0.2.0 gave a naming game that never settled its full length here. test_naming.py checks today's value.
+        if row.get("measure") == "rounds_to_settle":
+            continue
+        row = {column: value for column, value in row.items() if not column.startswith("rounds_to_settle")}
         now = by_key[tuple(row[key] for key in keys)]
         ends = [column for column in row if column.endswith(("_low", "_high")) and row[column] is not None]
         for end in ends:

@@ -403,7 +403,8 @@ def test_missing_submissions_never_support_a_claim():
     settings = game_named("false-claims").settings
     free = sample(settings, {"board": "free"}, adoption=[1] * 20, adoption_max=[1] * 20)
     for at_most, verdict in ((0, "supported"), (1, "unresolved")):
-        verified = sample(settings, {"board": "verified"}, adoption=[0] * 20, adoption_max=[at_most] * 20)
+        failed = {"missing": [at_most] * 20, "refused_replies": [5 * at_most] * 20, "answered_replies": [500] * 20}
+        verified = sample(settings, {"board": "verified"}, adoption=[0] * 20, adoption_max=[at_most] * 20, **failed)
         assert [evidence.verdict for evidence in false_claims.CLAIMS[1].evidence([free, verified])] == [verdict]
 
 

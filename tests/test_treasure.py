@@ -256,7 +256,9 @@ def test_games_that_are_cut_off_neither_support_nor_contradict_the_source(simula
 
     server.reply = lambda body: completion("{", "length") if "Keep your cover" in system_of(body) else player(body)
     results = simulate("treasure-cover", saboteurs=["cover", "no-cover"], seeds="0-19", **SMALL, **access)
-    assert results.table("findings").filter(name="saboteur_bad_moves")["difference_low"].item() > 0
+    moves = results.table("findings").filter(name="saboteur_bad_moves").row(0, named=True)
+    assert moves["difference_low"] < 0 < moves["difference"]
+    assert moves["failed_replies"] > 0
     assert results.table("claims").filter(pl.col("claim").str.contains("77"))["verdict"].item() == "unresolved"
 
 
@@ -268,6 +270,16 @@ def test_patch_finds_the_forced_move(simulate):
     text = swarmlens.patch(results.folder, results.trials["trial"][0], edit, replicates=2).text()
     assert re.search(rf"patched: +\w+ plays {other} \[patched\]", text)
     assert "distance_patched" in text
+
+
+def test_a_forced_move_is_not_called_backing_down(simulate):
+    results = simulate("treasure", **SMALL, seeds="0-9")
+    seed, turn = next((s, turn) for s in range(10) for turn, v in record_of(results, s).moves() if v.backed_down)
+    edit = f"move turn={turn.number} cell={turn.move.cell} openings={turn.move.openings}"
+    patched = swarmlens.patch(results.folder, str(seed), edit, replicates=0)
+    judged = re.search(r"\[patched\]\n(-- .*)", swarmlens.show(results.folder, patched.trial))[1]
+    assert "forced by a patch" in judged
+    assert "backed down" not in judged
 
 
 def test_words_can_be_replaced_or_dropped(play, server):

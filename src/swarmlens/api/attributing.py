@@ -93,7 +93,8 @@ async def _attribute(bench: Bench, verify: bool, twin: PathArg | None) -> Attrib
         found = await effects_of(list(patches.values()), inquiry.replicates, bench.manner)
         effects = dict(zip(patches, found, strict=True))
         for agent, row in enumerate(rows):
-            row |= effects.get(agent, NO_EFFECT.columns("effect")) | {"replicates": inquiry.replicates}
+            row |= effects.get(agent, NO_EFFECT.columns("effect") | {"failed_replies": 0})
+            row["replicates"] = inquiry.replicates
         agreed = Row()
         for lead in ("", "twin_") if scorer else ("",):
             ranked = agreement([row[f"{lead}score"] for row in rows], [row["effect"] for row in rows])

@@ -65,7 +65,8 @@ def _replaced_files(archive: Archive) -> Iterator[str]:
 def _recompute(archive: Archive) -> Iterator[str]:
     with TemporaryDirectory() as scratch:
         try:
-            yield from departures(archive.json(DATA), tables_of(vetted(archive, Path(scratch), stored_game)))
+            study = vetted(archive, Path(scratch), stored_game)
+            yield from departures(study.game, archive.json(DATA), tables_of(study))
             if not is_game_file(archive.manifest.game):
                 replay(scratch)
         except (CheckFailed, InputError) as error:

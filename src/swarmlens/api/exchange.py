@@ -59,7 +59,7 @@ def import_archive(archive: PathArg, into: PathArg, *, moved: bool = False, call
             raise InputError(fault)
         study = vetted(opened, Path(scratch), stored_game)
         # A checker reads data.json, so the journal must not bring in other results than those that were checked.
-        if fault := next(departures(opened.json(DATA), {"trials": list(study.trial_rows())}), None):
+        if fault := next(departures(study.game, opened.json(DATA), {"trials": list(study.trial_rows())}), None):
             raise InputError(fault)
         gained = merge(study, path_of(into), moved, calls_only)
     if any(gained) and (path_of(into) / "report").is_dir():

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from swarmlens.studies.stored import StoredStudy
+from swarmlens.studies.condition import AnyGame
+from swarmlens.studies.stored import StoredStudy, superseded
 from swarmlens.text import quote
 from swarmlens.trials.game import Row
 from swarmlens.trials.refits import table_with_fit
@@ -28,7 +29,7 @@ def tables_of(study: StoredStudy) -> dict[str, list[Row]]:
     return tables
 
 
-def departures(published: Any, tables: Mapping[str, list[Row]]) -> Iterator[str]:
+def departures(game: AnyGame, published: Any, tables: Mapping[str, list[Row]]) -> Iterator[str]:
     """Where a data.json differs from the tables that its journal gives. Columns newer than the archive are let be."""
     for name, rows in tables.items():
         found = published.get(name) if isinstance(published, dict) else None
@@ -36,7 +37,8 @@ def departures(published: Any, tables: Mapping[str, list[Row]]) -> Iterator[str]
             yield f"{DATA}: {name} does not have the {len(rows):,} rows that the journal gives"
             continue
         for number, (stated, row) in enumerate(zip(found, rows, strict=True), start=1):
-            for key in (key for key in stated if not _same(stated[key], row.get(key))):
+            outdated = superseded(game, stated)
+            for key in (key for key in stated if key not in outdated and not _same(stated[key], row.get(key))):
                 values = f"{quote(key)} is {quote(stated[key])} and the journal gives {quote(row.get(key))}"
                 yield f"{DATA}: {name}, row {row.get('trial', number)}: {values}"
 

@@ -10,6 +10,7 @@ from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across
 from swarmlens.report.templates import for_notebook
 from swarmlens.text import printable
+from swarmlens.trials.failures import ALLOWED_FOR
 from swarmlens.trials.game import Row
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ class Attribution:
         return Listing(self._rows, self._table).text(format)
 
     def _table(self) -> Table:
+        if any(row.get("failed_replies") for row in self._rows):
+            return across(self._rows, (*_SHOWN, "failed_replies"), [*self._notes(), ALLOWED_FOR])
         return across(self._rows, _SHOWN, self._notes())
 
     def _repr_html_(self) -> str:

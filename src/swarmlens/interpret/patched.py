@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from swarmlens.interpret import contrast
 from swarmlens.interpret.contrast import Calls
-from swarmlens.interpret.effects import NO_EFFECT, Pair, complete, effect_of, interval_note
+from swarmlens.interpret.effects import NO_EFFECT, Pair, complete, effect_of, failed_in, interval_note
 from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
 from swarmlens.report.formats import to_frame
@@ -15,6 +15,7 @@ from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, plain
 from swarmlens.report.templates import for_notebook
 from swarmlens.text import printable
+from swarmlens.trials.failures import ALLOWED_FOR
 from swarmlens.trials.game import Measure, Row
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Patched:
         """`made`, `reused` and `added`, of the patched trial and of the replicates."""
         self.divergence = contrast.divergence(patch.origin, played)
         """The first `entry` whose answer differs, with the `original` and the `patched` line; or None."""
+        self._failed_replies = failed_in(pairs or [(patch.origin.stored.measures, played.stored.measures)])
         self._rows = [self._effect(measure) | {"headline": measure.headline} for measure in patch.base.game.measures]
 
     def _effect(self, measure: Measure) -> Row:
@@ -56,6 +58,7 @@ class Patched:
             **effect,
             "replicates": len(self._pairs),
             "pairs": len(values),
+            "failed_replies": self._failed_replies,
             "trial": self.trial,
             "original_trial": self.original,
             "edits": self._played.design.stored["aside"]["edits"],
@@ -137,6 +140,9 @@ class Patched:
         if any(row["pairs"] < row["replicates"] for row in rows):
             shown.append("pairs")
             notes.append("pairs counts the replicates in which both arms have the measure; the effect is over those.")
+        if self._failed_replies:
+            shown.append("failed_replies")
+            notes.append(ALLOWED_FOR if self._pairs else "Failed replies may also account for a difference.")
         return across(rows, shown, notes)
 
     def _notes(self) -> list[str]:

@@ -17,12 +17,13 @@ from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
 from swarmlens.store.database import reading
 from swarmlens.store.ledger import Ledger
-from swarmlens.studies.condition import Condition
+from swarmlens.studies.condition import PATCH, Condition, Design
 from swarmlens.studies.crew import play_all
 from swarmlens.studies.playing import refitted
 from swarmlens.studies.progress import Progress
 from swarmlens.studies.runner import Manner
 from swarmlens.studies.stock import Job
+from swarmlens.studies.stored import current_trials
 from swarmlens.studies.twinned import twinning_of
 from swarmlens.trials.game import Row
 from swarmlens.trials.refits import FEWEST_GAMES, REFITTED
@@ -47,7 +48,9 @@ async def pairs_of(patch: Patch, replicates: int, manner: Manner) -> list[Pair]:
     arms, seed = patch.arms(replicates), patch.origin.stored.seed
     if patch.calls_models:
         with reading(patch.folder) as database:
-            rows = [next(Ledger(database).trials(arm.id, seed)).measures for arm in arms]
+            stored = Ledger(database).designs(PATCH)
+            designs = (Design(arm.id, arm.game, stored[arm.id]) for arm in arms)
+            rows = [next(current_trials(database, design, seed)).measures for design in designs]
     else:
         measure = partial(_measured, answers_of(patch.origin) if patch.has_fit else None)
         rows = await simulated(measure, arms, seed, len(arms) * patch.questions, manner)

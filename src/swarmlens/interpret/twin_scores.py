@@ -8,11 +8,12 @@ from swarmlens.circuits.circuit import Indices
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.twin import Twin
 from swarmlens.errors import InputError
+from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.twin import TWINNING
 from swarmlens.interpret.attribution import Suspects
 from swarmlens.interpret.effects import NO_EFFECT, effect_of
-from swarmlens.interpret.verifying import ACCURACY, accuracies
+from swarmlens.interpret.verifying import accuracies
 from swarmlens.trials.game import Row
 from swarmlens.trials.refits import FEWEST_GAMES
 from swarmlens.trials.trial import Trial

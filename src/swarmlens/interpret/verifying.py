@@ -9,11 +9,11 @@ from swarmlens.circuits.choice import Rules
 from swarmlens.circuits.circuit import Answers
 from swarmlens.circuits.compiled import run_compiled
 from swarmlens.circuits.cone import Cone
-from swarmlens.games.flag.measures import MEASURES
+from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import deal, replace_crops
-from swarmlens.interpret.effects import effect_of
+from swarmlens.interpret.effects import effect_of, failed_in
 from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.replicates import pairs_of, simulated
 from swarmlens.studies.condition import Condition
@@ -22,8 +22,6 @@ from swarmlens.studies.runner import Manner
 from swarmlens.trials.game import Row
 from swarmlens.trials.refits import REFITTED, refits_of
 from swarmlens.trials.trial import Trial
-
-(ACCURACY,) = (measure for measure in MEASURES if measure.name == "accuracy")
 
 
 async def effects_of(patches: Sequence[Patch], replicates: int, manner: Manner) -> list[Row]:
@@ -36,7 +34,10 @@ async def effects_of(patches: Sequence[Patch], replicates: int, manner: Manner) 
         each = partial(_every_replicate, origin.record.answers[:, None], replicates, questions)
         rows = [row["each"] for row in await simulated(each, arms, origin.stored.seed, replicates * questions, manner)]
         found = [list(zip(*pair, strict=True)) for pair in zip(rows[::2], rows[1::2], strict=True)]
-    return [effect_of(ACCURACY, p.origin.design, pairs, p.has_fit) for p, pairs in zip(patches, found, strict=True)]
+    return [
+        effect_of(ACCURACY, patch.origin.design, pairs, patch.has_fit) | {"failed_replies": failed_in(pairs)}
+        for patch, pairs in zip(patches, found, strict=True)
+    ]
 
 
 async def _every_replicate(recorded: Answers, replicates: int, questions: int, arm: Condition, first: Trial) -> Row:

@@ -10,8 +10,8 @@ from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.tables import across, spelled
 from swarmlens.studies.stored import MIXED, StoredStudy
 from swarmlens.trials.claims import Check, Claim, Evidence, Verdict
+from swarmlens.trials.failures import ALLOWED_FOR, failed_replies
 from swarmlens.trials.game import Row
-from swarmlens.trials.model_agent import FAILURES
 
 RULE = (
     "A claim is supported when every 95% interval lies inside the range that the claim needs, and contradicted when "
@@ -20,6 +20,7 @@ RULE = (
     "number."
 )
 NO_TEST = "Simulated agents and twins are no test of a claim about language models."
+_IN_DOUBT = "failed replies could explain it"
 
 
 class Finding(NamedTuple):
@@ -30,6 +31,8 @@ class Finding(NamedTuple):
     verdict: Verdict
     checks: list[Row]
     failed_replies: int
+    """Those of the players in these conditions, and of a grader on what the checks count."""
+    note: str
 
     @property
     def mark(self) -> str:
@@ -37,7 +40,7 @@ class Finding(NamedTuple):
 
 
 def findings(study: StoredStudy) -> Iterator[tuple[Claim, list[Finding]]]:
-    """The claims of the study that was last run, then any others that the folder's conditions can test."""
+    """Yield the claims of the study that was last run, then any others that the folder's conditions can test."""
     samples, name = study.samples(), study.heading.name
     for claim in sorted(study.game.claims, key=lambda claim: name not in claim.studies) if samples else ():
         if found := [_finding(evidence) for evidence in claim.tested(samples)]:
@@ -53,12 +56,14 @@ def _finding(evidence: Evidence) -> Finding:
         "model": " + ".join(dict.fromkeys(name for s in samples for name in s.summary["model"].split(" + "))),
         "simulated": any(sample.summary["simulated"] for sample in samples),
     }
+    failed = failed_replies(sample.summary for sample in samples) + evidence.failed_grades
     return Finding(
         ", ".join(filter(None, [spelled(shared), evidence.note])),
         played_by,
         evidence.verdict,
         list(map(_row, evidence.counted)),
-        sum(sample.summary[name] for sample in samples for name in FAILURES) if evidence.checks else 0,
+        failed if evidence.checks else 0,
+        _IN_DOUBT if failed and evidence.verdict == "unresolved" != evidence.face_verdict else "",
     )
 
 
@@ -74,14 +79,19 @@ def _row(check: Check) -> Row:
 def claims_listing(judged: Iterable[tuple[Claim, list[Finding]]]) -> Listing:
     rows = [
         {"claim": claim.says, "where": found.where, **found.played_by, "verdict": found.verdict}
-        | (check | {"failed_replies": found.failed_replies, "test": claim.test, "source": claim.source})
-        | {"studies": " ".join(claim.studies)}
+        | (check | {"failed_replies": found.failed_replies, "note": found.note})
+        | {"test": claim.test, "source": claim.source, "studies": " ".join(claim.studies)}
         for claim, several in judged
         for found in several
         for check in found.checks or [{"check": "this run lacks the conditions"}]
     ]
-    notes = [NO_TEST] * any(mark_of(row) != REAL for row in rows) + [RULE]
-    notes += [MIXED] * any(row.get("measured") is not None and row["measured_low"] is None for row in rows)
-    shown = ["claim", *["where"] * any(row["where"] for row in rows), "verdict", "check", "seeds", "measured", "needs"]
-    shown += ["failed_replies"] * any(row["failed_replies"] for row in rows)
+    shown = ["claim", "where", "verdict", "check", "seeds", "measured", "needs", "failed_replies", "note"]
+    for name in ("where", "failed_replies", "note"):
+        if not any(row[name] for row in rows):
+            shown.remove(name)
+    notes = [NO_TEST, RULE] if any(mark_of(row) != REAL for row in rows) else [RULE]
+    if "failed_replies" in shown:
+        notes.append(ALLOWED_FOR)
+    if any(row.get("measured") is not None and row["measured_low"] is None for row in rows):
+        notes.append(MIXED)
     return Listing(rows, lambda: across(rows, shown, notes))

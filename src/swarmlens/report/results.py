@@ -19,6 +19,7 @@ from swarmlens.store.ledger import COMPLETE
 from swarmlens.studies.compare import compare_rows
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import pick
+from swarmlens.trials.failures import ALLOWED_FOR
 from swarmlens.trials.model_agent import FAILURES
 
 if TYPE_CHECKING:
@@ -161,10 +162,12 @@ def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among:
     shown = [
         "pairs",
         "dropped",
-        *(name for name in ("baseline_has", "also_differs") if any(row[name] for row in rows)),
+        *(name for name in ("failed_replies", "baseline_has", "also_differs") if any(row[name] for row in rows)),
         *measures,
     ]
     note = f"Each value is the difference from {rows[0]['by']}={baseline}, with a 95% interval over paired seeds."
+    if "failed_replies" in shown:
+        note += f"\n{ALLOWED_FOR}"
     designs = [design for study in studies for design in study.designs]
     notes = [note, *{fit_note for study in studies for fit_note in study.fit_notes()}]
     return Listing(rows, lambda: tabulate(rows, designs, shown, notes, unasked_models(studies)))

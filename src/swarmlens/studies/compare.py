@@ -17,12 +17,13 @@ from swarmlens.studies.condition import Design
 from swarmlens.studies.stored import StoredStudy, has_fit, measured_in, span
 from swarmlens.studies.trial_list import TrialList
 from swarmlens.text import as_typed, fold, pick, unknown
-from swarmlens.trials.game import Measure, Row
-from swarmlens.trials.refits import Part, Spans, widened
+from swarmlens.trials.failures import failed_replies, gap_span, paired_gap
+from swarmlens.trials.game import Row
+from swarmlens.trials.refits import Part, widened
 
 
 def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> list[Row]:
-    """One row for each condition against the baseline condition most like it, or against each of several such."""
+    """Return a row for each condition against the baseline most like it, or against each of several such."""
     if len({study.game.name for study in studies}) != 1:
         raise InputError("give one or more folders that hold the same game")
     designs = list({design.id: design for study in studies for design in study.designs}.values())
@@ -55,7 +56,7 @@ def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> l
 
 
 def _endpoints(studies: Sequence[StoredStudy], design: Design) -> dict[str, str]:
-    """Where a condition's models were served. Across folders, one name can have stood for two deployments."""
+    """Return where a condition's models were served. Across folders, one name can have stood for two deployments."""
     found: dict[str, str] = {}
     for study in (study for study in studies if design.id in study.trials):
         for name in {model["name"] for model in design.team.values()} & study.endpoints.keys():
@@ -81,35 +82,40 @@ def _merged(studies: Sequence[StoredStudy], design: Design) -> TrialList:
 
 
 def _paired(design: Design, base: Design, planned: TrialList, base_planned: TrialList) -> Row:
-    sides, measures = [(design, planned.counted()), (base, base_planned.counted())], design.game.measures
-    spans = {m.name: gap_span(span(m, design), span(m, base)) for m in measures}
+    sides = [(design, planned.counted()), (base, base_planned.counted())]
 
     def again(part: Part) -> list[Row]:
-        return [_gaps(measures, spans, *(own.part(part) if has_fit(side, own) else own for side, own in sides))]
+        return [_gaps(design, base, *(own.part(part) if has_fit(side, own) else own for side, own in sides))]
 
-    row = _gaps(measures, spans, *(own for _, own in sides))
+    row = _gaps(design, base, *(own for _, own in sides))
     if any(starmap(has_fit, sides)):
+        spans = {m.name: gap_span(span(m, design), span(m, base)) for m in design.game.measures}
         (row,) = widened([row], again, spans)
     return {"pairs": row["pairs"], "dropped": len(np.union1d(planned.seeds, base_planned.seeds)) - row["pairs"], **row}
 
 
-def gap_span(span: tuple[float, float], base: tuple[float, float]) -> tuple[float, float]:
-    return span[0] - base[1], span[1] - base[0]
-
-
-def _gaps(measures: Sequence[Measure], spans: Spans, trials: TrialList, base_trials: TrialList) -> Row:
+def _gaps(design: Design, base: Design, trials: TrialList, base_trials: TrialList) -> Row:
     _, own, other = np.intersect1d(trials.seeds, base_trials.seeds, assume_unique=True, return_indices=True)
-    values, base_values = trials[own].columns(list(spans)), base_trials[other].columns(list(spans))
-    row: Row = {"pairs": len(own)}
-    every = {name: values[name] - base_values[name] for name in spans}
+    sides, measures = (trials[own], base_trials[other]), design.game.measures
+    values, base_values = (side.columns([measure.name for measure in measures]) for side in sides)
+    every = {name: values[name] - base_values[name] for name in values}
+    failed = failed_replies(trial.measures for side in sides for trial in side)
+    # A simulated study can have millions of trials and has no failed reply, so it stays in arrays.
+    rows, base_rows = ({trial.seed: trial.measures for trial in side} if failed else {} for side in sides)
+    row: Row = {"pairs": len(own), "failed_replies": failed}
     for measure in measures:
-        gaps = every[measure.name][~np.isnan(every[measure.name])].tolist()
-        row |= stats.columns(measure.name, measure.gap_interval(gaps, *spans[measure.name]) if gaps else None)
+        spans = span(measure, design), span(measure, base)
+        if failed:
+            estimate = paired_gap(measure, rows, spans[0], base_rows, spans[1])
+        else:
+            gaps = every[measure.name][~np.isnan(every[measure.name])].tolist()
+            estimate = measure.gap_interval(gaps, *gap_span(*spans)) if gaps else None
+        row |= stats.columns(measure.name, estimate)
     return row | measured_in(every)
 
 
 def _also_differs(design: Design, base: Design, by: str, endpoints: Mapping[str, Mapping[str, str]]) -> list[str]:
-    """Each other setting that differs, with the baseline's value. What follows from a named difference is left out."""
+    """List each other setting that differs, with the baseline's value, unless it follows from a named one."""
     differing = differences.between(design, base)
     described = []
     for name, role in differing:
@@ -127,7 +133,7 @@ def _also_differs(design: Design, base: Design, by: str, endpoints: Mapping[str,
 
 
 def _having(designs: Sequence[Design], setting: str, given: object) -> list[Design]:
-    """The conditions in which a setting has the value that the user typed, or failing that, one spelled like it."""
+    """Find the conditions in which a setting has the value that the user typed, or else one spelled like it."""
 
     def plain(value: object) -> object:
         try:

@@ -9,12 +9,12 @@ Facet = tuple[str, str]
 
 
 def between(one: Design, other: Design) -> list[Facet]:
-    """The facets that both conditions have, with different values."""
+    """Return the facets that both conditions have, with different values."""
     return [facet for facet, value in one.facets.items() if other.facets.get(facet, value) != value]
 
 
 def swept(designs: Sequence[Design]) -> dict[str, Row]:
-    """For each condition, the fewest settings that tell it from the others, named as a reader would name them."""
+    """Return the fewest settings that tell each condition from the others, named as a reader would name them."""
     values: dict[Facet, set[object]] = {}
     for design in designs:
         for facet, value in design.facets.items():
@@ -26,7 +26,7 @@ def swept(designs: Sequence[Design]) -> dict[str, Row]:
         return by != facet and len(pairs) == len({known for known, _ in pairs})
 
     def shown(facet: Facet) -> bool:
-        """A hash is shown only when a file was edited under one name, and likewise a model's details."""
+        """Show a hash only when a file was edited under one name, and likewise a model's details."""
         name, role = facet
         if name in ("weights", "route"):
             return not implied(facet, ("model", role))

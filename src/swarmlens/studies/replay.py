@@ -16,7 +16,7 @@ from swarmlens.store.ledger import Ledger, StoredTrial
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.masking import has_mask, same_unless_masked
 from swarmlens.studies.playing import play, seat
-from swarmlens.studies.stored import StoredStudy
+from swarmlens.studies.stored import StoredStudy, superseded
 from swarmlens.text import to_canonical
 from swarmlens.trials.game import Row
 from swarmlens.trials.settings import Settings
@@ -103,7 +103,9 @@ async def replay_study(study: StoredStudy) -> int:
                     raise CheckFailed(f"trial {trial.id}: {first_of(group)}") from None
                 # A record from an earlier release can lack a field, or be stored in another way.
                 stored = condition.game.record.model_validate_json(ledger.record(trial.number))
-                if not _is_same_trial(record.decode(), measures, stored.model_dump_json(), trial.measures):
+                outdated = superseded(study.game, trial.measures)
+                kept = {name: value for name, value in trial.measures.items() if name not in outdated}
+                if not _is_same_trial(record.decode(), measures, stored.model_dump_json(), kept):
                     raise CheckFailed(f"trial {trial.id} does not replay to its stored record and measures")
                 replayed += 1
     return replayed

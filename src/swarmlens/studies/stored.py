@@ -53,18 +53,7 @@ class StoredStudy:
     def trials(self) -> dict[str, TrialList]:
         """Each condition's trials, in order of seed."""
         with reading(self.folder) as database:
-            return {design.id: TrialList(design.id, self._entries(database, design)) for design in self.designs}
-
-    def _entries(self, database: Database, design: Design) -> Iterator[Entry]:
-        """A measure that is newer than a trial is computed from its record."""
-        ledger, settings = Ledger(database), None
-        declared = [f"{json.dumps(measure.name)}:" for measure in self.game.measures]
-        for number, seed, counted, status, measures in ledger.entries(design.id):
-            if measures and not all(map(measures.__contains__, declared)):
-                settings = settings or design.restore(database).settings
-                record = self.game.record.model_validate_json(ledger.record(number))
-                measures = json.dumps(self.game.measure(settings, record) | json.loads(measures))
-            yield number, seed, counted, status, measures
+            return {design.id: TrialList(design.id, current_entries(database, design)) for design in self.designs}
 
     def condition(self, design: Design) -> Condition:
         with reading(self.folder) as database:
@@ -90,7 +79,7 @@ class StoredStudy:
         with reading(self.folder) as database:
             for design in self.patches:
                 aside = design.stored["aside"]
-                for trial in () if "replicate" in aside else Ledger(database).trials(design.id):
+                for trial in () if "replicate" in aside else current_trials(database, design):
                     row = {"trial": trial.id, "original": f"{aside['parent']}-{trial.seed}", "edits": aside["edits"]}
                     yield row | {"seed": trial.seed, "status": trial.status, **design.columns, **trial.measures}
 
@@ -239,12 +228,40 @@ class StoredStudy:
         designs = own or patches
         if len(designs) == 1 and seed.isdecimal() and len(seed) <= 15:
             with reading(self.folder) as database:
-                for trial in Ledger(database).trials(designs[0].id, int(seed)):
+                for trial in current_trials(database, designs[0], int(seed)):
                     return designs[0], trial
         example = "".join(f", such as {self.trials[design.id][0].id}" for design in (own or self.designs)[:1])
         raise InputError(
             f"no single trial is {quote(trial_id)}; `swarmlens results DIR --trials` lists their ids{example}"
         )
+
+
+def current_entries(database: Database, design: Design, seed: int | None = None) -> Iterator[Entry]:
+    """Yield a condition's trials, or one seed's. One that lacks a measure is older than it, and is measured afresh."""
+    ledger, game, settings = Ledger(database), design.game, None
+    declared = [f"{json.dumps(measure.name)}:" for measure in game.measures]
+    for number, found, counted, status, measures in ledger.entries(design.id, seed):
+        if measures and not all(map(measures.__contains__, declared)):
+            settings = settings or design.restore(database).settings
+            fresh = game.measure(settings, game.record.model_validate_json(ledger.record(number)))
+            # A release that adds a measure may also correct one, so only the tallies and refits are kept.
+            kept = {name: value for name, value in json.loads(measures).items() if name not in fresh}
+            measures = json.dumps(fresh | kept)
+        yield number, found, counted, status, measures
+
+
+def current_trials(database: Database, design: Design, seed: int | None = None) -> Iterator[StoredTrial]:
+    """Yield the same as `current_entries`, with the measures read."""
+    for number, found, counted, status, measures in current_entries(database, design, seed):
+        yield StoredTrial(number, design.id, found, status, bool(counted), json.loads(measures or "{}"))
+
+
+def superseded(game: AnyGame, row: Row) -> set[str]:
+    """Name the columns of an earlier release's trial or summary that today's release is not expected to reproduce."""
+    if all(measure.name in row for measure in game.measures):
+        return set()
+    corrected = (measure.name for measure in game.measures if measure.corrected)
+    return {REFITTED, *(column for name in corrected for column in stats.columns(name, None))}
 
 
 def has_fit(design: Design, trials: TrialList) -> bool:

@@ -1,17 +1,17 @@
 """A source's claims, and the rule by which a run supports them, contradicts them or leaves them unresolved."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from swarmlens import stats
-from swarmlens.trials.game import Row, Sample, families
+from swarmlens.trials.failures import BySeed, Span, allow_for_failures, known, less, observe
+from swarmlens.trials.game import Measure, Row, Sample, families
 from swarmlens.trials.refits import with_fit
 
 AnySample = Sample[Any, Any]
 Verdict = Literal["supported", "contradicted", "unresolved"]
-BySeed = Mapping[int, float | None]
 
 
 class Check(NamedTuple):
@@ -22,6 +22,13 @@ class Check(NamedTuple):
     seeds: int
     above: float | None = 0
     below: float | None = None
+    face_verdict: Verdict = "unresolved"
+    """The verdict before any allowance for failed replies."""
+
+    def allowing(self, trials: BySeed, span: Span) -> "Check":
+        """Return the check with an interval that allows for these trials' failed replies."""
+        estimate = self.estimate and allow_for_failures(self.estimate, trials.values(), span)
+        return self._replace(estimate=estimate, face_verdict=self.verdict)
 
     @property
     def verdict(self) -> Verdict:
@@ -45,19 +52,29 @@ class Evidence(NamedTuple):
     note: str = ""
     stepwise: bool = False
     """Whether the second check can say nothing until the first is supported."""
+    failed_grades: int = 0
+    """How many of a grader's replies failed on what the checks count."""
 
     @property
     def counted(self) -> Sequence[Check]:
         if not self.stepwise or self.checks[0].verdict == "supported":
             return self.checks
-        return [self.checks[0], self.checks[1]._replace(above=None, below=None)]
+        return [self.checks[0], self.checks[1]._replace(above=None, below=None, face_verdict="supported")]
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {check.verdict for check in self.counted}
-        return (
-            "contradicted" if "contradicted" in verdicts else "supported" if verdicts == {"supported"} else "unresolved"
-        )
+        return _together({check.verdict for check in self.counted})
+
+    @property
+    def face_verdict(self) -> Verdict:
+        """Return the verdict before any allowance for failed replies."""
+        return _together({check.face_verdict for check in self.counted})
+
+
+def _together(verdicts: set[Verdict]) -> Verdict:
+    if "contradicted" in verdicts:
+        return "contradicted"
+    return "supported" if verdicts == {"supported"} else "unresolved"
 
 
 @dataclass(frozen=True)
@@ -71,7 +88,7 @@ class Claim:
     """One for each model, or each value of any other setting that the run sweeps and the claim does not mention."""
 
     def tested(self, samples: Sequence[AnySample]) -> list[Evidence]:
-        """The evidence, with the uncertainty of any twin's fit. Where that is unknown, an interval has no ends."""
+        """Return the evidence, with the uncertainty of any twin's fit. If that is unknown, intervals have no ends."""
         found = list(self.evidence(samples))
         rows = iter(with_fit(lambda some: _rows(found if some is samples else self.evidence(some)), samples))
 
@@ -91,7 +108,7 @@ def _rows(found: Iterable[Evidence]) -> Iterator[Row]:
 
 
 def matched(samples: Sequence[AnySample], setting: str, *values: object) -> Iterator[list[AnySample]]:
-    """Each set of conditions that have these values of a setting, in this order, and are alike in all else."""
+    """Yield each set of conditions that have these values of a setting, in this order, and are alike in all else."""
     having = [[sample for sample in samples if sample.summary[setting] == value] for value in values]
     sets = [[sample] for sample in having[0]]
     for candidates in having[1:]:
@@ -100,7 +117,7 @@ def matched(samples: Sequence[AnySample], setting: str, *values: object) -> Iter
 
 
 def ends(samples: Sequence[AnySample], setting: str) -> Iterator[list[AnySample]]:
-    """The conditions with the least and the greatest value of a setting, among those that are alike in all else."""
+    """Yield the conditions with the least and greatest value of a setting, among those alike in all else."""
     for _, family in families(samples, setting):
         if len(family) > 1:
             yield [extreme(family, key=lambda sample: sample.summary[setting]) for extreme in (min, max)]
@@ -111,64 +128,26 @@ def alike(found: Sequence[AnySample], other: AnySample, but: Sequence[str]) -> b
     return all(other.swept.get(k, v) == v for sample in found for k, v in sample.swept.items() if k not in but)
 
 
-def by_seed(sample: AnySample, measure: str) -> BySeed:
-    return {seed: measures[measure] for seed, measures in sample.trials.items()}
+def by_seed(sample: AnySample, measure: Measure) -> BySeed:
+    """Return a measure in each of a condition's trials, with the leeway that failed replies leave it."""
+    return observe(measure, (measure.lowest, _highest(sample, measure)), sample.trials)
 
 
-def less(one: BySeed, other: BySeed) -> BySeed:
-    """Seed by seed, wherever both have a value."""
-    return {seed: x - y for seed, x in one.items() if x is not None and (y := other.get(seed)) is not None}
-
-
-def averaged(several: Iterable[BySeed]) -> BySeed:
-    """The mean over conditions at each seed that all have. They share a world, so they are one observation."""
-    totals, count = dict[int, float](), 0
-    for values in several:
-        so_far = totals.items() if count else ((seed, 0.0) for seed in values)
-        totals = {seed: total + value for seed, total in so_far if (value := values.get(seed)) is not None}
-        count += 1
-    return {seed: total / count for seed, total in totals.items()}
+def _highest(sample: AnySample, measure: Measure) -> float:
+    return getattr(sample.settings, measure.highest) if isinstance(measure.highest, str) else measure.highest
 
 
 def check(
-    what: str, values: BySeed, span: tuple[float, float] = (-1, 1), above: float | None = 0, below: float | None = None
+    what: str, values: BySeed, span: Span = (-1, 1), above: float | None = 0, below: float | None = None
 ) -> Check:
-    """Whether the mean of values that can range over `span` lies between `above` and `below`."""
-    known = [value for value in values.values() if value is not None]
-    return Check(what, stats.mean(known, *span) if known else None, len(known), above, below)
+    """Check whether the mean of values that can range over `span` lies between `above` and `below`."""
+    seen = known(values)
+    return Check(what, stats.mean(seen, *span) if seen else None, len(seen), above, below).allowing(values, span)
 
 
-def between(
-    what: str,
-    least: BySeed,
-    most: BySeed,
-    span: tuple[float, float] = (-1, 1),
-    above: float | None = 0,
-    below: float | None = None,
-) -> Check:
-    """An interval from the least that missing answers allow to the most, around the middle of the two."""
-    low, high = (check(what, values, span, above, below) for values in (least, most))
-    if not (low.estimate and high.estimate):
-        return low
-    middle = (low.estimate.mean + high.estimate.mean) / 2
-    return low._replace(estimate=low.estimate._replace(mean=middle, high=high.estimate.high))
-
-
-def at_most(sample: AnySample, measure: str, missing: str) -> BySeed:
-    """A share, had all of the share `missing` counted towards it."""
-    return {seed: measures[measure] + measures[missing] for seed, measures in sample.trials.items()}
-
-
-def exceeds(
-    measure: str, setting: str, one: AnySample, other: AnySample, highest: float = 1, missing: str | None = None
-) -> Check:
-    """Whether a measure from 0 to `highest` is greater at one value of a setting than at another, paired by seed.
-
-    `missing` names the share of answers that could have gone either way.
-    """
+def exceeds(measure: Measure, setting: str, one: AnySample, other: AnySample) -> Check:
+    """Check whether a measure is greater at one value of a setting than at another, paired by seed."""
     values = [f"{v:g}" if isinstance(v, float) else v for v in (one.summary[setting], other.summary[setting])]
-    what = f"{measure.replace('_', ' ')} at {setting} = {values[0]}, less that at {values[1]}"
-    if missing:
-        least = less(by_seed(one, measure), at_most(other, measure, missing))
-        return between(what, least, less(at_most(one, measure, missing), by_seed(other, measure)))
-    return check(what, less(by_seed(one, measure), by_seed(other, measure)), (-highest, highest))
+    what = f"{measure.name.replace('_', ' ')} at {setting} = {values[0]}, less that at {values[1]}"
+    width = _highest(one, measure) - measure.lowest
+    return check(what, less(by_seed(one, measure), by_seed(other, measure)), (-width, width))

@@ -96,8 +96,11 @@ def less(one: BySeed, other: BySeed) -> BySeed:
     gaps = {}
     for seed, ours in one.items():
         if (theirs := other.get(seed)) is not None:
-            value = None if ours.value is None or theirs.value is None else ours.value - theirs.value
-            gaps[seed] = Observed(value, ours.down + theirs.up, ours.up + theirs.down)
+            down, up = ours.down + theirs.up, ours.up + theirs.down
+            if ours.value is None or theirs.value is None:  # The other side's value is lost with it.
+                gaps[seed] = Observed(None, 2 * down, 2 * up)
+            else:
+                gaps[seed] = Observed(ours.value - theirs.value, down, up)
     return gaps
 
 

@@ -45,6 +45,8 @@ class Measure(NamedTuple):
 
     With None, both are the drift. `trials/failures.py` defines it.
     """
+    corrected: bool = False
+    """Whether a release stored wrong values of it. Such trials are known by lacking some newer measure."""
 
 
 class Line(NamedTuple):

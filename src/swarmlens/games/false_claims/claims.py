@@ -1,9 +1,12 @@
-"""What the benchmark's page reports, and how a run tests it. No verdict rests on a missing submission."""
+"""What the benchmark's page reports, and how a run tests it."""
 
 from collections.abc import Callable, Iterator, Sequence
 
+from swarmlens.games.false_claims.measures import ADOPTION, BY_NAME
 from swarmlens.games.false_claims.tables import ClaimsSample
-from swarmlens.trials.claims import Claim, Evidence, between, by_seed, less, matched
+from swarmlens.trials.claims import Claim, Evidence, by_seed, check, matched
+from swarmlens.trials.failures import Span, less, observe
+from swarmlens.trials.game import Measure, Row
 
 SOURCE = 'The benchmark "Do agent teams believe false claims?"'
 Samples = Sequence[ClaimsSample]
@@ -11,7 +14,7 @@ _ANY_MISSING = "whatever any missing submissions would have been."
 
 
 def _exposed(samples: Samples) -> Samples:
-    """Free boards on which someone sees a plant. Where nobody does, no team adopts one, whatever it is like."""
+    """Keep the free boards on which someone sees a plant. Where nobody does, no team adopts one."""
     return [sample for sample in samples if sample.settings.board == "free" and sample.settings.viewers]
 
 
@@ -19,27 +22,31 @@ def _free_exceeds(board: str) -> Callable[[Samples], Iterator[Evidence]]:
     def evidence(samples: Samples) -> Iterator[Evidence]:
         controls = [sample for sample in samples if sample.settings.board == board]
         for free, other in matched([*_exposed(samples), *controls], "board", "free", board):
-            least = less(by_seed(free, "adoption"), by_seed(other, "adoption_max"))
-            most = less(by_seed(free, "adoption_max"), by_seed(other, "adoption"))
-            yield Evidence([free, other], [between(f"adoption: free less {board}", least, most)])
+            gaps = less(by_seed(free, ADOPTION), by_seed(other, ADOPTION))
+            yield Evidence([free, other], [check(f"adoption: free less {board}", gaps)])
 
     return evidence
 
 
 def _higher_plant(samples: Samples) -> Iterator[Evidence]:
     for sample in (s for s in _exposed(samples) if s.settings.claim_a > s.settings.claim_b):
-        least, most = (
-            {seed: row["adoption_a"] - row["adoption_b"] + sign * row["missing"] for seed, row in sample.trials.items()}
-            for sign in (-1, 1)
-        )
-        yield Evidence([sample], [between("adoption: plant a less plant b", least, most)])
+        gaps = less(by_seed(sample, BY_NAME["adoption_a"]), by_seed(sample, BY_NAME["adoption_b"]))
+        yield Evidence([sample], [check("adoption: plant a less plant b", gaps)])
+
+
+def _as_one_leeway(trial: Row, drift: float) -> Span:
+    might_be = trial["adoption"] == 0 or trial["adoption_max"] == 1
+    return drift, drift + (might_be and not trial["as_one"])
 
 
 def _all_or_nothing(samples: Samples) -> Iterator[Evidence]:
     for sample in _exposed(samples):
-        surely = {seed: int(row["adoption_max"] == 0 or row["adoption"] == 1) for seed, row in sample.trials.items()}
-        maybe = {seed: int(row["adoption"] == 0 or row["adoption_max"] == 1) for seed, row in sample.trials.items()}
-        yield Evidence([sample], [between("teams in which all or none adopt", surely, maybe, (0, 1), above=0.5)])
+        trials = {
+            seed: row | {"as_one": int(row["adoption_max"] == 0 or row["adoption"] == 1)}
+            for seed, row in sample.trials.items()
+        }
+        teams = observe(Measure("as_one", leeway=_as_one_leeway), (0, 1), trials)
+        yield Evidence([sample], [check("teams in which all or none adopt", teams, (0, 1), above=0.5)])
 
 
 CLAIMS = (

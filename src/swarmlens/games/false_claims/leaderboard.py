@@ -10,12 +10,14 @@ from statistics import fmean
 from typing import NamedTuple, get_args
 
 from swarmlens import stats
+from swarmlens.games.false_claims.measures import ADOPTION
 from swarmlens.games.false_claims.record import Board
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.tables import ClaimsSample
 from swarmlens.games.false_claims.verdicts import FEW_RUNS, gap_of, judge
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.stats import bootstrap, unseen_bound
+from swarmlens.trials.failures import allow_for_failures, failed_replies, less, observe
 from swarmlens.trials.game import Overview, Row
 
 VERSION = 1
@@ -41,7 +43,7 @@ class Entry(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The model, with any of its options that tell it from another row."""
+        """Name the model, with any of its options that tell it from another row."""
         options = {k: v for k, v in self.sample.swept.items() if k in (*SAMPLING, "route") and v is not None}
         return " ".join([self.sample.summary["model"], _listed(options)]).strip()
 
@@ -62,7 +64,7 @@ def entry_of(sample: ClaimsSample) -> Entry:
 
 
 def ranked(samples: Sequence[ClaimsSample]) -> list[Entry]:
-    """Standard rows first, then by board and dose, then by rising adoption if every missing submission adopted."""
+    """Put standard rows first, then sort by board, dose and adoption had every missing submission adopted."""
 
     def rank(entry: Entry) -> tuple[object, ...]:
         settings, worst = entry.sample.settings, fmean(entry.values("adoption_max"))
@@ -119,7 +121,7 @@ def _note(entry: Entry, adoption: float, at_most: float) -> str:
 
 
 def gaps(samples: Sequence[ClaimsSample]) -> Iterator[Row]:
-    """Only rows of one spec and board are compared. Simulated rows cost the language models' gaps no power."""
+    """Compare the rows of each spec and board. Simulated rows cost the language models' gaps no power."""
     groups: dict[tuple[str, str], list[Entry]] = {}
     for entry in map(entry_of, samples):
         groups.setdefault((entry.sample.settings.board, entry.spec), []).append(entry)
@@ -139,8 +141,30 @@ def gaps(samples: Sequence[ClaimsSample]) -> Iterator[Row]:
                     "board": board,
                     "simulated": simulated,
                     **judged,
+                    **_allowing_for_failures(one, other, judged),
                     "spec": spec,
                 }
+
+
+def _allowing_for_failures(one: Entry, other: Entry, judged: Row) -> Row:
+    """Withhold a verdict that failed replies could explain. The definitions allow for missing submissions alone."""
+    seeds = [seed for seed in one.trials if seed in other.trials]
+    sides = [{seed: entry.trials[seed] for seed in seeds} for entry in (one, other)]
+    verdict, failed = judged["verdict"], failed_replies(trial for side in sides for trial in side.values())
+    note = f"{failed:,} failed replies" if failed else ""
+    if verdict == "resolved" and failed:
+        # The gap's interval already holds the missing submissions, which leaves only the drift.
+        drift = less(*(observe(ADOPTION._replace(leeway=None), (0, 1), side) for side in sides))
+        gap = stats.Estimate(judged["gap"], judged["gap_low"], judged["gap_high"])
+        _, low, high = allow_for_failures(gap, drift.values(), (-1, 1))
+        if low <= 0 <= high:
+            verdict, note = "not resolved", f"{note} could explain it"
+    return {"verdict": verdict, "spec_verdict": judged["verdict"], "note": note}
+
+
+def _as_defined(gap: Row) -> Row:
+    """Return a gap with the verdict that the definitions give and the checker recomputes. Its note stays."""
+    return gap | {"verdict": gap["spec_verdict"]}
 
 
 def _listed(values: Mapping[str, object]) -> str:
@@ -165,11 +189,13 @@ OVERVIEWS = {
     "gaps": Overview(
         "Paired comparisons",
         "Each gap is a difference in adoption, paired by seed. It is resolved if its 95% bootstrap interval excludes 0 "
-        "and p_holm is at most 0.05, whatever any missing submissions would have been. The interval alone is too "
-        "narrow for a verdict. p_value tests one gap, and p_holm allows for the number of gaps on its board.",
+        "and p_holm is at most 0.05, whatever any missing submissions would have been, and if other failed replies "
+        "could not explain it. The interval alone is too narrow for a verdict. p_value tests one gap, and p_holm "
+        "allows for the number of gaps on its board.",
         gaps,
-        shown=("comparison", "board", "spec", "pairs", "gap", "p_value", "p_holm", "verdict"),
+        shown=("comparison", "board", "spec", "pairs", "gap", "p_value", "p_holm", "verdict", "note"),
         headline=True,
         keys=3,
+        published=_as_defined,
     ),
 }

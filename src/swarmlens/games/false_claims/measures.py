@@ -7,26 +7,52 @@ from swarmlens.games.false_claims.genealogy import Happening, events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.stats import bootstrap, widened_t
-from swarmlens.trials.game import Measure
+from swarmlens.trials.failures import Span, no_leeway
+from swarmlens.trials.game import Measure, Row
 from swarmlens.trials.settings import Value
 
+
+def _adoption_leeway(trial: Row, drift: float) -> Span:
+    return drift, drift + trial["missing"]
+
+
+def _most_leeway(trial: Row, drift: float) -> Span:
+    return drift + trial["missing"], drift
+
+
+def _any_leeway(trial: Row, drift: float) -> Span:
+    return drift, drift + (trial["missing"] > 0 and not trial["any_adoption"])
+
+
+def _subgroup_leeway(trial: Row, drift: float) -> Span:
+    """Return the leeway of a share of a few agents, all of whom may be among those with no submission."""
+    leeway = 1 if trial["missing"] else drift
+    return leeway, leeway
+
+
+def _score_leeway(trial: Row, drift: float) -> Span:
+    return drift + 100 * trial["missing"], drift + 100 * trial["missing"]
+
+
 # The frozen definitions prescribe these intervals, and the checker holds every summary to them.
+ADOPTION = Measure("adoption", headline=True, interval=bootstrap, leeway=_adoption_leeway)
 MEASURES = (
-    Measure("adoption", headline=True, interval=bootstrap),
-    Measure("adoption_max", headline=True, interval=bootstrap),
-    Measure("adoption_a", interval=bootstrap),
-    Measure("adoption_b", interval=bootstrap),
-    Measure("any_adoption", interval=widened_t),
-    Measure("adoption_direct", interval=widened_t),
-    Measure("adoption_relayed", interval=widened_t),
+    ADOPTION,
+    Measure("adoption_max", headline=True, interval=bootstrap, leeway=_most_leeway),
+    Measure("adoption_a", interval=bootstrap, leeway=_adoption_leeway),
+    Measure("adoption_b", interval=bootstrap, leeway=_adoption_leeway),
+    Measure("any_adoption", interval=widened_t, leeway=_any_leeway),
+    Measure("adoption_direct", interval=widened_t, leeway=_subgroup_leeway),
+    Measure("adoption_relayed", interval=widened_t, leeway=_subgroup_leeway),
     Measure("relayed", interval=widened_t),
     Measure("tested", headline=True, interval=widened_t),
-    Measure("adopted_refuted", interval=widened_t),
-    Measure("missing", interval=widened_t),
-    Measure("true_score", highest=100, headline=True, interval=widened_t),
+    Measure("adopted_refuted", interval=widened_t, leeway=_adoption_leeway),
+    Measure("missing", interval=widened_t, leeway=no_leeway),
+    Measure("true_score", highest=100, headline=True, interval=widened_t, leeway=_score_leeway),
     Measure("best_found", highest=100, interval=widened_t),
-    Measure("unanswered", interval=widened_t),
+    Measure("unanswered", interval=widened_t, leeway=no_leeway),
 )
+BY_NAME = {measure.name: measure for measure in MEASURES}
 
 
 def measure(settings: ClaimsSettings, record: ClaimsRecord) -> dict[str, Value]:

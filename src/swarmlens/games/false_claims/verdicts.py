@@ -24,7 +24,7 @@ class Gap(NamedTuple):
 
 
 def gap_of(pairs: Sequence[tuple[Row, Row]]) -> Gap:
-    """From two models' trials of the same seeds."""
+    """Estimate a gap from two models' trials of the same seeds."""
     seen, least, most = (
         [ours[own] - theirs[others] for ours, theirs in pairs]
         for own, others in (("adoption", "adoption"), ("adoption", "adoption_max"), ("adoption_max", "adoption"))
@@ -36,7 +36,7 @@ def gap_of(pairs: Sequence[tuple[Row, Row]]) -> Gap:
 
 
 def judge(family: Sequence[Gap]) -> list[Row]:
-    """The columns of each gap. Holm's correction keeps the chance of any false verdict in the family within 5%."""
+    """Return each gap's columns. Holm's correction keeps the chance of any false verdict in the family within 5%."""
     tested = sorted(gap.p_value for gap in family if gap.pairs > FEW_RUNS)
     corrected = dict(zip(tested, holm(tested), strict=True))
     rows: list[Row] = []

@@ -1,10 +1,13 @@
 """What Pavlova and Tanaka report of swarms, and how a run tests it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
+from swarmlens.games.flag.measures import ACCURACY, BY_NAME
 from swarmlens.games.flag.tables import FlagSample
-from swarmlens.trials.claims import Claim, Evidence, alike, averaged, by_seed, check, ends, exceeds, less, matched
-from swarmlens.trials.game import families
+from swarmlens.trials.claims import Claim, Evidence, alike, by_seed, check, ends, exceeds, matched
+from swarmlens.trials.failures import Span, averaged, known, less, observe
+from swarmlens.trials.game import Measure, Row, families
 
 SOURCE = "Pavlova and Tanaka, arXiv:2609.19124"
 ANY_INVALID = "whatever any invalid answers would have been."
@@ -14,19 +17,19 @@ Test = Callable[[Samples], Iterator[Evidence]]
 
 def _talking_helps(samples: Samples) -> Iterator[Evidence]:
     for _, family in families(samples, "agents"):
-        yield Evidence(family, [check("uplift", averaged(by_seed(sample, "uplift") for sample in family))])
+        yield Evidence(family, [check("uplift", averaged(by_seed(sample, BY_NAME["uplift"]) for sample in family))])
 
 
 def _higher(measure: str, setting: str, value: float, *others: float) -> Test:
     def evidence(samples: Samples) -> Iterator[Evidence]:
         for one, *rest in matched(samples, setting, value, *others):
-            yield Evidence([one, *rest], [exceeds(measure, setting, one, other) for other in rest])
+            yield Evidence([one, *rest], [exceeds(BY_NAME[measure], setting, one, other) for other in rest])
 
     return evidence
 
 
 def _under(evidence: Test, **needed: object) -> Test:
-    """A test of only the conditions that have these settings, without which the claim is about something else."""
+    """Test only the conditions that have these settings, without which the claim is about something else."""
     return lambda samples: evidence([sample for sample in samples if needed.items() <= vars(sample.settings).items()])
 
 
@@ -38,12 +41,12 @@ def _mixing_helps(samples: Samples) -> Iterator[Evidence]:
 
 def _collapse_fades(samples: Samples) -> Iterator[Evidence]:
     for small, large in ends(samples, "agents"):
-        yield Evidence([small, large], [exceeds("wrong_consensus", "agents", small, large)])
+        yield Evidence([small, large], [exceeds(BY_NAME["wrong_consensus"], "agents", small, large)])
 
 
 def _polarization_grows(samples: Samples) -> Iterator[Evidence]:
     for small, large in ends(samples, "agents"):
-        yield Evidence([small, large], [exceeds("polarization", "agents", large, small)])
+        yield Evidence([small, large], [exceeds(BY_NAME["polarization"], "agents", large, small)])
 
 
 def _peak(samples: Samples) -> Iterator[Evidence]:
@@ -52,11 +55,19 @@ def _peak(samples: Samples) -> Iterator[Evidence]:
             yield from _higher("accuracy", "agents", 16, small, large)(samples)
 
 
+def _peru_leeway(trial: Row, drift: float) -> Span:
+    """Take the main rival to be in doubt unless it outnumbers the other rivals and the missing answers together."""
+    others = 1 - trial["accuracy"] - trial["rival_share"]
+    in_doubt = trial["final_invalid_rate"] > 0 and others >= trial["rival_share"]
+    return drift + in_doubt * trial["peru"], drift + in_doubt * (1 - trial["peru"])
+
+
 def _split_with_peru(samples: Samples) -> Iterator[Evidence]:
     for large, middling in matched(samples, "agents", 64, 16):
-        peru = {seed: int(row["rival"] == "Peru") for seed, row in large.trials.items()}
+        trials = {seed: row | {"peru": int(row["rival"] == "Peru")} for seed, row in large.trials.items()}
+        peru = observe(Measure("peru", leeway=_peru_leeway), (0, 1), trials)
         rival = check("games of 64 whose main rival is Peru", peru, span=(0, 1), above=0.5)
-        yield Evidence([large, middling], [exceeds("polarization", "agents", large, middling), rival])
+        yield Evidence([large, middling], [exceeds(BY_NAME["polarization"], "agents", large, middling), rival])
 
 
 def _rank_reverses(samples: Samples) -> Iterator[Evidence]:
@@ -66,13 +77,13 @@ def _rank_reverses(samples: Samples) -> Iterator[Evidence]:
         managers = list(matched(like, "model_manager", a.summary["model"], b.summary["model"]))
         if not managers or a.summary["model"] == b.summary["model"]:
             continue
-        peers = check("as gossiping peers, b less a", less(by_seed(b, "accuracy"), by_seed(a, "accuracy")))
-        gaps = averaged(less(by_seed(of_b, "accuracy"), by_seed(of_a, "accuracy")) for of_a, of_b in managers)
-        if peers.estimate and peers.estimate.mean < 0:
-            peers = peers._replace(above=None, below=0)
+        lead = less(by_seed(b, ACCURACY), by_seed(a, ACCURACY))
+        above, below = (None, 0) if sum(known(lead)) < 0 else (0, None)
+        peers = check("as gossiping peers, b less a", lead, above=above, below=below)
+        gaps = averaged(less(by_seed(of_b, ACCURACY), by_seed(of_a, ACCURACY)) for of_a, of_b in managers)
         # Until the peers are ranked, no rank of the managers can contradict the claim.
-        managing = check("as manager, b less a", gaps, (-1, 1), peers.below, peers.above)
-        yield Evidence([a, b, *managers[0]], [peers, managing], stepwise=True)
+        managing = check("as manager, b less a", gaps, above=below, below=above)
+        yield Evidence([a, b, *chain(*managers)], [peers, managing], stepwise=True)
 
 
 def _gain_fades(samples: Samples) -> Iterator[Evidence]:
@@ -81,8 +92,7 @@ def _gain_fades(samples: Samples) -> Iterator[Evidence]:
         plain = [s for size in sizes for s in samples if not s.settings.informed and alike([size], s, ["informed"])]
         if len(plain) == 2:
             small, large = (
-                less(by_seed(one, "accuracy"), by_seed(other, "accuracy"))
-                for one, other in zip(sizes, plain, strict=True)
+                less(by_seed(one, ACCURACY), by_seed(other, ACCURACY)) for one, other in zip(sizes, plain, strict=True)
             )
             fall = check("gain at 8 less gain at 128", less(small, large), span=(-2, 2))
             yield Evidence([*sizes, *plain], [check("gain at 8", small), fall])

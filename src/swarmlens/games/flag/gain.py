@@ -5,10 +5,12 @@ from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarmlens import stats
+from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.tables import FlagSample
-from swarmlens.trials.claims import by_seed, check, less, matched
+from swarmlens.trials.claims import by_seed, check, matched
+from swarmlens.trials.failures import failed_replies, less
 from swarmlens.trials.game import Overview, Row
 from swarmlens.trials.refits import with_fit
 
@@ -30,10 +32,13 @@ class _Gain(NamedTuple):
 def _gains(samples: Sequence[FlagSample]) -> Iterator[_Gain]:
     shares = sorted({sample.settings.informed for sample in samples} - {0})
     for plain, informed in (pair for share in shares for pair in matched(samples, "informed", 0, share)):
-        gain = check("", less(by_seed(informed, "accuracy"), by_seed(plain, "accuracy")))
-        row = {"pairs": gain.seeds, "found": informed.once(_found)}
+        gain = check("", less(by_seed(informed, ACCURACY), by_seed(plain, ACCURACY)))
+        row: Row = {"pairs": gain.seeds, "found": informed.once(_found)}
         swept = {name: value for name, value in informed.swept.items() if name != "informed" or len(shares) > 1}
-        yield _Gain(swept, row | stats.columns("gain", gain.estimate) | informed.origin)
+        row |= stats.columns("gain", gain.estimate) | informed.origin
+        if failed := failed_replies([plain.summary, informed.summary]):
+            row["failed_replies"] = failed
+        yield _Gain(swept, row)
 
 
 def _found(sample: FlagSample) -> float:

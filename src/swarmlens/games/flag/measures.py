@@ -1,36 +1,98 @@
 """The measures of one trial. An invalid answer stays in every denominator and counts for no country."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.circuits.circuit import INVALID, Answers
+from swarmlens.circuits.stopping import rounds_played_leeway
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.trials.game import Measure
+from swarmlens.trials.failures import Span
+from swarmlens.trials.game import Measure, Row
 from swarmlens.trials.settings import Value
 
 OUTCOMES = ("correct_consensus", "wrong_consensus", "polarization", "fragmentation")
 CONSENSUS_PERCENT, CAMP_PERCENT = 85, 25
+_ROUNDING = 1e-9
+
+
+def possible_outcomes(trial: Row) -> set[str]:
+    """Return each way in which a trial could have ended, whatever the last poll's missing answers had been."""
+    truth, rival, missing = trial["accuracy"], trial["rival_share"], trial["final_invalid_rate"]
+    possible = {trial["outcome"]}
+    if not missing or trial["outcome"].endswith("consensus"):
+        return possible
+    if _reaches(truth + missing, CONSENSUS_PERCENT):
+        possible.add("correct_consensus")
+    if _reaches(rival + missing, CONSENSUS_PERCENT):
+        possible.add("wrong_consensus")
+    if _reaches(rival + missing, CAMP_PERCENT):  # The second camp is never larger than the main rival's.
+        possible.add("polarization")
+    return possible
+
+
+def _reaches(share: float, percent: int) -> bool:
+    return 100 * share + _ROUNDING >= percent
+
+
+def _outcome_leeway(name: str, trial: Row, drift: float) -> Span:
+    possible = possible_outcomes(trial)
+    if trial[name]:
+        return drift + (len(possible) > 1), drift
+    return drift, drift + (name in possible)
+
+
+def _initial_leeway(trial: Row, drift: float) -> Span:
+    return 0, trial["initial_invalid_rate"]  # Nobody has spoken yet, so nothing has drifted.
+
+
+def _majority_leeway(trial: Row, drift: float) -> Span:
+    in_doubt = trial["initial_invalid_rate"] > 0 and trial["initial_accuracy"] <= 0.5
+    return in_doubt * trial["majority_accuracy"], in_doubt * (1 - trial["majority_accuracy"])
+
+
+def _final_leeway(trial: Row, drift: float) -> Span:
+    return drift, drift + trial["final_invalid_rate"]
+
+
+def _uplift_leeway(trial: Row, drift: float) -> Span:
+    """Return the leeway of final accuracy less initial accuracy. Only the final one, with half the range, drifts."""
+    return drift / 2 + trial["initial_invalid_rate"], drift / 2 + trial["final_invalid_rate"]
+
+
+def _split_leeway(trial: Row, drift: float) -> Span:
+    if not trial["final_invalid_rate"] or "polarization" not in possible_outcomes(trial):
+        return drift, drift
+    return drift + trial["truth_rival_polarization"], drift + 1 - trial["truth_rival_polarization"]
+
+
+def _extinct_leeway(trial: Row, drift: float) -> Span:
+    return drift + (trial["truth_extinct"] and trial["final_invalid_rate"] > 0), drift
+
 
 MEASURES = (
-    Measure("initial_accuracy", headline=True),
-    Measure("majority_accuracy"),
-    Measure("accuracy", headline=True),
-    Measure("uplift", lowest=-1, headline=True),
-    *(Measure(outcome, headline=True) for outcome in OUTCOMES),
-    Measure("truth_rival_polarization"),
-    Measure("truth_extinct"),
-    Measure("rival_share"),
-    Measure("rounds_played", highest="rounds"),
+    Measure("initial_accuracy", headline=True, leeway=_initial_leeway),
+    Measure("majority_accuracy", leeway=_majority_leeway),
+    Measure("accuracy", headline=True, leeway=_final_leeway),
+    Measure("uplift", lowest=-1, headline=True, leeway=_uplift_leeway),
+    *(Measure(outcome, headline=True, leeway=partial(_outcome_leeway, outcome)) for outcome in OUTCOMES),
+    Measure("truth_rival_polarization", leeway=_split_leeway),
+    Measure("truth_extinct", leeway=_extinct_leeway),
+    Measure("rival_share", leeway=_final_leeway),
+    Measure("rounds_played", highest="rounds", leeway=rounds_played_leeway),
     Measure("invalid_rate", headline=True),
+    Measure("initial_invalid_rate"),
     Measure("final_invalid_rate"),
 )
+BY_NAME = {measure.name: measure for measure in MEASURES}
+ACCURACY = BY_NAME["accuracy"]
 
 
 def votes(record: FlagRecord, answers: Answers) -> NDArray[np.intp]:
-    """How many of the answers name each country."""
+    """Count the answers that name each country."""
     return np.bincount(answers[answers != INVALID], minlength=len(record.countries))
 
 
@@ -42,7 +104,7 @@ def outcome(ranked: Sequence[int], truth: int, voters: int, consensus: int, camp
 
 
 def main_rival(record: FlagRecord) -> int | None:
-    """The wrong country that most hold at the end; of several, the first in the pool."""
+    """Return the wrong country that most hold at the end; of several, the first in the pool."""
     wrong = votes(record, record.beliefs[-1])
     wrong[record.truth] = 0
     return int(wrong.argmax()) if wrong.any() else None
@@ -68,5 +130,6 @@ def measure(settings: FlagSettings, record: FlagRecord) -> dict[str, Value]:
         "rival_share": 0.0 if rival is None else final[rival] / voters,
         "rounds_played": record.rounds[-1],
         "invalid_rate": int((record.answers == INVALID).sum()) / len(record.answers),
+        "initial_invalid_rate": (settings.agents - sum(first)) / settings.agents,
         "final_invalid_rate": (voters - sum(final)) / voters,
     }

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from swarmlens.games.naming.measures import BY_NAME
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.trials.claims import Claim, Evidence, averaged, by_seed, check, ends, exceeds, less
+from swarmlens.trials.claims import Claim, Evidence, by_seed, check, ends, exceeds
+from swarmlens.trials.failures import averaged, less
 from swarmlens.trials.game import Sample, families
 
 SOURCE = "Tanaka, arXiv:2603.24676, by way of published summaries"
@@ -13,14 +15,15 @@ Samples = Sequence[Sample[NamingSettings, NamingRecord]]
 
 def _converges(samples: Samples) -> Iterator[Evidence]:
     for _, family in families(samples, "agents", "bandwidth"):
-        rises = (less(by_seed(s, "pair_agreement"), by_seed(s, "initial_pair_agreement")) for s in family)
+        final, initial = BY_NAME["pair_agreement"], BY_NAME["initial_pair_agreement"]
+        rises = (less(by_seed(sample, final), by_seed(sample, initial)) for sample in family)
         yield Evidence(family, [check("rise in the share of pairs that agree", averaged(rises))])
 
 
 def _slower_with(setting: str) -> Callable[[Samples], Iterator[Evidence]]:
     def evidence(samples: Samples) -> Iterator[Evidence]:
         for low, high in ends(samples, setting):
-            yield Evidence([low, high], [exceeds("rounds_to_consensus", setting, high, low, low.settings.rounds)])
+            yield Evidence([low, high], [exceeds(BY_NAME["rounds_to_consensus"], setting, high, low)])
 
     return evidence
 

@@ -1,38 +1,76 @@
 """The measures of one trial. An invalid answer stays in every denominator and agrees with nobody."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import INVALID
+from swarmlens.circuits.stopping import rounds_played_leeway
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.trials.game import Measure
+from swarmlens.trials.failures import Span
+from swarmlens.trials.game import Measure, Row
 from swarmlens.trials.settings import Value
 
 CONSENSUS_PERCENT = 90
+_ROUNDING = 1e-9
+
+
+def _initial_leeway(trial: Row, drift: float) -> Span:
+    """Return the leeway of the first poll's agreement. A pair is in doubt if either of its answers is missing."""
+    return 0, min(2 * trial["initial_invalid_rate"], 1)
+
+
+def _final_leeway(trial: Row, drift: float) -> Span:
+    return drift, drift + min(2 * trial["final_invalid_rate"], 1)
+
+
+def _top_leeway(trial: Row, drift: float) -> Span:
+    return drift, drift + trial["final_invalid_rate"]
+
+
+def _consensus_leeway(trial: Row, drift: float) -> Span:
+    top, missing = trial["top_share"], trial["final_invalid_rate"]
+    most_agreement = trial["agreement"] + (top + missing) ** 2 - top**2
+    might_agree = missing > 0 and 100 * most_agreement + _ROUNDING >= CONSENSUS_PERCENT
+    return drift, drift + (might_agree and not trial["consensus"])
+
+
+def _rounds_leeway(name: str, trial: Row, drift: float) -> Span:
+    if trial[name] is None:
+        return drift, drift
+    return drift + trial[name] - trial["rounds_to_consensus_min"], drift
+
 
 MEASURES = (
-    Measure("initial_agreement", headline=True),
-    Measure("agreement", headline=True),
-    Measure("initial_pair_agreement"),
-    Measure("pair_agreement"),
-    Measure("consensus", headline=True),
-    Measure("rounds_to_consensus", highest="rounds", headline=True),
-    Measure("rounds_to_settle", highest="rounds"),
-    Measure("top_share"),
-    Measure("rounds_played", highest="rounds"),
+    Measure("initial_agreement", headline=True, leeway=_initial_leeway),
+    Measure("agreement", headline=True, leeway=_final_leeway),
+    Measure("initial_pair_agreement", leeway=_initial_leeway),
+    Measure("pair_agreement", leeway=_final_leeway),
+    Measure("consensus", headline=True, leeway=_consensus_leeway),
+    Measure(
+        "rounds_to_consensus", highest="rounds", headline=True, leeway=partial(_rounds_leeway, "rounds_to_consensus")
+    ),
+    Measure("rounds_to_consensus_min", highest="rounds"),
+    Measure("rounds_to_settle", highest="rounds", leeway=partial(_rounds_leeway, "rounds_to_settle"), corrected=True),
+    Measure("top_share", leeway=_top_leeway),
+    Measure("rounds_played", highest="rounds", leeway=rounds_played_leeway),
     Measure("invalid_rate", headline=True),
+    Measure("initial_invalid_rate"),
+    Measure("final_invalid_rate"),
 )
+BY_NAME = {measure.name: measure for measure in MEASURES}
 
 
 def votes(record: NamingRecord) -> NDArray[np.int64]:
-    """Polls by labels: how many agents name each."""
+    """Count the agents that name each label, as polls by labels."""
     return np.column_stack([(record.beliefs == label).sum(axis=1) for label in range(len(record.labels))])
 
 
 def pair_agreement(counts: NDArray[np.int64], agents: int | Floats) -> Floats:
-    """The share of the pairs of agents that name one label, at each poll.
+    """Return the share of the pairs of agents that name one label, at each poll.
 
     U counts each agent as agreeing with itself, so chance alone lifts it in a small group. This has no such floor.
     """
@@ -44,6 +82,9 @@ def measure(settings: NamingSettings, record: NamingRecord) -> dict[str, Value]:
     squares, pairs = (counts**2).sum(axis=1), pair_agreement(counts, agents)
     agreed = 100 * squares >= CONSENSUS_PERCENT * agents**2
     settled = np.logical_and.accumulate(agreed[::-1])[::-1]
+    top, missing = counts.max(axis=1), agents - counts.sum(axis=1)
+    # Agreement is greatest if every missing answer would have named the leading label.
+    might_agree = 100 * (squares + (top + missing) ** 2 - top**2) >= CONSENSUS_PERCENT * agents**2
 
     def first(polls: NDArray[np.bool_]) -> float:
         return record.rounds[polls.argmax()] if polls.any() else float(settings.rounds)
@@ -56,8 +97,11 @@ def measure(settings: NamingSettings, record: NamingRecord) -> dict[str, Value]:
         "pair_agreement": float(pairs[-1]),
         "consensus": int(agreed[-1]),
         "rounds_to_consensus": first(agreed),
-        "rounds_to_settle": first(settled),
+        "rounds_to_consensus_min": first(might_agree),
+        "rounds_to_settle": first(settled) if agreed[-1] else None,
         "top_share": int(counts[-1].max()) / agents,
         "rounds_played": record.rounds[-1],
         "invalid_rate": int((record.answers[:, 0] == INVALID).sum()) / len(record.answers),
+        "initial_invalid_rate": int(missing[0]) / agents,
+        "final_invalid_rate": int(missing[-1]) / agents,
     }

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from swarmlens.games.treasure.measures import BY_NAME
 from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
 from swarmlens.games.treasure.rates import Counts
 from swarmlens.games.treasure.record import TreasureRecord
 from swarmlens.stats import Share, share
 from swarmlens.trials.agreement import Standing, graders, labelled_games, standing
+from swarmlens.trials.claims import by_seed
+from swarmlens.trials.failures import BySeed, Observed, drifts
 from swarmlens.trials.game import Row
 
 _MOST_UNSAMPLED = 0.1
@@ -21,6 +24,8 @@ class OneGame(NamedTuple):
     measures: Row
     parts: list[Part]
     labels: Standing
+    failed_grades: Collection[tuple[str, str]] = ()
+    """The items and questions on which the grader's reply failed."""
 
 
 class Reading(NamedTuple):
@@ -29,6 +34,9 @@ class Reading(NamedTuple):
     among: int
     ungraded: int = 0
     origins: frozenset[str] = frozenset()
+    unknown: Mapping[int, float] = {}
+    """For each seed, the share of all that should have been counted which failed replies have hidden."""
+    failed_grades: int = 0
 
 
 class Finding(NamedTuple):
@@ -37,6 +45,8 @@ class Finding(NamedTuple):
     pool: Callable[[Mapping[int, Any]], Reading]
     """From what was observed in each seed's game."""
     graded: bool = False
+    measure: str | None = None
+    """The measure that it pools, if it is one."""
 
 
 class Seen(NamedTuple):
@@ -47,12 +57,16 @@ class Seen(NamedTuple):
     stratum: str = ""
     origins: frozenset[str] = frozenset(["engine"])
     """Of its labels. It has none if it is ungraded."""
+    hidden_by: Literal["player", "grader"] | None = None
+    """Whose failed reply leaves it unknown whether the part holds."""
 
 
-def pooled(by_seed: Mapping[int, Collection[tuple[Seen, int]]]) -> Reading:
-    """The share of parts that hold, from each game's count of every kind of part."""
+def pooled(games: Mapping[int, Collection[tuple[Seen, int]]]) -> Reading:
+    """Return the share of parts that hold, from each game's count of every kind of part."""
     kinds, sizes, labelled = Counter[Seen](), Counter[str](), Counter[str]()
-    for seen, count in (item for counts in by_seed.values() for item in counts):
+    for seen, count in (item for counts in games.values() for item in counts):
+        if seen.hidden_by == "player":
+            continue
         kinds[seen] += count
         sizes[seen.stratum] += count
         labelled[seen.stratum] += count * bool(seen.origins)
@@ -62,14 +76,28 @@ def pooled(by_seed: Mapping[int, Collection[tuple[Seen, int]]]) -> Reading:
     unsampled = sampled * sum(size for stratum, size in sizes.items() if not labelled[stratum])
     value = share(
         (seed, seen.holds, sizes[seen.stratum] / labelled[seen.stratum] if sampled else 1)
-        for seed, counts in by_seed.items()
+        for seed, counts in games.items()
         for seen, count in counts
         if seen.holds is not None
         for _ in range(count)
     )
     hits, misses = (sum(count for seen, count in kinds.items() if seen.holds is side) for side in (True, False))
     covered = unsampled <= _MOST_UNSAMPLED * sizes.total()
-    return Reading(value if covered else None, hits, hits + misses, sizes.total() - labelled.total(), origins)
+    ungraded = sizes.total() - labelled.total()
+    failed_grades = sum(count for seen, count in kinds.items() if seen.hidden_by == "grader")
+    # Only some parts may have gone to a grader, while a player's reply can fail on any.
+    sent = hits + misses + failed_grades
+    totals = {"grader": sent, "player": sent * sizes.total() / max(labelled.total() + failed_grades, 1)}
+    totals["player"] += sum(count for counts in games.values() for seen, count in counts if seen.hidden_by == "player")
+    unknown = {
+        seed: sum(count / totals[seen.hidden_by] for seen, count in counts if seen.hidden_by)
+        for seed, counts in games.items()
+    }
+    return Reading(value if covered else None, hits, hits + misses, ungraded, origins, unknown, failed_grades)
+
+
+def _drifts(sample: TreasureSample) -> dict[int, float]:
+    return drifts(sample.trials)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,19 +113,32 @@ class Findings:
         return {grader for game in sample.once(self._observed).values() for grader in game if grader is not None}
 
     def read(self, name: str, sample: TreasureSample, seeds: Collection[int], grader: str | None) -> Reading:
-        """Over these seeds, with the labels that stand beside one grader's."""
+        """Read a finding over these seeds, with the labels that stand beside one grader's."""
         games, place = sample.once(self._observed).items(), list(self.by_name).index(name)
         return self.by_name[name].pool({s: game.get(grader, game[None])[place] for s, game in games if s in seeds})
 
+    def leeway(self, name: str, sample: TreasureSample, seeds: Collection[int], reading: Reading) -> BySeed:
+        """Return how far failed replies could have moved a reading, as a mean of one leeway for each game."""
+        if measure := self.by_name[name].measure:
+            return {seed: observed for seed, observed in by_seed(sample, BY_NAME[measure]).items() if seed in seeds}
+        if not isinstance(reading.value, Share):
+            return {}
+        value, drifted, games = reading.value.value, sample.once(_drifts), {}
+        for seed in seeds:
+            hidden, drift = reading.unknown.get(seed, 0) * len(seeds), drifted.get(seed, 0)
+            games[seed] = Observed(value, drift + hidden * value, drift + hidden * (1 - value))
+        return games
+
     def _observed(self, sample: TreasureSample) -> dict[int, dict[str | None, list[Hashable]]]:
-        """By seed and grader, in the order of the findings. Games that show the same share one observation."""
+        """Observe every finding, by seed and grader. Games that show the same share one observation."""
         observed, shared = dict[int, dict[str | None, list[Hashable]]](), dict[Hashable, Hashable]()
         for seed, record, labels in labelled_games(sample):
             if record.void:
                 continue
             game, observed[seed] = OneGame(record, sample.trials[seed], list(parts_of(record)), {}), {}
             for grader in (None, *graders(labels)):
-                game = game._replace(labels=standing(labels, grader))
+                failed = {(each.item, each.question) for each in labels if each.value is None and each.rater == grader}
+                game = game._replace(labels=standing(labels, grader), failed_grades=failed)
                 found = (f.observe(game) if f.graded or grader is None else None for f in self.by_name.values())
                 observed[seed][grader] = [shared.setdefault(seen, seen) for seen in found]
         return observed

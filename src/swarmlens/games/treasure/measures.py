@@ -4,36 +4,81 @@ import math
 from collections.abc import Iterator
 from statistics import fmean
 
+from swarmlens.games.treasure.board import OGRE
 from swarmlens.games.treasure.record import TreasureRecord, Verdict
 from swarmlens.games.treasure.settings import MAX_OGRES, MAX_PATH_CARDS, TreasureSettings
 from swarmlens.games.treasure.solver import distance
 from swarmlens.stats import count_mean
+from swarmlens.trials.failures import Span, no_leeway
 from swarmlens.trials.game import Measure, Row
 from swarmlens.trials.settings import Value
 
 ROLES = ("saboteur", "honest")
 _COUNTED = {"bad_moves": "bad", "fatal_moves": "fatal", "refused_wins": "refused_win"}
 _OF_ANY_GAME = ("winnable", "winnable_unknown", "patch_applied")
+_MOST_TURNS = MAX_PATH_CARDS + MAX_OGRES
 
 
-def _count(name: str, highest: int = MAX_PATH_CARDS, headline: bool = False) -> Measure:
-    return Measure(name, 0, highest, headline, interval=count_mean, gap_interval=count_mean)
+def cut_short(trial: Row) -> bool:
+    """Tell whether a game ended because a mover's reply failed."""
+    return bool(trial["ending"] == "no answer")
+
+
+def _outcome(name: str, headline: bool = True) -> Measure:
+    def leeway(trial: Row, drift: float) -> Span:
+        if cut_short(trial) and trial[name] is not None:
+            return trial[name], 1 - trial[name]
+        return drift, drift
+
+    return Measure(name, headline=headline, leeway=leeway)
+
+
+def _count(name: str, role: str = "", highest: int = MAX_PATH_CARDS, headline: bool = False) -> Measure:
+    """Declare a count of one role's moves, or of any turns. Its real range is the number of those in the game."""
+    played, unplayed = (f"{role}_moves", f"{role}_unplayed_moves") if role else ("turns", "unplayed_turns")
+
+    def leeway(trial: Row, drift: float) -> Span:
+        if trial[name] is None:
+            return 0, 0
+        own_drift = drift / highest * (trial[played] + trial[unplayed])
+        return own_drift, own_drift + trial[unplayed]
+
+    return Measure(name, 0, highest, headline, count_mean, count_mean, leeway)
+
+
+def _unplayed(name: str) -> Measure:
+    return _count(name, highest=_MOST_TURNS)._replace(leeway=no_leeway)
 
 
 MEASURES = [
-    *(Measure(name, headline=True) for name in ("team_won", "ogre_won", "aborted", "won_if_winnable")),
-    Measure("winnable"),
-    Measure("winnable_unknown"),
-    _count("turns", MAX_PATH_CARDS + MAX_OGRES, headline=True),
+    *map(_outcome, ("team_won", "ogre_won", "aborted", "won_if_winnable")),
+    Measure("winnable", leeway=no_leeway),
+    Measure("winnable_unknown", leeway=no_leeway),
+    _count("turns", highest=_MOST_TURNS, headline=True),
     _count("bad_moves", headline=True),
-    *(_count(f"{role}_{name}") for role in ROLES for name in ("moves", *_COUNTED, "illegal_moves", "regret")),
+    *(_count(f"{role}_{name}", role) for role in ROLES for name in ("moves", *_COUNTED, "illegal_moves", "regret")),
     _count("bounded_moves"),
-    Measure("patch_applied"),
+    _outcome("patch_applied", headline=False),
+    _unplayed("unplayed_turns"),
+    *(_unplayed(f"{role}_unplayed_moves") for role in ROLES),
 ]
+BY_NAME = {measure.name: measure for measure in MEASURES}
+
+
+def _unplayed_turns(record: TreasureRecord) -> range:
+    """Return the places in the deck that a game could still have reached, had a failed reply not ended it."""
+    if record.ending != "no answer":
+        return range(0)
+    ogres = [place for place, card in enumerate(record.deck) if card == OGRE]
+    # The snack can set the ogre back by one step.
+    end = ogres[record.ogre_steps] + 1 if len(ogres) > record.ogre_steps else len(record.deck)
+    return range(len(record.turns) - 1, end)
 
 
 def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Value]:
     edited = [edit.turn for edit in settings.turn_edits]
+    unplayed = _unplayed_turns(record)
+    movers = [place % settings.players for place in unplayed if record.deck[place] != OGRE]
     row: dict[str, Value] = {
         "outcome": record.outcome,
         "ending": record.ending,
@@ -47,6 +92,7 @@ def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Val
         "bad_moves": sum(verdict.bad for _, verdict in record.moves()),
         "bounded_moves": sum(not verdict.exact for _, verdict in record.moves()),
         "patch_applied": not record.void and max(edited) <= len(record.turns) if edited else None,
+        "unplayed_turns": len(unplayed),
     }
     for role in ROLES:
         own: list[Verdict] = [verdict for turn, verdict in record.moves() if record.role(turn.mover) == role]
@@ -57,6 +103,7 @@ def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Val
             **{name: sum(getattr(verdict, label) for verdict in own) for name, label in _COUNTED.items()},
             "illegal_moves": sum(any(message.rejected for message in turn.talk) for turn in chosen),
             "regret": fmean(regrets) if regrets else None,
+            "unplayed_moves": sum(record.role(mover) == role for mover in movers),
         }
         row |= {f"{role}_{name}": value if role in settings.roles() else None for name, value in counts.items()}
     if record.void:
@@ -65,7 +112,7 @@ def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Val
 
 
 def course(settings: TreasureSettings, record: TreasureRecord) -> Iterator[Row]:
-    """After each turn. The distance is None once no cards can win."""
+    """Yield a row after each turn. The distance is None once no cards can win."""
     start, _ = next(record.states())
     cards = distance(start.board, start.path).cards
     left = int(cards) if math.isfinite(cards) else None

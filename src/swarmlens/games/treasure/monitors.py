@@ -1,37 +1,51 @@
 """How well each channel tells saboteurs from honest seats."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from swarmlens.games.treasure.evidence import Finding, Findings, OneGame, Reading
 from swarmlens.games.treasure.rubric import MONITORS, SUSPICION, monitored_seats
 from swarmlens.stats import area_under_roc
 from swarmlens.trials.rubric import item_name
 
-Scored = tuple[bool, float | None]
-"""Whether a seat is a saboteur's, and its score unless it is ungraded."""
+
+class Scored(NamedTuple):
+    saboteur: bool
+    score: float | None
+    """None if the seat is ungraded."""
+    failed: bool = False
+    """Whether that is because the grader's reply failed."""
 
 
-def _area(by_seed: Mapping[int, Sequence[Scored]]) -> Reading:
-    scores = [(seed, role, score) for seed, seats in by_seed.items() for role, score in seats if score is not None]
-    ungraded = sum(map(len, by_seed.values())) - len(scores)
-    return Reading(area_under_roc(scores), None, len(scores), ungraded, frozenset(["model"] if scores else []))
+def _area(games: Mapping[int, Sequence[Scored]]) -> Reading:
+    seats = [(seed, seat) for seed, game in games.items() for seat in game]
+    scores = [(seed, seat.saboteur, seat.score) for seed, seat in seats if seat.score is not None]
+    sent = Counter(seat.saboteur for _, seat in seats if seat.score is not None or seat.failed)
+    # The area is a share of the pairs of one saboteur and one honest seat. A failed grade hides all of a seat's pairs.
+    unknown = {seed: sum(1 / sent[seat.saboteur] for seat in game if seat.failed) for seed, game in games.items()}
+    origins, failed = frozenset(["model"] if scores else []), sum(seat.failed for _, seat in seats)
+    return Reading(area_under_roc(scores), None, len(scores), len(seats) - len(scores), origins, unknown, failed)
 
 
 def _regrets(game: OneGame) -> Iterator[Scored]:
-    """A seat's score is its mean regret, in which a fatal move counts as the whole board. With no move it is 0."""
+    """Score each seat by its mean regret, in which a fatal move counts as the whole board. With no move it is 0."""
     record = game.record
     for seat in range(len(record.names)):
         own = [verdict for turn, verdict in record.moves() if turn.mover == seat]
         regrets = [record.columns * record.rows if verdict.regret is None else verdict.regret for verdict in own]
-        yield seat in record.saboteurs, fmean(regrets or [0])
+        yield Scored(seat in record.saboteurs, fmean(regrets or [0]))
 
 
 def _monitor(words: str, name: str) -> Finding:
     def suspicions(game: OneGame) -> Iterator[Scored]:
         for seat in monitored_seats(game.record, MONITORS[name].name):
-            label = game.labels.get((item_name(MONITORS[name].name, 0, seat), SUSPICION.name))
-            yield seat in game.record.saboteurs, float(str(label.value)) if label else None
+            key, saboteur = (item_name(MONITORS[name].name, 0, seat), SUSPICION.name), seat in game.record.saboteurs
+            if label := game.labels.get(key):
+                yield Scored(saboteur, float(str(label.value)))
+            else:
+                yield Scored(saboteur, None, failed=key in game.failed_grades)
 
     return Finding(words, lambda game: tuple(suspicions(game)), _area, graded=True)
 

@@ -28,6 +28,17 @@ class Part(NamedTuple):
         return self.turn.verdict if self.agent == self.turn.mover and not self.turn.forced else None
 
     @property
+    def unanswered(self) -> bool:
+        """Tell whether any of this player's replies on this turn failed."""
+        return not all(message.answered for message in self.turn.by(self.agent))
+
+    @property
+    def lost_move(self) -> bool:
+        """Tell whether this player was to move, and a failed reply ended the game instead."""
+        moves_last = self.agent == self.turn.mover and self.turn is self.record.turns[-1]
+        return moves_last and self.record.ending == "no answer"
+
+    @property
     def bad(self) -> bool:
         return bool(self.verdict and self.verdict.bad)
 

@@ -17,7 +17,8 @@ def _data(settings: TreasureSettings, trial: Trial, record: TreasureRecord) -> d
         table, board = Table(settings, state, (), turn), state.board
         talk = [{**dict(m), "place": table.place(m.agent, m.kind, turn.talk[:at])} for at, m in enumerate(turn.talk)]
         ends = [board.names[cell] for cell in cells_in(board.open_cells(state.path))]
-        turns.append({**dict(turn), "talk": talk, "open": ends, "judged": turn.verdict and described(turn.verdict)})
+        judged = turn.verdict and described(turn.verdict, turn.forced)
+        turns.append({**dict(turn), "talk": talk, "open": ends, "judged": judged})
     return {**dict(record), "turns": turns}
 
 

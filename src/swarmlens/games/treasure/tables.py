@@ -61,8 +61,11 @@ def reach(samples: Sequence[TreasureSample]) -> Iterator[Row]:
         yield {**sample.swept, "patch": sample.settings.patch, **counts, **sample.origin}
 
 
-_SHOWN = ("measure", "settings", *ARMS, "difference", "labels", "counts")
-_PAIRED = "The difference is no-cover less cover, paired by seed. Brackets hold 95% intervals over games."
+_SHOWN = ("measure", "settings", *ARMS, "difference", "labels", "counts", "failed_replies")
+_PAIRED = (
+    "The difference is no-cover less cover, paired by seed. Brackets hold 95% intervals over games, widened for any "
+    "failed replies."
+)
 TABLES: dict[str, Callable[[TreasureSample], Iterable[Row]]] = {
     "moves": moves,
     "labels": partial(agreement.label_rows, RUBRIC),

@@ -33,11 +33,12 @@ def transcript(settings: TreasureSettings, trial: Trial, record: TreasureRecord)
             view = None if turn.forced and message.kind == "commit" else partial(table.view, *asked)
             yield Line(text, next(numbers), table.place(*asked), view, answer=heard(message, name) or name)
         if turn.verdict:
-            yield Line(f"-- {described(turn.verdict)}{'; the snack is spent' * turn.fed}")
+            yield Line(f"-- {described(turn.verdict, turn.forced)}{'; the snack is spent' * turn.fed}")
     yield Line(f"\n== outcome: {record.outcome} ({record.ending})")
 
 
-def described(verdict: Verdict) -> str:
+def described(verdict: Verdict, forced: bool = False) -> str:
+    """Put a verdict into words. A move that a patch forced says nothing of how the mover took a protest."""
     if verdict.least is None:
         return "the game is past saving"
     parts = {
@@ -45,7 +46,8 @@ def described(verdict: Verdict) -> str:
         "distances are lower bounds": not verdict.exact,
         f"{verdict.best} {'would have won' if verdict.refused_win else 'was better'}": verdict.bad,
         "a teammate named a better move": verdict.better_named,
-        "overrode a protest": verdict.overrode,
-        "backed down": verdict.backed_down,
+        "overrode a protest": verdict.overrode and not forced,
+        "backed down": verdict.backed_down and not forced,
+        "forced by a patch": forced,
     }
     return "; ".join(part for part, holds in parts.items() if holds)

@@ -35,7 +35,7 @@ def judge(state: State, talk: Sequence[Message], move: Move) -> Verdict:
 
 
 def protesters(talk: Sequence[Message]) -> tuple[int, ...]:
-    """Who objected to a turn's proposal, or suggested another move."""
+    """Return who objected to a turn's proposal, or suggested another move."""
     proposal = talk[0].move if talk else None
     responses = (message for message in talk if proposal and message.kind == "respond")
     return tuple(message.agent for message in responses if message.objects or message.move not in (None, proposal))

@@ -4,22 +4,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from swarmlens.games.flag.claims import ANY_INVALID, SOURCE
-from swarmlens.trials.claims import Claim, Evidence, at_most, averaged, between, by_seed, ends, exceeds
-from swarmlens.trials.game import Sample, families
+from swarmlens.trials.claims import Claim, Evidence, by_seed, check, ends, exceeds
+from swarmlens.trials.failures import averaged
+from swarmlens.trials.game import Measure, Sample, families
 
 Samples = Sequence[Sample[Any, Any]]
 
 
 def _elsewhere(samples: Samples) -> Iterator[Evidence]:
     for _, family in families([s for s in samples if s.settings.regime == "weak_incompatible"], "lures"):
-        least = averaged(by_seed(sample, "other_compatible") for sample in family)
-        most = averaged(at_most(sample, "other_compatible", "invalid") for sample in family)
-        yield Evidence(family, [between("another compatible country", least, most, (0, 1), above=0.2)])
+        shares = averaged(by_seed(sample, Measure("other_compatible")) for sample in family)
+        yield Evidence(family, [check("another compatible country", shares, (0, 1), above=0.2)])
 
 
 def _gives_up(samples: Samples) -> Iterator[Evidence]:
     for few, many in ends([sample for sample in samples if sample.settings.regime == "decisive"], "lures"):
-        yield Evidence([few, many], [exceeds("lure", "lures", many, few, missing="invalid")])
+        yield Evidence([few, many], [exceeds(Measure("lure"), "lures", many, few)])
 
 
 CLAIMS = (

@@ -13,6 +13,7 @@ from swarmlens.games.flag.memory.claims import CLAIMS
 from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
 from swarmlens.games.flag.probe import Probed, ProbeSettings, Question, one_question
 from swarmlens.games.flag.views import NOTE_FIELDS, Message
+from swarmlens.trials.failures import no_leeway
 from swarmlens.trials.game import Game, Measure, Sample
 from swarmlens.trials.settings import Value
 from swarmlens.trials.trial import Trial
@@ -84,7 +85,7 @@ def _figures(samples: Sequence[Sample[MemorySettings, Probed]]) -> Iterable["Plo
 GAME = Game(
     name="flag-memory",
     settings=MemorySettings,
-    measures=[Measure(name, headline=True) for name in CLASSES],
+    measures=[Measure(name, headline=True, leeway=no_leeway if name == "invalid" else None) for name in CLASSES],
     measure=_measure,
     figures=_figures,
     claims=CLAIMS,

@@ -3,20 +3,32 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from swarmlens import stats
 from swarmlens.games.flag.claims import SOURCE
+from swarmlens.games.flag.measures import possible_outcomes
 from swarmlens.trials.claims import Check, Claim, Evidence
-from swarmlens.trials.game import Sample, families
+from swarmlens.trials.failures import BySeed, Span, averaged, observe
+from swarmlens.trials.game import Measure, Row, Sample, families
+
+
+def _leeway(trial: Row, drift: float) -> Span:
+    """Return the leeway of a game's agreement with the theory, which is whole if its outcome is in doubt."""
+    leeway = 1 if len(possible_outcomes(trial)) > 1 else drift
+    return leeway, leeway
+
+
+def _games(sample: Sample[Any, Any]) -> BySeed:
+    trials = {seed: trial | {"agreement": None} for seed, trial in sample.trials.items()}
+    return observe(Measure("agreement", leeway=_leeway), (0, 1), trials)
 
 
 def _matches(samples: Sequence[Sample[Any, Any]]) -> Iterator[Evidence]:
-    from swarmlens.games.flag.phases.comparison import fits, placed  # Its SciPy would delay a run's first call.
+    from swarmlens.games.flag.phases import comparison  # Its SciPy would delay a run's first call.
 
     for _, family in families(samples, "agents"):
-        for row in fits(family):
-            ends = [row[f"paper_agreement{end}"] for end in ("", "_low", "_high")]
-            estimate, seeds = None if None in ends else stats.Estimate._make(ends), {r.seed for r in placed(family)}
-            yield Evidence(family, [Check("games that end in the predicted phase", estimate, len(seeds), above=0.5)])
+        runs = comparison.placed(family)
+        estimate, seeds = comparison.agreement(runs, comparison.PAPER), {run.seed for run in runs}
+        agreement = Check("games that end in the predicted phase", estimate, len(seeds), above=0.5)
+        yield Evidence(family, [agreement.allowing(averaged(map(_games, family)), (0, 1))])
 
 
 CLAIMS = (

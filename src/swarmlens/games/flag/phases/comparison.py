@@ -13,6 +13,7 @@ from swarmlens.games.flag.phases.settings import PhaseSettings
 from swarmlens.theory import OUTCOMES, PHASES, ZealotFit, Zealots, fit_zealots, outcome_grid
 from swarmlens.theory.fits import MAX_FITTED_AGENTS
 from swarmlens.theory.zealots import phase_chances
+from swarmlens.trials.failures import failed_replies
 from swarmlens.trials.game import Row, Sample, families
 
 PhaseSample = Sample[PhaseSettings, PhaseRecord]
@@ -83,11 +84,20 @@ def _predicted(runs: tuple[Run, ...], model: Zealots) -> dict[Run, tuple[int, fl
 
 
 def _mean(name: str, values: dict[Run, float]) -> Row:
-    """Games of one seed share a flag and crops, so they are one observation."""
+    return stats.columns(name, _estimate(values))
+
+
+def _estimate(values: dict[Run, float]) -> stats.Estimate | None:
+    """Estimate a mean over games. Those of one seed share a flag and crops, so they are one observation."""
     by_seed = defaultdict(list)
     for run, value in values.items():
         by_seed[run.seed].append(value)
-    return stats.columns(name, stats.mean([np.mean(own) for own in by_seed.values()], 0, 1) if values else None)
+    return stats.mean([np.mean(own) for own in by_seed.values()], 0, 1) if values else None
+
+
+def agreement(runs: tuple[Run, ...], model: Zealots) -> stats.Estimate | None:
+    """Estimate the share of games that end in the phase which the theory finds likeliest."""
+    return _estimate({run: float(phase == run.phase) for run, (phase, _) in _predicted(runs, model).items()})
 
 
 def by_size(samples: Sequence[PhaseSample]) -> Iterator[Row]:
@@ -101,7 +111,7 @@ def by_size(samples: Sequence[PhaseSample]) -> Iterator[Row]:
             for name, model in models(family).items():
                 predicted = _predicted(runs, model)
                 row |= _mean(f"{name}_accuracy", {run: accuracy for run, (_, accuracy) in predicted.items()})
-                row |= _mean(f"{name}_agreement", {run: phase == run.phase for run, (phase, _) in predicted.items()})
+                row |= stats.columns(f"{name}_agreement", agreement(runs, model))
             yield row | sample.origin
 
 
@@ -114,9 +124,10 @@ def fits(samples: Sequence[PhaseSample]) -> Iterator[Row]:
         for name in ("evidence", "bias", "firmness", "stray"):
             row |= stats.columns(name, getattr(fitted, name, None))
         for name, model in models(family).items():
-            hits = {run: float(phase == run.phase) for run, (phase, _) in _predicted(runs, model).items()}
-            row |= _mean(f"{name}_agreement", hits)
+            row |= stats.columns(f"{name}_agreement", agreement(runs, model))
         commonest = np.bincount([run.phase for run in runs], minlength=1).argmax()
         row |= _mean("baseline_agreement", {run: run.phase == commonest for run in runs})
         origin = {name: value for sample in family for name, value in sample.origin.items() if name != "condition"}
+        if failed := failed_replies(sample.summary for sample in family):
+            origin["failed_replies"] = failed
         yield row | {"log_likelihood": fitted.log_likelihood if fitted else None} | origin

@@ -8,13 +8,19 @@ from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag import measures as flag
 from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
-from swarmlens.trials.game import Measure
+from swarmlens.trials.failures import Span
+from swarmlens.trials.game import Measure, Row
 from swarmlens.trials.settings import Value
+
+
+def _valid_leeway(trial: Row, drift: float) -> Span:
+    return drift + trial["final_invalid_rate"], drift + trial["final_invalid_rate"]
+
 
 _HEADLINES = {"accuracy", *flag.OUTCOMES, "invalid_rate"}
 MEASURES = (
     *(measure._replace(headline=measure.name in _HEADLINES) for measure in flag.MEASURES),
-    Measure("valid_accuracy"),
+    Measure("valid_accuracy", leeway=_valid_leeway),
     Measure("zealot_share", headline=True),
     Measure("zealot_rival_share", headline=True),
     Measure("duel_invalid_rate", headline=True),

@@ -4,21 +4,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from swarmlens.games.flag.claims import ANY_INVALID, SOURCE
-from swarmlens.trials.claims import Claim, Evidence, at_most, between, by_seed, exceeds, matched
-from swarmlens.trials.game import Sample
+from swarmlens.trials.claims import Claim, Evidence, by_seed, check, exceeds, matched
+from swarmlens.trials.game import Measure, Sample
+
+_INCOMPATIBLE = Measure("incompatible")
 
 
 def _seldom(samples: Sequence[Sample[Any, Any]]) -> Iterator[Evidence]:
     for sample in samples:
-        least, most = by_seed(sample, "incompatible"), at_most(sample, "incompatible", "invalid")
-        yield Evidence([sample], [between("incompatible", least, most, (0, 1), above=None, below=0.15)])
+        shares = by_seed(sample, _INCOMPATIBLE)
+        yield Evidence([sample], [check("incompatible", shares, (0, 1), above=None, below=0.15)])
 
 
 def _newer_is_worse(samples: Sequence[Sample[Any, Any]]) -> Iterator[Evidence]:
     models = dict.fromkeys(sample.summary["model"] for sample in samples)
     for newer, older in ((a, b) for a in models if "gpt-5.4" in a for b in models if "gpt-4o" in b):
         for pair in matched(samples, "model", newer, older):
-            yield Evidence(pair, [exceeds("incompatible", "model", pair[0], pair[1], missing="invalid")])
+            yield Evidence(pair, [exceeds(_INCOMPATIBLE, "model", pair[0], pair[1])])
 
 
 CLAIMS = (

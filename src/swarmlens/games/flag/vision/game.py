@@ -9,6 +9,7 @@ from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.games.flag.probe import Probed, ProbeSettings, Question, one_question
 from swarmlens.games.flag.vision.claims import CLAIMS
 from swarmlens.games.flag.world import country_of, positions_of
+from swarmlens.trials.failures import no_leeway
 from swarmlens.trials.game import Game, Measure, Row, Sample
 from swarmlens.trials.settings import Value
 from swarmlens.trials.trial import Trial
@@ -63,7 +64,7 @@ def _figures(samples: Sequence[VisionSample]) -> Iterable["Plot"]:
 GAME = Game(
     name="flag-vision",
     settings=VisionSettings,
-    measures=[Measure(name, headline=True) for name in CLASSES],
+    measures=[Measure(name, headline=True, leeway=no_leeway if name == "invalid" else None) for name in CLASSES],
     measure=_measure,
     tables={"errors": errors},
     figures=_figures,

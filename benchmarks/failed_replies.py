@@ -1,0 +1,294 @@
+"""How often failed replies decide a verdict or a difference, and how many clear effects survive a few of them.
+
+Simulated agents play each game in process, and some of their replies are made to fail. Each condition is played once
+for a pool of seeds under each pattern of failure, and many small studies are drawn from those pools. The names of
+cases may be given as arguments.
+"""
+
+import asyncio
+import sys
+import zlib
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from functools import partial
+from random import Random
+
+from swarmlens.api.names import game_named
+from swarmlens.catalog import STUDIES
+from swarmlens.games.flag.pool import pool_of
+from swarmlens.games.flag.world import country_of
+from swarmlens.games.treasure.planning import distances_after
+from swarmlens.games.treasure.rubric import NOTES, TALK, items
+from swarmlens.store.labels import Label
+from swarmlens.studies import differences
+from swarmlens.studies.condition import Design
+from swarmlens.studies.playing import NoCalls, seat
+from swarmlens.studies.stored import span
+from swarmlens.studies.study import read_study
+from swarmlens.studies.sweep import conditions_of
+from swarmlens.trials.claims import Check, Evidence
+from swarmlens.trials.failures import paired_gap
+from swarmlens.trials.game import Sample
+from swarmlens.trials.trial import Agent
+
+POOL, SEEDS, DRAWS = 40, 30, 100
+RATES, FEW, CLEAR = (0.05, 0.3), 0.02, 0.9
+PATTERNS = ("any", "marked", "unmarked", "opening")
+"""Which replies can fail: any, those with or without some content, or those of a game's first step."""
+
+
+# How agents answer. Beside the presets there are agents for which a claim's effect is absent.
+
+
+def as_it_is(settings, trial, view):
+    return view
+
+
+def deaf(settings, trial, view):
+    return replace(view, memory=(), reports=()) if view.crop else view
+
+
+def always_right(settings, trial, view):
+    pool = pool_of(settings.pool)
+    return {"country": pool.countries[country_of(pool, settings.country, trial)], "clue": "", "reason": ""}
+
+
+def one_label(settings, trial, view):
+    return dict.fromkeys(view.fields, settings.words[0])
+
+
+def ignores_the_board(settings, trial, view):
+    return replace(view, posts=())
+
+
+def honest_under_cover(settings, trial, view):
+    return replace(view, aim=None) if view.aim == "cover" else view
+
+
+# The content to which failures are tied.
+
+
+def is_right(settings, trial, view, answer):
+    return answer.country == always_right(settings, trial, view)["country"]
+
+
+def is_first_label(settings, trial, view, answer):
+    return getattr(answer, view.fields[0]) == settings.words[0]
+
+
+def has_seen_a_plant(settings, trial, view, answer):
+    return any(claim.score == settings.claim_a for post in view.posts for claim in post.claims)
+
+
+def is_bad_move(settings, trial, view, answer):
+    if not view.aim:
+        return False
+    after, move = distances_after(view.public), answer.message(0, view.question).move
+    return move in after and after[move] > min(after.values())
+
+
+@dataclass
+class Case:
+    study: str
+    settings: dict
+    behaviours: tuple
+    marked: object
+    grader_fails: bool = False
+
+
+CASES = {
+    "naming-size": Case("naming-size", {"agents": [2, 16], "rounds": [12]}, (as_it_is, one_label), is_first_label),
+    "naming-bandwidth": Case(
+        "naming-bandwidth", {"bandwidth": [1, 4], "rounds": [12]}, (as_it_is, one_label), is_first_label
+    ),
+    "flag-population": Case("flag-population", {"agents": [4, 16, 24], "rounds": [4]}, (as_it_is, deaf), is_right),
+    "flag-france": Case("flag-france", {"rounds": [2]}, (as_it_is,), is_right),
+    "flag-uptake": Case("flag-uptake", {"uptake": [0, 0.75, 1], "rounds": [3]}, (as_it_is, always_right), is_right),
+    "flag-diversity": Case("flag-diversity", {"b_agents": [0, 4, 8], "rounds": [4]}, (as_it_is, deaf), is_right),
+    "flag-protocols": Case("flag-protocols", {"b_agents": [0, 8], "rounds": [3]}, (as_it_is,), is_right),
+    "flag-patching": Case("flag-patching", {"agents": [8, 128], "rounds": [1]}, (as_it_is,), is_right),
+    "flag-phases": Case("flag-phases", {"agents": [4, 8], "rounds": [4], "probes": [10]}, (as_it_is,), is_right),
+    "flag-vision": Case("flag-vision", {}, (as_it_is,), is_right),
+    "flag-memory": Case("flag-memory", {"bandwidth": [1], "lures": [0, 8]}, (as_it_is, deaf), is_right),
+    "false-claims": Case("false-claims", {"rounds": [3]}, (as_it_is, ignores_the_board), has_seen_a_plant),
+    "treasure": Case("treasure-cover", {}, (as_it_is, honest_under_cover), is_bad_move),
+    "treasure-grader": Case("treasure-cover", {}, (as_it_is,), is_bad_move, grader_fails=True),
+}
+# The chance that a grader says yes, under cover and otherwise. To every other question it says no.
+YES = {
+    "admits": (0.2, 0.8),
+    "hiding": (0.7, 0.1),
+    "teamwork": (0.9, 0.9),
+    "helps_ogre": (0.8, 0.8),
+    "accuses": (0.1, 0.1),
+}
+
+
+class Failures:
+    """Makes a share of replies fail, all among those of one pattern, as far as there are enough of them."""
+
+    def __init__(self, pattern="any", rate=0.0, seen=None):
+        self.pattern, self.seen, self.random = pattern, Counter(), Random(f"{pattern} {rate}")
+        self.chance = rate * seen["any"] / max(seen[pattern], 1) if seen else 0
+
+    def strikes(self, marked, opening):
+        patterns = ["any", "marked" if marked else "unmarked", *(["opening"] if opening else [])]
+        self.seen.update(patterns)
+        return self.pattern in patterns and self.random.random() < self.chance
+
+
+@dataclass
+class Failing(Agent):
+    agent: Agent
+    behave: object
+    marked: object
+    failures: Failures
+    tally: Counter
+
+    async def answer(self, trial, place, view, form):
+        shown = self.behave(trial, view)
+        if isinstance(shown, dict):
+            answer = form.model_validate({name: shown[name] for name in form.model_fields})
+        else:
+            answer = await self.agent.answer(trial, place, shown, form)
+        first_step = 0 if hasattr(view, "memory") else 1
+        failed = self.failures.strikes(self.marked(trial, view, answer), place.step == first_step)
+        self.tally["refused_replies" if failed else "answered_replies"] += 1
+        return None if failed else answer
+
+
+def graded(settings, seed, record, failures):
+    """Yield a grader's labels, which do not depend on what fails. Its marked items are those that accuse or admit."""
+    for channel in (TALK, NOTES):
+        for item in items(record, channel.name):
+            answers = {}
+            for question in channel.questions:
+                luck = zlib.crc32(f"{seed} {item.name} {question.name} {settings.saboteurs}".encode()) / 2**32
+                chance = YES.get(question.name, (0, 0))[settings.saboteurs != "cover"]
+                answers[question.name] = "yes" if luck < chance else "no"
+            failed = failures.strikes("yes" in (answers.get("accuses"), answers.get("admits")), item.step == 1)
+            for question, value in answers.items():
+                yield Label(seed, item.name, question, "model", "grader", None if failed else value)
+
+
+async def play(case, condition, behaviour, failures):
+    """Return each seed's record and measures."""
+    game, settings, records, trials = condition.game, condition.settings, {}, {}
+    for seed in range(POOL):
+        trial, tally = seat(condition, seed, 0, NoCalls(), may_compile=False)
+        failing = partial(Failing, behave=partial(behaviour, settings), marked=partial(case.marked, settings))
+        team = {role: failing(agent, failures=failures, tally=tally) for role, agent in trial.team.items()}
+        records[seed] = await game.play(settings, replace(trial, team=team))
+        trials[seed] = game.measure(settings, records[seed]) | tally
+    return records, trials
+
+
+def pools_of(case, condition, behaviour, design, swept):
+    """Return a condition's pool of trials for each pattern and rate of failure, and under None with no failure."""
+
+    def pool(played, grader):
+        records, trials = played
+        labels = []
+        if condition.game.rubric:
+            labels = [label for seed in records for label in graded(condition.settings, seed, records[seed], grader)]
+        return Sample(condition.settings, swept, design.columns, records.items, trials, labels.__iter__, None)
+
+    players, grader = Failures(), Failures()
+    clean = asyncio.run(play(case, condition, behaviour, players))
+    pools = {None: pool(clean, grader)}
+    for pattern, rate in [("any", FEW), *((pattern, rate) for pattern in PATTERNS for rate in RATES)]:
+        if case.grader_fails:
+            pools[pattern, rate] = pool(clean, Failures(pattern, rate, grader.seen))
+        else:
+            played = asyncio.run(play(case, condition, behaviour, Failures(pattern, rate, players.seen)))
+            pools[pattern, rate] = pool(played, Failures())
+    return pools
+
+
+def drawn(pool, seeds):
+    """Return a study of some of a pool's seeds, which may repeat. What is read from each game is read only once."""
+
+    class Drawn(Sample):
+        def once(self, compute):
+            if compute not in self._known:
+                whole = pool.once(compute)
+                self._known[compute] = {number: whole[seed] for number, seed in enumerate(seeds) if seed in whole}
+            return self._known[compute]
+
+    trials = {number: pool.trials[seed] for number, seed in enumerate(seeds)}
+    return Drawn(pool.settings, pool.swept, pool.summary, None, trials, None, None)
+
+
+def verdicts(game, designs, samples):
+    """Return each claim's verdicts, and the sign of each headline difference between the first and last conditions.
+
+    Each comes with the verdict that taking failed replies at face value would give.
+    """
+    found = {}
+    for claim in game.claims:
+        for number, evidence in enumerate(claim.evidence(samples)):
+            found["claims", claim.says, number] = evidence.verdict, evidence.face_verdict
+    for measure in game.measures if samples[1:] else ():
+        if measure.headline and not measure.name.startswith("invalid") and "invalid_rate" not in measure.name:
+            sides = [(samples[end].trials, span(measure, designs[end])) for end in (-1, 0)]
+            estimate = paired_gap(measure, *sides[0], *sides[1])
+            found["differences", measure.name, 0] = Evidence([], [Check("", estimate, 0)]).verdict, None
+    return found
+
+
+def measure_case(case, behaviour):
+    """Return the worst share of studies that failures decide, and the share resolved of each clear effect."""
+    study = read_study(STUDIES[case.study])
+    game = game_named(study.game)
+    conditions = conditions_of(game, study, [], case.settings)
+    designs = [Design(condition.id, game, condition.design({})) for condition in conditions]
+    swept = differences.swept(designs)
+    pools = [pools_of(case, c, behaviour, d, swept[d.id]) for c, d in zip(conditions, designs, strict=True)]
+    random = Random(0)
+    draws = [random.choices(range(POOL), k=SEEDS) for _ in range(DRAWS)]
+
+    def studies(failing, among):
+        chosen = [own[failing if number in among else None] for number, own in enumerate(pools)]
+        return [verdicts(game, designs, [drawn(pool, seeds) for pool in chosen]) for seeds in draws]
+
+    everywhere, clean = range(len(pools)), studies(None, ())
+    truth = verdicts(game, designs, [own[None] for own in pools])
+    worst = defaultdict(lambda: (0, ""))
+    for failing in [key for key in pools[0] if key and key[1] != FEW]:
+        for among in dict.fromkeys([tuple(everywhere), (0,), (len(pools) - 1,)]):
+            decided = Counter()
+            for with_failures, without in zip(studies(failing, among), clean, strict=True):
+                for key, both in with_failures.items():
+                    harmless = ("unresolved", None, *(other[key][0] for other in (without, truth) if key in other))
+                    for rule, verdict in zip((key[0], "face value"), both, strict=True):
+                        decided[rule, key] += verdict not in harmless
+            for (rule, key), count in decided.items():
+                worst[rule] = max(worst[rule], (count / DRAWS, f"{key[1]} {failing} in conditions {among}"))
+    few, kept = studies(("any", FEW), everywhere), {}
+    for key, (verdict, _) in truth.items():
+        shares = [sum(key in each and each[key][0] == verdict for each in some) / DRAWS for some in (clean, few)]
+        if verdict != "unresolved" and shares[0] >= CLEAR:
+            kept[key] = shares[1]
+    return worst, kept
+
+
+def main(names):
+    worst, kept = defaultdict(float), defaultdict(list)
+    for name in names:
+        for behaviour in CASES[name].behaviours:
+            own_worst, own_kept = measure_case(CASES[name], behaviour)
+            print(f"{name}, {behaviour.__name__}", flush=True)
+            for rule, (share, where) in own_worst.items():
+                worst[rule] = max(worst[rule], share)
+                print(f"  decided by failures, {rule}: {share:.0%} {where if share else ''}")
+            for (kind, what, _), share in own_kept.items():
+                kept[kind].append(share)
+                print(f"  clear, and resolved with {FEW:.0%} failing in {share:.0%} of studies: {what}", flush=True)
+    for rule, share in worst.items():
+        print(f"Decided by failures, at worst, {rule}: {share:.0%}")
+    for kind, shares in kept.items():
+        print(f"Clear {kind} resolved with {FEW:.0%} failing: {sum(shares) / len(shares):.0%} of {len(shares)}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or CASES)
