@@ -250,7 +250,7 @@ def _stacked(rules: Sequence[Rule], full: int) -> _Stacked:
     odds = np.array([rule.odds for rule in rules], float)
     ruled_out = np.zeros(odds.shape, np.bool_)
     if all(rule.ruled_out is None for rule in rules):
-        return odds, np.array([rule.social for rule in rules], float)[:, None].copy(), ruled_out, full
+        return odds, np.array([rule.social for rule in rules], float).reshape(len(rules), 1, -1), ruled_out, full
     social = np.empty((len(rules), 2, len(PRESET_TERMS)))
     for number, rule in enumerate(rules):
         social[number] = rule.social

@@ -34,6 +34,8 @@ LEVELS = ("country", "colour", "colours", "kind", "pattern")
 IF_DECISIVE, WITH_REASONS = "_if_decisive", "_with_reasons"
 """With RULED_OUT, the additions that a social weight can have."""
 _QUANTILE_BITS = 10
+# Looking a normal number up is far quicker than computing one, and a small game needs a thousand.
+_QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 2**_QUANTILE_BITS) for step in range(2**_QUANTILE_BITS)])
 
 
 class Trait(NamedTuple):
@@ -139,7 +141,7 @@ class Fit:
         One key draws a taste the same for every crop that has its trait, so an error of sight repeats.
         """
         means, deviations, trait_keys, country_keys, social, ruled_out = _read(self, pool, pattern, bandwidth)
-        odds = native(_draw_odds, mix)(key, means, deviations, trait_keys, country_keys, _quantiles())
+        odds = native(_draw_odds, mix)(key, means, deviations, trait_keys, country_keys)
         return Rule(odds, social, ruled_out=ruled_out)
 
 
@@ -179,20 +181,14 @@ def _social(file: FitFile, ruled_out: NDArray[np.bool_], bandwidth: int) -> tupl
     return np.array([social, social + weights(RULED_OUT)]), ruled_out
 
 
-@cache
-def _quantiles() -> Floats:
-    """Tabulate the standard normal. Looking a number up is ten times as quick as Box and Muller's method."""
-    size = 2**_QUANTILE_BITS
-    return np.array([NormalDist().inv_cdf((step + 0.5) / size) for step in range(size)])
-
-
-def _draw_odds(
-    key: np.uint64, means: Floats, deviations: Floats, trait_keys: Keys, country_keys: Keys, quantiles: Floats
-) -> Floats:
-    private = means.copy()
+def _draw_odds(key: np.uint64, means: Floats, deviations: Floats, trait_keys: Keys, country_keys: Keys) -> Floats:
+    scores = means.copy()
     for trait in range(len(trait_keys)):
         row = mix(key ^ trait_keys[trait])
-        for country in range(len(private)):
-            normal = quantiles[mix(row ^ country_keys[country]) >> (64 - _QUANTILE_BITS)]
-            private[country] += deviations[trait, country] * normal
-    return np.asarray(np.exp(private - private.max()))
+        for country in range(len(scores)):
+            normal = _QUANTILES[mix(row ^ country_keys[country]) >> (64 - _QUANTILE_BITS)]
+            scores[country] += deviations[trait, country] * normal
+    highest = scores.max()
+    for country in range(len(scores)):
+        scores[country] = math.exp(scores[country] - highest)
+    return scores
