@@ -1,7 +1,8 @@
 """A memo of likely draws, which spares the compiled engine most of its choices and changes none.
 
-A preset's odds depend only on its situation: its rule, and how often it has heard each label. Situations recur, and in
-most of them a few labels are nearly certain. A situation is a sum of random 64-bit marks, for the rule and each hearing.
+A preset's odds depend only on its situation: its rule, and how often it has heard each label. Situations recur, and
+in most of them a few labels take nearly all the chance. A situation is a sum of random 64-bit marks, one for the rule
+and one for each hearing.
 """
 
 from functools import cache
