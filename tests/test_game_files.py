@@ -1,6 +1,7 @@
 """A user's game is identified by its code, on any Python, and by the data that it reads."""
 
 import ast
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -120,6 +121,19 @@ def test_edited_data_costs_no_call_and_only_trials_with_that_data_are_played_aga
     write_data(0.5)
     with pytest.raises(InputError, match="have changed"):
         swarmlens.replay("run", game=game)
+
+
+def test_edited_data_of_a_game_in_a_package_gets_rows_of_its_own(cli):
+    write_game(top='from importlib.resources import files\nSCORE = (files("lab") / "data/key0.txt").read_text()')
+    Path("lab/__init__.py").touch()
+    Path("lab-1.dist-info").mkdir()
+    Path("lab-1.dist-info/METADATA").write_text("Name: lab\nVersion: 1\n")
+    Path("lab-1.dist-info/entry_points.txt").write_text("[swarmlens.games]\nquiz = lab.quiz:play\n")
+    write_data(1)
+    cli("run", "quiz", "--seeds", "0", "--no-report", "--out", "run")
+    write_data(0)
+    summary = json.loads(cli("run", "quiz", "--seeds", "0-1", "--no-report", "--out", "run", "--format", "json").stdout)
+    assert [(row["score"], row["trials"]) for row in summary] == [(1, 1), (0, 2)]
 
 
 @pytest.mark.parametrize("workers", [1, 2])

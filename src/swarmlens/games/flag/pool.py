@@ -19,7 +19,7 @@ POSITIONS = _ACROSS * ((HEIGHT - CROP_HEIGHT) // CELL + 1)
 
 
 def corner(position: int) -> tuple[int, int]:
-    """A crop's left and top, in pixels. Positions run along the rows."""
+    """Return a crop's left and top, in pixels. Positions run along the rows."""
     return position % _ACROSS * CELL, position // _ACROSS * CELL
 
 
@@ -33,14 +33,14 @@ def _run(line: Pixels) -> list[tuple[str, int]]:
 
 
 def _stripes(crop: Pixels) -> tuple[str, Pixels] | None:
-    """The direction of a crop's stripes and a line across them, if it is striped."""
+    """Return the direction of a crop's stripes and a line across them, if it is striped."""
     if (crop == crop[:, :1]).all():
         return "from top to bottom", crop[:, 0]
     return ("from left to right", crop[0]) if (crop == crop[:1]).all() else None
 
 
 def _kind(crop: Pixels) -> str:
-    """A crop's run of colours and its direction, in words."""
+    """Describe a crop's run of colours and its direction."""
 
     def names(line: Pixels) -> str:
         return ", ".join(colour for colour, _ in _run(line))
@@ -155,15 +155,15 @@ class Pool:
         return self._distinct_on[country, by_pattern]
 
     def spelled(self, name: str) -> str | None:
-        """The country that a name spells, if any."""
+        """Return the country that a name spells, if any."""
         return self.names.get(fold(name))
 
     def label(self, name: str) -> int:
-        """The number of the country that a user has typed."""
+        """Return the number of the country that a user has typed."""
         return self.countries.index(self.spelled(name) or pick("country", name.strip(), self.countries))
 
     def likelihood(self, kind: str) -> NDArray[np.float64]:
-        """For each country, the share of its crops that are of this kind. Zero means incompatible."""
+        """Return, for each country, the share of its crops that are of this kind. Zero means incompatible."""
         if kind not in self._likelihoods:
             self._likelihoods[kind] = np.array([kinds.count(kind) for kinds in self.kinds]) / POSITIONS
         return self._likelihoods[kind]
