@@ -82,10 +82,15 @@ class Condition:
 
     @cached_property
     def _team(self) -> dict[str, dict[str, Any]]:
-        return {
-            role: model.identity if isinstance(model, Model) else {**self.simulated(model).identity(), "name": model}
-            for role, model in self.team.items()
-        }
+        return {role: self._identity_of(model) for role, model in self.team.items()}
+
+    def _identity_of(self, model: Model | str) -> dict[str, Any]:
+        if isinstance(model, Model):
+            return model.identity
+        identity = {**self.simulated(model).identity(), "name": model}
+        if isinstance(model, StoredName) and identity == model.identity:
+            return dict(model.identity)  # As it was spelled, since 6 and 6.0 are equal and hash apart.
+        return identity
 
     @cached_property
     def id(self) -> str:
