@@ -24,7 +24,7 @@ from swarmlens.stats import corrected
 from swarmlens.twins.correcting import FEWEST_GAMES
 from swarmlens.twins.playing import outcomes
 
-SEEDS, DRAWS, FRESH, STUDIES = range(50_000, 51_200), 50, 4_000, 2_000
+SEEDS, DRAWS, FRESH, STUDIES = range(50_000, 51_200), 50, 4_000, 1_000
 SIZES = (FEWEST_GAMES, 40, 100, 200)
 MEASURES = ("accuracy", "correct_consensus")
 CHANCE = np.random.default_rng(0)

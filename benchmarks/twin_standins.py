@@ -26,10 +26,10 @@ RULES = ("latest", "two-thirds", "early", "reasons")  # docs/twins.md describes 
 NAMES = [f"{rule}-{tastes}" for tastes in (1, 2) for rule in RULES]
 SETTINGS = {"pool": "stripes", "bandwidth": 3}
 QUIET = {"progress": False}
-_POOL = pool_of(FlagSettings(**SETTINGS).pool)
-_KINDS = sorted({kind for flag in _POOL.kinds for kind in flag})
-_KIND_AT = np.array([[_KINDS.index(kind) for kind in flag] for flag in _POOL.kinds])
-_LIKELIHOOD = np.array([_POOL.likelihood(kind) for kind in _KINDS])
+POOL = pool_of(FlagSettings(**SETTINGS).pool)
+KINDS_OF_CROP = sorted({kind for flag in POOL.kinds for kind in flag})
+KIND_AT = np.array([[KINDS_OF_CROP.index(kind) for kind in flag] for flag in POOL.kinds])
+_LIKELIHOOD = np.array([POOL.likelihood(kind) for kind in KINDS_OF_CROP])
 
 
 @cache
@@ -90,11 +90,11 @@ class StandIn(Agent):
         return self
 
     async def answer(self, trial, place, view, form):
-        heard = np.array([_POOL.countries.index(message.country) for message in view.memory], np.int64)
-        kinds = np.array([_KINDS.index(message.note) for message in view.memory if message.note], np.int64)
-        kind, luck = _KINDS.index(view.crop.kind), trial.luck(place)
+        heard = np.array([POOL.countries.index(message.country) for message in view.memory], np.int64)
+        kinds = np.array([KINDS_OF_CROP.index(message.note) for message in view.memory if message.note], np.int64)
+        kind, luck = KINDS_OF_CROP.index(view.crop.kind), trial.luck(place)
         label = _decide(self.number % len(RULES), _guesses(self.number), _LIKELIHOOD, kind, heard, kinds, luck)
-        return form.model_validate({"country": _POOL.countries[label], "reason": view.crop.kind})
+        return form.model_validate({"country": POOL.countries[label], "reason": view.crop.kind})
 
 
 PRESETS.update({name: StandIn(number) for number, name in enumerate(NAMES)})
@@ -117,7 +117,7 @@ def _loop(rule, guesses, likelihood, kind_of, wiring, luck, given, window):
         start, poll = end, answers[end - len(kind_of) : end]
         agreed = poll[0] if (poll == poll[0]).all() else -1
         streak, last = (0 if agreed < 0 else streak + 1 if agreed == last else 1), agreed
-        if streak == window:
+        if window and streak == window:
             break
     return answers[:start]
 
@@ -138,7 +138,7 @@ class Game:
     def play(self, name: str, luck: np.ndarray, positions=None, given=None) -> np.ndarray:
         """The answers. Those that are `given`, and not negative, are kept."""
         circuit, number, window = self.circuit, NAMES.index(name), self.settings.early_stop
-        kinds = _KIND_AT[self.world.truth][self.world.positions if positions is None else positions]
+        kinds = KIND_AT[self.world.truth][self.world.positions if positions is None else positions]
         wiring = circuit.agent, circuit.tape, circuit.memory, circuit.poll_ends
         given = np.full(len(luck), -1) if given is None else given
         return _loop(number % len(RULES), _guesses(number), _LIKELIHOOD, kinds, wiring, luck, given, window)

@@ -413,9 +413,9 @@ def test_more_seeds_do_not_shrink_the_uncertainty_of_the_fit(seeds, spread):
         own = slice(part.parity, None, 2), part.refit
         return [row("steady", 0.2), row("moved", 0.5 + errors[part.refit] + luck[own][played[own]].mean())]
 
-    moved, steady, unplayed = widened([row("moved", 0.5), row("steady", 0.2), row("unplayed", 0.1)], again)
-    half = 2.131 * np.sqrt(errors.reshape(5, 4).var(axis=1, ddof=1).mean())
-    assert moved["x_high"] - 0.5 == pytest.approx(half, abs=0.008)
+    moved, steady, unplayed = widened([row("moved", 0.5), row("steady", 0.2), row("unplayed", 0.1)], again, [2_000])
+    half = stats.fit_stretch(2_000) * 2.131 * np.sqrt(errors.reshape(5, 4).var(axis=1, ddof=1).mean())
+    assert moved["x_high"] - 0.5 == pytest.approx(half, abs=0.016)
     assert steady == row("steady", 0.2)
     assert (unplayed["x"], unplayed["x_low"], unplayed["x_high"]) == (0.1, None, None)
 

@@ -37,6 +37,11 @@ def check(archive: PathArg) -> str:
                 done = (
                     f"The records give every number of {DATA}. To replay them, import it and use replay --game {game}."
                 )
+            if not mismatches and _has_older_intervals(opened):
+                done += (
+                    " Its intervals are from an earlier release, and were only found to lie within today's wider ones;"
+                    " import it to see those."
+                )
         if mismatches:
             raise CheckFailed("\n".join(mismatches))
         trials = opened.json(DATA)["trials"]
@@ -66,11 +71,16 @@ def _recompute(archive: Archive) -> Iterator[str]:
     with TemporaryDirectory() as scratch:
         try:
             study = vetted(archive, Path(scratch), stored_game)
-            yield from departures(study.game, archive.json(DATA), tables_of(study))
+            yield from departures(study.game, archive.json(DATA), tables_of(study), _has_older_intervals(archive))
             if not is_game_file(archive.manifest.game):
                 replay(scratch)
         except (CheckFailed, InputError) as error:
             yield str(error)
+
+
+def _has_older_intervals(archive: Archive) -> bool:
+    about = archive.json("study.json")
+    return isinstance(about, dict) and "intervals" not in about
 
 
 def _checker_package(game: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import Answers, Circuit, Planted
-from swarmlens.circuits.twin import Scope, Twin
+from swarmlens.circuits.twin import Scope, Seat, Twin
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
 from swarmlens.text import as_typed
@@ -65,6 +65,10 @@ class Twinning(ABC):
     def said(self, record: Any) -> tuple[Answers, Mapping[int, str]]:
         """A row of labels for each node that was asked, and the notes that a model wrote, by node."""
 
+    def fitted_seat(self, twin: Twin, settings: Any, role: str) -> Seat:
+        """Return the twin's seat that plays a role under these settings."""
+        return twin.file.seats[twin.nearest(self.scope(settings), self.has_evidence(role))]
+
     def extrapolation(self, twin: Twin, settings: Any, role: str) -> list[str]:
         """Each way in which a seat lies outside what a twin was fitted under. One that it cannot fill is an error."""
         if twin.file.game != self.game:
@@ -75,7 +79,7 @@ class Twinning(ABC):
                 f"the twin of {twin.model} was fitted without {len(strange)} of these answers, such as {strange[0]}; "
                 f"run it with the {self.fixed[0]} that it was fitted under, or fit another"
             )
-        fitted = twin.file.seats[twin.nearest(scope, self.has_evidence(role))].settings
+        fitted = self.fitted_seat(twin, settings, role).settings
         # A file is told by its contents, not by where it lies.
         differing = [name for name in scope if scope[name] != fitted.get(name) and f"{name}_hash" not in scope]
         return [f"{name}={as_typed(scope[name])} (fitted at {as_typed(fitted.get(name))})" for name in differing]

@@ -8,7 +8,7 @@ from typing import Any
 from swarmlens.errors import InputError
 from swarmlens.exchange.archive import MAX_MEMBERS, chunks
 from swarmlens.exchange.messages import messages_csv
-from swarmlens.exchange.published import DATA, tables_of
+from swarmlens.exchange.published import DATA, INTERVALS, tables_of
 from swarmlens.report.formats import aligned, csv_file
 from swarmlens.store.database import FILE_NAME, Database, blob_name
 from swarmlens.store.histories import Histories, Link
@@ -27,7 +27,11 @@ def members(study: StoredStudy, database: Database, messages: bool) -> Iterator[
     entries = messages_csv(study, database) if messages else None
     tables, ledger = tables_of(study), Ledger(database)
     conditions = [{"id": design.id, "columns": design.columns, "team": design.team} for design in study.designs]
-    about = study.heading._asdict() | {"swarmlens": version("swarmlens"), "notes": study.notes()}
+    about = study.heading._asdict() | {
+        "swarmlens": version("swarmlens"),
+        "intervals": INTERVALS,
+        "notes": study.notes(),
+    }
     yield "study.json", _json(about | {"spending": study.spending, "conditions": conditions}, indent=1)
     yield DATA, _json(tables)
     yield "trials.csv", csv_file(*aligned(tables["trials"].__iter__, ["trial"]))

@@ -11,6 +11,8 @@ from swarmlens.trials.game import Row
 from swarmlens.trials.refits import table_with_fit
 
 DATA = "data.json"
+INTERVALS = 2
+"""The version of the intervals, which study.json states. Version 0.2.0 states none, and has narrower ones."""
 _TOLERANCE = 1e-6
 
 
@@ -29,7 +31,9 @@ def tables_of(study: StoredStudy) -> dict[str, list[Row]]:
     return tables
 
 
-def departures(game: AnyGame, published: Any, tables: Mapping[str, list[Row]]) -> Iterator[str]:
+def departures(
+    game: AnyGame, published: Any, tables: Mapping[str, list[Row]], older_intervals: bool = False
+) -> Iterator[str]:
     """Where a data.json differs from the tables that its journal gives. Columns newer than the archive are let be."""
     for name, rows in tables.items():
         found = published.get(name) if isinstance(published, dict) else None
@@ -38,9 +42,20 @@ def departures(game: AnyGame, published: Any, tables: Mapping[str, list[Row]]) -
             continue
         for number, (stated, row) in enumerate(zip(found, rows, strict=True), start=1):
             outdated = superseded(game, stated)
+            if older_intervals:
+                outdated |= {key for key in stated if _is_end_within(key, stated[key], row)}
             for key in (key for key in stated if key not in outdated and not _same(stated[key], row.get(key))):
                 values = f"{quote(key)} is {quote(stated[key])} and the journal gives {quote(row.get(key))}"
                 yield f"{DATA}: {name}, row {row.get('trial', number)}: {values}"
+
+
+def _is_end_within(column: str, stated: object, row: Row) -> bool:
+    """Say whether a stated value is an interval's end that lies between the row's estimate and the row's own end."""
+    name, _, side = column.rpartition("_")
+    estimate, end = row.get(name), row.get(column)
+    if side not in ("low", "high") or not isinstance(stated, float) or estimate is None or end is None:
+        return False
+    return bool(min(estimate, end) - _TOLERANCE <= stated <= max(estimate, end) + _TOLERANCE)
 
 
 def _same(stated: object, value: object) -> bool:

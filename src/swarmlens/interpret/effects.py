@@ -26,8 +26,10 @@ def failed_in(pairs: Sequence[Pair]) -> int:
     return failed_replies(arm for pair in pairs for arm in pair)
 
 
-def effect_of(measure: Measure, design: Design, pairs: Sequence[Pair], has_fit: bool, name: str = "effect") -> Row:
-    """Estimate the mean difference. Its interval allows for failed replies and, with `has_fit`, for a twin's fit."""
+def effect_of(
+    measure: Measure, design: Design, pairs: Sequence[Pair], twin_answers: Sequence[int], name: str = "effect"
+) -> Row:
+    """Estimate the mean difference. Its interval allows for failed replies and for the fit of any twins."""
     own = span(measure, design)
 
     def effect(pairs: Sequence[Pair]) -> list[Row]:
@@ -38,7 +40,9 @@ def effect_of(measure: Measure, design: Design, pairs: Sequence[Pair], has_fit: 
         played = (pair for number, pair in enumerate(pairs) if any(part.has(number, arm) for arm in pair))
         return effect([(part.measures(plain), part.measures(patched)) for plain, patched in played])
 
-    return (widened(effect(pairs), again, {name: gap_span(own, own)}) if has_fit else effect(pairs))[0]
+    if not twin_answers:
+        return effect(pairs)[0]
+    return widened(effect(pairs), again, twin_answers, {name: gap_span(own, own)})[0]
 
 
 def interval_note(patch: Patch) -> str:

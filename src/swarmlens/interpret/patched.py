@@ -53,7 +53,9 @@ class Patched:
         for side, arm in enumerate(("unpatched_mean", "patched_mean")):
             row[arm] = sum(pair[side] for pair in values) / len(values) if values else None
         idle = self.changes_nothing and row["patched"] is not None
-        effect = NO_EFFECT.columns("effect") if idle else effect_of(measure, origin.design, self._pairs, patch.has_fit)
+        effect = (
+            NO_EFFECT.columns("effect") if idle else effect_of(measure, origin.design, self._pairs, patch.twin_answers)
+        )
         return row | {
             **effect,
             "replicates": len(self._pairs),

@@ -61,6 +61,10 @@ class Patch:
         return self.base.has_fit or self.patched.has_fit
 
     @property
+    def twin_answers(self) -> tuple[int, ...]:
+        return self.base.twin_answers + self.patched.twin_answers
+
+    @property
     def questions(self) -> int:
         return self.base.game.most_questions(self.base.settings)
 

@@ -60,6 +60,6 @@ class TwinScorer:
             patched = record.positions.copy()
             patched[agent] = position
             pairs = list(zip(arm(trials, record.positions), arm(trials, patched), strict=True))
-            return effect_of(ACCURACY, design, pairs, self._twinned.has_fit, "twin_score")
+            return effect_of(ACCURACY, design, pairs, self._twinned.twin_answers, "twin_score")
 
         return list(starmap(score, enumerate(informative)))

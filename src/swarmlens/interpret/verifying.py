@@ -35,7 +35,7 @@ async def effects_of(patches: Sequence[Patch], replicates: int, manner: Manner) 
         rows = [row["each"] for row in await simulated(each, arms, origin.stored.seed, replicates * questions, manner)]
         found = [list(zip(*pair, strict=True)) for pair in zip(rows[::2], rows[1::2], strict=True)]
     return [
-        effect_of(ACCURACY, patch.origin.design, pairs, patch.has_fit) | {"failed_replies": failed_in(pairs)}
+        effect_of(ACCURACY, patch.origin.design, pairs, patch.twin_answers) | {"failed_replies": failed_in(pairs)}
         for patch, pairs in zip(patches, found, strict=True)
     ]
 

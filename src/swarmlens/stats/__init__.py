@@ -1,6 +1,7 @@
 """95% intervals and tests, in which one trial is one observation."""
 
 from swarmlens.stats.estimate import Estimate, Z, columns, from_columns, student
+from swarmlens.stats.fit_error import fit_stretch, refit_margin
 from swarmlens.stats.means import count_mean, mean, proportion, widened_t, wilson
 from swarmlens.stats.p_values import gaffke_p_value, holm
 from swarmlens.stats.prediction_powered import corrected
@@ -19,6 +20,7 @@ __all__ = [
     "columns",
     "corrected",
     "count_mean",
+    "fit_stretch",
     "from_columns",
     "gaffke_p_value",
     "holm",
@@ -26,6 +28,7 @@ __all__ = [
     "mean",
     "percentile_interval",
     "proportion",
+    "refit_margin",
     "seed_resamples",
     "share",
     "share_difference",

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from swarmlens.stats import means
 from swarmlens.stats.estimate import Estimate, Z
 
-_IMAGINED = 0.5
-"""The weight of the imagined game, as in Jeffreys's prior. Any less, and rare errors are missed too often."""
-_UNSEEN = 2.5
+_IMAGINED = 0.75
+"""The weight of the imagined game. With the half of Jeffreys's prior, rare errors left a coverage of 91%."""
+_UNSEEN = 3.1
 """At its 97.5% point, the imagined game weighs as much as this many."""
 
 

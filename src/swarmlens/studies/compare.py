@@ -90,7 +90,7 @@ def _paired(design: Design, base: Design, planned: TrialList, base_planned: Tria
     row = _gaps(design, base, *(own for _, own in sides))
     if any(starmap(has_fit, sides)):
         spans = {m.name: gap_span(span(m, design), span(m, base)) for m in design.game.measures}
-        (row,) = widened([row], again, spans)
+        (row,) = widened([row], again, design.twin_answers + base.twin_answers, spans)
     return {"pairs": row["pairs"], "dropped": len(np.union1d(planned.seeds, base_planned.seeds)) - row["pairs"], **row}
 
 

@@ -68,6 +68,12 @@ class Condition:
         """Whether a twin plays whose weights are uncertain, as those written by hand are not."""
         return any(twin.file.refits for twin in self.twins.values())
 
+    @property
+    def twin_answers(self) -> tuple[int, ...]:
+        """For each twin whose weights are uncertain, the number of answers that its seat here was fitted on."""
+        fitted = ((role, twin) for role, twin in self.twins.items() if twin.file.refits)
+        return tuple(twinning_of(self.game).fitted_seat(twin, self.settings, role).answers for role, twin in fitted)
+
     @cached_property
     def extrapolation(self) -> str:
         """The settings under which its twins were not fitted. A twin that cannot play at all is an error."""
@@ -124,6 +130,8 @@ class Design:
     id: str
     game: AnyGame
     stored: Mapping[str, Any]
+    twin_answers: tuple[int, ...] = ()
+    """As for a `Condition`. A stored study reads it from its copies of the twins."""
 
     @property
     def team(self) -> dict[str, dict[str, Any]]:

@@ -45,7 +45,9 @@ class StoredStudy:
             self.endpoints = Journal(database).endpoints()
             designs = ledger.designs()
             self.game = game_of(self.heading.game, list(designs.values()))
-            self.designs = [Design(id, self.game, stored) for id, stored in designs.items()]
+            self.designs = [
+                _with_twin_answers(database, Design(id, self.game, stored)) for id, stored in designs.items()
+            ]
             self.patches = [Design(id, self.game, stored) for id, stored in ledger.designs(PATCH).items()]
             """Those of patched trials, and of their replicates."""
 
@@ -102,7 +104,7 @@ class StoredStudy:
 
         row = means(trials)
         if has_fit(design, trials):
-            (row,) = widened([row], lambda part: [means(trials.part(part))], spans)
+            (row,) = widened([row], lambda part: [means(trials.part(part))], design.twin_answers, spans)
         counts = {"trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials)}
         return {**design.columns, **self._answered_by(design), **counts, **row}
 
@@ -195,7 +197,9 @@ class StoredStudy:
             records = partial(refit_records, condition, played.seeds.tolist(), part.refit)
             return replace(sample, records=records, trials=MeasuresBySeed(played), _known={}) if played else None
 
-        return replace(sample, part=cache(part)) if has_fit(design, trials) else sample
+        if not has_fit(design, trials):
+            return sample
+        return replace(sample, part=cache(part), twin_answers=design.twin_answers)
 
     def _labels(self, design: Design) -> Iterator[Label]:
         with reading(self.folder) as database:
@@ -262,6 +266,12 @@ def superseded(game: AnyGame, row: Row) -> set[str]:
         return set()
     corrected = (measure.name for measure in game.measures if measure.corrected)
     return {REFITTED, *(column for name in corrected for column in stats.columns(name, None))}
+
+
+def _with_twin_answers(database: Database, design: Design) -> Design:
+    if "twins" not in design.stored["files"]:
+        return design
+    return replace(design, twin_answers=design.restore(database).twin_answers)
 
 
 def has_fit(design: Design, trials: TrialList) -> bool:

@@ -102,6 +102,8 @@ class Sample(Generic[S, R]):
     """When the first and last calls were made, in seconds since 1970."""
     part: "Callable[[Part], Sample[S, R] | None] | None" = None
     """Where a fitted twin played: the condition as a refit played some of its seeds, if it played any."""
+    twin_answers: tuple[int, ...] = ()
+    """How many answers each such twin was fitted on."""
     _known: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property

@@ -1,8 +1,7 @@
 """The uncertainty of a twin's fit, added to any interval. More trials do not shrink that part.
 
 A twin's trials are played again, with the same luck, by refits. Whatever is estimated from the trials is estimated
-again from each refit's even seeds and from its odd ones. The two halves have independent luck, so a move that they
-share is the refit's own.
+again from each refit's even seeds and from its odd ones. A move that both halves share is the refit's own.
 """
 
 import math
@@ -23,8 +22,6 @@ REFITTED = "refitted"
 _BLOCK, _EARLY_SEEDS, _LONG_GAME = 4, 100, 100_000
 FEWEST_GAMES = 1 + _BLOCK
 """The fewest games that are simulated for each trial of a twin."""
-_LUCK_KEPT = 0.25
-"""Luck is known only roughly. With all of it taken out, intervals over 800 seeds covered as little as 90%."""
 
 Spans = Mapping[str, tuple[float, float]]
 S = TypeVar("S", bound="Sample[Any, Any]")
@@ -61,7 +58,7 @@ def with_fit(rows_of: Callable[[Sequence[S]], Iterable["Row"]], samples: Sequenc
         played: list[Any] = [own for sample in samples if (own := sample.part(part) if sample.part else sample)]
         return rows_of(played) if played else ()
 
-    return widened(list(rows_of(samples)), again)
+    return widened(list(rows_of(samples)), again, [count for sample in samples for count in sample.twin_answers])
 
 
 def table_with_fit(table: Callable[[S], Iterable["Row"]], sample: S) -> Iterable["Row"]:
@@ -69,23 +66,26 @@ def table_with_fit(table: Callable[[S], Iterable["Row"]], sample: S) -> Iterable
     return with_fit(lambda samples: table(*samples), [sample])
 
 
-def widened(rows: list["Row"], again: Callable[[Part], Iterable["Row"]], spans: Spans | None = None) -> list["Row"]:
+def widened(
+    rows: list["Row"], again: Callable[[Part], Iterable["Row"]], twin_answers: Sequence[int], spans: Spans | None = None
+) -> list["Row"]:
     """Move each X_low and X_high of the rows outwards, or empty them where the refits cannot tell how far.
 
     `again` gives the rows of a part. They are matched by the first columns, as many as tell `rows` apart.
+    `twin_answers` says how many answers each twin that played was fitted on.
     `spans` has the least and greatest values of any X for which they are known.
     """
     if not any(name for row in rows for name in _estimated(row)):
         return rows
     keys = next((n for n in range(len(rows[0])) if len({_key(row, n) for row in rows}) == len(rows)), None)
     parts = [{_key(row, keys): row for row in again(Part(*part))} for part in product(range(REFITS), (0, 1))]
-    wider = []
+    wider, stretch = [], max(map(stats.fit_stretch, twin_answers), default=1)
     for row in rows:
         found, changes = [part.get(_key(row, keys), {}) for part in parts], dict[str, float | None]()
         for name in _estimated(row):
             columns = list(stats.columns(name, None))
             others = np.array([list(map(each.get, columns)) for each in found], float)
-            ends = _ends(stats.Estimate(*map(row.__getitem__, columns)), others, (spans or {}).get(name))
+            ends = _ends(stats.Estimate(*map(row.__getitem__, columns)), others, stretch, (spans or {}).get(name))
             changes |= zip(columns[1:], ends, strict=True)
         wider.append(row | changes)
     return wider
@@ -99,29 +99,15 @@ def _key(row: "Row", columns: int | None) -> tuple[object, ...]:
     return tuple(row.items())[:columns]
 
 
-def _ends(own: stats.Estimate, parts: Any, span: tuple[float, float] | None) -> Sequence[float | None]:
-    variance, freedom = _variance(parts[:, 0].reshape(-1, _BLOCK, 2))
-    if not freedom:
+def _ends(own: stats.Estimate, parts: Any, stretch: float, span: tuple[float, float] | None) -> Sequence[float | None]:
+    margin = stats.refit_margin(parts[:, 0].reshape(-1, _BLOCK, 2))
+    if margin is None:
         return None, None
-    half = stats.student(freedom + 1) * math.sqrt(variance)
+    if margin < 1e-9:
+        return own.low, own.high
     if span is None:  # These are the ends of shares and their gaps. One that no part passes is taken to be a bound.
         least, most = min(own.low, np.nanmin(parts[:, 1])), max(own.high, np.nanmax(parts[:, 2]))
         span = max(end for end in (-math.inf, -1, 0) if end <= least), 1 if most <= 1 else math.inf
-    low, high = own.mean - math.hypot(own.mean - own.low, half), own.mean + math.hypot(own.high - own.mean, half)
-    return (max(low, float(span[0])), min(high, float(span[1]))) if half > 1e-9 else own[1:]
-
-
-def _variance(blocks: Any) -> tuple[float, int]:
-    """Return an estimate's variance over refits, and its degrees of freedom, from its values by block and half."""
-    total, freedom = 0.0, 0
-    for block in blocks:
-        known = ~np.isnan(block)
-        paired = known.all(axis=1)
-        # With one half alone, its luck stays in, which errs wide.
-        half = known.sum(axis=0).argmax()
-        values = block[paired] if paired.sum() > 1 else block[known[:, half]][:, [half, half]]
-        if len(values) > 1:
-            even, odd = (values - values.mean(axis=0)).T
-            total += even @ odd + _LUCK_KEPT * (even - odd) @ (even - odd) / 4
-            freedom += len(values) - 1
-    return max(total, 0) / max(freedom, 1), freedom
+    low = own.mean - math.hypot(own.mean - own.low, stretch * margin)
+    high = own.mean + math.hypot(own.high - own.mean, stretch * margin)
+    return max(low, float(span[0])), min(high, float(span[1]))
