@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+from archives import rows_of
 from standin import answer, by_request, completion, number_of
 
 import swarmlens
@@ -85,6 +86,41 @@ def test_a_model_that_is_never_asked_is_not_said_to_have_played(simulate, server
     assert "Played by" not in results.text()
     assert "openai:stand-in has given no reply" in results.text()
     assert "never asked anything" in results.methods()
+
+
+@pytest.mark.parametrize("real", [True, False])
+def test_the_table_of_patches_has_the_effect_that_patch_gave(simulate, server, real):
+    reach = {"base_url": server.url} if real else {}
+    results = simulate(model="openai:m" if real else "sim:bayes", out="mine", **reach, **SMALL)
+    trial = results.trials["trial"][0]
+
+    def patch(edit, replicates):
+        return swarmlens.patch("mine", trial, edit, replicates=replicates, progress=False, **reach)
+
+    patched = patch("commit agent=0 to=Peru", 4)
+    patch("commit agent=0 to=Peru", 2)
+    patch("silence agent=1", 0)
+    patch(f"crop agent=1 to={results.record(trial).positions[1]}", 4)
+    swarmlens.import_archive(swarmlens.export("mine", "study.zip"), "theirs")
+    for folder in ("mine", "theirs"):
+        replicated, single, idle = swarmlens.load(folder).table("patches").to_dicts()
+        for row in patched.effects.to_dicts():
+            for end in ("", "_low", "_high"):
+                assert replicated[f"{row['measure']}_effect{end}"] == row[f"effect{end}"]
+        assert (replicated["replicates"], single["accuracy_effect"], idle["accuracy_effect_high"]) == (4, None, 0)
+    assert float(rows_of("study.zip", "patches.csv")[0]["accuracy_effect_low"]) == replicated["accuracy_effect_low"]
+    swarmlens.write_report("mine")
+    interval = "[{accuracy_effect_low:z.2f}, {accuracy_effect_high:z.2f}]".format(**replicated)
+    assert interval in swarmlens.load("mine").text("patches")
+    assert interval in page_of("mine")
+
+
+def test_an_import_brings_the_replicates_of_a_patch_that_both_sides_made(simulate):
+    for seed, folder in enumerate(("mine", "theirs")):
+        simulate(seeds="0-1", out=folder, **SMALL)
+        swarmlens.patch(folder, str(seed), "silence agent=1", replicates=2 + seed, progress=False)
+    swarmlens.import_archive(swarmlens.export("theirs", "study.zip"), "mine")
+    assert swarmlens.load("mine").table("patches")["replicates"].to_list() == [2, 3]
 
 
 def test_output_that_cannot_encode_a_reply_spells_it_out(ask, server, cli):

@@ -10,15 +10,15 @@ from swarmlens.errors import InputError
 from swarmlens.games.flag.edits import INFORMATIVE, Recrop
 from swarmlens.interpret.attributed import Attribution as Attribution
 from swarmlens.interpret.attribution import Lone, Suspects, agreement
-from swarmlens.interpret.effects import NO_EFFECT, interval_note
 from swarmlens.interpret.outlook import Work
 from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.replicates import replicates_for
+from swarmlens.interpret.replicates import interval_note, replicates_for
 from swarmlens.interpret.twin_scores import TwinScorer
 from swarmlens.interpret.verifying import effects_of
 from swarmlens.report.estimate import Estimate
 from swarmlens.store.database import reading
 from swarmlens.store.ledger import Ledger
+from swarmlens.studies.effects import NO_EFFECT
 from swarmlens.text import path_of
 from swarmlens.trials.game import Row
 

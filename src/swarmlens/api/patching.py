@@ -18,6 +18,7 @@ from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
 from swarmlens.studies.playing import play
 from swarmlens.studies.rehearsal import Rehearsal
+from swarmlens.studies.stored_replicates import keep_replicates
 from swarmlens.trials.edits import Reseat
 
 
@@ -73,4 +74,7 @@ async def _patch(bench: Bench, typed: Sequence[str]) -> Patched:
         calls = calls_of(database, bench.origin, [[patch.patched], redraws.conditions], bench.known)
     played = Played.find(stored_at(folder, bench.options.get("game")), f"{patch.patched.id}-{bench.origin.stored.seed}")
     replicates = replicates_for(patch, bench.options.get("replicates"))
-    return Patched(patch, played, None if idle else await pairs_of(patch, replicates, bench.manner), calls)
+    pairs = None if idle else await pairs_of(patch, replicates, bench.manner)
+    if idle or not patch.calls_models:
+        keep_replicates(folder, played.design, played.stored.seed, pairs)
+    return Patched(patch, played, pairs, calls)

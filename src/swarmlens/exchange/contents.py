@@ -10,6 +10,7 @@ from swarmlens.exchange.archive import MAX_MEMBERS, chunks
 from swarmlens.exchange.messages import messages_csv
 from swarmlens.exchange.published import DATA, INTERVALS, tables_of
 from swarmlens.report.formats import aligned, csv_file
+from swarmlens.report.patches import patches_listing
 from swarmlens.store.database import FILE_NAME, Database, blob_name
 from swarmlens.store.histories import Histories, Link
 from swarmlens.store.journal import Address, Journal
@@ -39,7 +40,7 @@ def members(study: StoredStudy, database: Database, messages: bool) -> Iterator[
         yield "messages.csv", entries
     labels = ((f"{d.id}-{label.seed}", d.id, *label) for d in study.designs for label in Labels(database).of(d.id))
     yield "labels.csv", csv_file(("trial", "condition", *Label._fields), labels)
-    yield "patches.csv", csv_file(*aligned(study.patch_rows, ["trial", "original", "edits"]))
+    yield "patches.csv", csv_file(*aligned(patches_listing(study).rows.__iter__, ["trial", "original", "edits"]))
     for design in study.designs:
         for name, blob in design.stored["files"]["prompts"].items():
             yield f"prompts/{design.id}/{name}", [database.get(blob)]

@@ -62,6 +62,11 @@ def _lost(side: str) -> str:
 _STEPS = (
     "INSERT INTO main.study SELECT * FROM theirs.study WHERE NOT EXISTS (SELECT 1 FROM main.study) LIMIT 1",
     "INSERT OR IGNORE INTO main.conditions SELECT * FROM theirs.conditions ORDER BY rowid",
+    # A patch that both have may have simulated replicates for other seeds.
+    """UPDATE main.conditions AS a SET design = json_set(a.design, '$.replicates',
+            json_patch(json_extract(b.design, '$.replicates'), ifnull(json_extract(a.design, '$.replicates'), '{}')))
+        FROM theirs.conditions b WHERE a.id = b.id AND json_type(b.design, '$.replicates') = 'object'
+            AND json_extract(a.design, '$.replicates') IS NOT json_extract(b.design, '$.replicates')""",
     *(f"INSERT OR IGNORE INTO main.{t} SELECT * FROM theirs.{t}" for t in ("blobs", "histories", "endpoints")),
     """INSERT INTO main.labels SELECT * FROM theirs.labels WHERE 1
         ON CONFLICT DO UPDATE SET value = ifnull(value, excluded.value)""",

@@ -14,6 +14,7 @@ from swarmlens.errors import InputError
 from swarmlens.exchange.archive import MAX_JSON_BYTES, Archive
 from swarmlens.models.model import Model
 from swarmlens.models.request import Picture, ToolSpec
+from swarmlens.report.patches import patches_listing
 from swarmlens.store.database import FILE_NAME, Database, blob_name, previewing, reading
 from swarmlens.store.histories import Histories, StoredMessage
 from swarmlens.store.ledger import COMPLETE, Ledger
@@ -72,6 +73,7 @@ def vetted(archive: Archive, folder: Path, game_of: GameOf) -> StoredStudy:
                 for trial in ledger.complete(design.id):
                     study.game.record.model_validate_json(ledger.record(trial.number))
         study.samples()
+        patches_listing(study)
     except Exception as error:  # Stored JSON of the wrong shape can fail in any way.
         said = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         raise InputError(

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from swarmlens.interpret import contrast
 from swarmlens.interpret.contrast import Calls
-from swarmlens.interpret.effects import NO_EFFECT, Pair, complete, effect_of, failed_in, interval_note
 from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
+from swarmlens.interpret.replicates import interval_note
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, plain
 from swarmlens.report.templates import for_notebook
+from swarmlens.studies.effects import NO_EFFECT, Pair, complete, effect_of, failed_in
 from swarmlens.text import printable
 from swarmlens.trials.failures import ALLOWED_FOR
 from swarmlens.trials.game import Measure, Row

@@ -12,18 +12,18 @@ from pydantic import BaseModel, Field
 from swarmlens.circuits.circuit import Answers
 from swarmlens.circuits.cone import Cone
 from swarmlens.errors import InputError
-from swarmlens.interpret.effects import Pair
 from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.played import Played
 from swarmlens.store.database import reading
 from swarmlens.store.ledger import Ledger
 from swarmlens.studies.condition import PATCH, Condition, Design
 from swarmlens.studies.crew import play_all
+from swarmlens.studies.effects import Pair
 from swarmlens.studies.playing import refitted
 from swarmlens.studies.progress import Progress
 from swarmlens.studies.runner import Manner
 from swarmlens.studies.stock import Job
-from swarmlens.studies.stored import current_trials
+from swarmlens.studies.stored import MIXED, current_trials
 from swarmlens.studies.twinned import twinning_of
 from swarmlens.trials.game import Row
 from swarmlens.trials.refits import FEWEST_GAMES, REFITTED
@@ -55,6 +55,15 @@ async def pairs_of(patch: Patch, replicates: int, manner: Manner) -> list[Pair]:
         measure = partial(_measured, answers_of(patch.origin) if patch.has_fit else None)
         rows = await simulated(measure, arms, seed, len(arms) * patch.questions, manner)
     return list(zip(rows[::2], rows[1::2], strict=True))
+
+
+def interval_note(patch: Patch) -> str:
+    """Return the end of a sentence about an effect."""
+    if patch.has_fit and patch.calls_models:
+        return f". {MIXED}"
+    if patch.has_fit:
+        return ", with a 95% interval that includes the uncertainty of the twin's fit."
+    return ", with a 95% interval."
 
 
 def answers_of(origin: Played) -> Answers | None:

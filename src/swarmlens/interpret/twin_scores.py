@@ -12,8 +12,8 @@ from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.twin import TWINNING
 from swarmlens.interpret.attribution import Suspects
-from swarmlens.interpret.effects import NO_EFFECT, effect_of
 from swarmlens.interpret.verifying import accuracies
+from swarmlens.studies.effects import NO_EFFECT, effect_of
 from swarmlens.trials.game import Row
 from swarmlens.trials.refits import FEWEST_GAMES
 from swarmlens.trials.trial import Trial

@@ -13,10 +13,10 @@ from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import deal, replace_crops
-from swarmlens.interpret.effects import effect_of, failed_in
 from swarmlens.interpret.patching import Patch
 from swarmlens.interpret.replicates import pairs_of, simulated
 from swarmlens.studies.condition import Condition
+from swarmlens.studies.effects import effect_of, failed_in
 from swarmlens.studies.playing import by_refit
 from swarmlens.studies.runner import Manner
 from swarmlens.trials.game import Row

@@ -88,12 +88,15 @@ def _verdicts(database: Database, trial: int, invalid: int | None) -> dict[int, 
 
     The journal does not say whether a whole reply was valid. One that was asked for again was not.
     """
-    query = """SELECT number, draw, agent, kind, step, attempt, ending
-        FROM uses JOIN calls ON call = number WHERE trial = ?"""
+    query = """SELECT number, draw, agent, kind, step, attempt, ending, json_array_length(tool_calls)
+        FROM uses JOIN calls ON uses.call = number LEFT JOIN turns ON turns.call = number WHERE trial = ?"""
     questions = defaultdict(list)
-    for number, *place, attempt, ending in database.sql.execute(query, (trial,)):
-        questions[tuple(place)].append((attempt, number, ending))
     verdicts: dict[int, str] = {}
+    for number, *place, attempt, ending, tool_calls in database.sql.execute(query, (trial,)):
+        if tool_calls:  # The call that follows it is no retry.
+            verdicts[number] = "answered_replies"
+        else:
+            questions[tuple(place)].append((attempt, number, ending))
     last_tries = []
     for attempts in questions.values():
         *earlier, (attempt, number, ending) = sorted(attempts)

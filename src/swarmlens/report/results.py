@@ -12,6 +12,7 @@ from swarmlens.report.costs import costs_listing
 from swarmlens.report.figures import plots
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.methods import methods, seed_runs
+from swarmlens.report.patches import patches_listing
 from swarmlens.report.replies import count_replies, unasked_models
 from swarmlens.report.tables import across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
@@ -103,17 +104,11 @@ class Results:
         return for_notebook(tables)
 
 
-def _patches(study: StoredStudy) -> Listing:
-    rows = list(study.patch_rows())
-    shown = ["trial", "original", "edits", "status", *(m.name for m in study.game.measures if m.headline)]
-    return Listing(rows, lambda: across(rows, shown, []))
-
-
 def _claims(study: StoredStudy) -> Listing:
     return claims_listing(findings(study))
 
 
-_OTHERS = {"patches": _patches, "costs": costs_listing, "claims": _claims}
+_OTHERS = {"patches": patches_listing, "costs": costs_listing, "claims": _claims}
 
 
 def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from swarmlens.models.aliases import alias, is_alias, respell_patch, without_keys
-from swarmlens.models.keys import keys_in
+from swarmlens.models.keys import REMOVED, keys_in
 from swarmlens.models.routes import ROUTES, route_class
 from swarmlens.store.database import MASK, Database, reading
 from swarmlens.store.histories import Histories
@@ -252,6 +252,11 @@ def _unify_commands(database: Database, by_alias: Mapping[str, str]) -> None:
     stored = private_names(database)
     if other := {name: by_alias[short] for name, short in stored.items() if by_alias.get(short, name) != name}:
         database.sql.execute("PRAGMA secure_delete = ON")
+        # A reply must stay, since later calls' keys hash it. Nothing depends on a program's errors.
+        errors = """UPDATE calls
+            SET response = json_replace(response, '$.stderr', replace(json_extract(response, '$.stderr'), ?, ?))
+            WHERE endpoint LIKE 'this machine%' AND json_valid(response)"""
+        database.sql.executemany(errors, ((key, REMOVED) for key in _stored_keys(other)))
         _respell(database, other)
 
 

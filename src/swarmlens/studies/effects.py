@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from swarmlens import stats
-from swarmlens.interpret.patching import Patch
 from swarmlens.studies.condition import Design
-from swarmlens.studies.stored import MIXED, span
+from swarmlens.studies.stored import span
 from swarmlens.trials.failures import failed_replies, gap_span, paired_gap
 from swarmlens.trials.game import Measure, Row
 from swarmlens.trials.refits import Part, widened
@@ -43,12 +42,3 @@ def effect_of(
     if not twin_answers:
         return effect(pairs)[0]
     return widened(effect(pairs), again, twin_answers, {name: gap_span(own, own)})[0]
-
-
-def interval_note(patch: Patch) -> str:
-    """Return the end of a sentence about an effect."""
-    if patch.has_fit and patch.calls_models:
-        return f". {MIXED}"
-    if patch.has_fit:
-        return ", with a 95% interval that includes the uncertainty of the twin's fit."
-    return ", with a 95% interval."
