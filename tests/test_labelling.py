@@ -399,3 +399,8 @@ def test_the_command(study, cli, grade):
     (row,) = json.loads(cli("label", study, "--read", "filled.csv", "--format", "json").stdout)
     assert (row["question"], row["between"], row["kappa"]) == ("hiding", "model and user", 1)
     assert "goes with --sheet" in cli("label", study, "--sample", 5, status=2).stderr
+
+
+def test_results_warn_of_a_grader_that_another_model_stood_in_for(study, grade):
+    grade()
+    assert "replies for openai:judge say that they came from another model" in swarmlens.load(study).text()

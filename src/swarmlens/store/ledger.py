@@ -104,6 +104,12 @@ class Ledger:
         rows = self._sql.execute(query, (aside,))
         return {condition: stored_json(design) for condition, design in rows}
 
+    def routes(self) -> dict[str, str]:
+        """Return the route of each language model in any condition, those that were set aside included."""
+        query = """SELECT DISTINCT json_extract(value, '$.name'), json_extract(value, '$.route') AS route
+            FROM conditions, json_each(design, '$.team') WHERE route IS NOT NULL"""
+        return dict(self._sql.execute(query))
+
     def trials(self, condition: str, seed: int | None = None) -> Iterator[StoredTrial]:
         """A condition's trials in order of seed, or just one of them."""
         for number, found, counted, status, measures in self.entries(condition, seed):

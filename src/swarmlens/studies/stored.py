@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from swarmlens import stats
 from swarmlens.errors import InputError
-from swarmlens.models.served import other_models
+from swarmlens.models.served import other_models, substitution_warning
 from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database, reading
 from swarmlens.store.journal import Journal
@@ -109,19 +109,18 @@ class StoredStudy:
         return {**design.columns, **self._answered_by(design), **counts, **row}
 
     @cached_property
-    def substitutes(self) -> dict[str, list[str]]:
-        """For each model whose replies name other models than it, those models."""
-        team = (model for design in (*self.designs, *self.patches) for model in design.team.values())
-        routes = {model["name"]: model["route"] for model in team if "route" in model}
+    def _other_models(self) -> dict[str, list[str]]:
+        """Return the models that answered in place of each one that was asked, graders included."""
         with reading(self.folder) as database:
+            routes = Ledger(database).routes()
             found = {name: other_models(route, Bills(database).servers(name)) for name, route in routes.items()}
         return {name: others for name, others in found.items() if others}
 
     def _answered_by(self, design: Design) -> Row:
         """Return the column that keeps another model's results from passing under this one's name, if any did."""
-        if not self.substitutes:
+        if not self._other_models:
             return {}
-        others = (other for model in design.team.values() for other in self.substitutes.get(model["name"], ()))
+        others = (other for model in design.team.values() for other in self._other_models.get(model["name"], ()))
         return {"answered_by": "; ".join(dict.fromkeys(others)) or None}
 
     @cached_property
@@ -137,11 +136,7 @@ class StoredStudy:
     def warnings(self) -> list[str]:
         """What a reader of the results must know about the calls behind them."""
         notes = self.fit_notes()
-        for name, others in self.substitutes.items():
-            notes.append(
-                f"WARNING: replies for {name} say that they came from another model: {'; '.join(others)}. "
-                "Unless that is the server's name for the same model, these results are not about the model asked for."
-            )
+        notes += [substitution_warning(name, others) for name, others in self._other_models.items()]
         with reading(self.folder) as database:
             for first in Rejections(database).by_model():
                 notes.append(
