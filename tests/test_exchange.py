@@ -500,6 +500,22 @@ def test_a_game_with_no_checker_is_checked_against_its_journal(archive):
         swarmlens.check(with_journal(archive, f"UPDATE calls SET text = '{json.dumps('no')}'"))
 
 
+def test_only_an_older_archive_may_state_a_narrower_interval_and_the_check_then_says_so(archive):
+    def moved(by):
+        data = json.loads(members_of(archive)["data.json"])
+        data["summary"][0]["accuracy_high"] += by
+        return {"data.json": json.dumps(data).encode()}
+
+    about = json.loads(members_of(archive)["study.json"])
+    del about["intervals"]
+    older = {"study.json": json.dumps(about).encode()}
+    assert "earlier release" not in swarmlens.check(archive)
+    assert "earlier release" in swarmlens.check(rewritten(archive, older | moved(-0.01)))
+    for changes in (moved(-0.01), older | moved(0.01), older | moved(-1)):
+        with pytest.raises(swarmlens.CheckFailed, match="accuracy_high"):
+            swarmlens.check(rewritten(archive, changes))
+
+
 def test_patches_travel_and_are_not_paid_for_again(simulate, server):
     server.reply, reach = researcher, {"base_url": server.url, "replicates": 2, "progress": False}
     small = {"board": "free", "agents": 3, "rounds": 2}

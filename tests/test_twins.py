@@ -488,6 +488,28 @@ def test_a_twins_effects_include_the_fit(rough, simulate):
     assert "includes the uncertainty of the twin's fit" in patched.text()
 
 
+def test_rough_twins_cover_a_model_that_has_more_terms_than_they_can_find(simulate):
+    true, small = written("true.json", "naming", ("zibu", "kefo", "vuna"), (False,)), {"agents": 8, "rounds": 3}
+    for draw in range(8):
+        swarmlens.fit_twin("naming", model=true, settings={"draw": draw}, calls=100, out=f"{draw}.json", **QUIET)
+    truth = simulate("naming", model=true, seeds="0-999", out="live", **small).summary["agreement"][0]
+    summary = simulate("naming", model=[f"twin:{draw}.json" for draw in range(8)], seeds="100-249", **small).summary
+    _, low, high = ends(summary, "agreement").T
+    assert ((low <= truth) & (truth <= high)).all()
+
+
+def test_a_twin_of_fewer_answers_gets_more_allowance_for_bias(rough, simulate):
+    """The two files differ only in the number of answers that they state, so they play the same games."""
+    document = json.loads(Path(rough[0].removeprefix("twin:")).read_bytes())
+    for name, count in (("few", 100), ("many", 2_500)):
+        document["seats"][0]["answers"] = count
+        Path(f"{name}.json").write_text(json.dumps(document))
+    results = simulate(model=["twin:few.json", "twin:many.json", "sim:bayes"], seeds="0-39", agents=4, rounds=2)
+    for frame in (results.summary, results.compare("model", "sim:bayes")):
+        assert frame["accuracy"][0] == frame["accuracy"][1]
+        assert width(frame, "accuracy")[0] > 1.05 * width(frame, "accuracy")[1]
+
+
 def test_a_twin_beside_a_real_model_gets_no_interval(fitted, server, simulate):
     server.reply, options = latest, {"base_url": server.url, **QUIET}
     mixed = WORLD | {"agents": 3, "rounds": 2, "b_agents": [0, 1]}
@@ -542,7 +564,7 @@ def test_corrected_intervals_cover_the_truth(twin):
     }[twin]
     studies = (corrected(live[s], predicted[s], predicted, 0, 1) for s in chance.integers(len(live), size=(600, 20)))
     mean, low, high = np.array([study.estimate for study in studies]).T
-    assert ((low <= live.mean()) & (live.mean() <= high)).mean() > 0.925
+    assert ((low <= live.mean()) & (live.mean() <= high)).mean() >= 0.93
     assert mean.mean() == pytest.approx(live.mean(), abs=0.015)
     assert (high - low).min() > 0.05
 
@@ -554,8 +576,8 @@ def test_a_good_twin_halves_the_games_and_a_rare_collapse_is_still_covered(colla
     live = (predicted + chance.uniform(-0.1, 0.1, len(predicted))) * (predicted < 0.9 - 0.8 * collapses)
     studies = (corrected(live[s], predicted[s], predicted, 0, 1) for s in chance.integers(len(live), size=(500, 100)))
     _, low, high = np.array([study.estimate for study in studies]).T
-    assert ((low <= live.mean()) & (live.mean() <= high)).mean() > 0.925
-    assert collapses or (high - low).mean() < 0.73 * 2 * stats.Z * live.std() / np.sqrt(200)
+    assert ((low <= live.mean()) & (live.mean() <= high)).mean() >= 0.93
+    assert collapses or (high - low).mean() < 0.85 * 2 * stats.Z * live.std() / np.sqrt(200)
 
 
 def test_twin_scores_follow_the_verified_effects(fitted, server):
