@@ -2,11 +2,15 @@
 
 import asyncio
 import itertools
+import math
 import re
+import time
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 from conftest import start, wait_until
+from services import pack
 
 import swarmlens
 
@@ -119,16 +123,81 @@ def test_another_batch_of_the_same_size_is_not_taken_for_ours(via, services):
     assert via("anthropic", batch=True).summary["answered_replies"][0] == services.billed == 20
 
 
-@both
-@pytest.mark.parametrize("status", [503, 504])
-def test_a_batch_that_appears_after_its_creation_failed_is_not_sent_again(via, services, route, status):
-    def appear_late():
+@pytest.fixture
+def clock(monkeypatch):
+    """The time as batches see it. Their pauses pass at once, and a test can move it on."""
+    clock = SimpleNamespace(time=lambda: clock.now, now=time.time())
+
+    async def sleep(seconds):
+        clock.now += seconds
+        await asyncio.sleep(0)
+
+    for module in ("models.waves", "models.routes.batch", "store.batches"):
+        monkeypatch.setattr(f"swarmlens.{module}.time", clock)
+    monkeypatch.setattr("swarmlens.models.routes.batch.asyncio", SimpleNamespace(sleep=sleep))
+    return clock
+
+
+def list_first_batch_late(services, clock, seconds, status=504):
+    """Take the first batch in, answer with an error, and leave it out of the service's list for a while."""
+
+    class Late(dict):
+        def items(self):
+            return [(name, batch) for name, batch in super().items() if clock.now >= batch.get("listed", 0)]
+
+    def fail():
         services.on_create = lambda: None
-        asyncio.get_running_loop().call_later(1, services.batches.update, [services.batches.popitem()])
+        next(iter(services.batches.values()))["listed"] = clock.now + seconds
         return web.Response(status=status)
 
-    services.on_create = appear_late
-    assert via(route, batch=True).summary["answered_replies"][0] == services.billed == 20
+    services.batches, services.on_create = Late(), fail
+
+
+def booked(folder="study"):
+    return swarmlens.load(folder).table("spending")["dollars"].sum()
+
+
+@both
+@pytest.mark.parametrize(("status", "seconds"), [(504, 6), (503, 14), (200, 6)])
+def test_a_batch_that_is_listed_late_is_not_sent_again(via, services, clock, route, status, seconds):
+    list_first_batch_late(services, clock, seconds, status)
+    assert via(route, batch=True, out="study", **PRICE).summary["answered_replies"][0] == services.billed == 20
+    assert booked() == pytest.approx(SEED / 2)
+
+
+@both
+def test_a_batch_that_is_listed_after_it_was_sent_again_is_booked_twice(via, services, clock, route):
+    list_first_batch_late(services, clock, 300)
+    via(route, batch=True, out="study", **PRICE)
+    assert services.billed > 20
+    assert booked() > services.billed * SEED / 40
+    clock.now += 600
+    via(route, batch=True, seeds="0-1", out="study", **PRICE)
+    assert booked() == pytest.approx(services.billed * SEED / 40)
+
+
+def test_a_batch_that_never_arrived_counts_as_spent_only_until_that_is_sure(via, services, clock):
+    list_first_batch_late(services, clock, math.inf)
+    via("openai", batch=True, out="study", **PRICE)
+    assert booked() > SEED / 2
+    clock.now += 600
+    via("openai", batch=True, seeds="0-1", out="study", **PRICE)
+    assert booked() == pytest.approx(SEED)
+
+
+def test_a_cap_that_could_not_cover_a_second_copy_waits_for_the_first(via, services, clock):
+    list_first_batch_late(services, clock, 300)
+    via("openai", batch=True, protocol="broadcast", agents=20, rounds=1, max_cost=0.25, out="study", **PRICE)
+    assert booked() == pytest.approx(services.billed * SEED / 40) == SEED
+
+
+@pytest.mark.parametrize("route", ["openai", "responses", "anthropic"])
+def test_histories_and_tools_go_through_batches(via, services, chatting, route):
+    services.item = lambda route, body: pack(route, '{"country": "Peru"}')
+    results = via(route, batch=True, agents=2, rounds=1, **PRICE)
+    assert results.summary["answered_replies"][0] == services.billed > 0
+    assert "[tool call c1] look_up({})" in swarmlens.show(results.folder, "0", call=0)
+    assert swarmlens.replay(results.folder) == 1
 
 
 @both

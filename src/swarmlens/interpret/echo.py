@@ -34,14 +34,14 @@ class Echo(Rehearsal):
 
     async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
         made_up, key = await super().call(model, address, request, trial), call_key(model, address, request)
-        said = self._said.get((model.name, request.schema, address.agent, address.kind, address.attempt))
+        said = self._said.get((model.name, request.schema or "", address.agent, address.kind, address.attempt))
         if not said or self._journal.find(key):
             return made_up
         # An edit is meant to change answers. Later the agent may rejoin its group, so that a game can stop early.
         if address.agent in self.edited and address.step <= median(said):
             return made_up
         replies = list(said.values())
-        if key[0] >= 256 * self._changes.get(request.schema, 1):
+        if key[0] >= 256 * self._changes.get(request.schema or "", 1):
             return said.get(address.step, replies[-1])
         # The share of replies that were given only once is Good and Turing's chance of a new one.
         other = replies[int.from_bytes(key[1:4]) % len(replies)]

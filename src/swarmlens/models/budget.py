@@ -7,10 +7,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from swarmlens.errors import InputError, Stopped
-from swarmlens.models.prices import size_of
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient
-from swarmlens.models.service import Service
+from swarmlens.models.service import BATCH, STANDARD, Service, tier_of
+from swarmlens.models.tokens import prompt_size
 from swarmlens.store.bills import Bills
 from swarmlens.store.journal import Reply, Usage
 from swarmlens.text import dollars
@@ -20,11 +20,11 @@ _ROUNDING = 1e-9
 
 @dataclass
 class Hold:
-    """Money set aside for one attempt. It ends in either `settle` or `fail`."""
+    """Money set aside for one attempt. It ends in `settle`, `fail` or `abandon`."""
 
     service: Service
     seed: int | None
-    batched: bool
+    tier: str
     guess: float
     worst: Usage
     dollars: float | None
@@ -45,13 +45,9 @@ class Budget:
         self._holds = 0
         self._waiting: list[tuple[int, int, Hold, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
-        for service in (service for service in services if service.price):
-            # A newly stated price is taken as a correction. A listed one changes with time, so the past keeps its own.
-            name, stated = service.model.name, service.model.price
-            for bill, batched, metered, usage in bills.to_price(
-                name, again=bool(stated and bills.restate(name, stated))
-            ):
-                bills.price(bill, service.cost(usage, batched, at_most=not metered) or 0)
+        for service in services:
+            if service.price:
+                self._price_earlier_bills(service)
         self._dearest = {service: bills.dearest(service.model.variant) for service in services}
         self.spent = bills.spent()
         """Dollars of the whole folder, apart from what this run is holding."""
@@ -62,50 +58,93 @@ class Budget:
                     "repeat that run with --price IN,OUT, which prices them and calls nothing again"
                 )
 
+    def _price_earlier_bills(self, service: Service) -> None:
+        """Take a newly stated price as a correction. A listed one changes with time, so the past keeps its own."""
+        name, stated = service.model.name, service.model.price
+        restated = bool(stated) and self._bills.restate(name, stated)
+        for bill, batched, metered, tier, usage in self._bills.to_price(name, again=restated):
+            self._bills.price(bill, service.cost(usage, tier_of(tier, batched), at_most=not metered) or 0)
+
     async def hold(self, service: Service, seed: int, request: Request) -> Hold:
         """Wait until the cap covers a call's worst case. Earlier seeds go first. Raises `Stopped` if it never will."""
-        size = size_of(service.route, request)
-        worst = service.worst_usage(size.bound)
-        most = service.cost(worst, service.batched, at_most=True)
-        # A service can break the bound, by counting images its own way or by ignoring the token cap.
-        hold = Hold(service, seed, service.batched, size.guess, worst, most and max(most, self._dearest[service]))
+        hold = self._worst_case(service, seed, request)
         if self.cap is None or not hold.dollars:
             self._take(hold)
-        else:
-            granted = asyncio.get_running_loop().create_future()
-            heapq.heappush(self._waiting, (seed, next(self._arrivals), hold, granted))
-            self._grant()
+            return hold
+        granted = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._waiting, (seed, next(self._arrivals), hold, granted))
+        self._grant()
+        try:
             await granted
+        except asyncio.CancelledError:
+            # A task can be cancelled between the grant and its own next step.
+            if granted.done() and not granted.cancelled() and granted.exception() is None:
+                self._end(hold, 0)
+            else:
+                self._grant()  # It may have stood in the way of a smaller call.
+            raise
         return hold
 
-    def bill(self, hold: Hold) -> None:
-        """Write a hold down. The caller commits it before sending."""
-        model = hold.service.model
-        hold.bill = self._bills.reserve(model.name, model.variant, hold.batched, hold.guess, hold.worst, hold.dollars)
+    def _worst_case(self, service: Service, seed: int, request: Request) -> Hold:
+        size, tier = prompt_size(service.route, request), service.worst_tier
+        worst = service.worst_usage(size.bound)
+        most = service.cost(worst, tier, at_most=True)
+        # A service can break the bound, by counting images its own way or by ignoring the token cap.
+        return Hold(service, seed, tier, size.guess, worst, most and max(most, self._dearest[service]))
 
-    def adopt(self, service: Service, bill: int) -> Hold:
-        """Take over the hold for a call that an earlier run left in a batch."""
-        hold = Hold(service, None, True, *self._bills.reserved(bill), bill)
+    def has_room(self, amount: float) -> bool:
+        """Say whether the cap covers this much more than is spent and held."""
+        return self.cap is None or self.spent + self._held + amount <= self.cap + _ROUNDING
+
+    def bill(self, hold: Hold) -> None:
+        """Write a hold down. The client commits it before sending."""
+        model, batched = hold.service.model, hold.tier == BATCH
+        hold.bill = self._bills.reserve(model.name, model.variant, batched, hold.guess, hold.worst, hold.dollars)
+        if hold.tier not in (STANDARD, BATCH):
+            self._bills.set_tier(hold.bill, hold.tier)
+
+    def adopt(self, service: Service, bill: int) -> Hold | None:
+        """Take over a bill that is still at its worst case, such as that of a call which was left in a batch."""
+        if (reserved := self._bills.reserved(bill, service.model.name)) is None:
+            return None
+        batched, tier, guess, worst, most = reserved
+        hold = Hold(service, None, tier_of(tier, batched), guess, worst, most, bill)
         self.spent -= hold.dollars or 0
         self._take(hold)
         return hold
 
     def settle(self, hold: Hold, reply: Reply) -> None:
-        service, cost = hold.service, hold.dollars
+        """Book a reply at the tier that served it. One with no usage keeps its worst case."""
+        service, tier = hold.service, tier_of(reply.service_tier, hold.tier == BATCH)
         service.learn(hold.guess, reply.usage or hold.worst)
+        if tier != STANDARD:
+            service.note_tier(tier)
         if reply.usage:
-            cost = service.cost(reply.usage, hold.batched) if reply.charged is None else reply.charged
+            cost = service.cost(reply.usage, tier) if reply.charged is None else reply.charged
             self._dearest[service] = max(self._dearest[service], cost or 0)
-        self._bills.settle(hold.bill, reply, cost)
+        else:
+            bounds = (hold.dollars, service.cost(hold.worst, tier, at_most=True), reply.charged)
+            cost = max((bound for bound in bounds if bound is not None), default=None)
         self._end(hold, cost)
+        self._bills.settle(hold.bill, reply, cost)
+        if {tier, hold.tier} - {STANDARD, BATCH}:
+            self._bills.set_tier(hold.bill, tier)
 
     def fail(self, hold: Hold, error: BaseException) -> None:
-        """An attempt that may have been charged for keeps its worst case as spent. Any other costs nothing."""
+        """End an attempt that gave no reply. It costs nothing unless the model may have run."""
         if isinstance(error, Transient) and error.billable:
-            self._end(hold, hold.dollars)
+            self.abandon(hold)
         else:
-            self._bills.cancel(hold.bill)
-            self._end(hold, 0)
+            self.release(hold)
+
+    def abandon(self, hold: Hold) -> None:
+        """Count an attempt at its worst case, since it may be charged for."""
+        self._end(hold, hold.dollars)
+
+    def release(self, hold: Hold) -> None:
+        """Give back the money of an attempt that certainly costs nothing."""
+        self._end(hold, 0)
+        self._bills.cancel(hold.bill)
 
     def _take(self, hold: Hold) -> None:
         self._held += hold.dollars or 0
@@ -119,16 +158,18 @@ class Budget:
         self._grant()
 
     def _grant(self) -> None:
-        while self._waiting and self.cap is not None:
+        while self._waiting:
             _, _, hold, granted = self._waiting[0]
-            fits = self.spent + self._held + (hold.dollars or 0) <= self.cap + _ROUNDING
+            fits = self.has_room(hold.dollars or 0)
             if not fits and self._holds and not granted.done():
                 return  # Calls in flight will give back what they do not use.
             heapq.heappop(self._waiting)
-            if fits and not granted.done():
+            if granted.done():
+                continue
+            if fits:
                 self._take(hold)
                 granted.set_result(None)
-            elif not granted.done():
+            else:
                 granted.set_exception(self.reached(f"the next call could cost {dollars(hold.dollars)}"))
 
     def reached(self, reason: str) -> Stopped:

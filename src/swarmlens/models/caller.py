@@ -1,14 +1,15 @@
 """Every call passes here: read from the journal if it is there, and otherwise sent once and committed."""
 
 import asyncio
+import sqlite3
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.aliases import without_keys
-from swarmlens.models.budget import Budget
+from swarmlens.models.budget import Budget, Hold
 from swarmlens.models.calls import call_key, parameters_of, stored_call
 from swarmlens.models.health import Health
 from swarmlens.models.limiter import Limiter
@@ -16,6 +17,7 @@ from swarmlens.models.model import Model
 from swarmlens.models.rejections import RejectionCheck
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Rejected, Transient, persist
+from swarmlens.models.routes.base import Json
 from swarmlens.models.served import other_models, substitution_warning
 from swarmlens.models.service import Service
 from swarmlens.models.waves import Waves
@@ -23,6 +25,7 @@ from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database
 from swarmlens.store.journal import Address, Journal, Reply
 from swarmlens.store.rejected import CONTROL, Rejections
+from swarmlens.store.rescue import RescueFile
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Caller:
         self.reused = 0
         self._database = database
         self._journal = Journal(database)
+        self._rescue = RescueFile(database)
         self._budget = budget
         self._calling = calling
         self._slots = asyncio.Semaphore(calling.concurrency)
@@ -68,11 +72,11 @@ class Caller:
         return len(self._in_flight)
 
     def _activity(self) -> int | None:
-        """A number that stays the same only while every task is waiting on a batch."""
+        """Return a number that stays the same only while every task is waiting on a batch."""
         return None if self._in_flight else self.sent + self.reused + len(self._pending)
 
     def locate(self, service: Service) -> None:
-        """A name stands for one deployment, so a new endpoint needs the user's word."""
+        """Refuse a new endpoint without the user's word, since a name stands for one deployment."""
         model, endpoint = service.model, service.route.endpoint
         if (known := self._journal.endpoints().get(model.name, endpoint)) != endpoint and not self._calling.moved:
             raise InputError(
@@ -92,10 +96,10 @@ class Caller:
         if (server := Bills(self._database).last_server(model.name)) is not None:
             route.answered_by(server)
         await route.open()
-        self._waves.attach(service)
+        await self._waves.attach(service)
 
     async def call(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
-        """The reply to a request, committed before it is returned. Askers of one key await one request."""
+        """Return the reply to a request once it is committed. Askers of one key await one request."""
         key = call_key(model, address, request)
         stored = self._journal.find(key)
         if stored or key in self._pending:
@@ -118,7 +122,9 @@ class Caller:
 
     async def _fetch(self, key: bytes, line: _Line, address: Address, request: Request) -> None:
         try:
-            if rejection := await line.rejections.send(key, address, request):
+            if key in self._rescue.rescued and not self._waves.owes(key):
+                await self._recover(key, line.service, address, request)
+            elif rejection := await line.rejections.send(key, address, request):
                 await self._send(key, line.service, address, request, rejection)
         except Transient as error:
             self._failure = self._failure or Stopped(f"{line.service.route.where} is not answering ({error})")
@@ -159,7 +165,7 @@ class Caller:
 
     @asynccontextmanager
     async def _turn(self, line: _Line) -> AsyncIterator[None]:
-        """Under a cap a model's first call goes alone, in case it costs more than its worst case should allow."""
+        """Let a model's first call go alone under a cap, in case it costs more than its worst case should allow."""
         service = line.service
         capped = self._budget.cap is not None and service.paid
         async with line.first:
@@ -169,42 +175,72 @@ class Caller:
         yield
 
     async def _send(
-        self, key: bytes, service: Service, address: Address, request: Request, rejection: Reply | None = None
+        self, key: bytes, service: Service, address: Address, request: Request, known: Reply | None = None
     ) -> None:
-        """Make one attempt, or store a rejection. Nothing is awaited between a reply's arrival and its commit."""
+        """Make one attempt, or store a known reply. Nothing is awaited between a reply's arrival and its commit."""
         hold = await self._budget.hold(service, address.seed, request)
         if self._failure:
-            self._budget.fail(hold, self._failure)
+            self._budget.release(hold)
             raise self._failure
-        route, parameters = service.route, parameters_of(service.route, address)
-        self._budget.bill(hold)
-        if service.paid:
-            self._journal.commit()
+        parameters = parameters_of(service.route, address)
+        try:
+            self._rescue.reserve(len(self._in_flight) + 1)
+            self._budget.bill(hold)
+            if service.paid:
+                self._journal.commit()
+        except (Stopped, sqlite3.DatabaseError) as error:
+            self._failure = error
+            self._budget.release(hold)
+            raise
         self._in_flight.add(key)
         try:
-            reply = rejection or await route.send(request, parameters)
+            reply = known or await service.route.send(request, parameters)
         except (Transient, InputError, Stopped) as error:
-            self._budget.fail(hold, error)
-            self._journal.commit()
             # Set before the slot is given up, so that no waiting call is sent after a lasting failure.
             self._failure = self._failure or (None if isinstance(error, Transient | Rejected) else error)
+            self._budget.fail(hold, error)
+            self._journal.commit()
             raise (self._failure or error) from None
+        except BaseException:
+            self._budget.abandon(hold)
+            raise
         finally:
             self._in_flight.discard(key)
-        self._journal.enter(key, stored_call(self._database, route, address, request, parameters), hold.bill)
-        self._journal.answer(key, reply)
+        self._rescue.note_size(reply)
+        try:
+            self._save(key, hold, address, request, parameters, reply)
+        except sqlite3.DatabaseError as error:
+            self._failure = self._failure or error
+            # Only a paid call's bill was committed. Any other's number may be given out again.
+            self._rescue.keep(key, hold.bill if service.paid else 0, reply)
+            raise
+
+    def _save(self, key: bytes, hold: Hold, address: Address, request: Request, parameters: Json, reply: Reply) -> None:
+        service = hold.service
         self._budget.settle(hold, reply)
+        self._journal.enter(key, stored_call(self._database, service.route, address, request, parameters), hold.bill)
+        self._journal.answer(key, reply)
         self._journal.commit()
         for line in self._lines.values():
             if line.service.model.name == service.model.name and (reply.served_by or reply.ending == "finished"):
                 line.service.route.answered_by(reply.served_by)
 
+    async def _recover(self, key: bytes, service: Service, address: Address, request: Request) -> None:
+        """Put into the journal a reply that an earlier run could not."""
+        bill, reply = self._rescue.rescued[key]
+        if hold := self._budget.adopt(service, bill):
+            self._save(key, hold, address, request, parameters_of(service.route, address), reply)
+        else:
+            await self._send(key, service, address, request, known=reply)
+
     def _forget(self, key: bytes, task: asyncio.Task[None], trial: int) -> None:
         del self._pending[key]
         self._settled.set()
         # The trial may have been cancelled meanwhile, and then will neither raise the failure nor note the reply.
-        if not task.cancelled() and not task.exception() and self._failure and (stored := self._journal.find(key)):
-            self._journal.link(trial, stored[0])
+        if not task.cancelled() and not task.exception() and self._failure:
+            with suppress(sqlite3.DatabaseError):  # A callback has nobody to tell, and the next run makes the link.
+                if stored := self._journal.find(key):
+                    self._journal.link(trial, stored[0])
 
     async def room(self) -> None:
         """Wait until more work would not merely lengthen the queue."""
@@ -218,8 +254,16 @@ class Caller:
         for key, task in self._pending.items():
             if key not in self._in_flight:
                 task.cancel()
+        arrivals = asyncio.gather(self._waves.close(), *self._pending.values(), return_exceptions=True)
         try:
-            await asyncio.gather(self._waves.close(), *self._pending.values(), return_exceptions=True)
+            await asyncio.shield(arrivals)
+        except asyncio.CancelledError:
+            # A run that is stopping for another reason waits through a first interrupt too.
+            if (closing := asyncio.current_task()) and closing.cancelling() > 1:
+                arrivals.cancel()
+            await arrivals
+            raise
         finally:
+            self._rescue.close()
             for line in self._lines.values():
                 await line.service.route.close()

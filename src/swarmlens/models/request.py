@@ -94,6 +94,8 @@ class Request:
     """Fields of the placeholder answer in a dry run. They are never sent."""
     described_schema: str | None = field(default=None, compare=False, repr=False)
     """The schema with its limits put in words, to be sent in its place. It asks nothing new, so it is in no key."""
+    calls_left: int = field(default=0, compare=False, repr=False)
+    """How many more rounds of tool calls may follow in this question. Only a dry run's worst case reads it."""
 
     @classmethod
     def single_turn(cls, system: str, user: str, pictures: tuple[Picture, ...] = (), schema: str | None = None) -> Self:

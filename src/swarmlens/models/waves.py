@@ -2,26 +2,29 @@
 
 import asyncio
 import json
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from swarmlens.models.budget import Budget, Hold
 from swarmlens.models.calls import parameters_of, stored_call
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient
 from swarmlens.models.routes.base import Lost, Refused
+from swarmlens.models.routes.batch import BatchDesk, MayHaveArrived
 from swarmlens.models.service import Service
 from swarmlens.store.batches import Batch, Batches
 from swarmlens.store.database import Database
 from swarmlens.store.journal import Address, Call, Journal, Reply
 
-if TYPE_CHECKING:
-    from swarmlens.models.routes.batch import BatchDesk
-
 _QUIET_SECONDS = 0.05
+# How long to look for a batch that may have arrived. A larger one is taken in more slowly, and costs more if repeated.
+_PATIENCE_SECONDS, _PATIENCE_SECONDS_A_CALL = 15, 0.1
+_SHORT_LOOK_SECONDS = 2
+_SURELY_LISTED_SECONDS = 600
 
 
 class _Ready(NamedTuple):
@@ -41,9 +44,13 @@ class _Out:
     inherited: bool = False
 
     @property
-    def desk(self) -> "BatchDesk":
+    def desk(self) -> BatchDesk:
         assert self.service.route.batches
         return self.service.route.batches
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(self.name, self.holds))
 
     def name(self, key: bytes) -> str:
         return self.batch.token + key.hex()
@@ -65,20 +72,29 @@ class Waves:
         self._activity = activity
         self._say = say
         self._resubmit = resubmit
+        self._services: dict[str, Service] = {}
         self._ready: list[_Ready] = []
         self._out: list[_Out] = []
         self._owed: set[bytes] = set()
         self._failed: dict[bytes, Exception] = {}
         self._wave: asyncio.Task[None] | None = None
 
-    def attach(self, service: Service) -> None:
+    async def attach(self, service: Service) -> None:
         """Take over the batches that earlier runs left with a model, even under other options: they are paid for."""
+        if service.model.name in self._services:
+            return
+        self._services[service.model.name] = service
+        await self._resolve_doubts(service)
         for batch in self._batches.open():
-            if batch.model == service.model.name and all(out.batch != batch for out in self._out):
-                holds = {key: self._budget.adopt(service, bill) for key, bill in self._batches.owed(batch).items()}
-                self._owed.update(holds)
-                self._out.append(_Out(batch, service, holds, inherited=True))
+            if batch.model == service.model.name:
+                out = self._adopt(batch, service, self._batches.owed(batch))
+                self._owed.update(out.holds)
+                self._out.append(out)
                 self._next_wave()
+
+    def _adopt(self, batch: Batch, service: Service, bills: dict[bytes, int]) -> _Out:
+        holds = {key: hold for key, bill in bills.items() if (hold := self._budget.adopt(service, bill))}
+        return _Out(batch, service, holds, inherited=True)
 
     def owes(self, key: bytes) -> bool:
         return key in self._owed or key in self._failed
@@ -108,7 +124,8 @@ class Waves:
         for out in list(self._out):
             if out.batch.remote is None:
                 self._say(f"Looking for a batch of {len(out.holds):,} calls that an earlier run may have submitted.")
-                await self._submit(out, entries=None)
+                with self._unless_gone(out):
+                    await self._look_for(out)
         for service, calls in self._parcels():
             out = _Out(self._batches.add(service.model.name), service, {ready.key: ready.hold for ready, _, _ in calls})
             for ready, call, _ in calls:
@@ -122,9 +139,11 @@ class Waves:
         async with asyncio.TaskGroup() as tasks:
             for out in list(self._out):
                 tasks.create_task(self._collect(out))
+        for service in list(self._services.values()):
+            await self._resolve_doubts(service)
 
     def _parcels(self) -> Iterator[tuple[Service, list[tuple[_Ready, Call, str]]]]:
-        """The ready calls of each model, earliest seeds first, in parcels that its service accepts."""
+        """Yield the ready calls of each model, earliest seeds first, in parcels that its service accepts."""
         by_service = defaultdict(list)
         for ready in sorted(self._ready, key=lambda ready: ready.address):
             by_service[ready.hold.service].append(ready)
@@ -140,23 +159,75 @@ class Waves:
                 if parcel and (len(parcel) == route.batches.most_calls or size + len(body) > route.batches.most_bytes):
                     yield service, parcel
                     parcel, size = [], 0
-                parcel.append(
-                    (ready, stored_call(self._database, route, ready.address, ready.request, parameters), body)
-                )
+                call = stored_call(self._database, route, ready.address, ready.request, parameters)
+                parcel.append((ready, call, body))
                 size += len(body)
             yield service, parcel
 
-    async def _submit(self, out: _Out, entries: dict[str, str] | None) -> None:
-        """Submit a batch. With no entries, only find out whether an earlier run did."""
+    async def _submit(self, out: _Out, entries: dict[str, str]) -> None:
+        def stamp() -> None:
+            out.batch = self._batches.stamp(out.batch)
+
         with self._unless_gone(out):
-            remote = await out.desk.submit_once(
-                out.batch, list(map(out.name, out.holds)), self._batches.known(), entries
-            )
+            try:
+                remote = await out.desk.create(out.batch, entries, on_sending=stamp)
+            except MayHaveArrived as doubt:
+                stamp()
+                self._say(f"Looking for a batch of {len(out.holds):,} calls that may have arrived ({doubt.failure}).")
+                await self._look_for(out, turned_away=doubt.failure.wait > 0)
+            else:
+                out.batch = self._batches.attach(out.batch, remote)
+
+    async def _look_for(self, out: _Out, turned_away: bool = False) -> None:
+        """Find a batch that may have arrived, or free its calls to be sent again.
+
+        A service can list a batch well after taking it. One that has said when to try again is known not to have it
+        after a short look. Otherwise the batch counts as spent until `_resolve_doubts` knows better.
+        """
+        if turned_away:
+            patience = surely_listed = _SHORT_LOOK_SECONDS
+        else:
+            surely_listed = _SURELY_LISTED_SECONDS
+            patience = min(_PATIENCE_SECONDS + _PATIENCE_SECONDS_A_CALL * len(out.holds), out.service.model.timeout)
+        if not self._budget.has_room(sum(hold.dollars or 0 for hold in out.holds.values())):
+            patience = surely_listed  # The cap could not cover both this batch and a second copy.
+        until = out.batch.time + min(patience, surely_listed)
+        absent_for = max(until, time.time()) - out.batch.time
+        if remote := await out.desk.find(out.batch, out.names, self._batches.known(), until):
             out.batch = self._batches.attach(out.batch, remote)
+            return
+        if in_doubt := patience < surely_listed and absent_for < surely_listed:
+            self._batches.doubt(out.batch)
+        raise Refused(Transient("its batch never arrived", billable=in_doubt))
+
+    async def _resolve_doubts(self, service: Service) -> None:
+        """Look once more for each batch that was sent again, and book what its first copy really cost."""
+        desk = service.route.batches
+        for batch, bills in self._batches.in_doubt(service.model.name).items():
+            if desk is None or time.time() < batch.time + _SURELY_LISTED_SECONDS:
+                continue
+            names = [batch.token + key.hex() for key in bills]
+            try:
+                remote = await desk.find(batch, names, self._batches.known(), until=0)
+                results = await desk.wait_for(batch._replace(remote=remote), names) if remote else {}
+            except Lost:
+                continue  # It stays at its worst case.
+            out = self._adopt(batch, service, bills)
+            for key, hold in out.holds.items():
+                result = results.get(out.name(key), Transient("its batch never arrived"))
+                if isinstance(result, Reply):
+                    self._budget.settle(hold, result)
+                else:
+                    self._budget.fail(hold, result)
+            self._batches.resolve(batch)
+            self._journal.commit()
+            if remote:
+                self._batches.attach(batch, remote)
+                self._say(f"The batch {remote} was listed only after it had been sent again, so both are paid for.")
 
     async def _collect(self, out: _Out) -> None:
         with self._unless_gone(out):
-            results = await out.desk.wait_for(out.batch, list(map(out.name, out.holds)))
+            results = await out.desk.wait_for(out.batch, out.names)
             self._close(out, {key: results[out.name(key)] for key in out.holds})
 
     @contextmanager

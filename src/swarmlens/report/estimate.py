@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from swarmlens.models.service import STANDARD
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, tabulate
 from swarmlens.report.transcript import prompt_lines
@@ -70,17 +71,18 @@ class Estimate:
         notes = [f"In all, {self.headline()}.", *forecast.remarks]
         for service in plan.services.values():
             name, calls = service.model.name, service.metered.calls
-            if service.paid and service.price:
-                rates = service.price.tiers[0][1]
+            if service.paid and (listed := service.price_in(service.tier)):
+                rates = listed.base
                 price = f"{dollars(rates.input)} in and {dollars(rates.output)} out per million tokens"
+                tier = "" if service.tier == STANDARD else f", in the {service.tier} tier"
                 basis = (
                     f"measured on {calls:,} calls"
                     if calls
                     else "a guess that leaves out reasoning; --pilot K measures them"
                 )
-                notes.append(
-                    printable(f"{name}: {price}{', halved in batches' * service.batched}. Token counts are {basis}.")
-                )
+                notes.append(printable(f"{name}: {price}{tier}. Token counts are {basis}."))
+        if forecast.example and forecast.example.tools:
+            notes.append("Placeholders call no tools. The worst case allows for every round; --pilot K measures them.")
         if forecast.spent:
             unsure = f", of which {dollars(forecast.unmetered)} is the worst case of open batches and unsettled calls"
             notes.append(f"The folder has spent {dollars(forecast.spent)}{unsure * bool(forecast.unmetered)}.")

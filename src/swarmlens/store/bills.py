@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from swarmlens.store.database import Database
+from swarmlens.store.database import Database, stored_json
 from swarmlens.store.journal import Reply, Usage
 
 _USAGE = "input, cache_read, cache_write, output"
 _SUMS = "total(input), total(cache_read), total(cache_write), total(output)"
+_WITH_TIERS = "bills LEFT JOIN tiers ON bill = number"
 # Below this many tokens, the guess at a prompt's size is too rough to suspect anything.
 _LONG_PROMPT = 2_000
 
@@ -37,19 +38,32 @@ class Bills:
         return int(self._sql.execute(insert, (model, variant, batched, guess, *worst, dollars)).lastrowid or 0)
 
     def settle(self, bill: int, reply: Reply, dollars: float | None) -> None:
-        self._sql.execute("UPDATE bills SET served_by = ? WHERE number = ?", (reply.served_by, bill))
+        update = "UPDATE bills SET (served_by, dollars, charged) = (?, ?, ?) WHERE number = ?"
+        self._sql.execute(update, (reply.served_by, dollars, reply.charged, bill))
         if reply.usage:
-            update = f"UPDATE bills SET ({_USAGE}, dollars, charged, metered) = (?, ?, ?, ?, ?, ?, 1) WHERE number = ?"
-            self._sql.execute(update, (*reply.usage, dollars, reply.charged, bill))
+            update = f"UPDATE bills SET ({_USAGE}, metered) = (?, ?, ?, ?, 1) WHERE number = ?"
+            self._sql.execute(update, (*reply.usage, bill))
+
+    def set_tier(self, bill: int, tier: str) -> None:
+        self._sql.execute("INSERT OR REPLACE INTO tiers VALUES (?, ?)", (bill, tier))
+
+    def tiers(self, variant: str) -> list[str]:
+        """Return the service tiers, beside the standard one, that have answered a model's calls."""
+        query = "SELECT DISTINCT tier FROM tiers JOIN bills ON bill = number WHERE served_by NOT NULL AND variant = ?"
+        return [tier for (tier,) in self._sql.execute(query, (variant,))]
 
     def cancel(self, bill: int) -> None:
         self._sql.execute("DELETE FROM bills WHERE number = ?", (bill,))
+        self._sql.execute("DELETE FROM tiers WHERE bill = ?", (bill,))
 
-    def reserved(self, bill: int) -> tuple[float, Usage, float | None]:
-        """A bill's guess, worst case and dollars."""
-        query = f"SELECT guess, {_USAGE}, dollars FROM bills WHERE number = ?"
-        guess, *worst, dollars = self._sql.execute(query, (bill,)).fetchone()
-        return guess, Usage(*worst), dollars
+    def reserved(self, bill: int, model: str) -> tuple[bool, str | None, float, Usage, float | None] | None:
+        """Return whether a bill is batched, and its tier, guess, worst case and dollars, unless it has a reply."""
+        query = f"""SELECT batched, tier, guess, {_USAGE}, dollars FROM {_WITH_TIERS}
+            WHERE number = ? AND model = ? AND served_by IS NULL"""
+        if (row := self._sql.execute(query, (bill, model)).fetchone()) is None:
+            return None
+        batched, tier, guess, *worst, dollars = row
+        return bool(batched), tier, guess, Usage(*worst), dollars
 
     def spent(self) -> float:
         return float(self._sql.execute("SELECT total(dollars) FROM bills").fetchone()[0])
@@ -70,16 +84,14 @@ class Bills:
         return bool(known != (json.dumps(price),))
 
     def stated(self) -> dict[str, list[float]]:
-        return {model: json.loads(price) for model, price in self._sql.execute("SELECT * FROM prices")}
+        return {model: stored_json(price) for model, price in self._sql.execute("SELECT * FROM prices")}
 
-    def to_price(self, model: str, again: bool) -> list[tuple[int, bool, bool, Usage]]:
-        """A model's bills that have no dollars, or `again` all of which the service has not said the cost itself."""
+    def to_price(self, model: str, again: bool) -> list[tuple[int, bool, bool, str | None, Usage]]:
+        """Return a model's bills that have no dollars, or `again` all for which the service gave no cost itself."""
         lacking = "charged" if again else "dollars"
-        query = f"SELECT number, batched, metered, {_USAGE} FROM bills WHERE model = ? AND {lacking} IS NULL"
-        return [
-            (bill, batched, metered, Usage(*usage))
-            for bill, batched, metered, *usage in self._sql.execute(query, (model,))
-        ]
+        query = f"SELECT number, batched, metered, tier, {_USAGE} FROM {_WITH_TIERS} WHERE model = ?"
+        rows = self._sql.execute(f"{query} AND {lacking} IS NULL", (model,))
+        return [(bill, batched, metered, tier, Usage(*usage)) for bill, batched, metered, tier, *usage in rows]
 
     def price(self, bill: int, dollars: float) -> None:
         self._sql.execute("UPDATE bills SET dollars = ? WHERE number = ?", (dollars, bill))

@@ -10,13 +10,12 @@ from swarmlens.models.request import Request
 from swarmlens.models.service import Service
 from swarmlens.store.bills import Bills
 from swarmlens.store.database import previewing
-from swarmlens.store.journal import Journal
+from swarmlens.store.journal import Journal, Usage
 from swarmlens.store.ledger import Ledger
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.plan import Plan
 from swarmlens.studies.playing import play
 from swarmlens.studies.rehearsal import Demand, Rehearsal
-from swarmlens.trials.model_agent import ATTEMPTS
 
 FORESEEN = "foreseen_questions"
 """A measure of work that never stops early, such as grading: how many questions a rehearsal of the trial asks."""
@@ -31,12 +30,18 @@ class Cost(NamedTuple):
     expected_calls: float
     expected: float | None
     worst_call: float | None
-    """One call, answered up to the token cap."""
+    """An average call, answered up to the token cap."""
 
     @property
     def worst(self) -> float | None:
-        """Every game at full length, and every question asked three times."""
-        return None if self.worst_call is None else ATTEMPTS * self.demand.calls * self.worst_call
+        """Every game at full length, and every question at its most calls."""
+        return None if self.worst_call is None else self.demand.worst_dollars
+
+    @property
+    def dearest_call(self) -> float:
+        """The worst case of the call with the longest prompt."""
+        service = self.service
+        return service.cost(service.worst_usage(self.demand.longest_prompt), service.tier, at_most=True) or 0
 
 
 Demands = dict[tuple[int, str], Demand]
@@ -72,9 +77,9 @@ class Forecast:
             played, calls = self._trials[condition.id], max(demand.calls, 1)
             foreseen = self._foreseen[condition.id] or played * full[position]
             expected_calls = demand.calls * (self._calls[condition.id] / foreseen if self._calls[condition.id] else 1)
-            usage = service.expected_usage(demand.prompt_guess / calls, demand.output_guess / calls)
-            usual = service.cost(usage, service.batched)
-            worst = service.cost(service.worst_usage(demand.prompt_bound / calls), service.batched, at_most=True)
+            usage = service.expected_usage(Usage(*(tokens / calls for tokens in demand.usage)))
+            usual = service.cost(usage, service.tier)
+            worst = service.cost(service.worst_usage(demand.prompt_bound / calls), service.tier, at_most=True)
             expected = None if usual is None else expected_calls * usual
             yield Cost(condition, service, demand, expected_calls, expected, worst)
 
@@ -82,18 +87,18 @@ class Forecast:
         return sum(cost.expected or 0 for cost in self.costs(seed))
 
     def cautious(self, seed: int) -> float:
-        """Like `expected`, but with each call at its worst case until its model has answered some."""
+        """Expect each call at its worst case until its model has answered some."""
         return sum(
             (c.expected or 0) if c.service.metered.calls else c.demand.calls * (c.worst_call or 0)
             for c in self.costs(seed)
         )
 
     def headroom(self, seed: int) -> float:
-        """A seed's last call needs room for its own worst case."""
-        return max((cost.worst_call or 0 for cost in self.costs(seed) if cost.demand.calls), default=0)
+        """Return the room that a seed's last call needs for its own worst case."""
+        return max((cost.dearest_call for cost in self.costs(seed) if cost.demand.calls), default=0)
 
     def seeds_that_fit(self, cap: float) -> int:
-        """How many leading seeds are stored, or are expected to be completed within the cap."""
+        """Count the leading seeds that are stored, or are expected to be completed within the cap."""
         left = cap - self.spent
         for fitted, seed in enumerate(self.plan.seeds):
             left -= self.expected(seed)
@@ -102,7 +107,7 @@ class Forecast:
         return len(self.plan.seeds)
 
     def waves_to_fit(self, cap: float) -> int:
-        """About how many batch waves the cap alone forces, since each holds only the calls whose worst cases fit."""
+        """Estimate how many batch waves the cap forces, since each holds only the calls whose worst cases fit."""
         costs = [cost for seed in self.plan.seeds[: self.seeds_that_fit(cap)] for cost in self.costs(seed)]
         expected = sum(cost.expected or 0 for cost in costs)
         if not expected:
@@ -118,8 +123,8 @@ async def forecast_of(plan: Plan) -> Forecast:
         journal, ledger, bills = Journal(database), Ledger(database), Bills(database)
         forecast.spent = bills.spent()
         forecast.unmetered = sum(row["unmetered_dollars"] or 0 for row in bills.by_model())
-        for variant, service in plan.services.items():
-            service.metered = bills.metered(variant)
+        for service in plan.services.values():
+            service.recall(bills)
         done = set()
         for position, condition in enumerate(plan.conditions):
             for trial in ledger.complete(condition.id):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -24,9 +25,15 @@ if TYPE_CHECKING:
 Outcome = Response | Exception
 _MAX_RESULTS_BYTES = 4_000_000_000
 _CLOCK_ERROR = 3_600
-_INTAKE_SECONDS, _INTAKE_SECONDS_A_CALL = 2, 0.005
 _SAME_GAP_TIMES = 3
 _FIRST_POLL, _SLOWEST_POLL = 0.05, 60
+
+
+class MayHaveArrived(Exception):
+    """The request that creates a batch failed in a way that does not show whether the service took it."""
+
+    def __init__(self, failure: Transient) -> None:
+        self.failure = failure
 
 
 @contextmanager
@@ -49,7 +56,7 @@ class BatchDesk(ABC):
 
     @abstractmethod
     async def order(self, batch: Batch, entries: dict[str, str]) -> object:
-        """The body that creates a batch of these JSON requests. Repeating this step costs nothing."""
+        """Return the body that creates a batch of these JSON requests. Repeating this step costs nothing."""
 
     @abstractmethod
     def created(self, listed: Json) -> float: ...
@@ -59,55 +66,58 @@ class BatchDesk(ABC):
 
     @abstractmethod
     async def outcomes(self, state: Json, names: list[str]) -> dict[str, Outcome] | None:
-        """What became of each request, or None while the batch is running."""
+        """Return what became of each request, or None while the batch is running."""
 
-    async def submit_once(self, batch: Batch, names: list[str], known: set[str], entries: dict[str, str] | None) -> str:
-        """The service's name for the batch. After any doubt, it is looked for before it is sent again."""
-        doubt = entries is None
+    async def create(self, batch: Batch, entries: dict[str, str], on_sending: Callable[[], None]) -> str:
+        """Send a batch and return the service's name for it. It is never sent again once it may have arrived."""
 
-        async def attempt() -> str | None:
-            nonlocal doubt
+        async def attempt() -> str:
             with _misshapen_is_transient():
-                if doubt and (found := await self._find(batch, names, known)):
-                    return found
-                doubt = False
-                if entries is None:
-                    return None
                 order = await self.order(batch, entries)
-                doubt = True
-                try:
+            on_sending()
+            try:
+                with _misshapen_is_transient():
                     return brief((await self.fetch(self.path, order))["id"])
-                except (Transient, InputError, Stopped) as failure:
-                    doubt = isinstance(failure, Transient) and failure.reached and failure.status != 429
-                    raise
+            except Transient as failure:
+                if failure.reached and not failure.rate_limited:
+                    raise MayHaveArrived(failure) from None
+                raise
 
         try:
-            if (remote := await persist(attempt)) is not None:
-                return remote
+            return await persist(attempt)
+        except Transient as error:
+            raise Refused(Stopped(f"{self.route.where} takes no batch ({error})")) from None
+        except (InputError, Stopped) as error:
+            raise Refused(error) from None
+
+    async def find(self, batch: Batch, names: list[str], known: set[str], until: float) -> str | None:
+        """Return the service's name for a batch, or None if it is still not listed at the time `until`."""
+
+        async def look() -> str | None:
+            with _misshapen_is_transient():
+                async for listed in self._since(batch.time - _CLOCK_ERROR):
+                    if listed["id"] not in known and await self.is_ours(listed, batch, names):
+                        return brief(listed["id"])
+            return None
+
+        pause = _FIRST_POLL
+        try:
+            while True:
+                left = until - time.time()
+                if (found := await persist(look)) or left <= 0:
+                    return found
+                pause = min(2 * pause, _SLOWEST_POLL)
+                await asyncio.sleep(min(pause, left))
         except (Transient, InputError, Stopped) as error:
-            if doubt:
-                raise self._lost(f"cannot tell whether the batch of {len(names):,} calls arrived ({error})") from None
-            raise Refused(
-                Stopped(f"{self.route.where} takes no batch ({error})") if isinstance(error, Transient) else error
-            ) from None
-        raise Refused(Transient("the batch never arrived"))
+            raise self._lost(f"cannot tell whether the batch of {len(names):,} calls arrived ({error})") from None
 
-    async def _find(self, batch: Batch, names: list[str], known: set[str]) -> str | None:
-        """The service may still be taking the batch in, which takes longer for a larger one, so look twice."""
-        for pause in (0, _INTAKE_SECONDS + _INTAKE_SECONDS_A_CALL * len(names)):
-            await asyncio.sleep(pause)
-            async for listed in self._since(batch.time - _CLOCK_ERROR):
-                if listed["id"] not in known and await self.is_ours(listed, batch, names):
-                    return brief(listed["id"])
-        return None
-
-    async def _since(self, time: float) -> AsyncIterator[Json]:
-        """The service's batches, newest first."""
+    async def _since(self, earliest: float) -> AsyncIterator[Json]:
+        """Yield the service's batches, newest first."""
         after = ""
         for _ in range(1_000):
             page = await persist(partial(self.fetch, f"{self.path}?limit=100{after}"))
             for listed in page["data"]:
-                if self.created(listed) < time:
+                if self.created(listed) < earliest:
                     return
                 yield listed
             if not page.get("has_more"):
@@ -155,7 +165,7 @@ class BatchDesk(ABC):
             return value
 
     async def results(self, path: str, outcome_of: Callable[[Json], Outcome]) -> dict[str, Outcome]:
-        """The readable lines of a file of results."""
+        """Return the readable lines of a file of results."""
         outcomes = {}
         for line in (await self._text(path)).split("\n"):
             with suppress(*MISSHAPEN):
