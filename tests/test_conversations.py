@@ -54,6 +54,13 @@ def test_a_tool_loop_and_the_next_question_reach_the_model_whole(services, route
     assert all(THINKING not in message.text for message in history)
 
 
+@pytest.mark.parametrize("route", ["openai", "responses", "anthropic"])
+def test_a_tool_loop_in_batches_is_the_same_as_a_direct_one(services, route):
+    services.script(painter)
+    direct, batched = (converse(route_at(services, route), batched=batched) for batched in (False, True))
+    assert (batched, services.chats[3:], len(services.batches)) == (direct, services.chats[:3], 3)
+
+
 @every_route
 @pytest.mark.parametrize("fault", ["no thinking", "no result"])
 def test_the_stand_in_rejects_a_history_that_a_service_would(services, route, fault):
