@@ -30,7 +30,18 @@ from swarmlens.games.flag.flags import CELL, WIDTH
 from swarmlens.games.flag.game import GAME
 from swarmlens.games.flag.pool import CROP_WIDTH, Pattern, pool_of
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.games.flag.sight import CUES, FITS, IF_DECISIVE, LEVELS, WITH_REASONS, Fit, FitFile, cues_of, traits_of
+from swarmlens.games.flag.sight import (
+    CUES,
+    FITS,
+    IF_DECISIVE,
+    LEVELS,
+    WITH_REASONS,
+    Fit,
+    FitFile,
+    cues_of,
+    read_fit,
+    traits_of,
+)
 from swarmlens.text import fold
 from swarmlens.trials.streams import Stream
 from swarmlens.twins import logit
@@ -293,14 +304,15 @@ def predicted(answers: Answers, file: FitFile) -> Prediction:
     return Prediction(np.log(odds), np.array([file.social.get(term, 0) for term in SOCIAL]))
 
 
-def held_out(answers: Answers, seed: int, predict: Callable[[Part], Prediction]) -> list[np.ndarray]:
-    """Return every loss, each from a prediction that was made without its fold."""
-    by_fold = [predict(~fold).losses(answers, fold) for fold in folds_of(answers, seed)]
+def cross_validated(answers: Answers, form: Form, lender: FitFile | None, seed: int) -> list[tuple[Part, Prediction]]:
+    """Return each fold with the prediction that was made without it."""
+    folds = folds_of(answers, seed)
+    return [(fold, predicted(answers, Problem(answers, form, ~fold, lender).solve(STEPS))) for fold in folds]
+
+
+def held_out_losses(answers: Answers, folds: list[tuple[Part, Prediction]]) -> list[np.ndarray]:
+    by_fold = [prediction.losses(answers, fold) for fold, prediction in folds]
     return [sum(losses) for losses in zip(*by_fold, strict=True)]
-
-
-def cross_validated(answers: Answers, form: Form, lender: FitFile | None, seed: int) -> list[np.ndarray]:
-    return held_out(answers, seed, lambda part: predicted(answers, Problem(answers, form, part, lender).solve(STEPS)))
 
 
 def decisions(can_borrow: bool, has_forced: bool) -> Iterator[Callable[[Form], dict[str, Form]]]:
@@ -337,7 +349,7 @@ def chosen_form(answers: Answers, lender: FitFile | None) -> Form:
     """Take each decision in turn, by the total held-out loss."""
 
     def loss(name: str, form: Form) -> float:
-        parts = [part.sum() for part in cross_validated(answers, form, lender, seed=0)]
+        parts = [part.sum() for part in held_out_losses(answers, cross_validated(answers, form, lender, seed=0))]
         print(f"  {name:36} {sum(parts):6.1f} =", " + ".join(f"{part:.1f}" for part in parts), flush=True)
         return sum(parts)
 
@@ -378,11 +390,15 @@ def observed_facts(answers: Answers) -> dict[str, float]:
 
 
 def predicted_facts(answers: Answers, prediction: Prediction) -> dict[str, float]:
-    pooled = answers.counts.sum(axis=0)
-    misses = abs(prediction.memory_probe(answers).mean(axis=0) - pooled / pooled.sum(axis=2, keepdims=True))
-    distances = misses.sum(axis=2) / 2
     facts = _facts(answers, softmax(prediction.private[:, answers.lone_crop], axis=2), prediction.forced(answers))
-    return facts | {"mean cell": distances.mean(), "worst cell": distances.max()}
+    return facts | _distances(answers, prediction.memory_probe(answers))
+
+
+def _distances(answers: Answers, classes: np.ndarray) -> dict[str, float]:
+    """Summarise the total variation from the memory probe's 27 cells, with the bandwidths pooled."""
+    pooled = answers.counts.sum(axis=0)
+    distances = abs(classes.mean(axis=0) - pooled / pooled.sum(axis=2, keepdims=True)).sum(axis=2) / 2
+    return {"mean cell": distances.mean(), "worst cell": distances.max()}
 
 
 def _facts(answers: Answers, lone: np.ndarray, first: np.ndarray) -> dict[str, float]:
@@ -415,7 +431,8 @@ def report(name: str, answers: Answers, form: Form, lender: FitFile | None, file
         print(f"  {heading:38}", ", ".join(f"{key} {value:.3f}" for key, value in figures.items()))
 
     # These folds are dealt afresh, so they are not those by which the form was chosen.
-    new, earlier = cross_validated(answers, form, lender, seed=1), by_earlier_preset(answers, name)
+    folds = cross_validated(answers, form, lender, seed=1)
+    new, earlier = held_out_losses(answers, folds), by_earlier_preset(answers, name)
     old = earlier.losses(answers, everything(answers))
     show("log loss, held out", per_answer(new))
     show("log loss, 0.2.0", per_answer(old))
@@ -424,6 +441,8 @@ def report(name: str, answers: Answers, form: Form, lender: FitFile | None, file
     show("log loss, twins' fitter, held out", {"lone": twin_loss(answers, seed=1)})
     show("the data", observed_facts(answers))
     show("the fit", predicted_facts(answers, predicted(answers, file)))
+    classes = sum(prediction.memory_probe(answers) * fold.cells[..., None] for fold, prediction in folds)
+    show("the fit, held out", _distances(answers, classes))
     show("0.2.0", predicted_facts(answers, earlier))
 
 
@@ -446,6 +465,7 @@ def main() -> None:
         file.source = f"Fitted to answers of {model} from Pavlova and Tanaka, github.com/lizardp1/flag_game (MIT)."
         print(f"  {form}\n  {file.cues}\n  {file.social}")
         report(name, answers, form, lender, file)
+        print(f"  This is {'the same as' if Fit(file).hash == read_fit(name).hash else 'not'} the fit in the package.")
         if arguments.write:
             (FITS / f"{name}.json").write_text(text_of(file), encoding="utf-8")
         lender = file  # GPT-4o has the most answers, and GPT-5.4 may see as it does.

@@ -6,11 +6,15 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import swarmlens
+from swarmlens.circuits.choice import PRESET_TERMS
 from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.settings import FlagSettings
+from swarmlens.games.flag.sight import read_fit
+from swarmlens.games.naming import agents as naming
 
 ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -89,11 +93,29 @@ def test_examples_of_the_released_manual_that_have_since_been_rewritten(page, ru
     run_examples(page, examples)
 
 
-def test_the_manual_names_every_setting_and_gives_the_presets_as_they_are():
+def test_the_manual_names_every_setting():
     assert all(f"`{name}`" in PAGES["flag-game.md"] for name in FlagSettings.model_fields)
-    for name, preset in PRESETS.items():
-        (row,) = re.findall(
-            rf"^\| `sim:{name}`[^|]*((?:\|[^|]*){{5}})\|.*\|$", PAGES["simulated-agents.md"], re.MULTILINE
-        )[:1]
-        cells = [float(cell.replace("\N{MINUS SIGN}", "-")) if cell.strip() else None for cell in row.split("|")[1:]]
-        assert cells == list(preset.identity().values())[1:]
+
+
+def rows_of_numbers(page, columns):
+    """List the table rows that end in this many numbers, each as its first cell and those. An empty cell is None."""
+    text = PAGES[page].replace("\N{MINUS SIGN}", "-")
+    rows = re.findall(rf"(?m)^\| ([^|]+) (?:\|[^|]*[a-z][^|]*)?((?:\| (?:-?[\d.]+ )?){{{columns}}})\|$", text)
+    return [(name.strip("`"), [float(c) if c.strip() else None for c in cells.split("|")[1:]]) for name, cells in rows]
+
+
+def test_the_manual_gives_the_simulated_agents_as_they_are():
+    def social(preset):
+        return [getattr(preset, term) for term in PRESET_TERMS]
+
+    fits = [read_fit(name).file for name in ("bounded", "reasoner")]
+    fitted = [row for fit in fits for row in np.reshape(list(fit.social.values()), (-1, 3)).tolist()]
+    listed = [cells for _, cells in rows_of_numbers("simulated-agents.md", 3)]
+    assert listed == [*fitted, social(PRESETS["sycophant"]), social(PRESETS["bayes"])]
+
+    private = [fit.cues | fit.spreads for fit in fits]
+    expected = {name: [each.get(name) for each in private] for name in private[0] | private[1]}
+    assert dict(rows_of_numbers("simulated-agents.md", 2)) == expected
+
+    in_naming = {f"sim:{name}": social(preset) for name, preset in naming.PRESETS.items()}
+    assert in_naming.items() <= dict(rows_of_numbers("naming-game.md", 3)).items()

@@ -12,8 +12,6 @@ from standin import fields_of, number_of, text_of
 
 import swarmlens
 from swarmlens import InputError
-from swarmlens.games.flag import agents as flag
-from swarmlens.games.naming.agents import PRESETS
 from swarmlens.games.naming.game import GAME
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
@@ -114,11 +112,6 @@ def test_a_patch_pays_only_for_its_cone(ask, server, patch):
     assert 0 < len(server.requests) - before <= cone.nodes.sum() < before
     assert (plain.answers == patched.answers)[~cone.nodes].all()
     assert Place(0, "probe", 0) not in cone
-
-
-def test_the_presets_have_the_flag_games_social_weights():
-    for name, preset in PRESETS.items():
-        assert preset.identity().items() <= flag.PRESETS[name].identity().items()
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,8 @@ def test_a_manager_is_refused(simulate):
 @pytest.mark.parametrize("cone", [GAME.cone, None])
 def test_a_patch_is_measured_over_fresh_answers(simulate, monkeypatch, cone):
     monkeypatch.setattr("swarmlens.games.flag.phases.game.GAME", replace(GAME, cone=cone))
-    results = simulate("flag-phases", model="sim:reasoner", agents=7, rounds=3, probes=3)
+    # Under this seed some agents waver, so that fresh answers can change both measures.
+    results = simulate("flag-phases", model="sim:reasoner", agents=7, rounds=3, probes=3, seeds="3")
     patched = swarmlens.patch(results.folder, results.trials["trial"][0], "silence agent=1", replicates=20)
     for measure in ("accuracy", "zealot_share"):
         row = patched.effects.filter(measure=measure).row(0, named=True)
