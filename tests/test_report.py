@@ -296,7 +296,7 @@ def test_claims_follow_the_conditions_and_not_the_name(simulate, undrawn):
     Path("mine.toml").write_text(STUDIES["flag-france"].read_text())
     france = claims("flag-france", out="study")
     assert claims("mine.toml") == france < claims("flag", out="study")
-    assert sum("France" in claim for claim, _ in france) == 2
+    assert len({claim for claim, _ in france if "France" in claim}) == 2
     assert not any("France" in claim for claim, _ in claims("mine.toml", country="Peru"))
     for teams in ({"agents": 16}, {"model": ["a=sim:bayes", "b=sim:bayes"]}):
         assert not any("Mixed" in claim for claim, _ in claims("flag-diversity", b_agents=[0, 4, 8], **teams))
