@@ -61,7 +61,9 @@ def test_the_fits_are_those_that_were_fixed_before_any_swarm_was_played():
 @pytest.mark.parametrize(("preset", "published"), [("bounded", 0.19), ("reasoner", 0.23)])
 def test_lone_answers_are_incompatible_as_often_as_the_models_were(preset, published):
     ruled_out = np.array([POOL.likelihood(pattern.kind) == 0 for pattern in RANDOM_CROPS])
-    assert (lone_chances(preset, RANDOM_CROPS) * ruled_out).sum(axis=2).mean() == pytest.approx(published, rel=0.25)
+    sampling_error = 1.96 * (published * (1 - published) / 100) ** 0.5  # Each model answered 100 other crops.
+    rate = (lone_chances(preset, RANDOM_CROPS) * ruled_out).sum(axis=2).mean()
+    assert rate == pytest.approx(published, abs=sampling_error)
 
 
 @pytest.mark.parametrize(("preset", "published"), [("bounded", 90 / 189), ("reasoner", 163 / 189)])
