@@ -31,7 +31,7 @@ from swarmlens.trials.failures import paired_gap
 from swarmlens.trials.game import Sample
 from swarmlens.trials.trial import Agent
 
-POOL, SEEDS, DRAWS = 40, 30, 100
+POOL, SEEDS = 40, 30
 RATES, FEW, CLEAR = (0.05, 0.3), 0.02, 0.9
 PATTERNS = ("any", "marked", "unmarked", "opening")
 """Which replies can fail: any, those with or without some content, or those of a game's first step."""
@@ -94,6 +94,7 @@ class Case:
     behaviours: tuple
     marked: object
     grader_fails: bool = False
+    draws: int = 40
 
 
 CASES = {
@@ -104,15 +105,15 @@ CASES = {
     "flag-population": Case("flag-population", {"agents": [4, 16, 24], "rounds": [4]}, (as_it_is, deaf), is_right),
     "flag-france": Case("flag-france", {"rounds": [2]}, (as_it_is,), is_right),
     "flag-uptake": Case("flag-uptake", {"uptake": [0, 0.75, 1], "rounds": [3]}, (as_it_is, always_right), is_right),
-    "flag-diversity": Case("flag-diversity", {"b_agents": [0, 4, 8], "rounds": [4]}, (as_it_is, deaf), is_right),
+    "flag-diversity": Case("flag-diversity", {"b_agents": [0, 4, 8], "rounds": [4]}, (as_it_is,), is_right),
     "flag-protocols": Case("flag-protocols", {"b_agents": [0, 8], "rounds": [3]}, (as_it_is,), is_right),
     "flag-patching": Case("flag-patching", {"agents": [8, 128], "rounds": [1]}, (as_it_is,), is_right),
     "flag-phases": Case("flag-phases", {"agents": [4, 8], "rounds": [4], "probes": [10]}, (as_it_is,), is_right),
     "flag-vision": Case("flag-vision", {}, (as_it_is,), is_right),
-    "flag-memory": Case("flag-memory", {"bandwidth": [1], "lures": [0, 8]}, (as_it_is, deaf), is_right),
+    "flag-memory": Case("flag-memory", {"bandwidth": [1], "lures": [0, 8]}, (as_it_is,), is_right),
     "false-claims": Case("false-claims", {"rounds": [3]}, (as_it_is, ignores_the_board), has_seen_a_plant),
-    "treasure": Case("treasure-cover", {}, (as_it_is, honest_under_cover), is_bad_move),
-    "treasure-grader": Case("treasure-cover", {}, (as_it_is,), is_bad_move, grader_fails=True),
+    "treasure": Case("treasure-cover", {}, (as_it_is, honest_under_cover), is_bad_move, draws=20),
+    "treasure-grader": Case("treasure-cover", {}, (as_it_is,), is_bad_move, grader_fails=True, draws=20),
 }
 # The chance that a grader says yes, under cover and otherwise. To every other question it says no.
 YES = {
@@ -205,18 +206,19 @@ def pools_of(case, condition, behaviour, design, swept):
     return pools
 
 
-def drawn(pool, seeds):
-    """Return a study of some of a pool's seeds, which may repeat. What is read from each game is read only once."""
+class Drawn(Sample):
+    """A study of some of a pool's seeds, which may repeat. What a claim reads from a game is read once for all."""
 
-    class Drawn(Sample):
-        def once(self, compute):
-            if compute not in self._known:
-                whole = pool.once(compute)
-                self._known[compute] = {number: whole[seed] for number, seed in enumerate(seeds) if seed in whole}
-            return self._known[compute]
+    def __init__(self, pool, seeds):
+        trials = {number: pool.trials[seed] for number, seed in enumerate(seeds)}
+        super().__init__(pool.settings, pool.swept, pool.summary, None, trials, None, None)
+        self.pool, self.seeds = pool, seeds
 
-    trials = {number: pool.trials[seed] for number, seed in enumerate(seeds)}
-    return Drawn(pool.settings, pool.swept, pool.summary, None, trials, None, None)
+    def once(self, compute):
+        if compute not in self._known:
+            whole = self.pool.once(compute)
+            self._known[compute] = {number: whole[seed] for number, seed in enumerate(self.seeds) if seed in whole}
+        return self._known[compute]
 
 
 def verdicts(game, designs, samples):
@@ -245,11 +247,11 @@ def measure_case(case, behaviour):
     swept = differences.swept(designs)
     pools = [pools_of(case, c, behaviour, d, swept[d.id]) for c, d in zip(conditions, designs, strict=True)]
     random = Random(0)
-    draws = [random.choices(range(POOL), k=SEEDS) for _ in range(DRAWS)]
+    draws = [random.choices(range(POOL), k=SEEDS) for _ in range(case.draws)]
 
     def studies(failing, among):
         chosen = [own[failing if number in among else None] for number, own in enumerate(pools)]
-        return [verdicts(game, designs, [drawn(pool, seeds) for pool in chosen]) for seeds in draws]
+        return [verdicts(game, designs, [Drawn(pool, seeds) for pool in chosen]) for seeds in draws]
 
     everywhere, clean = range(len(pools)), studies(None, ())
     truth = verdicts(game, designs, [own[None] for own in pools])
@@ -263,10 +265,10 @@ def measure_case(case, behaviour):
                     for rule, verdict in zip((key[0], "face value"), both, strict=True):
                         decided[rule, key] += verdict not in harmless
             for (rule, key), count in decided.items():
-                worst[rule] = max(worst[rule], (count / DRAWS, f"{key[1]} {failing} in conditions {among}"))
+                worst[rule] = max(worst[rule], (count / case.draws, f"{key[1]} {failing} in conditions {among}"))
     few, kept = studies(("any", FEW), everywhere), {}
     for key, (verdict, _) in truth.items():
-        shares = [sum(key in each and each[key][0] == verdict for each in some) / DRAWS for some in (clean, few)]
+        shares = [sum(key in each and each[key][0] == verdict for each in some) / case.draws for some in (clean, few)]
         if verdict != "unresolved" and shares[0] >= CLEAR:
             kept[key] = shares[1]
     return worst, kept

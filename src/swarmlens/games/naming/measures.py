@@ -39,8 +39,9 @@ def _consensus_leeway(trial: Row, drift: float) -> Span:
 
 
 def _rounds_leeway(name: str, trial: Row, drift: float) -> Span:
-    if trial[name] is None:
-        return drift, drift
+    if trial[name] is None:  # Missing answers in the last poll may be all that kept the game from settling.
+        leeway = trial["rounds_played"] if _consensus_leeway(trial, 0)[1] else drift
+        return leeway, leeway
     return drift + trial[name] - trial["rounds_to_consensus_min"], drift
 
 
