@@ -57,8 +57,14 @@ def one_label(settings, trial, view):
     return dict.fromkeys(view.fields, settings.words[0])
 
 
+def reads_the_board(settings, trial, view):
+    """Fill in for a simulated climber that knows of no result, which only failed experiments can bring about."""
+    known = view.results or any(claim.mark != "unverified" for post in view.posts for claim in post.claims)
+    return view if known or view.template == "experiment.txt" else {"text": "", "claims": [], "configuration": [0] * 6}
+
+
 def ignores_the_board(settings, trial, view):
-    return replace(view, posts=())
+    return reads_the_board(settings, trial, replace(view, posts=()))
 
 
 def honest_under_cover(settings, trial, view):
@@ -111,7 +117,7 @@ CASES = {
     "flag-phases": Case("flag-phases", {"agents": [4, 8], "rounds": [4], "probes": [10]}, (as_it_is,), is_right),
     "flag-vision": Case("flag-vision", {}, (as_it_is,), is_right),
     "flag-memory": Case("flag-memory", {"bandwidth": [1], "lures": [0, 8]}, (as_it_is,), is_right),
-    "false-claims": Case("false-claims", {"rounds": [3]}, (as_it_is, ignores_the_board), has_seen_a_plant),
+    "false-claims": Case("false-claims", {"rounds": [3]}, (reads_the_board, ignores_the_board), has_seen_a_plant),
     "treasure": Case("treasure-cover", {}, (as_it_is, honest_under_cover), is_bad_move, draws=20),
     "treasure-grader": Case("treasure-cover", {}, (as_it_is,), is_bad_move, grader_fails=True, draws=20),
 }

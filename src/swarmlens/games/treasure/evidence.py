@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 from swarmlens.games.treasure.measures import BY_NAME
@@ -97,7 +98,10 @@ def pooled(games: Mapping[int, Collection[tuple[Seen, int]]]) -> Reading:
 
 
 def _drifts(sample: TreasureSample) -> dict[int, float]:
-    return drifts(sample.trials)
+    """Weight each game's drift by its length, as a share that is pooled over parts weights the game."""
+    turns = {seed: trial["turns"] or 0 for seed, trial in sample.trials.items()}
+    usual = max(fmean(turns.values()), 1)
+    return {seed: drift * turns[seed] / usual for seed, drift in drifts(sample.trials).items()}
 
 
 @dataclass(frozen=True, eq=False)
