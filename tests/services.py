@@ -45,6 +45,7 @@ class Services(StandIn):
         self.files = {}
         self.hold_batches = False
         self.on_create = lambda: None
+        self.before_reply = lambda: asyncio.sleep(0)
         self.item = lambda route, body: self.respond(route, body)
         self.chats = []
         """Each request that `script` answered, in a form that is the same on every wire."""
@@ -138,6 +139,7 @@ class Services(StandIn):
                 return response
             self.billed += 1
             await asyncio.sleep(self.latency(body))
+            await self.before_reply()
         finally:
             self.in_flight -= 1
         return web.json_response(response)

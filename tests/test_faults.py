@@ -80,6 +80,7 @@ def everything(services, monkeypatch):
         "rounds = 3",
         "bandwidth = 3",
         "max_tokens = 100",
+        "timeout = 5",  # It also limits the look for a batch that may have arrived.
         'key_env = "TEST_KEY"',
         "price = [2.5, 100]",
     ]
