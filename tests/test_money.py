@@ -1,5 +1,6 @@
 """Estimates, confirmation and the cap. The stand-in reports 400 tokens in and 50 out for every call."""
 
+import asyncio
 import json
 import os
 import pty
@@ -13,6 +14,12 @@ from services import answer_to, pack
 from standin import answer
 
 import swarmlens
+from swarmlens.models.model import Model
+from swarmlens.models.request import ChatMessage, Request
+from swarmlens.models.service import Service
+from swarmlens.store.database import previewing
+from swarmlens.store.journal import Address, Journal, Usage
+from swarmlens.studies.rehearsal import Rehearsal
 
 PRICE = {"price": (2.5, 100), "max_tokens": 100}
 CALL = (400 * 2.5 + 50 * 100) / 1e6
@@ -284,3 +291,58 @@ def test_a_rejected_request_costs_nothing(via, services):
     )
     via("openai", out="study", yes=True, concurrency=1, **PRICE)
     assert spent() == pytest.approx(SEED)
+
+
+@pytest.mark.parametrize("name", ["gemini-2.5-pro", "models/gemini-2.5-pro"])
+def test_a_gemini_model_is_priced_under_either_of_its_names(name):
+    assert "$1.25 in and $10.00 out" in swarmlens.estimate("flag", model=f"gemini:{name}", seeds="0").text()
+
+
+def rehearse(turns, batched=False, calls_left=0):
+    """Dry-run one agent's conversation in plain text, and return its service and what it asks of it."""
+    model = Model(name="m", route="anthropic:m", price=(3, 15, 0.3, 3.75), max_tokens=100)
+    service, messages = Service(model), (ChatMessage("system", "word " * 1_000),)
+    service.batched = batched
+    with previewing(Path("nowhere")) as database:
+        client = Rehearsal(Journal(database), {model.variant: service})
+        for step in range(turns):
+            request = Request((*messages, ChatMessage("user", "word " * 80)), calls_left=calls_left)
+            reply = asyncio.run(client.call(model, Address(0, 0, 0, "talk", step, 0), request, 0))
+            messages = (*request.messages, ChatMessage.from_reply(reply))
+    return service, client.demands[0, model.variant]
+
+
+def test_a_dry_run_writes_each_part_of_a_history_to_the_cache_once_and_reads_it_after():
+    _, direct = rehearse(10)
+    _, batched = rehearse(10, batched=True)
+    first_prompt, each_turn = 1_350, 124  # At four bytes a token.
+    # The first call is a single turn, which no service is asked to cache.
+    assert direct.usage.input == first_prompt
+    assert direct.usage.cache_write == pytest.approx(first_prompt + 9 * each_turn, rel=0.01)
+    assert direct.usage.prompt == pytest.approx(10 * first_prompt + 45 * each_turn, rel=0.01)
+    assert (batched.usage.cache_read, batched.usage.prompt) == (0, direct.usage.prompt)
+
+
+def test_the_worst_case_covers_a_history_in_which_every_round_fills_the_token_cap():
+    service, demand = rehearse(5, calls_left=3)
+    prompt, dollars = 5_000, 0
+    for _ in range(5):
+        prompt += 400
+        for _ in range(3):  # A tool call and its result.
+            dollars += service.price.of(Usage(0, 0, prompt, 100))
+            prompt += 200
+        dollars += 3 * service.price.of(Usage(0, 0, prompt, 100))
+        prompt += 100
+    assert dollars <= demand.worst_dollars < 1.2 * dollars
+
+
+def test_the_cap_holds_for_a_service_that_charges_a_token_for_each_byte_of_a_history(via, services, chatting):
+    def charge_for_everything(route, body):
+        sizes.append(len(json.dumps([body["messages"], body["tools"]], separators=(",", ":"))))
+        return pack(route, '{"country": "Peru"}', prompt=sizes[-1], output=10)
+
+    sizes, services.respond, services.latency = [], charge_for_everything, lambda body: 0.01
+    with pytest.raises(swarmlens.Stopped, match="cap is spent"):
+        via("openai", agents=40, crops="text", price=(1, 0, 1, 1), max_tokens=10, max_cost=0.05, out="study")
+    assert 0.04 < sum(sizes) / 1e6 == pytest.approx(spent())
+    assert spent() <= 0.05

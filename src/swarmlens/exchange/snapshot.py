@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 
 from swarmlens.errors import InputError
-from swarmlens.store.database import FILE_NAME, Database, bring_up_to_date, reading
+from swarmlens.store.database import FILE_NAME, Database, as_damage, bring_up_to_date, reading
 from swarmlens.studies.privacy import Hidden, hide, hide_keys
 from swarmlens.text import quote
 
@@ -30,15 +30,17 @@ def snapshot(folder: Path, beside: Path, verbatim: bool) -> Iterator[tuple[Path,
             try:
                 with reading(folder) as database:
                     database.sql.backup(unnamed)
-                bring_up_to_date(unnamed, folder / FILE_NAME)
-                copy = Database(unnamed, folder, writable=True)
-                hidden = hide_keys(copy) if verbatim else hide(copy, folder)
+                    # Still inside `reading`, which tells whether a failure comes from a damaged original.
+                    bring_up_to_date(unnamed, folder / FILE_NAME)
+                    copy = Database(unnamed, folder, writable=True)
+                    hidden = hide_keys(copy) if verbatim else hide(copy, folder)
                 scratch = Path(stack.enter_context(TemporaryDirectory(prefix=_PREFIX, dir=beside)))
                 stack.enter_context(FileLock(scratch / _IN_USE))
                 # A plain copy would carry the old text in its free space.
                 unnamed.execute("VACUUM INTO ?", (str(scratch.absolute() / FILE_NAME),))
             except sqlite3.DatabaseError as error:
-                raise InputError(f"cannot copy the study in {quote(folder)}: {error}") from None
+                failed = InputError(f"cannot copy the study in {quote(folder)}: {error}")
+                raise as_damage(folder / FILE_NAME, error) or failed from None
         yield scratch, hidden
 
 

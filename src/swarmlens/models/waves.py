@@ -23,8 +23,8 @@ from swarmlens.store.journal import Address, Call, Journal, Reply
 _QUIET_SECONDS = 0.05
 # How long to look for a batch that may have arrived. A larger one is taken in more slowly, and costs more if repeated.
 _PATIENCE_SECONDS, _PATIENCE_SECONDS_A_CALL = 15, 0.1
-_SHORT_LOOK_SECONDS = 2
-_SURELY_LISTED_SECONDS = 600
+_SHORT_LOOK_SECONDS = 2.0
+_SURELY_LISTED_SECONDS = 600.0
 
 
 class _Ready(NamedTuple):

@@ -7,13 +7,15 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
 from swarmlens.errors import InputError, Stopped, first_of
 from swarmlens.store.schema import APPLICATION_ID, FORMAT, SCHEMA, tables_added_after
 from swarmlens.text import brief, quote
+
+T = TypeVar("T")
 
 FILE_NAME = "swarmlens.db"
 
@@ -51,7 +53,7 @@ class _Writer(sqlite3.Connection):
     def commit(self) -> None:
         self._guarded(super().commit)
 
-    def _guarded(self, method: Callable[..., Any], *arguments: object) -> Any:
+    def _guarded(self, method: Callable[..., T], *arguments: object) -> T:
         try:
             return method(*arguments)
         except sqlite3.DatabaseError as error:
@@ -111,7 +113,7 @@ def reading(folder: Path) -> Iterator[Database]:
             MASK.get()(database)
             yield database
     except sqlite3.DatabaseError as error:
-        raise _as_damage(path, error) or InputError(f"cannot read {quote(path)}: {error}") from None
+        raise as_damage(path, error) or InputError(f"cannot read {quote(path)}: {error}") from None
 
 
 @contextmanager
@@ -135,10 +137,11 @@ def writing(folder: Path) -> Iterator[Database]:
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(_locked(folder))
             connection = stack.enter_context(closing(sqlite3.connect(path, timeout=30, factory=_Writer)))
-            bring_up_to_date(connection, path)
+            with _diagnosing(connection):
+                bring_up_to_date(connection, path)
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
         except (OSError, sqlite3.DatabaseError) as error:
-            raise _as_damage(path, error) or InputError(f"cannot write a study to {quote(folder)}: {error}") from None
+            raise as_damage(path, error) or InputError(f"cannot write a study to {quote(folder)}: {error}") from None
         database = Database(connection, folder, writable=True)
         try:
             with _diagnosing(connection):
@@ -201,7 +204,10 @@ def _diagnosing(connection: sqlite3.Connection) -> Iterator[None]:
     except Exception as error:
         if isinstance(first := first_of(error), sqlite3.DatabaseError):
             raise first from None
-        (verdict,) = connection.execute("PRAGMA main.integrity_check(1)").fetchone()
+        try:
+            (verdict,) = connection.execute("PRAGMA main.integrity_check(1)").fetchone()
+        except UnicodeDecodeError:  # SQLite's complaint quotes the damaged bytes.
+            verdict = "its list of tables cannot be read"
         if verdict != "ok":
             raise Damaged(verdict.splitlines()[-1]) from None
         raise
@@ -211,12 +217,12 @@ def _code_of(error: Exception) -> str:
     return getattr(error, "sqlite_errorname", None) or ""
 
 
-def _as_damage(path: Path, error: Exception) -> InputError | None:
+def as_damage(path: Path, error: Exception) -> InputError | None:
     """Return the error to show if the file's contents are at fault, and not its disk."""
+    # Text that is not UTF-8 is Python's own complaint, so it has no code.
     undecodable = isinstance(error, sqlite3.OperationalError) and not _code_of(error)
-    if not (
-        undecodable or isinstance(error, Damaged) or _code_of(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-    ):
+    unreadable = undecodable or isinstance(error, Damaged) or "malformed JSON" in str(error)
+    if not (unreadable or _code_of(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))):
         return None
     return InputError(
         f"{quote(path)} is damaged ({brief(error)}); copy the whole folder again from its source or a backup, or "
@@ -226,7 +232,7 @@ def _as_damage(path: Path, error: Exception) -> InputError | None:
 
 def _why_writing_failed(database: Database, error: sqlite3.DatabaseError) -> InputError | Stopped:
     path = database.folder / FILE_NAME
-    if damage := _as_damage(path, error):
+    if damage := as_damage(path, error):
         return damage
     message = f"cannot write to {quote(path)}: {error}"
     if _code_of(error).startswith(("SQLITE_FULL", "SQLITE_IOERR")):

@@ -46,7 +46,7 @@ def pack(record: bytes) -> bytes:
 def unpack(packed: bytes) -> bytes:
     try:
         return isal_zlib.decompress(packed)
-    except (isal_zlib.error, TypeError):
+    except (isal_zlib.error, TypeError):  # type: ignore[misc]
         raise Damaged("a trial's record cannot be unpacked") from None
 
 

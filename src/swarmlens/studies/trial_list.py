@@ -1,6 +1,5 @@
 """A condition's trials as they were when read, in a few dozen bytes each, so that a million fit in memory."""
 
-import json
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
@@ -11,6 +10,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmlens.store.database import stored_json
 from swarmlens.store.ledger import Entry, StoredTrial, pack, unpack
 from swarmlens.trials.game import Row
 from swarmlens.trials.refits import Part
@@ -108,5 +108,5 @@ class MeasuresBySeed(Mapping[int, Row]):
 
 @lru_cache(maxsize=64)
 def _unpacked(block: bytes) -> list[tuple[str, Row]]:
-    unpacked: list[tuple[str, Row]] = json.loads(unpack(block))
+    unpacked: list[tuple[str, Row]] = stored_json(unpack(block))
     return unpacked
