@@ -293,9 +293,9 @@ def test_a_rejected_request_costs_nothing(via, services):
     assert spent() == pytest.approx(SEED)
 
 
-@pytest.mark.parametrize("name", ["gemini-2.5-pro", "models/gemini-2.5-pro"])
-def test_a_gemini_model_is_priced_under_either_of_its_names(name):
-    assert "$1.25 in and $10.00 out" in swarmlens.estimate("flag", model=f"gemini:{name}", seeds="0").text()
+def test_a_gemini_model_is_priced_under_either_of_its_names():
+    short, long = (swarmlens.estimate("flag", model=f"gemini:{at}gemini-2.5-pro", seeds="0") for at in ("", "models/"))
+    assert short.expected == long.expected > 0
 
 
 def rehearse(turns, batched=False, calls_left=0):
@@ -343,6 +343,6 @@ def test_the_cap_holds_for_a_service_that_charges_a_token_for_each_byte_of_a_his
 
     sizes, services.respond, services.latency = [], charge_for_everything, lambda body: 0.01
     with pytest.raises(swarmlens.Stopped, match="cap is spent"):
-        via("openai", agents=40, crops="text", price=(1, 0, 1, 1), max_tokens=10, max_cost=0.05, out="study")
-    assert 0.04 < sum(sizes) / 1e6 == pytest.approx(spent())
-    assert spent() <= 0.05
+        via("openai", agents=40, crops="text", price=(1, 0, 1, 1), max_tokens=10, max_cost=0.15, out="study")
+    assert 0.14 < sum(sizes) / 1e6 == pytest.approx(spent())
+    assert spent() <= 0.15

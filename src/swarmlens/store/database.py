@@ -20,7 +20,7 @@ T = TypeVar("T")
 FILE_NAME = "swarmlens.db"
 
 
-class Damaged(sqlite3.DatabaseError):
+class Damaged(sqlite3.DatabaseError, InputError):
     """A stored value is missing or cannot be read. SQLite itself checks only the structure around the values."""
 
 
@@ -29,7 +29,7 @@ def stored_json(text: str | bytes) -> Any:
     try:
         return json.loads(text)
     except (ValueError, TypeError):
-        raise Damaged("a stored value is not JSON") from None
+        raise Damaged(f"a value in {FILE_NAME} is not JSON") from None
 
 
 def blob_name(data: bytes) -> str:
