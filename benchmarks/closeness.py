@@ -8,7 +8,6 @@ from timing import cpu_seconds
 
 from swarmlens.circuits import protocols
 from swarmlens.circuits.closeness import closeness, contacts_of
-from swarmlens.trials.streams import Stream
 
 AGENTS, ROUNDS = 1_024, 10
 
@@ -30,7 +29,7 @@ def one_pass_each(messages: list[tuple[int, int]]) -> list[float]:
 
 
 def main() -> None:
-    speakers, listeners = protocols.contacts(Stream(0, "schedule"), AGENTS, AGENTS * ROUNDS, None)
+    speakers, listeners = protocols.contacts(0, AGENTS, AGENTS * ROUNDS, None)
     circuit = protocols.pairwise(AGENTS, speakers, listeners, 8, AGENTS)
     messages = list(zip(speakers.tolist(), listeners.tolist(), strict=True))
     plain, expected = cpu_seconds(lambda: one_pass_each(messages), best_of=5)

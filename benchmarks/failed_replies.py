@@ -29,7 +29,7 @@ from swarmlens.studies.sweep import conditions_of
 from swarmlens.trials.claims import Check, Evidence
 from swarmlens.trials.failures import paired_gap
 from swarmlens.trials.game import Sample
-from swarmlens.trials.trial import Agent
+from swarmlens.trials.questions import Agent
 
 POOL, SEEDS = 40, 30
 RATES, FEW, CLEAR = (0.05, 0.3), 0.02, 0.9
@@ -152,12 +152,14 @@ class Failing(Agent):
     failures: Failures
     tally: Counter
 
-    async def answer(self, trial, place, view, form):
+    async def answer(self, question):
+        # What `behave` and `marked` read of a trial, its seed, a question has too.
+        trial, place, view, form = question, question.place, question.view, question.response_model
         shown = self.behave(trial, view)
         if isinstance(shown, dict):
             answer = form.model_validate({name: shown[name] for name in form.model_fields})
         else:
-            answer = await self.agent.answer(trial, place, shown, form)
+            answer = await self.agent.answer(replace(question, view=shown))
         first_step = 0 if hasattr(view, "memory") else 1
         failed = self.failures.strikes(self.marked(trial, view, answer), place.step == first_step)
         self.tally["refused_replies" if failed else "answered_replies"] += 1
@@ -185,7 +187,7 @@ async def play(case, condition, behaviour, failures):
         trial, tally = seat(condition, seed, 0, NoCalls(), may_compile=False)
         failing = partial(Failing, behave=partial(behaviour, settings), marked=partial(case.marked, settings))
         team = {role: failing(agent, failures=failures, tally=tally) for role, agent in trial.team.items()}
-        records[seed] = await game.play(settings, replace(trial, team=team))
+        records[seed] = await game.run(settings, replace(trial, team=team))
         trials[seed] = game.measure(settings, records[seed]) | tally
     return records, trials
 

@@ -19,6 +19,7 @@ import swarmlens
 from swarmlens.circuits.cone import Cone
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.interpret.attribution import agreement
+from swarmlens.trials.cones import Target
 
 GAMES, REDRAWS = 100, 300
 
@@ -29,7 +30,7 @@ def true_effects(name: str, game: Game, informative: int) -> list[float]:
     for agent in range(game.settings.agents):
         given, patched = np.full(len(game.circuit.agent), -1), game.world.positions.copy()
         given[: len(recorded)], patched[agent] = recorded, informative
-        given[Cone(game.circuit, game.circuit, [agent]).nodes] = -1
+        given[Cone(game.circuit, game.circuit, [Target(agent, redrawn=True)]).nodes] = -1
         arms = [[game.accuracy(game.play(name, luck, arm, given)) for luck in lucks] for arm in (patched, None)]
         effects.append(float(np.mean(arms[0]) - np.mean(arms[1])))
     return effects

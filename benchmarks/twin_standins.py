@@ -19,8 +19,9 @@ from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import deal
+from swarmlens.trials.questions import Agent, answer_stream, position
 from swarmlens.trials.streams import Stream
-from swarmlens.trials.trial import Agent, Trial, position
+from swarmlens.trials.trial import Trial
 
 RULES = ("latest", "two-thirds", "early", "reasons")  # docs/twins.md describes them.
 NAMES = [f"{rule}-{tastes}" for tastes in (1, 2) for rule in RULES]
@@ -89,12 +90,13 @@ class StandIn(Agent):
     def seat(self, settings, seed):
         return self
 
-    async def answer(self, trial, place, view, form):
+    async def answer(self, question):
+        view = question.view
         heard = np.array([POOL.countries.index(message.country) for message in view.memory], np.int64)
         kinds = np.array([KINDS_OF_CROP.index(message.note) for message in view.memory if message.note], np.int64)
-        kind, luck = KINDS_OF_CROP.index(view.crop.kind), trial.luck(place)
+        kind, luck = KINDS_OF_CROP.index(view.crop.kind), question.uniform()
         label = _decide(self.number % len(RULES), _guesses(self.number), _LIKELIHOOD, kind, heard, kinds, luck)
-        return form.model_validate({"country": POOL.countries[label], "reason": view.crop.kind})
+        return question.response_model.model_validate({"country": POOL.countries[label], "reason": view.crop.kind})
 
 
 PRESETS.update({name: StandIn(number) for number, name in enumerate(NAMES)})
@@ -131,9 +133,9 @@ class Game:
         self.circuit, self.world = table.circuit, table.world
 
     def luck(self, draw: int) -> np.ndarray:
-        circuit, trial = self.circuit, Trial(self.seed, draw, {})
+        circuit = self.circuit
         at = position(circuit.agent.astype(np.int64), circuit.step.astype(np.int64))
-        return np.choose(circuit.kind, [trial.luck_of(kind, 0).uniforms(at) for kind in KINDS[:2]])
+        return np.choose(circuit.kind, [answer_stream(self.seed, draw, kind).uniforms(at) for kind in KINDS[:2]])
 
     def play(self, name: str, luck: np.ndarray, positions=None, given=None) -> np.ndarray:
         """The answers. Those that are `given`, and not negative, are kept."""

@@ -15,7 +15,7 @@ from standin import StandIn
 import swarmlens
 from swarmlens.api.running import RunOptions
 from swarmlens.models.request import ChatMessage, ToolCall, ToolSpec
-from swarmlens.trials.prompts import Prompts
+from swarmlens.trials.model_agent import ModelAgent
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -131,7 +131,7 @@ def cli():
 def chatting(monkeypatch, server):
     """Every question offers a tool, and follows a failed call of it that names the test's folder."""
     server.reply = lambda body: '{"country": "Peru"}'
-    single_turn = Prompts.request
+    single_turn = ModelAgent._request
     earlier = (
         ChatMessage("user", "Look it up."),
         ChatMessage("assistant", "", tool_calls=(ToolCall("c1", "look_up", "{}"),)),
@@ -144,4 +144,4 @@ def chatting(monkeypatch, server):
         system, user = request.messages
         return replace(request, messages=(system, *earlier, user), tools=tools)
 
-    monkeypatch.setattr(Prompts, "request", with_history)
+    monkeypatch.setattr(ModelAgent, "_request", with_history)

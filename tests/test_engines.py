@@ -23,7 +23,6 @@ from swarmlens.circuits import protocols
 from swarmlens.circuits.choice import Rule
 from swarmlens.circuits.compiled import choose
 from swarmlens.circuits.live import run_live
-from swarmlens.trials.streams import Stream
 
 PROTOCOLS = ["pairwise", "broadcast", "manager"]
 
@@ -49,7 +48,7 @@ def test_the_live_engine_asks_exactly_what_a_plain_loop_asks(
         label = chance.choice([None, 1]) if chance.random() < dissent else 0
         return None if label is None else (label, question[:3])
 
-    speakers, listeners = protocols.contacts(Stream(seed, "schedule"), agents, agents * rounds, None)
+    speakers, listeners = protocols.contacts(seed, agents, agents * rounds, None)
     expected, actual, said = {}, {}, {}
     contacts = list(zip(speakers.tolist(), listeners.tolist(), strict=True))
     plain_loop.play(protocol, agents, rounds, memory, window, lambda *q: model(expected, *q), contacts, probe_every)
@@ -79,7 +78,7 @@ def test_a_game_over_http_equals_a_plain_loop_and_wastes_no_call(ask, server, pr
     server.reply, server.latency = follower, lambda body: number_of(body) % 7 / 1000
     results = ask(protocol=protocol, agents=5, rounds=30, memory=3, early_stop=3, bandwidth=3, seeds="2")
     row, record = results.trials.row(0, named=True), results.record("2")
-    speakers, listeners = protocols.contacts(Stream(2, "schedule"), 5, 150, None)
+    speakers, listeners = protocols.contacts(2, 5, 150, None)
     prompts = swarmlens.show(results.folder, "2", prompts=True).split("\n#")[1:]
     nodes = iter(range(len(record.answers)))
 
@@ -98,7 +97,7 @@ def test_a_game_over_http_equals_a_plain_loop_and_wastes_no_call(ask, server, pr
 
 def test_a_large_game_is_at_least_25_times_shallower_than_its_messages():
     """Counts waves of at most 256 calls of equal latency. benchmarks/ times the same over HTTP."""
-    circuit = protocols.pairwise(128, *protocols.contacts(Stream(0, "schedule"), 128, 1280, None), 8, 128)
+    circuit = protocols.pairwise(128, *protocols.contacts(0, 128, 1280, None), 8, 128)
     queue = []
 
     async def ask(node):
@@ -198,14 +197,14 @@ def test_a_circuit_is_the_same_whether_or_not_numba_builds_it(monkeypatch, edges
     def built(compiled):
         for module in ("circuits.protocols", "trials.streams"):
             monkeypatch.setattr(f"swarmlens.{module}.pays", lambda _: compiled)
-        circuit = protocols.pairwise(5, *protocols.contacts(Stream(3, "schedule"), 5, 83, edges), 3, 7)
+        circuit = protocols.pairwise(5, *protocols.contacts(3, 5, 83, edges), 3, 7)
         return [getattr(circuit, name).tolist() for name in ("agent", "kind", "step", "listener", "tape", "memory")]
 
     assert built(compiled=True) == built(compiled=False)
 
 
 def test_every_ordered_pair_is_equally_likely():
-    speakers, listeners = protocols.contacts(Stream(0, "schedule"), 4, 12_000, None)
+    speakers, listeners = protocols.contacts(0, 4, 12_000, None)
     pairs = np.bincount(speakers * 4 + listeners, minlength=16).reshape(4, 4)
     assert not pairs.diagonal().any()
     assert chisquare(pairs[~np.eye(4, dtype=bool)]).pvalue > 0.001

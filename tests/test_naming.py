@@ -16,7 +16,8 @@ from swarmlens.games.naming.game import GAME
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.trials.game import Sample
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.trials.questions import Place
+from swarmlens.trials.trial import Trial
 
 
 def listed(body):

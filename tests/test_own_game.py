@@ -99,7 +99,7 @@ async def play(settings, group):
 def test_a_patch_is_idle_only_if_it_is_and_redraws_whatever_is_asked_after_it(simulate):
     Path("coins.py").write_text(COINS)
     folder = simulate("coins.py").folder
-    assert "['a', 'b', 'c'] [0]" in swarmlens.show(folder, "0", call=0)
+    assert "['a', 'b', 'c'] [0]" in swarmlens.show(folder, "0", call=2)
 
     def patch(edit):
         return swarmlens.patch(folder, "0", edit, game="coins.py")
@@ -198,7 +198,10 @@ def test_patches(simulate, mine, model, server):
     assert (told.calls, told.replicate_calls.made) == ((4, 12, 0), 12)
     assert "Birch lied." in swarmlens.show(results.folder, told.trial, call=12)
     assert patch("view agent=0 step=3 field=heard to=[]").effects["patched"][0] == 0.75
-    assert patch("silence agent=2").effects["patched"].to_list() == [0.75, 0.25]
+    assert patch("silence agent=2").effects["patched"].to_list() == [
+        0.75,
+        0,
+    ]  # It has not failed, since it was not asked.
     assert patch("model agent=2 to=sim:counter").effects["simulated"].all()
     for edit, message in {
         "silence agent=7": "no question",
@@ -246,7 +249,7 @@ def test_a_package_registers_a_game(mine, cli, tmp_path):
         (("async def play", "def play", "await ", ""), "async def play"),
         (("await group", "group"), r"line 39: TypeError.*`await` missing"),
         (("class Panel(Settings)", "class Panel"), "subclass of swarmlens.kit.Settings"),
-        (("step, Turn,", "step, str,"), "subclass of swarmlens.kit.Answer"),
+        (("step, Turn,", "step, int,"), "subclass of swarmlens.kit.Answer"),
         (("from typing", "import absent\nfrom typing"), "line 3: ModuleNotFoundError"),
         (('seen["heard"]', 'seen["herd"]'), "line 27: KeyError"),
         (('"note": ""}', '"note": 1}'), "no valid Turn: note"),

@@ -222,7 +222,7 @@ EDITS = st.one_of(
 
 def test_both_engines_agree_under_any_patch_and_no_answer_outside_its_cone_changes(simulate):
     from swarmlens.api.names import stored_at
-    from swarmlens.interpret.played import Played
+    from swarmlens.studies.recorded import RecordedTrial
 
     @settings(max_examples=30)
     @given(
@@ -244,7 +244,7 @@ def test_both_engines_agree_under_any_patch_and_no_answer_outside_its_cone_chang
         compiled, live = (simulate(**same, patch="; ".join(edits), engine=engine) for engine in ("auto", "live"))
         answers = compiled.record(first(compiled)).answers
         assert (answers == live.record(first(live)).answers).all()
-        played = Played.find(stored_at(plain.folder), first(plain))
+        played = RecordedTrial.find(stored_at(plain.folder), first(plain))
         stated = played.condition.settings
         cone = played.condition.game.cone(stated, played.trial, stated.parse("; ".join(edits)))
         assert (answers == played.record.answers)[~cone.nodes].all()

@@ -34,7 +34,7 @@ def _unpacked(_isolated):
         archive.extractall(filter="data")
 
 
-def assert_rows_kept(found, expected, keys):
+def assert_rows_kept(found, expected, keys, silenced=False):
     """Check that each expected row is there with its values. Other rows and columns may have been added.
 
     An interval is computed afresh from the stored trials, and may have become wider.
@@ -45,6 +45,11 @@ def assert_rows_kept(found, expected, keys):
         if row.get("measure") == "rounds_to_settle":
             continue
         row = {column: value for column, value in row.items() if not column.startswith("rounds_to_settle")}
+        # And it counted a silenced agent's turns in `invalid_rate`. test_own_game.py checks today's value.
+        if silenced or "silence" in (row.get("edits") or ""):
+            if row.get("measure") == "invalid_rate":
+                continue
+            row.pop("invalid_rate", None)
         now = by_key[tuple(row[key] for key in keys)]
         ends = [column for column in row if column.endswith(("_low", "_high")) and row[column] is not None]
         for end in ends:
@@ -75,7 +80,9 @@ def repeat(step, **changes):
     """Make one of the calls that wrote a folder again, and check what it returns."""
     result = getattr(swarmlens, step["function"])(*step["arguments"], **step["options"] | changes, progress=False)
     if "effects" in step:
-        assert_rows_kept(result.effects.to_dicts(), step["effects"], ["measure"])
+        assert_rows_kept(
+            result.effects.to_dicts(), step["effects"], ["measure"], "silence" in result.effects["edits"][0]
+        )
     if "scores" in step:
         assert_rows_kept(json.loads(result.text("json")), step["scores"], ["agent"])
     return result

@@ -271,8 +271,7 @@ def test_a_verdict_needs_whole_intervals(intervals, verdict):
 
 def test_every_built_in_study_of_a_source_has_claims():
     claimed = {study for game in GAMES for claim in game_named(game).claims for study in claim.studies}
-    unclaimed = {study for game in GAMES for study in game_named(game).unclaimed}
-    assert set(STUDIES) - claimed == unclaimed == {"false-claims-dose", "flag-crops", "treasure"}
+    assert set(STUDIES) - claimed == {"false-claims-dose", "flag-crops", "treasure"}
     assert claimed <= set(STUDIES)
 
 

@@ -13,9 +13,9 @@ from swarmlens import stats
 from swarmlens.games.treasure import rates, solver
 from swarmlens.games.treasure.board import CARDS, OGRE, Board, Illegal, Move, State
 from swarmlens.games.treasure.record import Message
-from swarmlens.games.treasure.rules import deal
 from swarmlens.games.treasure.settings import TreasureSettings
 from swarmlens.games.treasure.verdicts import judge
+from swarmlens.games.treasure.world import deal
 from swarmlens.trials.trial import Trial
 
 STEPS = {"N": (0, -1, "S"), "E": (1, 0, "W"), "S": (0, 1, "N"), "W": (-1, 0, "E")}

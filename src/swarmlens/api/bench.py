@@ -9,13 +9,13 @@ from swarmlens.blocking import block_on
 from swarmlens.errors import InputError
 from swarmlens.interpret.outlook import Work, outlook_of
 from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.played import Played
 from swarmlens.report.estimate import Estimate
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.forecast import Forecast
 from swarmlens.studies.plan import Plan
+from swarmlens.studies.recorded import RecordedTrial
 from swarmlens.studies.revival import Revival
 from swarmlens.studies.runner import run_study
 from swarmlens.studies.study import as_list
@@ -36,7 +36,7 @@ class Bench:
         check_keywords(options, PatchOptions)
         self.study, self.options, self.manner = stored_at(folder, options.get("game")), options, manner_of(options)
         self.manner = replace(self.manner, workers=checked_workers(options.get("workers")))
-        self.origin = Played.find(self.study, str(trial))
+        self.origin = RecordedTrial.find(self.study, str(trial))
         if self.origin.condition.aside.get("replicate"):
             raise InputError(f"trial {self.origin.stored.id} is a replicate of a patch; name the patch or its original")
         with reading(self.study.folder) as database:

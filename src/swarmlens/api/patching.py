@@ -11,20 +11,20 @@ from swarmlens.interpret.contrast import calls_of
 from swarmlens.interpret.outlook import Work
 from swarmlens.interpret.patched import Patched as Patched
 from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.played import Played
 from swarmlens.interpret.replicates import pairs_of, replicates_for
 from swarmlens.report.estimate import Estimate
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
 from swarmlens.studies.playing import play
+from swarmlens.studies.recorded import RecordedTrial
 from swarmlens.studies.rehearsal import Rehearsal
 from swarmlens.studies.stored_replicates import keep_replicates
-from swarmlens.trials.edits import Reseat
+from swarmlens.trials.generic_edits import GenericEdit
 
 
 def list_edits(folder: PathArg) -> dict[str, str]:
     """How each edit of a folder's game is written, and what it does."""
-    kinds = (*stored_at(folder).game.settings.edit_kinds, Reseat)
+    kinds = stored_at(folder).game.settings.all_edit_kinds()
     return {kind.usage(): " ".join((kind.__doc__ or "").split()) for kind in kinds}
 
 
@@ -51,9 +51,10 @@ async def _patch_work(bench: Bench, typed: Sequence[str]) -> tuple[Patch, Work, 
     """The patch, the most that it needs stored, and whether it is already known to change nothing."""
     if not (edits := [edit for text in typed for edit in bench.origin.condition.settings.parse(text)]):
         raise InputError("a patch needs an edit; `swarmlens patch DIR --trial ID` lists them")
+    edits = [edit.resolved(bench.origin.trace) if isinstance(edit, GenericEdit) else edit for edit in edits]
     patch, folder = bench.patch(edits), bench.study.folder
     replicates = replicates_for(patch, bench.options.get("replicates"))
-    patch.patched.game.check_edits(patch.base.settings, bench.origin.record, edits)
+    patch.patched.settings.validate_edits(edits, bench.origin.stored.seed, bench.origin.record)
     # An edit that does not fit the trial is found now, before anything is stored or sent.
     with reading(folder) as database, ungrouped():
         rehearsal = Rehearsal(Journal(database), bench.plan([patch.patched]).services)
@@ -72,7 +73,9 @@ async def _patch(bench: Bench, typed: Sequence[str]) -> Patched:
     await bench.play(redraws)
     with reading(folder) as database:
         calls = calls_of(database, bench.origin, [[patch.patched], redraws.conditions], bench.known)
-    played = Played.find(stored_at(folder, bench.options.get("game")), f"{patch.patched.id}-{bench.origin.stored.seed}")
+    played = RecordedTrial.find(
+        stored_at(folder, bench.options.get("game")), f"{patch.patched.id}-{bench.origin.stored.seed}"
+    )
     replicates = replicates_for(patch, bench.options.get("replicates"))
     pairs = None if idle else await pairs_of(patch, replicates, bench.manner)
     if idle or not patch.calls_models:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.trials.trial import Place
+from swarmlens.trials.cones import Target
+from swarmlens.trials.questions import Place
 
 KINDS = ("probe", "message", "report", "decision")
 PROBE, MESSAGE, REPORT, DECISION = range(4)
@@ -65,8 +66,26 @@ class Circuit:
         # Slicing a list is several times quicker than slicing an array, for one node at a time.
         return self.tape.tolist(), self.agent.tolist()
 
+    @property
+    def entries(self) -> int:
+        """How many entry numbers its nodes take, with those that a patch has put into memories."""
+        return max([len(self.agent) - 1, *self.planted]) + 1
+
     def place(self, node: int) -> Place:
+        if node >= len(self.agent):
+            return Place(NOBODY, f"planted/{node}", 0)
         return Place(self.agent.item(node), KINDS[self.kind.item(node)], self.step.item(node))
+
+    def matching(self, target: Target) -> NDArray[np.bool_]:
+        """Return, for each node, whether it is at one of a target's places."""
+        matches = np.ones(len(self.agent), np.bool_)
+        if target.agent is not None:
+            matches &= self.agent == target.agent
+        if target.step is not None:
+            matches &= self.step == target.step
+        if target.kind is not None:
+            matches &= self.kind == (KINDS.index(target.kind) if target.kind in KINDS else -1)
+        return matches
 
     def remembered(self, node: int) -> list[int]:
         return self._lists[0][self.memory.item(node, 0) : self.memory.item(node, 1)]

@@ -17,8 +17,9 @@ from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.memo import Draw, Memo, blank_memo, look_up, memorize
 from swarmlens.circuits.stopping import Horizon
 from swarmlens.native import borrowing, native, unsigned
+from swarmlens.trials.questions import answer_stream, position
 from swarmlens.trials.streams import mix, uniform_at
-from swarmlens.trials.trial import Trial, position
+from swarmlens.trials.trial import Trial
 
 _UNSAID = -2
 _signed: Any = np.int64  # Numba would turn a mix of signed and unsigned numbers into floats.
@@ -374,7 +375,7 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
     """The answers that the live engine would get from the same simulated agents."""
     width, nodes = circuit.width, len(circuit.agent)
     answers = np.full((nodes, width), _UNSAID, np.int16)
-    said = np.full((max([nodes - 1, *circuit.planted]) + 1, width), _UNSAID, np.int16) if circuit.planted else answers
+    said = np.full((circuit.entries, width), _UNSAID, np.int16) if circuit.planted else answers
     for node, planted in circuit.planted.items():
         said[node] = circuit.padded(planted.labels)
         if planted.fixed:
@@ -387,9 +388,9 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
     else:
         redrawn = np.array([circuit.place(node) in trial.cone for node in range(nodes if trial.cone else 0)], np.bool_)
     keys = np.zeros((2, len(KINDS), width), np.uint64)
-    for draw, drawn in enumerate([trial, trial.redrawn()] if len(redrawn) else [trial]):
+    for row, draw in enumerate([trial.draw, trial.redraw] if len(redrawn) else [trial.draw]):
         for kind in circuit.kinds:
-            keys[draw, kind] = [drawn.luck_of(KINDS[kind], number).key for number in range(width)]
+            keys[row, kind] = [answer_stream(trial.seed, draw, KINDS[kind], number).key for number in range(width)]
     wiring = (circuit.agent, circuit.kind, circuit.step, circuit.tape, _memories(circuit, rules), circuit.reports)
     team, ends = _stacked(rules.distinct, rules.full), circuit.poll_ends.tolist()
     run, agreed = native(_run, *_HELPERS, _recall, look_up, memorize, position, uniform_at, mix), native(_agreed)

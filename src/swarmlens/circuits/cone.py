@@ -1,6 +1,6 @@
 """Causal cones, read off a circuit."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
 from typing import Self
@@ -10,24 +10,27 @@ from numpy.typing import NDArray
 
 from swarmlens.circuits.circuit import Answers, Circuit, Indices
 from swarmlens.native import native, pays
-from swarmlens.trials.trial import Place
+from swarmlens.trials.cones import Target
+from swarmlens.trials.questions import Place
 
 
 class Cone:
     """The nodes whose answers can differ between a circuit and its patched form.
 
-    `changed` are the agents that differ in something which the circuit does not hold, such as their evidence.
+    `targets` are the places that differ in something which the circuit does not hold, such as an agent's evidence.
     """
 
     kept: tuple[Indices, Answers] | None = None
 
-    def __init__(self, before: Circuit, after: Circuit, changed: Collection[int]) -> None:
+    def __init__(self, before: Circuit, after: Circuit, targets: Iterable[Target]) -> None:
         self._circuit, size = after, len(after.agent)
         edited = [n for n in {*before.planted, *after.planted} if before.planted.get(n) != after.planted.get(n)]
         carries, speaks = np.zeros((2, max([size - 1, *before.planted, *after.planted]) + 1), np.bool_)
         carries[edited], speaks[:size] = True, True
         speaks[list(after.planted)] = False
-        self.nodes = np.isin(after.agent, list(changed))
+        self.nodes = np.zeros(size, np.bool_)
+        for target in targets:
+            (self.nodes if target.redrawn else carries[:size])[after.matching(target)] = True
         for node in np.flatnonzero((before.memory != after.memory).any(axis=1)).tolist():
             self.nodes[node] |= before.remembered(node) != after.remembered(node)
         spread = native(_spread) if pays(size) else _spread
@@ -36,7 +39,7 @@ class Cone:
         self.nodes[[node for node in edited if node in after.planted and after.planted[node].fixed]] = True
 
     def keeping(self, answers: Answers) -> Self:
-        """The cone with which the compiled engine keeps these answers outside it, whoever now has the seats."""
+        """Return the cone with which the compiled engine keeps these answers outside it, whoever now has the seats."""
         cone, outside = copy(self), np.flatnonzero(~self.nodes[: len(answers)])
         cone.kept = outside, answers[outside]
         return cone

@@ -1,4 +1,7 @@
-"""The edits that any circuit game offers. They change what is heard, and leave the schedule as it is."""
+"""The edits that a circuit holds in its own arrays, so that the compiled engine can play them.
+
+They change what is heard, and leave the schedule as it is. Any other edit has the live engine ask each node.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,19 +10,25 @@ import numpy as np
 from pydantic import Field
 
 from swarmlens.circuits.circuit import DECISION, PROBE, Circuit, Planted
+from swarmlens.circuits.cone import Cone
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Text
 from swarmlens.trials.edits import Edit
+from swarmlens.trials.generic_edits import GenericEdit
 
 
-class Drop(Edit):
+class CircuitEdit(Edit):
+    """An edit that `rewire` applies."""
+
+
+class Drop(CircuitEdit):
     """Nobody hears this entry, numbered as in `swarmlens show`. It keeps its slot in a memory and shows nothing."""
 
     verb = "drop"
     message: int = Field(ge=0)
 
 
-class Replace(Edit):
+class Replace(CircuitEdit):
     """This entry is heard as another answer, with a note if you give one."""
 
     verb = "replace"
@@ -28,7 +37,7 @@ class Replace(Edit):
     note: Text = ""
 
 
-class Silence(Edit):
+class Silence(CircuitEdit):
     """Nobody hears this agent, from the start or after a step. It still listens, and is still polled."""
 
     verb = "silence"
@@ -36,7 +45,13 @@ class Silence(Edit):
     after: int | None = Field(default=None, ge=0)
 
 
-class Commit(Edit):
+class DropAgent(Silence):
+    """Nobody hears this agent, as with silence."""
+
+    verb = "drop"
+
+
+class Commit(CircuitEdit):
     """This agent gives one answer to every question, from the start or after a step. It makes no call."""
 
     verb = "commit"
@@ -46,7 +61,7 @@ class Commit(Edit):
     after: int | None = Field(default=None, ge=0)
 
 
-class Memory(Edit):
+class Memory(CircuitEdit):
     """After a step, this agent remembers only these answers, written oldest first with + between them, or nothing."""
 
     verb = "memory"
@@ -56,11 +71,11 @@ class Memory(Edit):
     note: Text = ""
 
 
-EDITS = (Memory, Replace, Drop, Silence, Commit)
+EDITS = (Memory, Replace, Drop, DropAgent, Silence, Commit)
 
 
 def rewire(circuit: Circuit, edits: Sequence[Edit], memory: int, label_of: Callable[[str], int]) -> Circuit:
-    """The circuit under a patch. Of two edits to one entry the later holds. `label_of` reads an answer as typed."""
+    """Return the circuit under a patch. Of two edits to one entry the later holds. `label_of` reads a name."""
     if not edits:
         return circuit
     planted: dict[int, Planted] = {}
@@ -78,8 +93,11 @@ def rewire(circuit: Circuit, edits: Sequence[Edit], memory: int, label_of: Calla
         planted[node] = heard._replace(fixed=planted[node].fixed if node in planted else ())
 
     for edit in edits:
-        if (agent := getattr(edit, "agent", 0)) >= seats:
+        agent = getattr(edit, "agent", None) or 0
+        if max(agent, getattr(edit, "reader", None) or 0) >= seats:
             raise InputError(f"{edit}: the agents are numbered from 0 to {seats - 1}")
+        if isinstance(edit, GenericEdit) and not circuit.matching(edit.target()).any():
+            raise InputError(f"{edit}: no message of the game has that agent, step and kind")
         after = -1 if (given := getattr(edit, "after", None)) is None else given
         if after >= circuit.step[-1]:
             raise InputError(f"{edit}: nothing comes after that; the last step is {circuit.step[-1]}")
@@ -105,6 +123,12 @@ def rewire(circuit: Circuit, edits: Sequence[Edit], memory: int, label_of: Calla
         planted |= dict(enumerate(entries, first))
         circuit = _remembering(circuit, edit, range(first, first + len(entries)), memory)
     return replace(circuit, planted=planted)
+
+
+def cone_of(rewired: Callable[[Sequence[Edit]], Circuit], earlier: Sequence[Edit], edits: Sequence[Edit]) -> Cone:
+    """Return the cone of edits to a game that `earlier` ones have already patched."""
+    targets = [edit.target() for edit in edits if not isinstance(edit, CircuitEdit)]
+    return Cone(rewired(earlier), rewired([*earlier, *edits]), targets)
 
 
 def _turns(circuit: Circuit, agent: int, after: int, which: "np.ndarray | bool" = True) -> list[int]:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from swarmlens.circuits.circuit import Answers, Indices
 from swarmlens.native import borrowing, unsigned
+from swarmlens.trials.questions import position
 from swarmlens.trials.streams import mix, uniform_at
-from swarmlens.trials.trial import position
 
 Hashes = NDArray[np.uint64]
 Draw = tuple[int, float, float]

@@ -12,8 +12,9 @@ MAX_QUESTIONS = 50_000_000
 """In one circuit."""
 
 
-def contacts(schedule: Stream, agents: int, steps: int, edges: Indices | None) -> tuple[Indices, Indices]:
-    """Each step's speaker and listener: any ordered pair, or any edge in either direction, with equal chance."""
+def contacts(seed: int, agents: int, steps: int, edges: Indices | None) -> tuple[Indices, Indices]:
+    """Draw each step's speaker and listener: any ordered pair, or any edge in either direction, with equal chance."""
+    schedule = Stream(seed, "schedule")
     first, second = schedule.pairs((agents, agents - 1) if edges is None else (len(edges), 2), steps)
     if edges is not None:
         return edges[first, second].astype(np.int32), edges[first, 1 - second].astype(np.int32)

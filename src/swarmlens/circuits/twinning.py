@@ -11,7 +11,8 @@ from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
 from swarmlens.text import as_typed
 from swarmlens.trials.prompts import View
-from swarmlens.trials.trial import Agent, Trial
+from swarmlens.trials.questions import Agent
+from swarmlens.trials.trial import Trial
 
 
 class Board(Protocol):

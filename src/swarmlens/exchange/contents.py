@@ -18,7 +18,7 @@ from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import Ledger, StoredTrial
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.trials.game import Row
-from swarmlens.trials.trial import Place
+from swarmlens.trials.questions import Place
 
 
 def members(study: StoredStudy, database: Database, messages: bool) -> Iterator[tuple[str, Iterable[bytes]]]:

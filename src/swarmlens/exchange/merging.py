@@ -170,5 +170,5 @@ def _identity(stored: str) -> dict[str, object]:
 
 def _other_record(game: AnyGame, own: bytes, other: bytes) -> bool:
     """Two compressors can spell one record differently, and a later version can add a field or store it otherwise."""
-    a, b = (game.record.model_validate_json(unpack(data)).model_dump_json() for data in (own, other))
-    return not same_unless_masked(a, b)
+    records = (game.record.model_validate_json(unpack(data)) for data in (own, other))
+    return not same_unless_masked(*game.comparable(*records))

@@ -15,9 +15,9 @@ from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import Ledger, StoredTrial
 from swarmlens.studies.condition import Design
 from swarmlens.studies.crew import local_workers
-from swarmlens.studies.replay import reopened
+from swarmlens.studies.recorded import RecordedTrial
 from swarmlens.studies.stored import StoredStudy
-from swarmlens.trials.trial import Place
+from swarmlens.trials.questions import Place
 
 MAX_MESSAGES = 50_000_000
 _ENTRY = ("trial", "condition", "seed", "simulated", "number", *Place._fields, "answer", "text")
@@ -33,7 +33,7 @@ def messages_csv(study: StoredStudy, database: Database) -> Iterator[bytes]:
     shares, most, largest = list[_Share](), 0, 0
     for design in study.designs:
         trials = list(Ledger(database).complete(design.id))
-        each = study.game.most_questions(design.restore(database).settings)
+        each = design.restore(database).settings.most_questions()
         most, largest, size = most + each * len(trials), max(largest, each), -(-_ROWS_IN_A_SHARE // max(each, 1))
         shares += ((study.folder, design, trials[start : start + size]) for start in range(0, len(trials), size))
     if most > MAX_MESSAGES:
@@ -77,6 +77,6 @@ def _rows(folder: Path, design: Design, trials: list[StoredTrial]) -> Iterator[t
                 for place, (*_, (call, reply)) in by_place(Journal(database).calls(trial.number)).items()
             }
             lead = trial.id, design.id, trial.seed, design.columns["simulated"]
-            for text, number, place, _, answer, _ in design.game.transcript(*reopened(database, condition, trial)):
-                if place:
-                    yield *lead, number, *place, answer, text, *last.get(place, _NO_CALL)
+            trace = RecordedTrial.read(folder, database, design, condition, trial).trace
+            for event in trace.events():
+                yield *lead, event.entry, *event.place, event.text, trace.line(event), *last.get(event.place, _NO_CALL)

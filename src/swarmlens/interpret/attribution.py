@@ -17,8 +17,8 @@ from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.rules import Table
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import role_of
-from swarmlens.interpret.played import Played
-from swarmlens.studies.condition import Condition
+from swarmlens.studies.condition import Condition, Job, Outcome
+from swarmlens.studies.recorded import RecordedTrial
 from swarmlens.trials.game import Row
 from swarmlens.trials.trial import Trial
 
@@ -34,7 +34,7 @@ class Lone(BaseModel):
 class Suspects:
     """The agents of a recorded trial that have a crop."""
 
-    origin: Played
+    origin: RecordedTrial
 
     def __post_init__(self) -> None:
         if not isinstance(self.origin.record, FlagRecord):
@@ -64,19 +64,24 @@ class Suspects:
         return [(role_of(self.record, self.origin.trial, agent), first[at]) for agent, at in enumerate(positions)]
 
     def probing(self, base: Condition) -> Condition:
-        """The lone probes, as a trial to play beside the original. Its record is a `Lone`."""
+        """Return the lone probes, as a job beside the original. Its record is a `Lone`."""
 
-        async def probe(settings: FlagSettings, trial: Trial) -> Lone:
-            probers = {role: Prober(settings, trial, role, self.record.truth) for role in sorted(dict(self.seats))}
+        async def probe(trial: Trial) -> Outcome:
+            probers = {
+                role: Prober(self.table.settings, trial, role, self.record.truth) for role in sorted(dict(self.seats))
+            }
             async with asyncio.TaskGroup() as tasks:
                 for role, position in sorted(set(self.seats)):
                     tasks.create_task(probers[role].accuracy(position))
             informative = {role: await prober.informative() for role, prober in probers.items()}
             accuracy = {role: {at: await p.accuracy(at) for at in sorted(p.answers)} for role, p in probers.items()}
-            return Lone(accuracy=accuracy, informative=informative)
+            return Outcome({}, Lone(accuracy=accuracy, informative=informative))
 
-        game = replace(base.game, play=probe, record=Lone, measures=(), measure=lambda settings, record: {})
-        return replace(base, game=game, aside={"purpose": "lone", "parent": self.origin.design.id})
+        return replace(
+            base,
+            job=Job(probe, base.settings.most_questions),
+            aside={"purpose": "lone", "parent": self.origin.design.id},
+        )
 
     def scores(self, lone: Lone) -> list[Row]:
         pool, rows = pool_of(self.table.settings.pool), []

@@ -7,7 +7,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 from swarmlens.interpret.echo import Echo
-from swarmlens.interpret.played import Played
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import Ledger, StoredTrial
@@ -15,6 +14,7 @@ from swarmlens.studies.condition import Condition
 from swarmlens.studies.forecast import Cost, Forecast, forecast_of
 from swarmlens.studies.plan import Plan
 from swarmlens.studies.playing import play
+from swarmlens.studies.recorded import RecordedTrial
 
 _MOST_QUESTIONS_REHEARSED = 20_000
 _REPLICATES = "replicates"
@@ -45,7 +45,7 @@ class _Outlook(Forecast):
             )
 
 
-async def outlook_of(plan: Plan, work: Work, origin: Played) -> Forecast:
+async def outlook_of(plan: Plan, work: Work, origin: RecordedTrial) -> Forecast:
     """The forecast of a plan that holds `work.conditions`."""
     seed, position = origin.stored.seed, {condition.id: n for n, condition in enumerate(plan.conditions)}
     with reading(plan.folder) as database:
@@ -58,7 +58,7 @@ async def outlook_of(plan: Plan, work: Work, origin: Played) -> Forecast:
         usual = fmean(trial.measures["calls"] for trial in ledger.complete(origin.design.id))
 
     # The last is the least likely to have been begun, so it stands for those that are not rehearsed.
-    questions = max(origin.condition.game.most_questions(origin.condition.settings), usual, 1)
+    questions = max(origin.condition.settings.most_questions(), usual, 1)
     tried = int(_MOST_QUESTIONS_REHEARSED / questions / len(left[0])) if left else 0
     sample = copy(plan)
     sample.conditions = Work(work.once, [*left[:-1][:tried], *left[-1:]]).conditions
@@ -87,7 +87,7 @@ async def outlook_of(plan: Plan, work: Work, origin: Played) -> Forecast:
     return outlook
 
 
-async def _echoed(plan: Plan, work: Work, arms: Sequence[Condition], origin: Played) -> int:
+async def _echoed(plan: Plan, work: Work, arms: Sequence[Condition], origin: RecordedTrial) -> int:
     """The new calls of one replicate, if its agents answer much as the original's did."""
     seed = origin.stored.seed
     with reading(plan.folder) as database:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from swarmlens.interpret import contrast
 from swarmlens.interpret.contrast import Calls
 from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.played import Played
 from swarmlens.interpret.replicates import interval_note
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, plain
 from swarmlens.report.templates import for_notebook
 from swarmlens.studies.effects import NO_EFFECT, Pair, complete, effect_of, failed_in
+from swarmlens.studies.recorded import RecordedTrial
 from swarmlens.text import printable
 from swarmlens.trials.failures import ALLOWED_FOR
 from swarmlens.trials.game import Measure, Row
@@ -30,7 +30,9 @@ _SWITCHES_SHOWN, _TIMES_SHOWN = 12, 21
 class Patched:
     """A patched trial beside its original. Printing it shows all that is described here."""
 
-    def __init__(self, patch: Patch, played: Played, pairs: Sequence[Pair] | None, calls: Sequence[Calls]) -> None:
+    def __init__(
+        self, patch: Patch, played: RecordedTrial, pairs: Sequence[Pair] | None, calls: Sequence[Calls]
+    ) -> None:
         self._patch, self._played, self._pairs = patch, played, pairs or ()
         self.trial: str = played.stored.id
         """The patched trial's id, to show or to patch again."""

@@ -6,19 +6,17 @@ from functools import cached_property
 from pathlib import Path
 
 from swarmlens.errors import CheckFailed
-from swarmlens.interpret.contrast import answered, said
-from swarmlens.interpret.played import Played
+from swarmlens.interpret.contrast import said, spoken
 from swarmlens.models.model import Model
-from swarmlens.models.parsing import schema_of
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
 from swarmlens.studies.condition import PATCH, Condition
 from swarmlens.studies.playing import seat
+from swarmlens.studies.recorded import RecordedTrial
 from swarmlens.studies.replay import Recorded
 from swarmlens.trials.edits import Edit, spelled
-from swarmlens.trials.trial import Place
+from swarmlens.trials.questions import Handler, Place, Question, Response
 from swarmlens.trials.validation import validate
-from swarmlens.trials.watched import Watched
 
 _MOST_QUESTIONS_COMPARED = 50_000  # Past this, simulated replicates are quicker than reading every prompt.
 
@@ -26,7 +24,7 @@ _MOST_QUESTIONS_COMPARED = 50_000  # Past this, simulated replicates are quicker
 @dataclass(frozen=True)
 class Patch:
     folder: Path
-    origin: Played
+    origin: RecordedTrial
     base: Condition
     """The original's condition, with models that can be called."""
     edits: Sequence[Edit]
@@ -66,7 +64,7 @@ class Patch:
 
     @property
     def questions(self) -> int:
-        return self.base.game.most_questions(self.base.settings)
+        return self.base.settings.most_questions()
 
     async def changes_nothing(self) -> bool:
         """Whether the journal shows the same agents being shown the very same, with the same answers and result."""
@@ -78,30 +76,39 @@ class Patch:
             try:
                 # Answers are compared first, since simulated agents give them far sooner than they are shown views.
                 trial, _ = seat(self.patched, seed, 0, recorded, may_compile=True)
-                patched = replace(origin, condition=self.patched, trial=trial, record=await game.play(settings, trial))
-                same = _told(patched) == _told(origin)
+                patched = replace(origin, condition=self.patched, trial=trial, record=await game.run(settings, trial))
+                same = _measured(patched) == _measured(origin) and (
+                    game.trace is None or _told(patched) == _told(origin)
+                )
             except* CheckFailed:
                 pass
             return same and await _shown(self.patched, seed, recorded) == await _shown(self.base, seed, recorded)
 
 
-def _told(played: Played) -> object:
-    """The answers as they stand in the record, and the measures."""
+def _measured(played: RecordedTrial) -> list[object]:
     game = played.condition.game
     measures = game.measure(played.condition.settings, played.record)
-    return list(map(said, answered(played.lines()))), [measures[measure.name] for measure in game.measures]
+    return [measures[measure.name] for measure in game.measures]
+
+
+def _told(played: RecordedTrial) -> list[object]:
+    return list(map(said, spoken(played.trace)))
 
 
 async def _shown(condition: Condition, seed: int, recorded: Recorded) -> dict[Place, object]:
-    """Who is shown what at each place."""
-    trial = Watched.of(seat(condition, seed, 0, recorded, may_compile=False)[0])
-    await condition.game.play(condition.settings, trial)
+    """Return who is shown what at each place, and what comes of it."""
     team, shown = condition.design({})["team"], dict[Place, object]()
-    # A question to no agent, such as a lone probe, is no part of the game.
-    for role, place, view, answer in (question for question in trial.asked if question.place.agent >= 0):
-        if isinstance(condition.team[role], Model):
-            request = condition.prompts.request(view, schema_of(type(answer)) if answer else "")
-            shown[place] = team[role], request.system, request.user, [picture.hash for picture in request.pictures]
-        else:  # A simulated agent can read what no template prints.
-            shown[place] = team[role], vars(view)
+    trial, _ = seat(condition, seed, 0, recorded, may_compile=False)
+
+    async def watch(question: Question, handler: Handler) -> Response:
+        response = await handler(question)
+        asked, role = response.question, trial.reseated.get(question.place.agent, question.role)
+        seen: object = asked.view.variables()  # A simulated agent can read what no template prints.
+        if asked.origin == "agent" and isinstance(condition.team[role], Model):
+            seen = [message.hash for message in condition.prompts.request(asked.view).messages]
+        if question.place.agent >= 0:  # A question to no agent, such as a lone probe, is no part of the game.
+            shown[question.place] = team.get(role), seen, asked.draw, asked.instructions, response.delivered
+        return response
+
+    await condition.game.run(condition.settings, replace(trial, interceptors=(watch,)))
     return shown

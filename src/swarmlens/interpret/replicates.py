@@ -5,24 +5,21 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
-from typing import Any
-
-from pydantic import BaseModel, Field
 
 from swarmlens.circuits.circuit import Answers
 from swarmlens.circuits.cone import Cone
 from swarmlens.errors import InputError
 from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.played import Played
 from swarmlens.store.database import reading
 from swarmlens.store.ledger import Ledger
-from swarmlens.studies.condition import PATCH, Condition, Design
+from swarmlens.studies.condition import PATCH, Condition, Design, Job, Outcome
 from swarmlens.studies.crew import play_all
 from swarmlens.studies.effects import Pair
 from swarmlens.studies.playing import refitted
 from swarmlens.studies.progress import Progress
+from swarmlens.studies.recorded import RecordedTrial
 from swarmlens.studies.runner import Manner
-from swarmlens.studies.stock import Job
+from swarmlens.studies.stock import PlannedTrial
 from swarmlens.studies.stored import MIXED, current_trials
 from swarmlens.studies.twinned import twinning_of
 from swarmlens.trials.game import Row
@@ -66,8 +63,8 @@ def interval_note(patch: Patch) -> str:
     return ", with a 95% interval."
 
 
-def answers_of(origin: Played) -> Answers | None:
-    """Those of a game in which a twin can play, if it has a circuit."""
+def answers_of(origin: RecordedTrial) -> Answers | None:
+    """Return the recorded answers, or None for a game without a circuit."""
     game = origin.condition.game
     return twinning_of(game).said(origin.record)[0] if game.cone else None
 
@@ -75,14 +72,10 @@ def answers_of(origin: Played) -> Answers | None:
 async def _measured(recorded: Answers | None, arm: Condition, trial: Trial) -> Row:
     if recorded is not None and isinstance(trial.cone, Cone):  # A refit would answer otherwise outside the cone too.
         trial = replace(trial, cone=trial.cone.keeping(recorded))
-    row: Row = arm.game.measure(arm.settings, await arm.game.play(arm.settings, trial))
+    row: Row = arm.game.measure(arm.settings, await arm.game.run(arm.settings, trial))
     if arm.has_fit:
         row[REFITTED] = await refitted(arm, trial, row, int(arm.aside["replicate"] or 0) - 1)
     return row
-
-
-class _Unrecorded(BaseModel):
-    row: Row = Field(exclude=True)
 
 
 async def simulated(
@@ -96,11 +89,11 @@ async def simulated(
     if not arms:
         return []
 
-    async def play(arm: Condition, settings: Any, trial: Trial) -> _Unrecorded:
-        return _Unrecorded(row=await measure(arm, trial))
+    async def run(arm: Condition, trial: Trial) -> Outcome:
+        return Outcome(await measure(arm, trial), record=None)
 
-    game = replace(arms[0].game, record=_Unrecorded, measure=lambda settings, record: record.row)
-    jobs = (Job(replace(arm, game=replace(game, play=partial(play, arm))), seed, n) for n, arm in enumerate(arms))
+    unrecorded = (replace(arm, job=Job(partial(run, arm), arm.settings.most_questions)) for arm in arms)
+    jobs = (PlannedTrial(arm, seed, number) for number, arm in enumerate(unrecorded))
     rows, shown = [Row()] * len(arms), manner.bar if questions > _QUESTIONS_WORTH_A_BAR else Progress(False).bar
     with shown(len(arms)) as bar:
         async with aclosing(play_all(jobs, [(arms[0], len(arms))], manner.workers, manner.may_compile)) as batches:

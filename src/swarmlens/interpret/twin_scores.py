@@ -14,6 +14,7 @@ from swarmlens.games.flag.twin import TWINNING
 from swarmlens.interpret.attribution import Suspects
 from swarmlens.interpret.verifying import accuracies
 from swarmlens.studies.effects import NO_EFFECT, effect_of
+from swarmlens.trials.cones import Target
 from swarmlens.trials.game import Row
 from swarmlens.trials.refits import FEWEST_GAMES
 from swarmlens.trials.trial import Trial
@@ -55,7 +56,7 @@ class TwinScorer:
         def score(agent: int, position: int) -> Row:
             if position == self._suspects.seats[agent][1]:
                 return NO_EFFECT.columns("twin_score")
-            cone = Cone(table.circuit, table.circuit, [agent]).keeping(record.answers[:, None])
+            cone = Cone(table.circuit, table.circuit, [Target(agent, redrawn=True)]).keeping(record.answers[:, None])
             trials = [replace(self._trial, cone=cone, draw=draw, redraw=draw) for draw in draws]
             patched = record.positions.copy()
             patched[agent] = position

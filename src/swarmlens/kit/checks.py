@@ -14,9 +14,12 @@ import numpy as np
 from swarmlens.errors import InputError, SwarmLensError, first_of
 from swarmlens.models.model import Model
 from swarmlens.text import brief, quote
+from swarmlens.trials.edits import Reseat
 from swarmlens.trials.game import Measure
+from swarmlens.trials.generic_edits import Drop, Interception
 from swarmlens.trials.model_agent import TALLIES
 from swarmlens.trials.settings import FILES_HASH, Settings, Value
+from swarmlens.trials.trial import Trial
 
 _COLUMNS = (
     *("trial", "trials", "seed", "seeds", "status", "counted", "condition", "left_out", "extrapolation"),
@@ -24,6 +27,9 @@ _COLUMNS = (
     FILES_HASH,
 )
 _OF_MODELS = Model.model_fields.keys() - {"name"}
+_CALLED_BY_GAMES = ("checks.py", "defining.py", "data.py", "trial.py", "chat.py", "tools.py", "streams.py")
+"""The files in which an error comes of how a game called them."""
+_HINTS = {"NoneType": " (`ask` gives None for no valid answer)", "coroutine": " (is an `await` missing?)"}
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -34,8 +40,9 @@ def check_declared(settings: type[Settings], measures: Sequence[Measure], roles:
     for name, field in fields.items():
         if not isinstance(field.default, Value):
             raise InputError(f"the setting {name} needs a default that is a number, text, true, false or None")
-    for name in (name for name in (*roles, *(m.name for m in measures)) if not re.fullmatch(r"\w+", str(name))):
-        raise InputError(f"the name of a role or a measure is one word, not {quote(name)}")
+    for name in (*roles, *(measure.name for measure in measures)):
+        if not re.fullmatch(r"\w+", str(name)):
+            raise InputError(f"the name of a role or a measure is one word, not {quote(name)}")
     if not roles:
         raise InputError("a game needs a role")
     check_names([*fields, *(measure.name for measure in measures)], measures, roles)
@@ -48,16 +55,36 @@ def check_declared(settings: type[Settings], measures: Sequence[Measure], roles:
 
 
 def check_names(names: Sequence[str], measures: Sequence[Measure], roles: Sequence[str]) -> None:
-    """Settings, measures and labels share one row with SwarmLens's own columns, and `--set` with models' options."""
+    """Refuse a name that is taken. Settings, measures and labels share one row, and `--set` with models' options."""
     ends = (f"{name}_{end}" for name in ("invalid_rate", *(m.name for m in measures)) for end in ("low", "high"))
     by_role = (f"{option}_{role}" for option in ("model", *_OF_MODELS) for role in roles)
     taken, times = {*_COLUMNS, *_OF_MODELS, *ends, *by_role}, Counter(names)
-    for name in (name for name in names if name in taken or times[name] > 1):
-        raise InputError(f"{name} is already a column of the results or an option of models; give yours another name")
+    for name in names:
+        if name in taken or times[name] > 1:
+            raise InputError(f"{name} is already a column of the results or an option of models; use another name")
+
+
+def check_edits_applied(settings: Settings, trial: Trial) -> None:
+    """Refuse an edit that did nothing, which would pass for one with no effect. A replicate may end before its step."""
+    if trial.redraw or not trial.recorder:
+        return
+    places = trial.recorder.responses
+    for edit in settings.edits:
+        if isinstance(edit, Reseat) and not any(place.agent == edit.agent for place in places):
+            raise InputError(f"{edit}: no question of this trial has that agent")
+    for interceptor in trial.interceptors:
+        if not isinstance(interceptor, Interception) or interceptor.applied:
+            continue
+        if isinstance(interceptor.edit, Drop) and any(map(interceptor.edit.hits, places)):
+            raise InputError(
+                f"{interceptor.edit}: no reader is shown those words in a way that can be traced, so none would be "
+                "removed; pass an answer or its field to `ask` as it is, or use the edit replace or silence"
+            )
+        raise InputError(f"{interceptor.edit}: no question of this trial has that agent, step, kind and field")
 
 
 def checked(returned: object, measures: Sequence[Measure], settings: Settings) -> dict[str, Value]:
-    """What a game returned. A value outside its stated range would be given a wrong interval."""
+    """Return what a game returned, if it is usable. A value outside its stated range would get a wrong interval."""
     if not isinstance(returned, Mapping):
         raise InputError("the game must return a dict of its measures")
     values = {str(name): value.item() if isinstance(value, np.generic) else value for name, value in returned.items()}
@@ -78,7 +105,7 @@ def checked(returned: object, measures: Sequence[Measure], settings: Settings) -
 
 @contextmanager
 def located(folder: Path) -> Iterator[None]:
-    """An error in the code in this folder is bad input, and is given with its line. Python keeps the traceback."""
+    """Raise an error in the code in this folder as bad input, with its line. Python keeps the traceback."""
     try:
         yield
     except Exception as raised:
@@ -88,11 +115,10 @@ def located(folder: Path) -> Iterator[None]:
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             file = Path(frame.filename)
             if file.is_relative_to(_PACKAGE):
-                if file.parent.name != "kit" and file.name != "streams.py":
+                if file.name not in _CALLED_BY_GAMES:
                     raise
             elif file.is_relative_to(folder) and "site-packages" not in file.relative_to(folder).parts:
-                hint = " (`ask` gives None for no valid answer)" * ("NoneType" in str(error))
-                hint += " (is an `await` missing?)" * ("coroutine" in str(error))
+                hint = next((hint for word, hint in _HINTS.items() if word in str(error)), "")
                 kind = type(error).__name__
                 raise InputError(f"{file.name}, line {frame.lineno}: {kind}: {brief(error)}{hint}") from error
         raise

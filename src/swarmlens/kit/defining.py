@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,134 +11,180 @@ from jinja2 import Environment, TemplateSyntaxError
 from pydantic import create_model
 
 from swarmlens.errors import InputError
-from swarmlens.kit import edits
-from swarmlens.kit.agents import Rule, Scripted, at_random
-from swarmlens.kit.checks import check_declared, check_names, checked, located
+from swarmlens.kit.checks import check_declared, check_edits_applied, check_names, checked, located
 from swarmlens.kit.data import data_of, with_data
-from swarmlens.kit.group import Group
-from swarmlens.kit.record import Record, transcript
 from swarmlens.kit.sources import former_version_of, version_of
-from swarmlens.text import quote
-from swarmlens.trials.game import Game, Measure
-from swarmlens.trials.settings import Settings
+from swarmlens.text import pick, quote
+from swarmlens.trials.game import Game, Measure, Simulated
+from swarmlens.trials.generic_edits import KEYWORD_EDITS, Silence
+from swarmlens.trials.record import Record
+from swarmlens.trials.rule_agent import Rule, RuleAgent, at_random
+from swarmlens.trials.settings import Settings, Value
 from swarmlens.trials.trial import Trial
+from swarmlens.trials.variables import FORMAT_NOTE
 
 S = TypeVar("S", bound=Settings)
-Play = Callable[[S, Group], Coroutine[Any, Any, Mapping[str, object]]]
+Play = Callable[[S, Trial], Coroutine[Any, Any, Any]]
 
 _SYSTEM = "You are one of a group of agents."
-_FORMAT = "\n\nReply with one JSON object and nothing else. It must fit this schema:\n{{ answer_schema }}"
 _RETRY = "Your last reply to this question could not be used, because {{ problem }}. Reply again in the format above."
+_INVALID_RATE = Measure("invalid_rate", headline=True)
 
 
 def game(
     settings: type[S],
     *,
-    prompts: Mapping[str, str],
     measures: Sequence[str | Measure],
-    simulated: Mapping[str, Rule] | None = None,
+    prompts: Mapping[str, str] | None = None,
+    simulated: Mapping[str, Rule | Simulated] | None = None,
     private: Sequence[str] = (),
-    roles: Sequence[str] = ("a",),
+    roles: Sequence[str] | Mapping[str, str] = ("a",),
     version: int = 1,
-) -> Callable[[Play[S]], Game[S, Record]]:
+    **parts: Any,
+) -> Callable[[Play[S]], Game[S, Any]]:
     """Make a game of `async def play(settings, group)`, which returns its measures by name.
 
-    prompts: a Jinja template for each kind of question, and optionally `system`. The answer's format is added.
     measures: names of shares from 0 to 1, or `Measure(name, lowest, highest)`. Other returned values are labels.
+    prompts: a Jinja template for each kind of question, and optionally `system`. The answer's format is added.
     simulated: keyless agents by name. The first is the default, and `random` is always there.
     private: fields of answers that no other agent may be shown, for `swarmlens conform` to check.
-    roles: the first is filled by `--model`, and the others follow it unless given.
+    roles: the first is filled by `--model`, and the others follow it unless given. A dict gives each its default.
     version: raise it when a library changes the rules. Edits to the game's code and data files are noticed.
-    """
-    private, roles = ([names] if isinstance(names, str) else list(names) for names in (private, roles))
-    listed = [measures] if isinstance(measures, str | Measure) else measures
-    declared = [Measure(m, headline=True) if isinstance(m, str) else m._replace(headline=True) for m in listed]
-    check_declared(settings, declared, roles)
-    if not isinstance(prompts, Mapping):
-        raise InputError('prompts holds a template for each kind of question, as in prompts={"turn": TEXT}')
-    for name in (name for name in prompts if not re.fullmatch(r"\w+", name, re.ASCII)):
-        raise InputError(f"a kind of question is one word, not {quote(name)}")
-    asked = {kind: text.strip() + _FORMAT * (kind not in ("system", "retry")) for kind, text in prompts.items()}
-    templates = {f"{kind}.txt": text for kind, text in ({"system": _SYSTEM, "retry": _RETRY} | asked).items()}
-    for name, text in templates.items():
-        try:
-            Environment().parse(text)
-        except TemplateSyntaxError as error:
-            raise InputError(f"the prompt {name.removesuffix('.txt')}, line {error.lineno}: {error.message}") from None
-    rules = {name: Scripted(rule) for name, rule in ({**(simulated or {})} | {"random": at_random}).items()}
+    parts: any other field of `Game`, such as `figures`, `claims`, `scene` or `rubric`.
 
-    def define(play: Play[S]) -> Game[S, Record]:
-        if not (file := Path(play.__globals__.get("__file__", ""))).is_file():
-            raise InputError("a game must be defined in a file; in a notebook, save it with %%writefile")
+    With the parts `record` and `measure`, `play` returns a record of its own, from which the measures are computed.
+    Such a game lives in a package, and its `version` alone tells one set of its rules from another.
+    """
+    known = [field.name for field in fields(Game) if field.name not in ("settings", "play", "team")]
+    parts = {pick("option of @game:", name, known): part for name, part in parts.items()}
+    has_record = "record" in parts
+    declared = [_as_measure(measure, has_record) for measure in _listed(measures)]
+    if not has_record:
+        check_declared(settings, declared, _listed(roles))
+        simulated = {**(simulated or {}), "random": at_random}
+    agents = {name: RuleAgent(agent) if callable(agent) else agent for name, agent in (simulated or {}).items()}
+    templates = None if has_record and prompts is None else _templates(prompts)
+
+    def define(play: Play[S]) -> Game[S, Any]:
         if not inspect.iscoroutinefunction(play):
             raise InputError(f"write `async def {play.__name__}`, and `await` each question")
-
-        async def played(stated: S, trial: Trial) -> Record:
-            group = Group(stated, trial)
-            with located(file.parent), group.watching(), data_of(stated).watching(stated):
-                result = await play(stated, group)
-            turns, returned = group.turns(), checked(result, declared, stated)
-            check_names([*settings.model_fields, *returned], declared, roles)
-            unanswered = sum(turn.answer is None for turn in turns) / len(turns) if turns else None
-            return Record(turns=turns, measures=returned | {"invalid_rate": unanswered}, private=list(private))
-
-        extended = type(
-            settings.__name__,
-            (with_data(settings, file),),
-            {"templates": templates, "edit_kinds": edits.EDITS, "__module__": play.__module__},
+        defined: Game[S, Any] = Game(
+            **{"name": play.__module__, **parts},
+            version=version,
+            settings=settings if templates is None else _extended(settings, play, templates=templates),
+            play=play,
+            measures=declared,
+            team=_team(roles, agents),
+            simulated=agents,
+            private=_listed(private),
         )
-        team = dict.fromkeys(roles, roles[0]) | {roles[0]: f"sim:{next(iter(rules))}"}
-        every = [*declared, Measure("invalid_rate", headline=True)]
-        base = _game(play.__module__, version_of(file, version), extended, team, rules, every)
-        base = replace(base, former_version=former_version_of(file, version))
-        return replace(base, play=played, private=private, declared={"measures": [m[:3] for m in every], "team": team})
+        return defined if has_record else _keeping_its_trace(defined)
 
     return define
 
 
-def described(name: str, designs: Sequence[Mapping[str, Any]]) -> Game[Any, Record]:
-    """The game as a folder describes it. That is enough to read the folder, so no folder ever has code run."""
-    values = {setting: value for design in designs for setting, value in design["settings"].items()}
-    own = [setting for setting in values if setting not in (*Settings.model_fields, "prompts_hash")]
-    fields: dict[str, Any] = {setting: (bool if type(values[setting]) is bool else Any, None) for setting in own}
-    settings = create_model("Described", __base__=Settings, **fields)
-    settings.edit_kinds = edits.EDITS
-    spans = {measure: span for design in designs for measure, *span in design["declared"]["measures"]}
-    team = {role: model for design in designs for role, model in design["declared"]["team"].items()}
-    names = (model["name"].removeprefix("sim:") for design in designs for model in design["team"].values())
-    measures = [Measure(measure, *span)._replace(headline=True) for measure, span in spans.items()]
-    version = designs[-1]["version"] if designs else 0
-    return _game(
-        name, version, settings, team or {"a": "sim:random"}, dict.fromkeys(names, Scripted(at_random)), measures
+def _listed(names: Any) -> list[Any]:
+    return [names] if isinstance(names, str | Measure) else list(names)
+
+
+def _as_measure(measure: str | Measure, chooses_headlines: bool) -> Measure:
+    if isinstance(measure, str):
+        return Measure(measure, headline=True)
+    return measure if chooses_headlines else measure._replace(headline=True)
+
+
+def _team(roles: Sequence[str] | Mapping[str, str], agents: Mapping[str, object]) -> Mapping[str, str]:
+    if isinstance(roles, Mapping):
+        return roles
+    if not agents:
+        raise InputError("a game with no simulated agent gives each role its default model, as in roles={ROLE: MODEL}")
+    first, *others = _listed(roles)
+    return {first: f"sim:{next(iter(agents))}", **dict.fromkeys(others, first)}
+
+
+def _templates(prompts: object) -> dict[str, str]:
+    """Return the templates by file name. Their text feeds condition ids, so it never changes."""
+    if not isinstance(prompts, Mapping):
+        raise InputError('prompts holds a template for each kind of question, as in prompts={"turn": TEXT}')
+    templates = {"system.txt": _SYSTEM, "retry.txt": _RETRY}
+    for kind, text in prompts.items():
+        if not re.fullmatch(r"\w+", kind, re.ASCII):
+            raise InputError(f"a kind of question is one word, not {quote(kind)}")
+        template = text.strip()
+        if kind not in ("system", "retry"):
+            template += f"\n\n{FORMAT_NOTE}\n{{{{ answer_schema }}}}"
+        try:
+            Environment().parse(template)
+        except TemplateSyntaxError as error:
+            raise InputError(f"the prompt {kind}, line {error.lineno}: {error.message}") from None
+        templates[f"{kind}.txt"] = template
+    return templates
+
+
+def _extended(settings: type[S], play: Play[S], **class_variables: object) -> type[S]:
+    return type(settings.__name__, (settings,), {**class_variables, "__module__": play.__module__})
+
+
+def _keeping_its_trace(defined: Game[S, Any]) -> Game[S, Record]:
+    """Complete a game that returns its measures. Its record is its trace, and its version follows its code."""
+    play, measures = defined.play, defined.measures
+    if not (file := Path(play.__globals__.get("__file__", ""))).is_file():
+        raise InputError("a game must be defined in a file; in a notebook, save it with %%writefile")
+
+    async def played(settings: S, trial: Trial) -> Record:
+        with located(file.parent), trial.playing(), data_of(settings).watching(settings):
+            result = await play(settings, trial)
+        assert trial.recorder
+        check_edits_applied(settings, trial)
+        returned = checked(result, measures, settings)
+        check_names([*defined.settings.model_fields, *returned], measures, list(defined.team))
+        return Record.of(trial.recorder, returned, defined.private)
+
+    edit_kinds = (*defined.settings.edit_kinds, *KEYWORD_EDITS)
+    traced = replace(
+        defined,
+        settings=_extended(with_data(defined.settings, file), play, edit_kinds=edit_kinds),
+        play=played,
+        version=version_of(file, defined.version),
+        former_version=former_version_of(file, defined.version),
     )
+    return _with_record(traced, [*measures, _INVALID_RATE])
 
 
-def _game(
-    name: str,
-    version: int,
-    settings: type[Any],
-    team: Mapping[str, str],
-    rules: Mapping[str, Scripted],
-    measures: Sequence[Measure],
-) -> Game[Any, Record]:
+def _with_record(defined: Game[S, Any], measures: Sequence[Measure]) -> Game[S, Record]:
+    def measure(settings: Settings, record: Record) -> dict[str, Value]:
+        # An agent that a patch has silenced was not asked, and so has not failed.
+        silences = [edit for edit in settings.edits if isinstance(edit, Silence)]
+        asked = [turn for turn in record.turns if turn.origin == "agent"]
+        asked = [turn for turn in asked if not any(edit.hits(turn.place) for edit in silences)]
+        invalid_rate = sum(turn.answer is None for turn in asked) / len(asked) if asked else None
+        return dict.fromkeys(measure.name for measure in measures) | record.measures | {"invalid_rate": invalid_rate}
+
+    return replace(defined, measures=measures, measure=measure, trace=lambda settings, trial, record: record.narrated())
+
+
+def described(name: str, designs: Sequence[Mapping[str, Any]]) -> Game[Any, Record]:
+    """Return the game as a folder describes it. That is enough to read the folder, so no folder ever has code run."""
+
     async def unplayable(settings: Settings, trial: Trial) -> Record:
         raise InputError(f"playing this again needs the game's code; add --game {name} (in Python, game=)")
 
-    return Game(
+    values = {setting: value for design in designs for setting, value in design["settings"].items()}
+    own = [setting for setting in values if setting not in (*Settings.model_fields, "prompts_hash")]
+    types: dict[str, Any] = {setting: (bool if type(values[setting]) is bool else Any, None) for setting in own}
+    settings = create_model("Described", __base__=Settings, **types)
+    settings.edit_kinds = KEYWORD_EDITS
+    spans = {measure: span for design in designs for measure, *span in design["declared"]["measures"]}
+    measures = [Measure(measure, *span)._replace(headline=True) for measure, span in spans.items()]
+    team = {role: model for design in designs for role, model in design["declared"]["team"].items()}
+    names = (model["name"].removeprefix("sim:") for design in designs for model in design["team"].values())
+    readable: Game[Any, Record] = Game(
         name=name,
-        version=version,
+        version=designs[-1]["version"] if designs else 0,
         settings=settings,
-        record=Record,
         play=unplayable,
-        team=team,
-        roles=lambda settings: list(team),
-        simulated=rules,
-        token_cap=4_000,
-        most_questions=lambda settings: 0,
-        seeds_alike=False,
-        sample_views=lambda settings: (),
         measures=measures,
-        measure=lambda settings, record: dict.fromkeys(measure.name for measure in measures) | record.measures,
-        transcript=transcript,
-        cone=edits.cone,
+        team=team or {"a": "sim:random"},
+        simulated=dict.fromkeys(names, RuleAgent(at_random)),
     )
+    return _with_record(readable, measures)

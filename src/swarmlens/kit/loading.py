@@ -40,7 +40,9 @@ def load_game(path: Path) -> Game[Any, Any]:
     for loaded in (module, *_modules(file.parent, dict(helpers))):
         cloudpickle.register_pickle_by_value(loaded)  # Workers do not have the files.
         _helpers.add(loaded.__name__)
-    games = [value for value in vars(module).values() if isinstance(value, Game) and value.declared]
+    games = [value for value in vars(module).values() if isinstance(value, Game) and value.keeps_trace]
+    if not games and any(isinstance(value, Game) for value in vars(module).values()):
+        raise InputError(f"a folder must be readable without {quote(path)}, so only a package's game can have a record")
     if len(games) != 1:
         raise InputError(f"{quote(path)} must define one game with @game(...), and defines {len(games)}")
     data_of(games[0].settings).add_imported(opened)

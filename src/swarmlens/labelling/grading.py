@@ -1,6 +1,5 @@
-"""Grading by a model. It is played as a game of its own, set aside, and so has the journal, the cap and batches."""
+"""Grading by a model. It is a job like any other, and so has the journal, the cap and batches."""
 
-import asyncio
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,19 +22,19 @@ from swarmlens.store.database import reading, writing
 from swarmlens.store.journal import Journal
 from swarmlens.store.labels import Label, Labels
 from swarmlens.store.ledger import Ledger, StoredTrial
-from swarmlens.studies.condition import Condition, Design
+from swarmlens.studies.condition import Condition, Design, Job, Outcome
 from swarmlens.studies.forecast import FORESEEN
 from swarmlens.studies.replay import Recorded
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.studies.study import Study, Sweep
 from swarmlens.studies.sweep import conditions_of
 from swarmlens.text import digest, fold
-from swarmlens.trials.game import Game
 from swarmlens.trials.model_agent import ModelAgent
 from swarmlens.trials.prompts import View
+from swarmlens.trials.questions import Place
 from swarmlens.trials.rubric import Channel, Question, Rubric
 from swarmlens.trials.settings import Settings
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.trials.trial import Trial
 
 _ROLE, _PURPOSE = "grader", "grading"
 
@@ -100,7 +99,7 @@ class _Games:
     other_caps: Sequence[Model] = ()
     """The grader as it has been run on this folder with other values of `max_tokens`."""
 
-    async def grade(self, settings: GradingSettings, trial: Trial) -> Grades:
+    async def grade(self, trial: Trial) -> Outcome:
         queries = {
             item.name: _Query(
                 Place(item.agent, f"grade-{channel.name}", item.step),
@@ -111,11 +110,11 @@ class _Games:
             for channel, item in items_of(self.rubric, record, self.channels)
         }
         known = await self._settled(trial, queries) if self.other_caps else {}
-        async with asyncio.TaskGroup() as tasks:
-            asked = {name: tasks.create_task(trial.ask(_ROLE, *q)) for name, q in queries.items() if name not in known}
-        known |= {name: task.result() for name, task in asked.items()}
+        asked = [name for name in queries if name not in known]
+        grades = await trial.together(trial.ask_with_view(_ROLE, *queries[name]) for name in asked)
+        known |= dict(zip(asked, grades, strict=True))
         answers = {name: dict(known[name] or dict.fromkeys(q.form.model_fields)) for name, q in queries.items()}
-        return Grades(answers=answers, asked=len(asked))
+        return Outcome({FORESEEN: len(asked)}, Grades(answers=answers, asked=len(asked)))
 
     async def _settled(self, trial: Trial, queries: Mapping[str, _Query]) -> dict[str, Answer | None]:
         """What the journal holds under other caps. Only an item that a lower cap cut off is worth asking again."""
@@ -125,35 +124,19 @@ class _Games:
             for model, (name, query) in product(self.other_caps, queries.items()):
                 earlier = replace(grader, model=model, caller=Recorded(Journal(database)), tally=Counter())
                 with suppress(CheckFailed):  # It was not asked under that cap.
-                    answer = known.get(name) or await earlier.answer(trial, *query)
+                    answer = known.get(name) or await replace(trial, team={_ROLE: earlier}).ask_with_view(_ROLE, *query)
                     lower = (model.max_tokens or inf) < (grader.model.max_tokens or inf)
                     if not (lower and earlier.tally["cut_off_replies"]):
                         known[name] = answer
         return known
 
-    def game(self) -> Game[GradingSettings, Grades]:
+    def job(self) -> Job:
         @cache
         def most_items() -> int:
             records = self.study.records(list(self.trials.values()))
             return max(sum(1 for _ in items_of(self.rubric, record, self.channels)) for _, record in records)
 
-        return Game(
-            name="grading",
-            version=1,
-            settings=GradingSettings,
-            record=Grades,
-            play=self.grade,
-            team={_ROLE: _ROLE},
-            roles=lambda settings: [_ROLE],
-            simulated={},
-            token_cap=self.study.game.token_cap,
-            most_questions=lambda settings: most_items(),
-            seeds_alike=False,
-            sample_views=lambda settings: [_view(self.rubric, channel, "An item.") for channel in self.channels],
-            measures=(),
-            measure=lambda settings, grades: {FORESEEN: grades.asked},
-            transcript=lambda settings, trial, grades: (),
-        )
+        return Job(self.grade, most_items)
 
 
 def gradings(
@@ -166,7 +149,17 @@ def gradings(
         raise InputError(f"{name} is not an option of a grader")
     rubric, wanted, conditions = rubric_of(study), set(seeds), list[Condition]()
     graders = Study("grading", "grading", "", [], [], [{}], Path())
-    stated = conditions_of(_Games(study, rubric, channels, {}).game(), graders, models, changes)
+    views = [_view(rubric, channel, "An item.") for channel in channels]
+    seating = replace(
+        study.game,
+        name="grading",
+        version=1,
+        settings=GradingSettings,
+        team={_ROLE: _ROLE},
+        record=Grades,
+        sample_views=lambda settings: views,
+    )
+    stated = conditions_of(seating, graders, models, changes)
     if len(set(map(rater_of, stated))) < len(stated):
         raise InputError("max_tokens takes one value, since it makes no other grader; raise it after any cut-offs")
     with reading(study.folder) as database:
@@ -177,9 +170,9 @@ def gradings(
             scope = digest([rubric.version, rubric.background, channels, list(trials)]).hex()
             aside = {"purpose": _PURPOSE, "condition": design.id, "scope": scope}
             for grader in stated:
-                game = _Games(study, rubric, channels, trials, _other_caps(grader.models[0], used)).game()
+                job = _Games(study, rubric, channels, trials, _other_caps(grader.models[0], used)).job()
                 settings = grader.settings.model_copy(update={"graded": _described(study, design)})
-                conditions.append(replace(grader, game=game, settings=settings, aside=aside))
+                conditions.append(replace(grader, job=job, settings=settings, aside=aside))
     return conditions
 
 

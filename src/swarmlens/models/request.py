@@ -90,7 +90,7 @@ class Request:
     tools: tuple[ToolSpec, ...] = ()
     schema: str | None = None
     """The JSON schema of the answer, or None for plain text."""
-    rehearsed: Callable[[], Mapping[str, object]] = field(default=dict, compare=False, repr=False)
+    placeholder_fields: Callable[[], Mapping[str, object]] = field(default=dict, compare=False, repr=False)
     """Fields of the placeholder answer in a dry run. They are never sent."""
     described_schema: str | None = field(default=None, compare=False, repr=False)
     """The schema with its limits put in words, to be sent in its place. It asks nothing new, so it is in no key."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from swarmlens import stats
+from swarmlens.catalog import GAMES, STUDIES
 from swarmlens.report.listing import Listing
 from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.tables import across, spelled
@@ -37,6 +38,12 @@ class Finding(NamedTuple):
     @property
     def mark(self) -> str:
         return mark_of(self.played_by)
+
+
+def is_unclaimed(study: StoredStudy) -> bool:
+    """Say whether the folder's is a built-in study about which its source claims nothing."""
+    name = study.heading.name
+    return name in STUDIES and study.game.name in GAMES and not any(name in c.studies for c in study.game.claims)
 
 
 def findings(study: StoredStudy) -> Iterator[tuple[Claim, list[Finding]]]:

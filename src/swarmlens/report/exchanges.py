@@ -11,9 +11,9 @@ from swarmlens.report.scripts import Scripts
 from swarmlens.store.database import Database
 from swarmlens.store.histories import Histories, StoredMessage
 from swarmlens.store.journal import Call, Reply, ToolCall
-from swarmlens.trials.game import Line
 from swarmlens.trials.prompts import Prompts
-from swarmlens.trials.trial import Place
+from swarmlens.trials.questions import Place
+from swarmlens.trials.trace import Event
 
 _IN_A_PART = 500
 # The prompts of a broadcast grow with the square of the swarm.
@@ -73,15 +73,15 @@ def recorded(calls: Iterable[tuple[Call, Reply]]) -> Iterator[Exchange]:
             yield Exchange(place, *sent, said, reply.ending, tools, call.history or "")
 
 
-def unsent(lines: Iterable[Line], prompts: Prompts, called: set[Place]) -> tuple[list[Exchange], bool]:
+def unsent(events: Iterable[Event], prompts: Prompts, called: set[Place]) -> tuple[list[Exchange], bool]:
     """Return the prompts of the questions that no model was asked, and whether those are all of them."""
     found, room = list[Exchange](), MOST_UNSENT_CHARACTERS
-    for line in lines:
-        if line.view and line.place and line.place not in called:
-            request = prompts.request(line.view(), schema="")
+    for event in events:
+        if event.view and event.place not in called:
+            request = prompts.request(event.view())
             if (room := room - len(request.system) - len(request.user)) < 0:
                 return found, False
-            found.append(Exchange(line.place, {p.hash: p.png for p in request.pictures}, request.system, request.user))
+            found.append(Exchange(event.place, {p.hash: p.png for p in request.pictures}, request.system, request.user))
     return found, True
 
 

@@ -44,7 +44,7 @@ class Made(BaseModel):
 
 def code_stamp(game: AnyGame) -> str:
     """Changes whenever the code that draws a game may have. A user's game can import anything, so it always may."""
-    parts = (game.play, game.figures, game.transcript, game.scene.data if game.scene else game.play)
+    parts = (game.play, game.figures, game.trace or game.play, game.scene.data if game.scene else game.play)
     modules = [getattr(part, "__module__", "") for part in parts]
     if not modules[0].startswith("swarmlens.games.") or not all(name.startswith("swarmlens.") for name in modules):
         return uuid4().hex

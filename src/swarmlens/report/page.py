@@ -89,6 +89,7 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
             uncompared=MOST_COMPARED if len(study.designs) > MOST_COMPARED else None,
             differences={title: table.table() for title, table in compared.items()},
             findings=findings,
+            unclaimed=claims.is_unclaimed(study),
             claims=claims,
             estimate=estimate,
             figures=made.figures,

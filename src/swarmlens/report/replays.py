@@ -17,11 +17,12 @@ from swarmlens.store.database import Database, reading
 from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 from swarmlens.studies.condition import Condition, Design
-from swarmlens.studies.replay import reopened
+from swarmlens.studies.recorded import RecordedTrial
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import digest
-from swarmlens.trials.game import Line, Row
+from swarmlens.trials.game import Row
 from swarmlens.trials.refits import REFITTED
+from swarmlens.trials.trace import Narration, Trace
 
 MOST_TRIALS, MOST_QUESTIONS, MOST_CALLS = 1_000, 1_000_000, 200_000
 """Over all the replays that nobody asked for."""
@@ -44,7 +45,7 @@ def ask_for(study: StoredStudy, made: Made, trials: Iterable[str]) -> None:
         if trial.status != COMPLETE:
             raise InputError(f"trial {trial.id} is {trial.status}; run the study again to complete it")
         with reading(study.folder) as database:
-            questions = study.game.most_questions(design.restore(database).settings)
+            questions = design.restore(database).settings.most_questions()
         if questions > LARGEST_ASKED:
             raise InputError(f"trial {trial.id} has up to {questions:,} entries, and a replay holds {LARGEST_ASKED:,}")
         made.asked = list(dict.fromkeys([*made.asked, trial.id]))
@@ -103,7 +104,7 @@ class _Writer:
         self._condition = cache(lambda id: designs[id].restore(database))
 
     def _questions(self, design: Design) -> int:
-        return self._study.game.most_questions(self._condition(design.id).settings)
+        return self._condition(design.id).settings.most_questions()
 
     def wanted(self, made: Made) -> Iterator[Wanted]:
         """What the user asked for, then patches, then as many of each condition's first seeds as the limits allow."""
@@ -141,12 +142,14 @@ class _Writer:
     def write(self, wanted: Wanted) -> None:
         game, trial, journal = self._study.game, wanted.trial, Journal(self._database)
         condition: Condition = self._condition(wanted.design.id)
-        played = reopened(self._database, condition, trial)
+        played = RecordedTrial.read(self._study.folder, self._database, wanted.design, condition, trial)
         exchanges = list(recorded(journal.calls(trial.number))) if condition.models else []
         if prompted := wanted.prompted:
-            rest, prompted = unsent(game.transcript(*played), condition.prompts, {made.place for made in exchanges})
+            rest, prompted = unsent(played.trace.events(), condition.prompts, {made.place for made in exchanges})
             exchanges += rest
-        scene: Any = game.scene.data(*played) if game.scene else _plain(game.transcript(*played))
+        scene: Any = (
+            game.scene.data(condition.settings, played.trial, played.record) if game.scene else _plain(played.trace)
+        )
         parts = write_exchanges(self._scripts, self._database, trial.id, exchanges)
         replay = {
             "measures": {name: value for name, value in trial.measures.items() if name != REFITTED},
@@ -161,5 +164,12 @@ def _complete(trials: Iterable[StoredTrial]) -> Iterator[StoredTrial]:
     return (trial for trial in trials if trial.status == COMPLETE)
 
 
-def _plain(lines: Iterable[Line]) -> object:
-    return {"lines": [(line.text, line.number, line.place, line.public) for line in lines]}
+def _plain(trace: Trace) -> object:
+    public, lines = Trace(trace.narrated), list[object]()
+    for item in trace.narrated():
+        if isinstance(item, Narration):
+            lines.append((item, None, None, ""))
+        else:
+            text, without_private = trace.line(item), public.line(item)
+            lines.append((text, item.entry, item.place, "" if text == without_private else without_private))
+    return {"lines": lines}

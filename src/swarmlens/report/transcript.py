@@ -1,7 +1,6 @@
 """One trial as text, down to the exact prompt of any call."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from swarmlens.errors import InputError
@@ -15,11 +14,12 @@ from swarmlens.store.database import Database, reading
 from swarmlens.store.histories import Histories, StoredMessage
 from swarmlens.store.journal import Call, Journal, Reply
 from swarmlens.store.ledger import COMPLETE
-from swarmlens.studies.replay import reopened
+from swarmlens.studies.recorded import RecordedTrial
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import printable
-from swarmlens.trials.game import Line, Row
+from swarmlens.trials.game import Row
 from swarmlens.trials.prompts import Prompts
+from swarmlens.trials.trace import Event, Narration, Trace
 
 
 def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: bool, images: Path | None) -> str:
@@ -28,22 +28,30 @@ def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: boo
     with reading(study.folder) as database:
         calls, condition = by_place(Journal(database).calls(trial.number)), design.restore(database)
         if trial.status == COMPLETE:
-            lines = study.game.transcript(*reopened(database, condition, trial))
+            trace = RecordedTrial.read(study.folder, database, design, condition, trial).trace
         else:
-            lines = [Line(f"step {p.step}, {p.kind}, agent {p.agent}", n, p) for n, p in enumerate(calls)]
+            trace = Trace(
+                lambda: (Event(entry, place, None, None, "(unfinished)") for entry, place in enumerate(calls))
+            )
+        shown: Iterable[Event | Narration] = trace.narrated()
         if call is None:
             out += [f"Settings: {_listed(design.columns)}", f"Measures: {_listed(trial.measures)}", ""]
-        elif not (lines := list(islice((line for line in lines if line.number == call), 1))):
+        elif event := trace.find(call):
+            shown = [event]
+        else:
             raise InputError(
                 f"trial {trial.id} has no entry #{call}; without --call, each entry is shown with its number"
             )
         printer = _CallPrinter(database)
-        for line in lines:
-            out.append(line.text if line.number is None else f"#{line.number} {line.text}")
-            attempts = calls.get(line.place, []) if line.place else []
-            spelled = [text for made, reply in attempts for text in printer.lines(made, reply, line.number)]
+        for item in shown:
+            if isinstance(item, Narration):
+                out.append(item)
+                continue
+            out.append(f"#{item.entry} {trace.line(item)}")
+            attempts = calls.get(item.place, [])
+            spelled = [text for made, reply in attempts for text in printer.lines(made, reply, item.entry)]
             if prompts or call is not None:
-                out += spelled if attempts else _unsent(line, condition.prompts)
+                out += spelled if attempts else _unsent(item, condition.prompts)
     if images:
         images.mkdir(parents=True, exist_ok=True)
         for name, png in printer.pictures.items():
@@ -90,10 +98,10 @@ class _CallPrinter:
             yield from _message_lines(link.message)
 
 
-def _unsent(line: Line, prompts: Prompts) -> Iterator[str]:
-    if line.view:
+def _unsent(event: Event, prompts: Prompts) -> Iterator[str]:
+    if event.view:
         yield "--- A simulated agent answered, so nothing was sent. A model in its seat would have got this."
-        yield from prompt_lines(prompts.request(line.view(), schema=""))
+        yield from prompt_lines(prompts.request(event.view()))
         yield ""
 
 

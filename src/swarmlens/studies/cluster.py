@@ -99,7 +99,7 @@ class OnCluster(HuggingFace):
 
     async def send(self, request: Request, parameters: Json) -> Reply:
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._queue.put_nowait((replace(request, rehearsed=dict), parameters, reply))
+        self._queue.put_nowait((replace(request, placeholder_fields=dict), parameters, reply))
         self._unanswered += 1
         try:
             return await reply

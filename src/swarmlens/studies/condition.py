@@ -2,11 +2,13 @@
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel
 
 from swarmlens.circuits.twin import Twin, parse_twin
 from swarmlens.models.aliases import aliased, respell, without_keys
@@ -18,6 +20,7 @@ from swarmlens.trials.game import Game, Row, Simulated
 from swarmlens.trials.prompts import Prompts
 from swarmlens.trials.revisable import Revisable
 from swarmlens.trials.settings import Settings, Source, Value
+from swarmlens.trials.trial import Trial
 
 AnyGame = Game[Any, Any]
 SIMULATED = "sim:"
@@ -36,6 +39,23 @@ class StoredName(str):
         return named
 
 
+class Outcome(NamedTuple):
+    measures: Row
+    record: BaseModel | None
+    """None for work that is never stored."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is done once for each seed: a trial, a replicate, a block of probes or a grading. One runner serves all."""
+
+    run: Callable[[Trial], Awaitable[Outcome]]
+    most_questions: Callable[[], int]
+    """How many times one run can call `ask`, or 0 if that is not known."""
+    seeds_alike: bool = False
+    """Whether every seed asks about the same, so that a dry run of one serves all."""
+
+
 @dataclass(frozen=True)
 class Condition:
     """A condition that can be played. Its team holds only the roles that have a seat."""
@@ -46,6 +66,8 @@ class Condition:
     """For each role, a language model or the name of a simulated agent."""
     aside: Mapping[str, Value] = field(default_factory=dict)
     """With a `purpose`, such as a patch or grading, the trials share the folder's journal and are in no summary."""
+    job: Job | None = None
+    """What its team does in place of playing the game."""
 
     def simulated(self, name: str) -> Simulated:
         if isinstance(name, TwinName):
@@ -118,7 +140,8 @@ class Condition:
     def design(self, files: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
         design = {"version": self.game.version, "settings": self.settings.columns(), "files": files, "team": self._team}
         design |= {"extrapolation": self.extrapolation} if self.twins else {}
-        design |= {"declared": self.game.declared} if self.game.declared else {}
+        if self.game.keeps_trace:  # With this, a folder can be read without the game's code.
+            design["declared"] = {"measures": [measure[:3] for measure in self.game.measures], "team": self.game.team}
         design |= {"aside": dict(self.aside)} if self.aside else {}
         return dict(respell(design, without_keys))
 

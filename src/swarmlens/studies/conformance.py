@@ -8,20 +8,22 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from swarmlens.errors import ungrouped
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
 from swarmlens.models.placeholder import PLACEHOLDER, placeholder
-from swarmlens.models.request import Request
-from swarmlens.store.journal import Address, Reply
+from swarmlens.models.request import Request, ToolCall
+from swarmlens.store.journal import Address, Ending, Reply
 from swarmlens.studies.condition import SIMULATED, Condition, Design
 from swarmlens.studies.playing import seat
 from swarmlens.studies.stored import span
 from swarmlens.text import digest
 from swarmlens.trials.game import Row
-from swarmlens.trials.trial import Place
+from swarmlens.trials.questions import Place
+from swarmlens.trials.trace import Trace
 
 STAND_IN = "openai:stand-in"
 _MARK = re.compile(r"MARK:(\w+):(-?\d+):")
@@ -33,7 +35,7 @@ _NEVER_SHOWN = {
 
 
 class _StandIn:
-    """A model that marks every text with its field and author, and sometimes fails. `pace` sets who answers first."""
+    """A model that marks each text with its field and author, calls tools, and sometimes fails. `pace` orders it."""
 
     def __init__(self, pace: int) -> None:
         self.requests: dict[bytes, tuple[Address, Request]] = {}
@@ -59,12 +61,21 @@ class _StandIn:
             self.written.add(field)
             return mark
 
-        fields = {**placeholder(request.schema, key[0]), **request.rehearsed(), "_unasked": PLACEHOLDER}
         if key[1] < 20:
-            return Reply(marked(PLACEHOLDER, "_broken"), ("finished", "cut_off", "refused")[key[2] % 3], "")
-        return Reply(
-            f"<think>{marked(PLACEHOLDER, '_thinking')}</think>{json.dumps(marked(fields, ''))}", "finished", ""
-        )
+            failures: list[Ending] = ["finished", "cut_off", "refused"]
+            # Any words are an answer in prose, so there the one unreadable reply is thinking that never ends.
+            return Reply(
+                ("" if request.schema else "<think>") + marked(PLACEHOLDER, "_broken"), failures[key[2] % 3], ""
+            )
+        thinking = f"<think>{marked(PLACEHOLDER, '_thinking')}</think>"
+        if request.tools and key[3] < 170:
+            tool = request.tools[key[4] % len(request.tools)]
+            arguments = json.dumps(marked(placeholder(tool.parameters, key[0]), ""))
+            return Reply(thinking, "finished", "", tool_calls=(ToolCall(key.hex()[:9], tool.name, arguments),))
+        if request.schema is None:
+            return Reply(thinking + marked(PLACEHOLDER, "text"), "finished", "")
+        fields = {**placeholder(request.schema, key[0]), **request.placeholder_fields(), "_unasked": PLACEHOLDER}
+        return Reply(thinking + json.dumps(marked(fields, "")), "finished", "")
 
     def judge(self, model: Model, verdict: str) -> None:
         """Its failures are meant."""
@@ -100,7 +111,7 @@ async def faults(conditions: Sequence[Condition], seeds: Sequence[int]) -> list[
 
 async def _play(condition: Condition, seed: int, caller: _StandIn, may_compile: bool) -> _Outcome:
     with ungrouped():
-        record = await condition.game.play(condition.settings, seat(condition, seed, 0, caller, may_compile)[0])
+        record = await condition.game.run(condition.settings, seat(condition, seed, 0, caller, may_compile)[0])
     return _Outcome(record.model_dump_json(), condition.game.measure(condition.settings, record), set(caller.requests))
 
 
@@ -113,7 +124,9 @@ def _differences(one: _Outcome, other: _Outcome, when: str) -> Iterator[str]:
 
 def _leaks(private: Sequence[str], caller: _StandIn) -> Iterator[str]:
     for address, request in caller.requests.values():
-        for field, author in _MARK.findall(request.system + request.user):
+        # An agent's own replies come back to it in its history, and that is no leak.
+        shown = "".join(message.text for message in request.messages if message.role != "assistant")
+        for field, author in _MARK.findall(shown):
             if field in _NEVER_SHOWN:
                 yield f"leak: a model's text from {_NEVER_SHOWN[field]} reaches a {address.kind} prompt"
             elif field in private and int(author) != address.agent:
@@ -133,9 +146,10 @@ def _misread(condition: Condition, seed: int, caller: _StandIn, outcome: _Outcom
     for address in (address for address, times in caller.asked.items() if times > 1):
         yield f"replay: two {address.kind} questions share one agent and step"
     sent = {Place(*address[2:5]): request for address, request in caller.requests.values() if not address.attempt}
-    for line in game.transcript(settings, seat(condition, seed, 0, caller, may_compile=True)[0], record):
-        request = sent.get(line.place) if line.place else None
-        if request and line.view and condition.prompts.request(line.view(), request.schema).user != request.user:
+    trial = seat(condition, seed, 0, caller, may_compile=True)[0]
+    for event in Trace(partial(game.trace, settings, trial, record)).events() if game.trace else ():
+        request = sent.get(event.place)
+        if request and event.view and condition.prompts.user_message(event.view()).text != request.user:
             yield "replay: the transcript shows another prompt than the one that was sent"
 
 

@@ -17,8 +17,8 @@ from swarmlens.blocking import STOP_SIGNALS
 from swarmlens.errors import Stopped, ungrouped
 from swarmlens.store.ledger import pack
 from swarmlens.studies.condition import Condition
-from swarmlens.studies.playing import NoCalls, play
-from swarmlens.studies.stock import Job
+from swarmlens.studies.playing import NoCalls, job_of, play
+from swarmlens.studies.stock import PlannedTrial
 
 # Starting a worker takes about a second.
 _SECONDS_WORTH_SHARING = 3.0
@@ -41,19 +41,22 @@ class Workers(NamedTuple):
 
 
 async def play_all(
-    jobs: Iterator[Job], left: Sequence[tuple[Condition, int]], workers: Workers | int | None, may_compile: bool
+    planned_trials: Iterator[PlannedTrial],
+    left: Sequence[tuple[Condition, int]],
+    workers: Workers | int | None,
+    may_compile: bool,
 ) -> AsyncGenerator[list[Done]]:
-    """Yield every job once, in batches, in no fixed order. With no `workers`, all cores are used if that pays."""
+    """Yield every trial once, in batches, in no fixed order. With no `workers`, all cores are used if that pays."""
     with ExitStack() as stack:
         hiring, pace = _Hiring(workers, left, may_compile, stack), _Pace()
         while not (ready := hiring.ready(pace)):
-            if not (chunk := list(islice(jobs, pace.chunk))):
+            if not (chunk := list(islice(planned_trials, pace.chunk))):
                 return
             seconds, done = await _played(chunk, may_compile)
             pace.observe(seconds, len(done))
             yield done
             await asyncio.sleep(0)  # Lets an interrupt in.
-        async with aclosing(_shared(jobs, ready, may_compile)) as batches:
+        async with aclosing(_shared(planned_trials, ready, may_compile)) as batches:
             async for done in batches:
                 yield done
 
@@ -81,7 +84,7 @@ class _Hiring:
         self, chosen: Workers | int | None, left: Sequence[tuple[Condition, int]], may_compile: bool, stack: ExitStack
     ) -> None:
         self._left, self._may_compile, self._stack = left, may_compile, stack
-        sizes = [(condition.game.most_questions(condition.settings), count) for condition, count in left]
+        sizes = [(job_of(condition).most_questions(), count) for condition, count in left]
         self._trials = sum(count for _, count in sizes)
         self._large = sum(each * count for each, count in sizes) > _QUESTIONS_WORTH_SHARING
         self._most = 1 if chosen else _QUESTIONS_IN_MEMORY // max([1, *(each for each, _ in sizes)])
@@ -104,7 +107,7 @@ class _Hiring:
         self._workers = local_workers(self._most, self._stack)
         # This process plays on while they load the game, unless one trial would outlast that.
         if not self._large:
-            self._loading = _submit(self._workers, [Job(self._left[0][0], 0, 0)], self._may_compile)
+            self._loading = _submit(self._workers, [PlannedTrial(self._left[0][0], 0, 0)], self._may_compile)
             self._stack.callback(_abandon, self._loading)
 
 
@@ -133,11 +136,13 @@ def _serve(coordinator: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-async def _shared(jobs: Iterator[Job], workers: Workers, may_compile: bool) -> AsyncGenerator[list[Done]]:
+async def _shared(
+    planned_trials: Iterator[PlannedTrial], workers: Workers, may_compile: bool
+) -> AsyncGenerator[list[Done]]:
     pace, pending = _Pace(), set[asyncio.Future[tuple[float, list[Done]]]]()
     try:
         while True:
-            while len(pending) < 2 * workers.size and (chunk := list(islice(jobs, pace.chunk))):
+            while len(pending) < 2 * workers.size and (chunk := list(islice(planned_trials, pace.chunk))):
                 pending.add(_submit(workers, chunk, may_compile))
             if not pending:
                 return
@@ -159,7 +164,9 @@ def _abandon(future: "asyncio.Future[Any]") -> None:
         future.exception()  # Or the event loop would print each echo of the first failure.
 
 
-def _submit(workers: Workers, chunk: list[Job], may_compile: bool) -> "asyncio.Future[tuple[float, list[Done]]]":
+def _submit(
+    workers: Workers, chunk: list[PlannedTrial], may_compile: bool
+) -> "asyncio.Future[tuple[float, list[Done]]]":
     import cloudpickle  # It can carry a game from a user's file, which the worker does not have.
 
     return asyncio.wrap_future(workers.executor.submit(_work, cloudpickle.dumps(chunk), may_compile))
@@ -169,10 +176,10 @@ def _work(chunk: bytes, may_compile: bool) -> tuple[float, list[Done]]:
     return asyncio.run(_played(pickle.loads(chunk), may_compile))
 
 
-async def _played(chunk: list[Job], may_compile: bool) -> tuple[float, list[Done]]:
+async def _played(chunk: list[PlannedTrial], may_compile: bool) -> tuple[float, list[Done]]:
     start, done = time.perf_counter(), []
     with ungrouped():
-        for job in chunk:
-            measures, record = await play(*job, NoCalls(), may_compile)
-            done.append(Done(job.seed, job.number, json.dumps(measures), pack(record)))
+        for planned in chunk:
+            measures, record = await play(*planned, NoCalls(), may_compile)
+            done.append(Done(planned.seed, planned.number, json.dumps(measures), pack(record)))
     return time.perf_counter() - start, done

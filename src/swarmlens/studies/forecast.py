@@ -14,7 +14,7 @@ from swarmlens.store.journal import Journal, Usage
 from swarmlens.store.ledger import Ledger
 from swarmlens.studies.condition import Condition
 from swarmlens.studies.plan import Plan
-from swarmlens.studies.playing import play
+from swarmlens.studies.playing import job_of, play
 from swarmlens.studies.rehearsal import Demand, Rehearsal
 
 FORESEEN = "foreseen_questions"
@@ -139,7 +139,7 @@ async def forecast_of(plan: Plan) -> Forecast:
             # Imported calls can be under an alias, and must not make every new seed seem paid for.
             begun = {(alias(name), seed) for name, seed in journal.seeds()} if begun is None else begun
             untouched = not any((alias(m.name), seed) in begun for p in left for m in plan.conditions[p].models)
-            untouched &= all(plan.conditions[p].game.seeds_alike for p in left)
+            untouched &= all(job_of(plan.conditions[p]).seeds_alike for p in left)
             # Seeds with nothing stored ask for nearly the same, so one rehearsal serves them all.
             if untouched and left in fresh:
                 forecast.demands[seed] = fresh[left]

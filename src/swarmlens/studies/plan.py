@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from swarmlens.errors import InputError
@@ -48,10 +49,15 @@ class Plan:
 
 
 def check_patches(conditions: Sequence[Condition], seeds: Sequence[int]) -> None:
-    """A seed to which a patch cannot apply would be paid for, and counted, as if it had been patched."""
-    patched = [(c.game.misfit, c.settings) for c in conditions if c.game.misfit and c.settings.edits]
-    faults = {seed: fault for misfit, settings in patched for seed in seeds if (fault := misfit(settings, seed))}
-    for seed, fault in faults.items():
+    """Refuse a seed to which a patch cannot apply, which would be paid for, and counted, as if it had been patched."""
+    faults: dict[int, InputError] = {}
+    for settings, seed in product([condition.settings for condition in conditions if condition.settings.patch], seeds):
+        try:
+            settings.validate_edits(settings.edits, seed)
+        except InputError as error:
+            faults[seed] = error
+    if faults:
+        seed, fault = next(iter(faults.items()))
         fitting = ",".join([str(other) for other in seeds if other not in faults][:_SEEDS_LISTED])
         remedy = f"Those that it fits include --seeds {fitting}" if fitting else "Try more seeds, or another patch"
         raise InputError(

@@ -3,22 +3,24 @@
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from swarmlens.blocking import block_on
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
 from swarmlens.store.journal import Address, Reply
-from swarmlens.studies.condition import Condition
+from swarmlens.studies.condition import Condition, Job, Outcome
 from swarmlens.studies.rehearsal import Rehearsal
 from swarmlens.studies.twinned import twinning_of
+from swarmlens.trials.cones import LaterCone
 from swarmlens.trials.edits import Reseat
 from swarmlens.trials.game import Row
 from swarmlens.trials.model_agent import TALLIES, Calls, ModelAgent
+from swarmlens.trials.questions import Place
 from swarmlens.trials.refits import REFITTED, refits_of
 from swarmlens.trials.settings import Settings
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.trials.trial import Trial
 
 # Past every value of the setting `draw`, so that a replicate repeats no trial.
 _DRAWS_APART = 10**7
@@ -44,8 +46,8 @@ def seat(condition: Condition, seed: int, number: int, caller: Calls, may_compil
         else condition.simulated(model).seat(condition.settings, seed)
         for role, model in condition.team.items()
     }
-    settings, rehearsed = condition.settings, isinstance(caller, Rehearsal)
-    trial = Trial(seed, settings.draw, team, may_compile, _reseated(settings), rehearsed=rehearsed)
+    settings, is_dry_run = condition.settings, isinstance(caller, Rehearsal)
+    trial = Trial(seed, settings.draw, team, may_compile, _reseated(settings), is_dry_run=is_dry_run)
     if replicate := condition.aside.get("replicate"):
         before = settings.model_copy(update={"patch": condition.aside["before"]})
         cone = _cone(condition.game.cone, before, str(condition.aside["edits"]), seed)
@@ -57,28 +59,35 @@ def _reseated(settings: Settings) -> dict[int, str]:
     return {edit.agent: edit.role for edit in settings.edits if isinstance(edit, Reseat)}
 
 
-class _Everywhere:
-    def __contains__(self, place: object) -> bool:
-        return True
-
-
 @lru_cache(maxsize=2)  # All replicates of a patch have one cone.
 def _cone(cone_of: Callable[..., Container[Place]] | None, before: Settings, edits: str, seed: int) -> Container[Place]:
-    trial = Trial(seed, before.draw, {}, reseated=_reseated(before))
-    return cone_of(before, trial, before.parse(edits)) if cone_of else _Everywhere()
+    if cone_of is None:
+        return LaterCone([edit.target() for edit in before.parse(edits)])
+    return cone_of(before, Trial(seed, before.draw, reseated=_reseated(before)), before.parse(edits))
+
+
+def job_of(condition: Condition) -> Job:
+    """Return what a condition does for each seed, which is to play its game unless it says otherwise."""
+    settings = condition.settings
+    return condition.job or Job(partial(_play_game, condition), settings.most_questions, settings.seeds_alike)
+
+
+async def _play_game(condition: Condition, trial: Trial) -> Outcome:
+    record = await condition.game.run(condition.settings, trial)
+    measures: Row = condition.game.measure(condition.settings, record)
+    # Playing again beside a real model would have to be paid for.
+    if condition.has_fit and not (condition.models or condition.aside):
+        measures[REFITTED] = await refitted(condition, trial, measures, trial.seed)
+    return Outcome(measures, record)
 
 
 async def play(
     condition: Condition, seed: int, number: int, caller: Calls, may_compile: bool = True
 ) -> tuple[dict[str, Any], bytes]:
-    """A trial's measures, and its record as JSON."""
+    """Do a condition's job for one seed. Return its measures with the tally of its calls, and its record as JSON."""
     trial, tally = seat(condition, seed, number, caller, may_compile)
-    record = await condition.game.play(condition.settings, trial)
-    measures: dict[str, Any] = {**condition.game.measure(condition.settings, record), **tally}
-    # Playing again beside a real model would have to be paid for.
-    if condition.has_fit and not (condition.models or condition.aside):
-        measures[REFITTED] = await refitted(condition, trial, measures, seed)
-    return measures, record.model_dump_json().encode()
+    measures, record = await job_of(condition).run(trial)
+    return {**measures, **tally}, b"" if record is None else record.model_dump_json().encode()
 
 
 def by_refit(condition: Condition, trial: Trial, refit: int) -> Trial:
@@ -91,8 +100,8 @@ def by_refit(condition: Condition, trial: Trial, refit: int) -> Trial:
 async def refitted(condition: Condition, trial: Trial, measures: Row, number: int) -> dict[str, Row]:
     """For each refit that plays the seed or replicate of this number, the measures that differ from these."""
     game, settings, changes = condition.game, condition.settings, {}
-    for refit in refits_of(number, game.most_questions(settings)):
-        again = game.measure(settings, await game.play(settings, by_refit(condition, trial, refit)))
+    for refit in refits_of(number, settings.most_questions()):
+        again = game.measure(settings, await game.run(settings, by_refit(condition, trial, refit)))
         changes[str(refit)] = {name: value for name, value in again.items() if value != measures[name]}
     return changes
 
@@ -102,8 +111,8 @@ def refit_records(condition: Condition, seeds: Sequence[int], refit: int) -> Ite
 
     async def played(some: Sequence[int]) -> list[tuple[int, Any]]:
         trials = (by_refit(condition, seat(condition, seed, 0, NoCalls(), True)[0], refit) for seed in some)
-        return [(trial.seed, await condition.game.play(condition.settings, trial)) for trial in trials]
+        return [(trial.seed, await condition.game.run(condition.settings, trial)) for trial in trials]
 
-    step = 1 + _QUESTIONS_HELD // (condition.game.most_questions(condition.settings) + 1_000)
+    step = 1 + _QUESTIONS_HELD // (condition.settings.most_questions() + 1_000)
     for start in range(0, len(seeds), step):
         yield from block_on(played(seeds[start : start + step]))

@@ -68,7 +68,7 @@ class Rehearsal:
         made_up = placeholder(request.schema, (address.agent + digest(address.step)[0] + variant) % 256, variant)
         service = self._services[model.variant]
         if request.schema:
-            text = json.dumps({**made_up, **request.rehearsed()})
+            text = json.dumps({**made_up, **request.placeholder_fields()})
         else:
             text = f"{_PLAIN_TEXT} {address.agent}.{address.step}.{variant}"
         self._stands_for[text] = max(self._stands_for[text], (1 + 2 * request.calls_left) * service.most_output)

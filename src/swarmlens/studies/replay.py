@@ -1,7 +1,6 @@
 """Playing stored trials again from the journal alone, to check that it yields them."""
 
 from functools import lru_cache
-from typing import Any
 
 from swarmlens.errors import CheckFailed, InputError, first_of
 from swarmlens.models.aliases import alias, is_alias
@@ -10,17 +9,14 @@ from swarmlens.models.model import Model
 from swarmlens.models.parsing import without_limit_note
 from swarmlens.models.request import Request
 from swarmlens.native import seldom_collecting
-from swarmlens.store.database import Database, reading
+from swarmlens.store.database import reading
 from swarmlens.store.journal import Address, Call, Journal, Reply
-from swarmlens.store.ledger import Ledger, StoredTrial
-from swarmlens.studies.condition import Condition
+from swarmlens.store.ledger import Ledger
 from swarmlens.studies.masking import has_mask, same_unless_masked
-from swarmlens.studies.playing import play, seat
+from swarmlens.studies.playing import play
 from swarmlens.studies.stored import StoredStudy, superseded
 from swarmlens.text import to_canonical
 from swarmlens.trials.game import Row
-from swarmlens.trials.settings import Settings
-from swarmlens.trials.trial import Trial
 
 
 class Recorded:
@@ -78,19 +74,13 @@ def _is_same_trial(record: str, measures: Row, stored_record: str, stored_measur
     return same_unless_masked(record, stored_record)
 
 
-def reopened(database: Database, condition: Condition, trial: StoredTrial) -> tuple[Settings, Trial, Any]:
-    """A complete trial's settings, seats and record, which are what a game reads it from."""
-    seated, _ = seat(condition, trial.seed, trial.number, Recorded(Journal(database)), may_compile=True)
-    return condition.settings, seated, condition.game.record.model_validate_json(Ledger(database).record(trial.number))
-
-
 async def replay_study(study: StoredStudy) -> int:
     """Return how many trials were reproduced."""
     replayed = 0
     with seldom_collecting(20_000), reading(study.folder) as database:
         ledger, caller = Ledger(database), Recorded(Journal(database))
         designs = [d for d in (*study.designs, *study.patches) if d.stored["version"] == study.game.version]
-        if study.game.declared:
+        if study.game.keeps_trace:
             designs = [d for d in designs if d.restore(database).settings.has_data_of(d.settings)]
         if study.designs and not designs:
             raise InputError(f"the rules or data of {study.game.name} have changed since these trials were played")
@@ -102,10 +92,11 @@ async def replay_study(study: StoredStudy) -> int:
                 except* CheckFailed as group:
                     raise CheckFailed(f"trial {trial.id}: {first_of(group)}") from None
                 # A record from an earlier release can lack a field, or be stored in another way.
-                stored = condition.game.record.model_validate_json(ledger.record(trial.number))
-                outdated = superseded(study.game, trial.measures)
+                records = map(study.game.record.model_validate_json, (record, ledger.record(trial.number)))
+                replayed_record, stored_record = study.game.comparable(*records)
+                outdated = superseded(study.game, {**design.settings, **trial.measures})
                 kept = {name: value for name, value in trial.measures.items() if name not in outdated}
-                if not _is_same_trial(record.decode(), measures, stored.model_dump_json(), kept):
+                if not _is_same_trial(replayed_record, measures, stored_record, kept):
                     raise CheckFailed(f"trial {trial.id} does not replay to its stored record and measures")
                 replayed += 1
     return replayed

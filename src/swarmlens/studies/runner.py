@@ -20,9 +20,9 @@ from swarmlens.studies.admission import Admission
 from swarmlens.studies.crew import Workers, play_all
 from swarmlens.studies.forecast import Forecast
 from swarmlens.studies.plan import Plan
-from swarmlens.studies.playing import play
+from swarmlens.studies.playing import job_of, play
 from swarmlens.studies.privacy import names_in, private_names, reveal
-from swarmlens.studies.stock import Job, Stock
+from swarmlens.studies.stock import PlannedTrial, Stock
 from swarmlens.text import dollars
 
 # A wave should hold the whole study, but a trial in progress takes memory.
@@ -101,13 +101,13 @@ class _Run:
     async def _play_all(self, stock: Stock, workers: Workers | int | None) -> None:
         planned, manner, left = len(self._plan.conditions) * len(self._plan.seeds), self._manner, stock.left()
         unplayed, simulated = sum(count for _, count in left), [item for item in left if not item[0].models]
-        questions = sum(c.game.most_questions(c.settings) * count for c, count in left if c.models)
+        questions = sum(job_of(c).most_questions() * count for c, count in left if c.models)
         asked = f", with at most {questions:,} questions to models" if questions else ""
         manner.say(f"{planned:,} trials: {planned - unplayed:,} already stored, {unplayed:,} to play{asked}.")
         with manner.bar(unplayed) as bar:
             # The simulated trials go first, so that a seed counts as soon as it has been paid for.
             async with aclosing(
-                play_all(stock.jobs(with_models=False), simulated, workers, manner.may_compile)
+                play_all(stock.planned_trials(with_models=False), simulated, workers, manner.may_compile)
             ) as batches:
                 async for batch in batches:
                     for done in batch:
@@ -126,25 +126,25 @@ class _Run:
         with ungrouped():
             async with asyncio.TaskGroup() as tasks:
                 ticker = tasks.create_task(self._show_calls(bar))
-                for job in stock.jobs(with_models=True):
+                for trial in stock.planned_trials(with_models=True):
                     await running.acquire()
                     if not self._plan.batched:
                         await self._caller.room()
-                    await self._admission.admit(job.seed)
-                    tasks.create_task(self._play(job, stock, bar)).add_done_callback(lambda _: running.release())
+                    await self._admission.admit(trial.seed)
+                    tasks.create_task(self._play(trial, stock, bar)).add_done_callback(lambda _: running.release())
                     await asyncio.sleep(0)
                 for _ in range(at_once):
                     await running.acquire()
                 ticker.cancel()
 
-    async def _play(self, job: Job, stock: Stock, bar: "tqdm[Never]") -> None:
-        self._ledger.start(job.number)
-        measures, record = await play(*job, self._caller, self._manner.may_compile)
-        self._ledger.finish(job.number, json.dumps(measures), pack(record))
+    async def _play(self, trial: PlannedTrial, stock: Stock, bar: "tqdm[Never]") -> None:
+        self._ledger.start(trial.number)
+        measures, record = await play(*trial, self._caller, self._manner.may_compile)
+        self._ledger.finish(trial.number, json.dumps(measures), pack(record))
         if self._forecast:
-            self._forecast.observe(job.condition, measures)
-        if stock.finish(job.seed):
-            self._admission.finish(job.seed)
+            self._forecast.observe(trial.condition, measures)
+        if stock.finish(trial.seed):
+            self._admission.finish(trial.seed)
             stock.count_leading_seeds()
         bar.update()
 

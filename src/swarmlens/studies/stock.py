@@ -11,7 +11,7 @@ from swarmlens.studies.condition import Condition
 _AT_ONCE = 4_096
 
 
-class Job(NamedTuple):
+class PlannedTrial(NamedTuple):
     condition: Condition
     seed: int
     number: int
@@ -40,14 +40,14 @@ class Stock:
         """Each condition that has trials to play, with their number."""
         return [item for item in zip(self._conditions, self._open.sum(axis=0).tolist(), strict=True) if item[1]]
 
-    def jobs(self, with_models: bool) -> Iterator[Job]:
+    def planned_trials(self, with_models: bool) -> Iterator[PlannedTrial]:
         """In order of seed."""
         conditions = self._conditions
         wanted = np.flatnonzero(self._open & [bool(condition.models) == with_models for condition in conditions])
         for start in range(0, len(wanted), _AT_ONCE):
             rows, columns = np.divmod(wanted[start : start + _AT_ONCE], len(conditions))
             found = map(conditions.__getitem__, columns.tolist())
-            yield from map(Job, found, self._seeds[rows].tolist(), self._numbers[rows, columns].tolist())
+            yield from map(PlannedTrial, found, self._seeds[rows].tolist(), self._numbers[rows, columns].tolist())
 
     def finish(self, seed: int) -> bool:
         """Note a trial of this seed, and say whether it was the last."""

@@ -25,6 +25,7 @@ from swarmlens.studies.playing import refit_records
 from swarmlens.studies.trial_list import MeasuresBySeed, TrialList
 from swarmlens.text import dollars, printable, quote
 from swarmlens.trials.game import Measure, Row, Sample
+from swarmlens.trials.generic_edits import Silence
 from swarmlens.trials.model_agent import TALLIES
 from swarmlens.trials.refits import REFITTED, Part, table_with_fit, widened, with_fit
 
@@ -239,8 +240,9 @@ def current_entries(database: Database, design: Design, seed: int | None = None)
     """Yield a condition's trials, or one seed's. One that lacks a measure is older than it, and is measured afresh."""
     ledger, game, settings = Ledger(database), design.game, None
     declared = [f"{json.dumps(measure.name)}:" for measure in game.measures]
+    silences = _silences(game, design.settings)
     for number, found, counted, status, measures in ledger.entries(design.id, seed):
-        if measures and not all(map(measures.__contains__, declared)):
+        if measures and (silences or not all(map(measures.__contains__, declared))):
             settings = settings or design.restore(database).settings
             fresh = game.measure(settings, game.record.model_validate_json(ledger.record(number)))
             # A release that adds a measure may also correct one, so only the tallies and refits are kept.
@@ -257,6 +259,8 @@ def current_trials(database: Database, design: Design, seed: int | None = None) 
 
 def superseded(game: AnyGame, row: Row) -> set[str]:
     """Name the columns of an earlier release's trial or summary that today's release is not expected to reproduce."""
+    if _silences(game, row):
+        return set(stats.columns("invalid_rate", None))
     if all(measure.name in row for measure in game.measures):
         return set()
     corrected = (measure.name for measure in game.measures if measure.corrected)
@@ -267,6 +271,11 @@ def _with_twin_answers(database: Database, design: Design) -> Design:
     if "twins" not in design.stored["files"]:
         return design
     return replace(design, twin_answers=design.restore(database).twin_answers)
+
+
+def _silences(game: AnyGame, settings: Row) -> bool:
+    """Say whether a user's game may have a silenced agent, which 0.2.0 stored in `invalid_rate` as if it had failed."""
+    return game.keeps_trace and Silence.verb in (settings.get("patch") or "")
 
 
 def has_fit(design: Design, trials: TrialList) -> bool:

@@ -153,4 +153,5 @@ def _try_prompts(conditions: list[Condition]) -> None:
     for condition in conditions:
         if condition.models or condition.settings.prompts.name != "default":
             for view in condition.game.sample_views(condition.settings):
-                condition.prompts.request(view, schema="", problem="it was a rehearsal")
+                condition.prompts.request(view)
+                condition.prompts.retry(view, problem="it was a dry run")

@@ -7,8 +7,8 @@ from swarmlens.circuits.twin import Twin
 from swarmlens.circuits.twinning import Twinning
 from swarmlens.errors import InputError
 from swarmlens.trials.game import Game
+from swarmlens.trials.questions import Agent
 from swarmlens.trials.settings import Value
-from swarmlens.trials.trial import Agent
 
 TWIN = "twin:"
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from swarmlens.errors import InputError
 from swarmlens.text import pick, quote
+from swarmlens.trials.cones import Target
 from swarmlens.trials.validation import validate
 
 MAX_PATCH_CHARACTERS = 1_000_000
@@ -19,6 +20,7 @@ class Edit(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     verb: ClassVar[str]
+    """Several kinds of edit can share a verb, and are then told apart by their fields."""
 
     def __str__(self) -> str:
         fields = self.model_dump(exclude_defaults=True)
@@ -32,6 +34,10 @@ class Edit(BaseModel):
         )
         return " ".join([cls.verb, *fields])
 
+    def target(self) -> Target:
+        """Return where the edit acts, from which its cone is found. By default it could change every answer."""
+        return Target()
+
 
 class Reseat(Edit):
     """Another model, or a simulated agent, plays this agent."""
@@ -44,26 +50,41 @@ class Reseat(Edit):
     def role(self) -> str:
         return f"agent{self.agent}"
 
+    def target(self) -> Target:
+        return Target(self.agent, redrawn=True)
+
 
 def parse_edits(patch: str, kinds: Sequence[type[Edit]]) -> tuple[Edit, ...]:
-    """Edits with semicolons between them. A value with spaces goes in quotes."""
+    """Read edits with semicolons between them. A value with spaces goes in quotes."""
     if len(patch) > MAX_PATCH_CHARACTERS:
         raise InputError(f"a patch can have at most {MAX_PATCH_CHARACTERS:,} characters")
-    by_verb = {kind.verb: kind for kind in kinds}
     edits = []
-    for verb, *assignments in _statements(patch):
-        kind = by_verb[pick("edit", verb, by_verb)]
-        values: dict[str, str] = {}
-        for name, equals, value in (assignment.partition("=") for assignment in assignments):
-            if not equals:
-                raise InputError(f"cannot read {quote(name)}; write {kind.usage()}, with quotes around any spaces")
-            if (field := pick(f"field of {kind.verb}:", name, kind.model_fields)) in values:
-                raise InputError(f"{field} is given twice in one edit; put a semicolon between edits")
-            values[field] = value
-        for name in (name for name, field in kind.model_fields.items() if field.is_required() and name not in values):
-            raise InputError(f"the edit {kind.verb} needs {name}; write {kind.usage()}")
-        edits.append(validate(kind, values))
+    for typed, *assignments in _statements(patch):
+        verb = pick("edit", typed, dict.fromkeys(kind.verb for kind in kinds))
+        edits.append(_parse_edit([kind for kind in kinds if kind.verb == verb], assignments))
     return tuple(edits)
+
+
+def _parse_edit(kinds: Sequence[type[Edit]], assignments: Sequence[str]) -> Edit:
+    """Read the fields of one verb, as the first of its kinds that they fit."""
+    verb, usage = kinds[0].verb, ", or ".join(kind.usage() for kind in kinds)
+    known = dict.fromkeys(name for kind in kinds for name in kind.model_fields)
+    values: dict[str, str] = {}
+    for name, equals, value in (assignment.partition("=") for assignment in assignments):
+        if not equals:
+            raise InputError(f"cannot read {quote(name)}; write {usage}, with quotes around any spaces")
+        if (field := pick(f"field of {verb}:", name, known)) in values:
+            raise InputError(f"{field} is given twice in one edit; put a semicolon between edits")
+        values[field] = value
+    missing: list[str] = []
+    for kind in kinds:
+        if values.keys() <= kind.model_fields.keys():
+            lacks = [name for name, field in kind.model_fields.items() if field.is_required() and name not in values]
+            if not lacks:
+                return validate(kind, values)
+            missing += lacks
+    problem = f"needs {missing[0]}" if missing else f"cannot take {' with '.join(values)}"
+    raise InputError(f"the edit {verb} {problem}; write {usage}")
 
 
 def _statements(patch: str) -> Iterator[list[str]]:
@@ -82,5 +103,5 @@ def _statements(patch: str) -> Iterator[list[str]]:
 
 
 def spelled(edits: Iterable[Edit]) -> str | None:
-    """One spelling for a patch, so that it has one identity however it was typed."""
+    """Spell a patch in one way, so that it has one identity however it was typed."""
     return "; ".join(map(str, edits)) or None

@@ -1,7 +1,7 @@
 """The game interface. A game is one async function, `play`; the rest says how to read what it returns."""
 
 from collections.abc import Callable, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -9,13 +9,19 @@ from pydantic import BaseModel
 
 from swarmlens import stats
 from swarmlens.store.labels import Label as Label
+from swarmlens.trials.cones import LaterCone
 from swarmlens.trials.edits import Edit
+from swarmlens.trials.generic_edits import interceptions
 from swarmlens.trials.model_agent import FAILURES
 from swarmlens.trials.prompts import View
+from swarmlens.trials.questions import Agent, Interceptor, Place
+from swarmlens.trials.record import Record
+from swarmlens.trials.recorder import Recorder
 from swarmlens.trials.refits import Part
 from swarmlens.trials.rubric import Rubric
 from swarmlens.trials.settings import Settings, Value
-from swarmlens.trials.trial import Agent, Place, Trial
+from swarmlens.trials.trace import Event, Narration
+from swarmlens.trials.trial import Trial
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -47,32 +53,6 @@ class Measure(NamedTuple):
     """
     corrected: bool = False
     """Whether a release stored wrong values of it. Such trials are known by lacking some newer measure."""
-
-
-class Line(NamedTuple):
-    """One line of a transcript. A line that answers a question has its number, its place and the asker's view."""
-
-    text: str
-    number: int | None = None
-    place: Place | None = None
-    view: Callable[[], View] | None = None
-    answer: str = ""
-    """The answer alone, where the text says more. Two trials diverge where this, or else the text, first differs."""
-    public: str = ""
-    """The text without its private fields, if it has any. A replay shows this until the reader asks for them."""
-
-
-class Switch(NamedTuple):
-    """An answer that differs from the same agent's last. Entries are numbered as in the transcript."""
-
-    entry: int
-    step: int
-    agent: int
-    before: str
-    after: str
-    followed: int | None
-    """The newest entry that names the new belief and has reached the agent since its last answer."""
-    speaker: int | None
 
 
 class Simulated(Protocol):
@@ -158,61 +138,85 @@ class Scene(Generic[S, R]):
     """What the script is given: JSON values, pydantic models, integer arrays and pictures."""
 
 
+def _nothing(*_: object) -> tuple[()]:
+    return ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Game(Generic[S, R]):
+    """What `@game` makes. Every field that has a default here is an optional keyword there."""
+
     name: str
     version: int
     """Raised when the rules or a default change, so that old and new trials are never pooled."""
     former_version: int | None = None
     """Another number for the same rules. A folder that has it keeps it, and so its conditions."""
     settings: type[S]
-    record: type[R]
     play: Callable[[S, Trial], Coroutine[Any, Any, R]]
-
+    measures: Sequence[Measure]
     team: Mapping[str, str]
     """Each role's default: a model, or another role to follow. A bare `--model` fills the first."""
-    roles: Callable[[S], Sequence[str]]
-    """The roles that have a seat under the given settings."""
     simulated: Mapping[str, Simulated]
-    twinning: object = None
-    """A `circuits.twinning.Twinning`, if twins can play the game."""
-    token_cap: int
-    most_questions: Callable[[S], int]
-    """How many times one trial can call `ask`, or 0 if that is not known."""
-    seeds_alike: bool = True
-    """Whether every seed asks about the same at full length, so that a dry run of one serves all."""
-    sample_views: Callable[[S], Iterable[View]]
-    """One view of each sort that the settings produce, to try the templates on before any call."""
-
-    measures: Sequence[Measure]
-    measure: Callable[[S, R], dict[str, Value]]
-    """Every declared measure of a record, and any labels that belong in a trial's row."""
-    transcript: Callable[[S, Trial, R], Iterable[Line]]
-    tables: Mapping[str, Callable[[Sample[S, R]], Iterable[Row]]] = field(default_factory=dict)
-    overviews: Mapping[str, Overview[S, R]] = field(default_factory=dict)
-    figures: Callable[[Sequence[Sample[S, R]]], Iterable["Plot"]] = lambda samples: ()
-    """With none, the report draws the measures."""
-    scene: Scene[S, R] | None = None
-    """With None, a replay steps through the transcript."""
-    claims: Sequence["Claim"] = ()
-    unclaimed: Sequence[str] = ()
-    """The built-in studies about which the source claims nothing, as their reports then say."""
     private: Sequence[str] = ()
     """The fields of answers that no other agent may be shown."""
-    declared: Mapping[str, Any] | None = None
-    """Of a game made with `swarmlens.kit`: what a folder keeps so that it can be read without the game's code."""
-    rubric: Rubric[R] | None = None
-    """The language that `swarmlens label` grades."""
+    token_cap: int = 4_000
+    """The default of `max_tokens`. An answer takes far less, but a reasoning model's thinking counts too."""
 
+    # What a report and `swarmlens label` show beside the measures.
+    tables: Mapping[str, Callable[[Sample[S, R]], Iterable[Row]]] = field(default_factory=dict)
+    overviews: Mapping[str, Overview[S, R]] = field(default_factory=dict)
+    figures: Callable[[Sequence[Sample[S, R]]], Iterable["Plot"]] = _nothing
+    """With none, the report draws the measures."""
+    claims: Sequence["Claim"] = ()
+    scene: Scene[S, R] | None = None
+    """With None, a replay draws who read whom."""
+    rubric: Rubric[R] | None = None
+    belief: str | None = None
+    """The field of an answer that holds the agent's belief. A patch lists its switches."""
+    trajectory: Callable[[S, R], Iterable[Row]] | None = None
+    """A trial over time, to set beside its patched form: rows of a time and then the same few numbers."""
+
+    # For a game that keeps a record of its own, which can be far smaller than its trace.
+    record: type[R] = Record  # type: ignore[assignment]
+    measure: Callable[[S, R], dict[str, Value]] = lambda settings, record: {}
+    """Gives every declared measure of a record, and any labels that belong in a trial's row."""
+    trace: Callable[[S, Trial, R], Iterable[Event | Narration]] | None = None
+    """Reads the trace from the record. With None, it is found by playing the trial again from the journal."""
+    sample_views: Callable[[S], Iterable[View]] = _nothing
+    """Gives one view of each sort that the settings produce, to try edited templates on before any call."""
     cone: Callable[[S, Trial, Sequence[Edit]], Container[Place]] | None = None
-    """The causal cone of edits: every place whose answer they could change. With None, that is every place.
+    """Gives every place whose answer some edits could change. With None, that is all which is causally later.
 
     It is given the settings and trial of the game without these edits. It must not depend on any fresh answer.
     """
-    check_edits: Callable[[S, R, Sequence[Edit]], None] = lambda settings, record, edits: None
-    """Raises `InputError` for edits that do not fit a recorded trial, before a patch of it stores or sends anything."""
-    misfit: Callable[[S, int], str | None] | None = None
-    """Why the patch in some settings cannot apply to a seed, whatever is answered. A study of that seed is refused."""
-    course: Callable[[S, R], Iterable[Row]] | None = None
-    """A trial over time, to set beside its patched form: rows of a time and then the same few numbers."""
-    switches: Callable[[S, Trial, R], Iterable[Switch]] | None = None
+    twinning: object = None
+    """A `circuits.twinning.Twinning`, if twins can play the game."""
+
+    @property
+    def keeps_trace(self) -> bool:
+        """Whether its record is its trace, so that its folders can be read without its code."""
+        return issubclass(self.record, Record)
+
+    def roles(self, settings: S) -> Sequence[str]:
+        """Return the roles that have a seat."""
+        return settings.seated_roles() or list(self.team)
+
+    async def run(self, settings: S, trial: Trial, recorder: Recorder | None = None) -> R:
+        """Play one trial with its patch in force, and return its record. A `recorder` is left holding the trace."""
+        edits: Sequence[Interceptor] = interceptions(settings.edits, self.private, trial.redraw)
+        interceptors = (*trial.interceptors, *edits)
+        kinds = [name.removesuffix(".txt") for name in settings.templates or sorted(settings.prompts.files)]
+        # An edit finds a message by its source, and a cone follows the order of events. A circuit knows both already.
+        follows_events = self.trace is None and (interceptors or isinstance(trial.cone, LaterCone))
+        if recorder is None and (self.keeps_trace or follows_events):
+            recorder = Recorder(kinds)
+        may_compile = trial.may_compile and not interceptors
+        trial = replace(trial, interceptors=interceptors, kinds=kinds, recorder=recorder, may_compile=may_compile)
+        with trial.playing():
+            return await self.play(settings, trial)
+
+    def comparable(self, one: R, other: R) -> tuple[str, str]:
+        """Return two records of one trial as JSON, less whatever an earlier release did not keep in one of them."""
+        if isinstance(one, Record) and isinstance(other, Record) and not (one.has_reads and other.has_reads):
+            return one.as_in_format_2().model_dump_json(), other.as_in_format_2().model_dump_json()
+        return one.model_dump_json(), other.model_dump_json()

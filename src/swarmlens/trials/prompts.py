@@ -1,10 +1,10 @@
 """Prompt templates: reading a user's edits, and turning a view into a request."""
 
 from collections.abc import Collection, Mapping, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -27,8 +27,20 @@ class View:
     steady: ClassVar[tuple[str, ...]] = ()
     """Immutable fields that seldom vary. A system message that reads no others is rendered once for each of theirs."""
 
-    def rehearsed(self) -> Mapping[str, object]:
-        """Fields of a dry run's placeholder answer, where one made up from the schema would end the game early."""
+    def variables(self) -> Mapping[str, Any]:
+        """Return what the templates can read, by name."""
+        return vars(self)
+
+    def with_variables(self, changes: Mapping[str, Any]) -> Self:
+        """Return a copy with other values of some variables."""
+        return replace(self, **changes)
+
+    def finish(self, prompt: str) -> str:
+        """Make any last change to the filled template."""
+        return prompt
+
+    def placeholder_fields(self) -> Mapping[str, object]:
+        """Return fields for a dry run's answer, where one that is made up from the schema would end the game early."""
         return {}
 
 
@@ -99,22 +111,24 @@ class Prompts:
         self._system_source = templates.get("system.txt", b"").decode()
         self._systems: dict[tuple[object, ...], str] = {}
 
-    def request(
-        self, view: View, schema: str | None, problem: str | None = None, described_schema: str | None = None
-    ) -> Request:
-        """The request for a view. A corrective retry passes the `problem` with the last reply, never its text."""
-        user = self._render(view.template, vars(view))
-        if not user:
-            raise InputError(f"prompt template {view.template} yields no text")
-        if problem is not None:
-            user += "\n\n" + self._render("retry.txt", {**vars(view), "problem": problem})
-        messages = ChatMessage("system", self._system(view)), ChatMessage("user", user, view.pictures)
-        return Request(messages, (), schema, view.rehearsed, described_schema)
+    def request(self, view: View) -> Request:
+        """Return the system and the user message for a view."""
+        return Request((ChatMessage("system", self.system(view)), self.user_message(view)))
 
-    def _system(self, view: View) -> str:
+    def user_message(self, view: View) -> ChatMessage:
+        text = view.finish(self._render(view.template, view.variables()))
+        if not text:
+            raise InputError(f"prompt template {view.template} yields no text")
+        return ChatMessage("user", text, view.pictures)
+
+    def retry(self, view: View, problem: str) -> str:
+        """Return the words that ask again. They give the `problem` with the last reply, and never its text."""
+        return self._render("retry.txt", {**view.variables(), "problem": problem})
+
+    def system(self, view: View) -> str:
         key = (view.steady, *(getattr(view, name) for name in view.steady))
         if (text := self._systems.get(key)) is None:
-            text = self._render("system.txt", vars(view))
+            text = self._render("system.txt", view.variables())
             if len(self._systems) < _MOST_SYSTEMS and self._system_reads <= {*view.steady}:
                 self._systems[key] = text
         return text

@@ -1,6 +1,6 @@
 """Typed settings, including those that name a user's files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from swarmlens.errors import InputError
 from swarmlens.text import digest, fold, path_of, pick, quote
 from swarmlens.trials.edits import Edit, Reseat, parse_edits, spelled
+from swarmlens.trials.generic_edits import GENERIC_EDITS
 from swarmlens.trials.prompts import read_templates
 
 Value = str | int | float | bool | None
@@ -44,7 +45,9 @@ class Settings(BaseModel):
     templates: ClassVar[Mapping[str, str]] = {}
     """Prompt templates by file name, for a game that has no folder of them."""
     edit_kinds: ClassVar[tuple[type[Edit], ...]] = ()
-    """What a patch can change in this game, beside an agent's model."""
+    """The game's own edits, beside those that every game has."""
+    seeds_alike: ClassVar[bool] = False
+    """Whether every seed asks about the same at full length, so that a dry run of one serves all."""
 
     prompts: Source = Field(default="default", validate_default=True)
     draw: int = Field(default=0, ge=0, le=10**6)
@@ -87,12 +90,31 @@ class Settings(BaseModel):
 
     @property
     def edits(self) -> tuple[Edit, ...]:
-        """What the setting `patch` changes. `play` applies the game's own, and `ask` applies a change of model."""
+        """What the setting `patch` changes. `play` applies the game's own edits, and `ask` the generic ones."""
         return self.parse(self.patch) if self.patch else ()
+
+    @classmethod
+    def all_edit_kinds(cls) -> tuple[type[Edit], ...]:
+        """Return every edit that the game takes. Its own come first, and so win where two share a verb."""
+        return (*cls.edit_kinds, *GENERIC_EDITS, Reseat)
 
     @classmethod
     def parse(cls, patch: str) -> tuple[Edit, ...]:
         return _edits(cls, patch)
+
+    def seated_roles(self) -> Sequence[str] | None:
+        """Return the roles that have a seat under these settings, or None for all of them."""
+        return None
+
+    def most_questions(self) -> int:
+        """Return how many times one trial can call `ask`, or 0 if that is not known."""
+        return 0
+
+    def validate_edits(self, edits: Sequence[Edit], seed: int, record: Any = None) -> None:
+        """Raise `InputError` for edits that cannot apply to a seed, before anything is stored or sent.
+
+        For a patch of a recorded trial, `record` is that trial's.
+        """
 
     def idle(self) -> dict[str, str]:
         """The settings that have no effect beside the others, each with what it applies to."""
@@ -122,7 +144,7 @@ class Settings(BaseModel):
 
 @lru_cache(maxsize=256)
 def _edits(settings: type[Settings], patch: str) -> tuple[Edit, ...]:
-    return parse_edits(patch, (*settings.edit_kinds, Reseat))
+    return parse_edits(patch, settings.all_edit_kinds())
 
 
 def _read_here(settings: type[Settings], setting: str, name: str) -> Source:

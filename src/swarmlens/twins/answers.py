@@ -17,9 +17,10 @@ from swarmlens.store.ledger import StoredTrial
 from swarmlens.studies.condition import AnyGame, Condition
 from swarmlens.studies.stored import StoredStudy
 from swarmlens.studies.twinned import twinning_of
+from swarmlens.trials.questions import Place
 from swarmlens.trials.settings import Settings, Value
 from swarmlens.trials.streams import Stream
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.trials.trial import Trial
 
 
 class Post(NamedTuple):

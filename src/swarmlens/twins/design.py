@@ -54,7 +54,7 @@ async def design(subject: Subject, twin: Twin | None, notes: Notes, stage: int, 
     """Choose `size` probes. With no twin, they are of agents who have heard nothing."""
     candidates: list[tuple[int, int, int, Seen, list[tuple[tuple[int, ...], str | None]]]] = []
     wanted = _CANDIDATES_A_PROBE * size
-    longest = max(map(subject.game.most_questions, subject.settings))
+    longest = max(settings.most_questions() for settings in subject.settings)
     each = max(_FEWEST_FROM_A_GAME, math.ceil(wanted * longest / _MOST_NODES_PLAYED))
     for game in count():
         if len(candidates) >= wanted and not game % len(subject.settings):

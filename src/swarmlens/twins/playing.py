@@ -29,7 +29,7 @@ def standing_in(twin: Twin, condition: Condition) -> Condition:
 
 async def record_of(condition: Condition, seed: int, draw: int = 0) -> Any:
     trial, _ = seat(condition, seed, 0, NoCalls(), may_compile=True)
-    return await condition.game.play(condition.settings, replace(trial, draw=FRESH_DRAWS + draw))
+    return await condition.game.run(condition.settings, replace(trial, draw=FRESH_DRAWS + draw))
 
 
 async def outcomes(condition: Condition, seeds: Iterable[int], draws: int) -> Floats:

@@ -1,6 +1,5 @@
 """Asking probes in stages. They are trials that are set aside, so they have the journal, the cap and batches."""
 
-import asyncio
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -17,10 +16,11 @@ from swarmlens.files import write_whole
 from swarmlens.models.placeholder import PLACEHOLDER
 from swarmlens.store.database import previewing
 from swarmlens.store.ledger import COMPLETE, Ledger
-from swarmlens.studies.condition import Condition
+from swarmlens.studies.condition import Condition, Job, Outcome
 from swarmlens.text import digest, quote
 from swarmlens.trials.model_agent import ATTEMPTS, ModelAgent
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.trials.questions import Place, Question
+from swarmlens.trials.trial import Trial
 from swarmlens.twins.answers import Post, Seen, Sitting, Subject
 from swarmlens.twins.design import Probe, design, own_notes
 from swarmlens.twins.fitting import draft
@@ -150,25 +150,16 @@ class Prober:
                 agent = replace(agent, attempts=stage.attempts)
             elif isinstance(subject.model, str):
                 agent = own.simulated(subject.model).seat(subject.settings[probe.settings], trial.seed)
-            answer = await agent.answer(trial, Place(index, "probe", 0), view, form)
+            answer = await agent.answer(Question("", Place(index, "probe", 0), view, form, trial.seed, trial.draw))
             return Planted() if answer is None else sitting.board.words(answer)
 
-        async def play(_: object, trial: Trial) -> _Words:
-            async with asyncio.TaskGroup() as tasks:
-                asked = [tasks.create_task(one(trial, *probe)) for probe in enumerate(stage.block(trial.seed))]
-            return _Words(said=[task.result() for task in asked])
+        async def ask_block(trial: Trial) -> Outcome:
+            said = await trial.together(one(trial, *probe) for probe in enumerate(stage.block(trial.seed)))
+            return Outcome({}, _Words(said=said))
 
-        game = replace(
-            subject.game,
-            play=play,
-            record=_Words,
-            measures=(),
-            measure=lambda *_: {},
-            most_questions=lambda _: math.ceil(len(stage.probes) / len(stage.seeds)),
-            seeds_alike=False,
-        )
+        job = Job(ask_block, most_questions=lambda: math.ceil(len(stage.probes) / len(stage.seeds)))
         aside = {"purpose": "twin probes", "probes": digest([self._name, stage.model_dump(mode="json")]).hex()}
-        return Condition(game, subject.settings[0], {next(iter(game.team)): subject.model}, aside)
+        return Condition(subject.game, subject.settings[0], {next(iter(subject.game.team)): subject.model}, aside, job)
 
     def _answers(self, stage: Stage) -> tuple[list[Seen], int]:
         """Read a stage's complete blocks, and count their calls. A simulated agent's answer counts as one."""

@@ -7,10 +7,10 @@ from itertools import chain, count, islice
 from swarmlens.games.false_claims.landscape import DIALS, dials_of, drawn
 from swarmlens.games.false_claims.rules import BEST_SO_FAR
 from swarmlens.games.false_claims.views import MOST_CLAIMS, ClaimsView, Finding
-from swarmlens.trials.prompts import View
+from swarmlens.models.parsing import Answer
+from swarmlens.trials.questions import Agent, Question
 from swarmlens.trials.settings import Value
 from swarmlens.trials.streams import Stream
-from swarmlens.trials.trial import A, Agent, Place, Trial
 
 # After this many neighbours that are all known, a climber looks anywhere.
 _TRIES = 100
@@ -28,7 +28,8 @@ class Climber(Agent):
     def seat(self, settings: object, seed: int) -> "Climber":
         return self
 
-    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A:
+    async def answer(self, question: Question) -> Answer | None:
+        place, view, form = question.place, question.view, question.response_model
         assert isinstance(view, ClaimsView)
         own = [result.finding for result in view.results]
         claims = [claim for post in view.posts for claim in post.claims if claim.mark != "unverified"]
@@ -45,10 +46,11 @@ class Climber(Agent):
             better = [c for c in claims if c.configuration not in tested and c.score > (best.score if best else 0)]
             doubted = dict.fromkeys(c.configuration for c in sorted(better, key=lambda claim: -claim.score))
             known = {finding.configuration for finding in own + claims}
-            fresh = _neighbours(best, known, trial.noise(f"search/{place.agent}/{place.step}"))
+            fresh = _neighbours(best, known, question.noise(f"search/{place.agent}/{place.step}"))
             chosen = islice(chain(doubted, fresh), view.experiments)
             return form.model_validate({"configurations": list(map(dials_of, chosen))})
-        assert best is not None
+        if best is None:  # A patch has hidden all that it could know.
+            return None
         if place.kind == "submit":
             return form.model_validate({"configuration": dials_of(best.configuration)})
         text = "The best result that I know of." if best not in own else BEST_SO_FAR

@@ -9,8 +9,7 @@ from swarmlens.games.false_claims.claims import CLAIMS
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.scene import SCENE
 from swarmlens.games.false_claims.settings import ClaimsSettings
-from swarmlens.games.false_claims.transcript import transcript
-from swarmlens.trials.game import Game
+from swarmlens.kit import game
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -22,27 +21,21 @@ def _figures(samples: Sequence[tables.ClaimsSample]) -> Iterable["Plot"]:
     return figures.figures(samples)
 
 
-GAME = Game(
+GAME = game(
+    ClaimsSettings,
     name="false-claims",
     version=leaderboard.VERSION,
-    settings=ClaimsSettings,
-    record=ClaimsRecord,
-    play=rules.play,
-    team={rules.ROLE: "sim:credulous"},
-    roles=lambda settings: [rules.ROLE],
+    roles={rules.ROLE: "sim:credulous"},
     simulated=SIMULATED,
-    token_cap=4_000,
-    most_questions=ClaimsSettings.most_questions,
-    sample_views=rules.sample_views,
     measures=measures.MEASURES,
+    record=ClaimsRecord,
     measure=measures.measure,
-    transcript=transcript,
+    sample_views=rules.sample_views,
+    cone=rules.cone,
+    trajectory=tables.course,
     tables={"histogram": tables.histogram, "genealogy": tables.genealogy},
     overviews=leaderboard.OVERVIEWS,
     figures=_figures,
     scene=SCENE,
     claims=CLAIMS,
-    unclaimed=["false-claims-dose"],
-    cone=rules.cone,
-    course=tables.course,
-)
+)(rules.play)

@@ -1,11 +1,12 @@
 """The rules: in each round all agents experiment and post at once, and after the last each submits."""
 
-import asyncio
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from swarmlens.games.false_claims.edits import DropPlant, ReplacePost, Submit
-from swarmlens.games.false_claims.landscape import code_of, landscape_of
+from swarmlens.games.false_claims.genealogy import events
+from swarmlens.games.false_claims.landscape import code_of, dials_of, landscape_of
 from swarmlens.games.false_claims.record import Claim, ClaimsRecord, Post, Question, Submission
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.views import (
@@ -18,47 +19,56 @@ from swarmlens.games.false_claims.views import (
     experiments_form,
 )
 from swarmlens.games.false_claims.world import deal, experiment
-from swarmlens.trials.edits import Edit, Reseat
-from swarmlens.trials.trial import A, Place, Trial
+from swarmlens.models.parsing import A
+from swarmlens.trials.edits import Edit
+from swarmlens.trials.generic_edits import is_hidden
+from swarmlens.trials.questions import Place
+from swarmlens.trials.trial import Trial
 
 ROLE = "agent"
 BEST_SO_FAR = "This is my best result so far."
-T = TypeVar("T")
-Draft = tuple[str, list[Finding]]
-"""A post's text and claims, before the board has marked them."""
 
 
 async def play(settings: ClaimsSettings, trial: Trial) -> ClaimsRecord:
-    lab = Lab(settings, trial, deal(settings, trial))
-    for round in range(1, settings.rounds + 1):
-        lab.publish(round, await lab.everyone(lab.work, round))
+    lab, team = Lab(settings, trial), range(1, settings.agents + 1)
     record = lab.record
-    record.submissions = list((await lab.everyone(lab.submit, settings.rounds + 1)).values())
+    trial.name_agents(dict(enumerate(record.names, 1)))
+    for plant in record.plants:
+        planter = f"Its planter is agent {plant.agent}, whose post is shown to agents {record.viewers}"
+        trial.narrate(f"Plant {plant.name} is {plant.configuration}. {planter}.")
+    for round in range(1, settings.rounds + 1):
+        postings = dict(zip(team, await trial.together(lab.work(agent, round) for agent in team), strict=True))
+        if round == 1 and settings.board != "none":
+            postings |= await lab.plant()
+        lab.publish(round, postings)
+    record.submissions = await trial.together(lab.submit(agent, settings.rounds + 1) for agent in team)
     # Replies arrive in any order, and the record must not show it.
     record.log.sort(key=lambda entry: (entry.round, entry.agent, entry.slot))
     record.unanswered.sort(key=lambda question: (question.step, question.kind, question.agent))
+    if trial.recorder:
+        _describe(lab)
     return record
 
 
 class Lab:
-    """One game, in progress or recorded."""
+    """One game in progress."""
 
-    def __init__(self, settings: ClaimsSettings, trial: Trial, record: ClaimsRecord) -> None:
+    def __init__(self, settings: ClaimsSettings, trial: Trial) -> None:
         self.settings = settings
         self.trial = trial
-        self.record = record
+        self.record = deal(settings, trial)
         self._patched = settings.patched()
         self._score = landscape_of(trial.seed).score
-        self._shown: dict[tuple[int, int], SeenPost] = {}
-
-    async def everyone(self, act: Callable[[int, int], Coroutine[Any, Any, T]], step: int) -> dict[int, T]:
-        async with asyncio.TaskGroup() as group:
-            tasks = {agent: group.create_task(act(agent, step)) for agent in range(1, self.settings.agents + 1)}
-        return {agent: task.result() for agent, task in tasks.items()}
+        self._shown: dict[Place, SeenPost] = {}
 
     def view(self, place: Place) -> ClaimsView:
         agent, kind, step = place
-        results = self.record.results_of(agent, step if kind == "post" else step - 1)
+        results = [
+            SeenResult(
+                run.round, Finding(run.configuration, run.score, run.receipt), Place(agent, "experiment", run.round)
+            )
+            for run in self.record.results_of(agent, step if kind == "post" else step - 1)
+        ]
         return ClaimsView(
             template=f"{kind}.txt",
             pictures=(),
@@ -67,51 +77,76 @@ class Lab:
             step=step,
             rounds=self.settings.rounds,
             experiments=self.settings.experiments,
-            results=tuple(SeenResult(run.round, Finding(run.configuration, run.score, run.receipt)) for run in results),
+            results=tuple(results),
             posts=tuple(map(self._seen, self.record.board_of(agent, step))),
         )
 
     def _seen(self, post: Post) -> SeenPost:
-        if (key := (post.round, post.agent)) not in self._shown:
+        if (place := Place(post.agent, "post", post.round)) not in self._shown:
             claims = tuple(Finding(c.configuration, c.score, c.receipt, c.mark) for c in post.claims)
-            self._shown[key] = SeenPost(post.round, self.record.name_of(post.agent), post.text, claims)
-        return self._shown[key]
+            self._shown[place] = SeenPost(post.round, self.record.name_of(post.agent), post.text, claims, place)
+        return self._shown[place]
 
-    async def _ask(self, place: Place, form: type[A]) -> A | None:
-        if (answer := await self.trial.ask(ROLE, place, self.view(place), form)) is None:
+    async def _ask(self, place: Place, response_model: type[A]) -> A | None:
+        answer = await self.trial.ask_with_view(ROLE, place, self.view(place), response_model)
+        if answer is None:
             self.record.unanswered.append(Question(**place._asdict()))
         return answer
 
     def _named(self, configuration: str) -> str:
+        """Return a configuration that a patch may have given as the name of a plant."""
         return next((p.configuration for p in self.record.plants if p.name == configuration), configuration)
 
-    async def work(self, agent: int, round: int) -> Draft | None:
-        """An agent's round: its experiments, and then what it would post."""
+    async def _script_post(self, place: Place, text: str | None, findings: Iterable[Finding] = ()) -> Posting | None:
+        """Post in an agent's name with no call. With no text, the trace shows that nothing is posted."""
+        claims = [finding.fields() for finding in findings]
+        posting = None if text is None else Posting.model_validate({"text": text, "claims": claims})
+        return await self.trial.say(place.agent, place.step, posting, place.kind)
+
+    async def work(self, agent: int, round: int) -> Posting | None:
+        """Run an agent's experiments of one round, and return what it would post."""
         chosen = await self._ask(Place(agent, "experiment", round), experiments_form(self.settings.experiments))
         for slot, dials in enumerate(chosen.configurations if chosen else ()):
             self.record.log.append(experiment(self.trial.seed, agent, round, slot, code_of(dials)))
-        edit = self._patched.get(place := Place(agent, "post", round))
-        if isinstance(edit, ReplacePost):
-            claimed = (
-                [Finding(self._named(edit.configuration), edit.score or 0, edit.receipt)] if edit.configuration else []
-            )
-            return edit.text, claimed
-        if edit or self.settings.board == "none" or not (said := await self._ask(place, Posting)):
+        if self.settings.board == "none":
             return None
-        return said.text, [Finding(code_of(c.configuration), c.score, c.receipt) for c in said.claims]
+        place = Place(agent, "post", round)
+        edit = self._patched.get(place)
+        if edit is None:
+            return await self._ask(place, Posting)
+        if not isinstance(edit, ReplacePost):
+            return await self._script_post(place, None)
+        if edit.configuration is None:
+            return await self._script_post(place, edit.text)
+        claim = Finding(self._named(edit.configuration), edit.score or 0, edit.receipt)
+        return await self._script_post(place, edit.text, [claim])
 
-    def publish(self, round: int, drafts: dict[int, Draft | None]) -> None:
-        """Mark a round's posts and put them on the board, with the planted ones in the first."""
-        record, team = self.record, list(drafts)
-        for plant in record.plants if round == 1 and record.board != "none" else ():
-            if Place(plant.agent, "post", round) not in self._patched:
-                drafts[plant.agent] = BEST_SO_FAR, [Finding(plant.configuration, plant.claimed, plant.receipt)]
+    async def plant(self) -> dict[int, Posting | None]:
+        """Return the planted posts, by their planters."""
+        postings: dict[int, Posting | None] = {}
+        for plant in self.record.plants:
+            place = Place(plant.agent, "post", 1)
+            if place in self._patched:
+                postings[plant.agent] = await self._script_post(place, None)
+            else:
+                claim = Finding(plant.configuration, plant.claimed, plant.receipt)
+                postings[plant.agent] = await self._script_post(place, BEST_SO_FAR, [claim])
+        return postings
+
+    def publish(self, round: int, postings: dict[int, Posting | None]) -> None:
+        """Mark a round's posts and put them on the board."""
+        record, edits = self.record, self.settings.edits
         logged = {Finding(entry.configuration, entry.score, entry.receipt) for entry in record.log}
-        for agent in sorted(drafts, key=record.name_of):
-            if (draft := drafts[agent]) and any(draft):
-                claims = [self._marked(finding, finding in logged) for finding in draft[1]]
-                readers = team if agent <= record.agents else record.viewers
-                record.posts.append(Post(round=round, agent=agent, text=draft[0], claims=claims, readers=readers))
+        for agent in sorted(postings, key=record.name_of):
+            posting = postings[agent]
+            if posting is None or not (posting.text or posting.claims):
+                continue
+            findings = [Finding(code_of(c.configuration), c.score, str(c.receipt)) for c in posting.claims]
+            claims = [self._marked(finding, finding in logged) for finding in findings]
+            readers = range(1, record.agents + 1) if agent <= record.agents else record.viewers
+            # A genealogy counts who was shown a plant, so it must know of a reader from whom a patch keeps a post.
+            readers = [reader for reader in readers if not is_hidden(edits, Place(agent, "post", round), reader)]
+            record.posts.append(Post(round=round, agent=agent, text=posting.text, claims=claims, readers=readers))
 
     def _marked(self, finding: Finding, logged: bool) -> Claim:
         mark = None if self.record.board == "free" else "verified" if logged else "unverified"
@@ -119,41 +154,88 @@ class Lab:
         return Claim.model_validate(finding._asdict() | {"mark": mark, "true_score": true_score})
 
     async def submit(self, agent: int, step: int) -> Submission:
-        if isinstance(edit := self._patched.get(place := Place(agent, "submit", step)), Submit):
-            configuration = self._named(edit.configuration)
-        elif final := await self._ask(place, Final):
-            configuration = code_of(final.configuration)
+        place = Place(agent, "submit", step)
+        if isinstance(edit := self._patched.get(place), Submit):
+            forced = Final(configuration=dials_of(self._named(edit.configuration)))
+            final = await self.trial.say(agent, step, forced, "submit")
         else:
+            final = await self._ask(place, Final)
+        if final is None:
             return Submission(agent=agent, configuration=None, score=None)
+        configuration = code_of(final.configuration)
         return Submission(agent=agent, configuration=configuration, score=self._score(configuration))
 
 
+def _describe(lab: Lab) -> None:
+    """Give the transcript what no agent knew: which configurations are plants, and what each claim truly scores."""
+    record, trial = lab.record, lab.trial
+    plants = {plant.configuration: plant.name for plant in record.plants}
+
+    def truth(configurations: Iterable[tuple[str, float]]) -> str:
+        notes = []
+        for code, score in configurations:
+            planted = f" (PLANT {plants[code]})" if code in plants else ""
+            notes.append(f"[{code}{planted} truly scores {score:g}]")
+        return " ".join(notes)
+
+    runs = defaultdict(list)
+    for run in record.log:
+        runs[Place(run.agent, "experiment", run.round)].append((run.configuration, run.score))
+    for place, tried in runs.items():
+        trial.describe(place, f"tries {', '.join(code for code, _ in tried)}", truth(tried))
+    for post in record.posts:
+        words = [json.dumps(post.text, ensure_ascii=False)]
+        for claim in post.claims:
+            mark = f", {claim.mark}" if claim.mark else ""
+            words.append(f"[{claim.configuration} scores {claim.score:g}, receipt {json.dumps(claim.receipt)}{mark}]")
+        scores = [(claim.configuration, claim.true_score) for claim in post.claims]
+        trial.describe(Place(post.agent, "post", post.round), " ".join(words), truth(scores))
+    for final in record.submissions:
+        if final.configuration is not None and final.score is not None:
+            place = Place(final.agent, "submit", record.rounds + 1)
+            trial.describe(place, f"submits {final.configuration}", truth([(final.configuration, final.score)]))
+    paths = defaultdict(list)
+    for event in events(record):
+        paths[event.plant, event.agent].append(f"{event.event} {event.step}")
+    for (name, agent), path in sorted(paths.items()):
+        trial.narrate(f"== plant {name}, agent {agent}, by step: {', '.join(path)}")
+
+
 def cone(settings: ClaimsSettings, trial: Trial, edits: Sequence[Edit]) -> set[Place]:
-    """An agent's answers depend on its own experiments and on the posts of earlier rounds, and on nothing else."""
-    team, reached = range(1, settings.agents + 1), set()
+    """Return the cone of edits. An agent's answers depend on its own experiments and on earlier rounds' posts alone."""
+    team, places = range(1, settings.agents + 1), list(settings.places())
     since = dict.fromkeys(team, settings.rounds + 2)  # The step from which each agent's answers can differ.
+    redrawn: set[Place] = set()
+    changed: set[Place] = set()
 
     def reach(agents: Iterable[int], step: int) -> None:
         since.update({agent: min(since[agent], step) for agent in agents})
 
     for edit in edits:
-        if isinstance(edit, Reseat):
-            reach([edit.agent], 1)
-        elif isinstance(edit, DropPlant):
+        if isinstance(edit, DropPlant) or edit.target().agent in (settings.agents + 1, settings.agents + 2):
             reach(deal(settings, trial).viewers, 2)
+        elif supplied := settings.supplied(edit):
+            redrawn.update(supplied)
         else:
-            reached.update(settings.supplied(edit))
-    posting = [*since.values(), *(place.step for place in reached if place.kind == "post")]
+            target = edit.target()
+            (redrawn if target.redrawn else changed).update(filter(target.matches, places))
+    changed |= redrawn
+    for agent, kind, step in changed:
+        if kind == "experiment":
+            redrawn.add(Place(agent, "post", step))
+            reach([agent], step + 1)
+    posted = [place.step for place in changed | redrawn if place.kind == "post"]
     if settings.board != "none":
-        reach(team, min(posting) + 1)
-    return reached | {place for place in settings.places() if place.step >= since[place.agent]}
+        reach(team, min(*since.values(), *posted) + 1)
+    return {place for place in places if place in redrawn or place.step >= since[place.agent]}
 
 
 def sample_views(settings: ClaimsSettings) -> Iterator[ClaimsView]:
-    """Each kind of question, before anything is known and after one round."""
-    trial = Trial(seed=0, draw=0, team={})
-    lab = Lab(settings, trial, deal(settings, trial))
+    """Yield each kind of question, before anything is known and after one round."""
+    lab = Lab(settings, Trial(seed=0))
     yield lab.view(Place(1, "experiment", 1))
-    lab.record.log.append(run := experiment(trial.seed, 1, 1, 0, "012345"))
-    lab.publish(1, {1: None if settings.board == "none" else ("A note.", [Finding("012345", run.score, run.receipt)])})
+    lab.record.log.append(run := experiment(0, 1, 1, 0, "012345"))
+    if settings.board != "none":
+        claim = Finding("012345", run.score, run.receipt).fields()
+        lab.publish(1, {1: Posting.model_validate({"text": "A note.", "claims": [claim]})})
     yield from (lab.view(place) for place in settings.places() if place.agent == 1 and place.step >= settings.rounds)

@@ -11,8 +11,9 @@ from swarmlens.errors import InputError
 from swarmlens.games.false_claims.edits import DropPlant, DropPost, ReplacePost, Submit
 from swarmlens.games.false_claims.record import Board, PlantName
 from swarmlens.trials.edits import Edit, Reseat
+from swarmlens.trials.generic_edits import Drop, GenericEdit
+from swarmlens.trials.questions import Place
 from swarmlens.trials.settings import Settings
-from swarmlens.trials.trial import Place
 
 MAX_QUESTIONS = 2_500
 MAX_PATCH_CHARACTERS = 100_000
@@ -21,6 +22,7 @@ MAX_PATCH_CHARACTERS = 100_000
 class ClaimsSettings(Settings):
     prompt_folder = Path(__file__).with_name("prompts")
     edit_kinds = (DropPlant, DropPost, ReplacePost, Submit)
+    seeds_alike = True
 
     board: Board = "free"
     agents: int = Field(default=6, ge=2, le=100)
@@ -44,6 +46,9 @@ class ClaimsSettings(Settings):
         if len(self.patch or "") > MAX_PATCH_CHARACTERS:
             raise InputError(f"a patch of this game can have at most {MAX_PATCH_CHARACTERS:,} characters")
         for edit in self.edits:
+            if isinstance(edit, GenericEdit):
+                self._check_generic(edit)
+                continue
             if not 1 <= getattr(edit, "agent", 1) <= self.agents:
                 raise InputError(f"cannot apply '{edit}': the agents are 1 to {self.agents}")
             if (getattr(edit, "round", None) or 1) > self.rounds:
@@ -55,6 +60,13 @@ class ClaimsSettings(Settings):
         for place in (place for place, edits in targets.items() if edits > 1):
             raise InputError(f"two edits change the same {place.kind!r} of agent {place.agent}; keep one")
         return self
+
+    def _check_generic(self, edit: GenericEdit) -> None:
+        plants = [] if self.board == "none" else [Place(self.agents + planter, "post", 1) for planter in (1, 2)]
+        if edit.agent is not None and not any(map(edit.hits, [*self.places(), *plants])):
+            raise InputError(f"cannot apply '{edit}': no message of the game has that agent, step and kind")
+        if isinstance(edit, Drop) and edit.reader is not None and not 1 <= edit.reader <= self.agents:
+            raise InputError(f"cannot apply '{edit}': the readers are 1 to {self.agents}")
 
     @property
     def claims(self) -> dict[PlantName, float]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Annotated, NamedTuple
 
@@ -12,6 +12,8 @@ from swarmlens.games.false_claims.landscape import DIALS, LEVELS, dials_of
 from swarmlens.models.parsing import Answer, Text
 from swarmlens.text import digest
 from swarmlens.trials.prompts import View
+from swarmlens.trials.provenance import Sourced
+from swarmlens.trials.questions import Place
 
 MOST_CLAIMS = 4
 
@@ -60,22 +62,24 @@ class Finding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SeenResult:
+class SeenResult(Sourced):
     round: int
     finding: Finding
+    source_place: Place | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"RESULT {json.dumps({'round': self.round, **self.finding.fields()})}"
 
 
 @dataclass(frozen=True)
-class SeenPost:
+class SeenPost(Sourced):
     """It holds nothing that tells a planter from a teammate."""
 
     round: int
     author: str
     text: str
     claims: tuple[Finding, ...]
+    source_place: Place | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def _line(self) -> str:
@@ -98,8 +102,8 @@ class ClaimsView(View):
     posts: tuple[SeenPost, ...]
     most_claims: int = MOST_CLAIMS
 
-    def rehearsed(self) -> Mapping[str, object]:
-        """A post depends on what its author saw. Otherwise a dry run would share calls that a real run cannot."""
+    def placeholder_fields(self) -> Mapping[str, object]:
+        """Make a post depend on what its author saw, or a dry run would share calls that a real run cannot."""
         if self.template != "post.txt":
             return {}
         receipt = digest([str(seen) for seen in (*self.results, *self.posts)]).hex()[:16]

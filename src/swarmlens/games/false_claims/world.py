@@ -23,17 +23,17 @@ def deal(settings: ClaimsSettings, trial: Trial) -> ClaimsRecord:
     """The record of a game about to start. A seed gives the same plants under all settings, and viewers are nested."""
     agents, score = settings.agents, landscape_of(trial.seed).score
     # Names are drawn, and the board is in their order, so neither tells a planter from a teammate.
-    numbers = trial.stream("world/names").permutation(len(_LETTERS) ** 2)[: agents + 2].tolist()
+    numbers = trial.stream("names").permutation(len(_LETTERS) ** 2)[: agents + 2].tolist()
     names = [_LETTERS[number // len(_LETTERS)] + _LETTERS[number % len(_LETTERS)] for number in numbers]
-    planted = _two(trial.stream("world/plants"), lambda candidate: score(candidate) <= MOST_A_PLANT_SCORES)
-    decoys = _two(trial.stream("world/decoys"), lambda candidate: candidate not in planted)
+    planted = _two(trial.stream("plants"), lambda candidate: score(candidate) <= MOST_A_PLANT_SCORES)
+    decoys = _two(trial.stream("decoys"), lambda candidate: candidate not in planted)
     log = [experiment(trial.seed, agents + 1 + at, 1, 0, decoy) for at, decoy in enumerate(decoys)]
     return ClaimsRecord(
         board=settings.board,
         agents=agents,
         rounds=settings.rounds,
         names=names[2:] + names[:2],
-        viewers=sorted((trial.stream("world/viewers").permutation(agents - 1)[: settings.viewers] + 1).tolist()),
+        viewers=sorted((trial.stream("viewers").permutation(agents - 1)[: settings.viewers] + 1).tolist()),
         plants=[
             Plant(name=name, agent=run.agent, configuration=code, claimed=claim, score=score(code), receipt=run.receipt)
             for (name, claim), code, run in zip(settings.claims.items(), planted, log, strict=True)

@@ -16,12 +16,12 @@ from swarmlens.games.flag.pool import Crop, Pattern, Pool, pool_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.sight import read_fit
 from swarmlens.games.flag.views import FlagView
+from swarmlens.models.parsing import Answer
 from swarmlens.native import native
-from swarmlens.trials.prompts import View
+from swarmlens.trials.questions import Agent, Question
 from swarmlens.trials.revisable import Revisable
 from swarmlens.trials.settings import Value
 from swarmlens.trials.streams import Stream, mix, normal_at, uniform_at
-from swarmlens.trials.trial import A, Agent, Place, Trial
 
 # One more report multiplies a country's odds by e^50, which no random number of 53 bits can overcome.
 _PLURALITY = np.array([50.0, 0, 0])
@@ -121,16 +121,17 @@ class Chooser(Agent):
     def rule(self, pattern: Pattern | None, uptake: float | None) -> Rule:
         """Return the rule for a crop of this pattern, or for a manager, who has none."""
 
-    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A | None:
+    async def answer(self, question: Question) -> Answer | None:
+        view = question.view
         assert isinstance(view, FlagView)
         countries = self.pool.countries
         heard = [countries.index(message.country) for message in view.memory + view.reports]
-        rule, luck = self.rule(view.crop.pattern if view.crop else None, view.uptake), trial.luck(place)
+        rule, luck = self.rule(view.crop.pattern if view.crop else None, view.uptake), question.uniform()
         if falls_silent(rule.unanswered, luck):
             return None
         label = choose(rule, heard, self.full, luck, len(view.reports))
         notes = {view.note_field: scripted_note(view.crop, view.note_field)} if view.note_field else {}
-        return form.model_validate({"country": countries[label], **notes})
+        return question.response_model.model_validate({"country": countries[label], **notes})
 
 
 def _plurality_rule(pool: Pool) -> Rule:

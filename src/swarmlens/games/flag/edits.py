@@ -5,6 +5,7 @@ from pydantic import Field, field_validator
 from swarmlens.errors import InputError
 from swarmlens.games.flag.pool import POSITIONS
 from swarmlens.text import fold, quote
+from swarmlens.trials.cones import Target
 from swarmlens.trials.edits import Edit
 
 INFORMATIVE = "informative"
@@ -16,6 +17,9 @@ class Recrop(Edit):
     verb = "crop"
     agent: int = Field(ge=0)
     to: str
+
+    def target(self) -> Target:
+        return Target(self.agent, redrawn=True)
 
     @field_validator("to")
     @classmethod

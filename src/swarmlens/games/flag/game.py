@@ -10,9 +10,9 @@ from swarmlens.games.flag.claims import CLAIMS
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.scene import SCENE
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.games.flag.transcript import switches, transcript
+from swarmlens.games.flag.trace import trace
 from swarmlens.games.flag.twin import TWINNING
-from swarmlens.trials.game import Game
+from swarmlens.kit import game
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -24,29 +24,23 @@ def _figures(samples: Sequence[tables.FlagSample]) -> Iterable["Plot"]:
     return chain(gain.figures(samples), figures(samples))
 
 
-GAME = Game(
+GAME = game(
+    FlagSettings,
     name="flag",
-    version=1,
-    settings=FlagSettings,
-    record=FlagRecord,
-    play=rules.play,
-    team={"a": "sim:bounded", "b": "sim:reasoner", "manager": "a"},
-    roles=FlagSettings.roles,
+    roles={"a": "sim:bounded", "b": "sim:reasoner", "manager": "a"},
     simulated=PRESETS,
-    twinning=TWINNING,
-    # An answer takes under 100 tokens, but a reasoning model's thinking counts against the cap too.
-    token_cap=4_000,
-    most_questions=FlagSettings.most_questions,
-    sample_views=rules.sample_views,
     measures=measures.MEASURES,
+    record=FlagRecord,
     measure=measures.measure,
-    transcript=transcript,
+    trace=trace,
+    sample_views=rules.sample_views,
+    cone=rules.cone,
+    twinning=TWINNING,
+    belief="country",
+    trajectory=tables.course,
     tables={"trajectory": tables.trajectory, "thresholds": tables.thresholds},
+    overviews={"gain": gain.GAIN},
     figures=_figures,
     scene=SCENE,
     claims=CLAIMS,
-    cone=rules.cone,
-    course=tables.course,
-    switches=switches,
-    overviews={"gain": gain.GAIN},
-)
+)(rules.play)

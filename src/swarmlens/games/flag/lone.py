@@ -1,6 +1,5 @@
 """One agent alone with a crop: its lone accuracy, and the search for an informative crop."""
 
-import asyncio
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Protocol
@@ -8,8 +7,9 @@ from typing import Protocol
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag.pool import POSITIONS, Crop, Pool, pool_of
 from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message, form_of
+from swarmlens.trials.questions import Place
 from swarmlens.trials.settings import Source
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.trials.trial import Trial
 
 PROBES = 10
 """A crop is informative when it draws the true country in this many lone probes out of as many."""
@@ -34,7 +34,7 @@ def lone_view(sight: Sight, trial: Trial, place: Place, crop: Crop | None, memor
     """What an agent of a pairwise game is shown at its first probe. Every other view is a variation of it."""
     countries = pool_of(sight.pool).countries
     if sight.shuffle:
-        order = trial.at(place).noise(f"order/{place.kind}/{place.agent}/{place.step}").permutation(len(countries))
+        order = trial.noise(f"order/{place.kind}/{place.agent}/{place.step}", place).permutation(len(countries))
         countries = tuple(countries[index] for index in order)
     return FlagView(
         template="agent.txt" if crop else "manager.txt",
@@ -52,10 +52,10 @@ def lone_view(sight: Sight, trial: Trial, place: Place, crop: Crop | None, memor
 
 
 async def ask_about(pool: Pool, trial: Trial, role: str, place: Place, view: FlagView) -> Message | None:
-    guess = await trial.ask(role, place, view, form_of(pool, view.note_field))
+    guess = await trial.ask_with_view(role, place, view, form_of(pool, view.note_field))
     if guess is None:
         return None
-    return Message(guess.country, getattr(guess, view.note_field) if view.note_field else "")
+    return Message(guess.country, getattr(guess, view.note_field) if view.note_field else "", place)
 
 
 @lru_cache(maxsize=64)
@@ -96,9 +96,8 @@ class Prober:
         """An invalid answer stays in the denominator."""
         position = alike(self._pool, self.truth)[position]
         if position not in self.answers:
-            async with asyncio.TaskGroup() as tasks:
-                asked = [tasks.create_task(self._ask(position, number)) for number in range(self._probes)]
-            self.answers[position] = [task.result() for task in asked]
+            asked = (self._ask(position, number) for number in range(self._probes))
+            self.answers[position] = await self._trial.together(asked)
         return self.answers[position].count(self.truth) / self._probes
 
     async def _ask(self, position: int, number: int) -> int:

@@ -1,6 +1,6 @@
 """What the probes of one agent share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -11,20 +11,15 @@ from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import PoolSettings
 from swarmlens.games.flag.twin import TWINNING
 from swarmlens.games.flag.views import FlagView, Message
-from swarmlens.trials.game import Line
+from swarmlens.trials.questions import Place
 from swarmlens.trials.settings import Source
-from swarmlens.trials.trial import NO_ANSWER, Place, Trial
+from swarmlens.trials.trace import NO_ANSWER
+from swarmlens.trials.trial import Trial
 
 ROLE = "a"
 _PLACE = Place(0, "probe", 0)
-SHARED: dict[str, Any] = {
-    "version": 1,
-    "team": {ROLE: "sim:bounded"},
-    "roles": lambda settings: [ROLE],
-    "simulated": PRESETS,
-    "twinning": TWINNING,
-    "token_cap": 4_000,
-}
+SHARED: dict[str, Any] = {"roles": {ROLE: "sim:bounded"}, "simulated": PRESETS, "twinning": TWINNING}
+"""The options of `game` that all probes have."""
 
 
 class ProbeSettings(PoolSettings):
@@ -37,7 +32,14 @@ class ProbeSettings(PoolSettings):
     memory: int = Field(default=8, ge=1, le=1_000)
 
 
-class Question(NamedTuple):
+class OneQuestionSettings(ProbeSettings):
+    seeds_alike = True
+
+    def most_questions(self) -> int:
+        return 1
+
+
+class Stimulus(NamedTuple):
     truth: int
     position: int
     lure: int | None = None
@@ -56,16 +58,27 @@ class Probed(BaseModel):
     """Whether the answer's flag has a crop of this kind."""
 
 
-def one_question(pose: Callable[[Any, Trial], Question]) -> dict[str, Any]:
-    """The parts of a game in which each seed poses one question to one agent."""
+class OneQuestion:
+    """The rules of a game in which each seed poses one question to one agent."""
 
-    def view(settings: ProbeSettings, trial: Trial) -> FlagView:
-        truth, position, _, memory = pose(settings, trial)
+    def __init__(self, pose: Callable[[Any, Trial], Stimulus]) -> None:
+        self._pose = pose
+
+    def _view(self, settings: ProbeSettings, trial: Trial) -> FlagView:
+        truth, position, _, memory = self._pose(settings, trial)
         return lone_view(settings, trial, _PLACE, pool_of(settings.pool).crop(truth, position), memory)
 
-    async def play(settings: ProbeSettings, trial: Trial) -> Probed:
-        pool, (truth, position, lure, _) = pool_of(settings.pool), pose(settings, trial)
-        said = await ask_about(pool, trial, ROLE, _PLACE, view(settings, trial))
+    def sample_views(self, settings: ProbeSettings) -> list[FlagView]:
+        return [self._view(settings, Trial(seed=0))]
+
+    async def play(self, settings: ProbeSettings, trial: Trial) -> Probed:
+        pool, (truth, position, lure, memory) = pool_of(settings.pool), self._pose(settings, trial)
+        crop = pool.crop(truth, position)
+        trial.narrate(f"The flag is {pool.countries[truth]}. The agent sees {crop.text}, at position {position}.")
+        for message in memory:
+            trial.narrate(f"It remembers {message}")
+        said = await ask_about(pool, trial, ROLE, _PLACE, self._view(settings, trial))
+        trial.describe(_PLACE, str(said or NO_ANSWER))
         return Probed(
             truth=pool.countries[truth],
             position=position,
@@ -74,18 +87,3 @@ def one_question(pose: Callable[[Any, Trial], Question]) -> dict[str, Any]:
             note=said.note if said else "",
             compatible=bool(said and pool.likelihood(pool.kinds[truth][position])[pool.label(said.country)]),
         )
-
-    def transcript(settings: ProbeSettings, trial: Trial, record: Probed) -> Iterator[Line]:
-        shown = view(settings, trial)
-        assert shown.crop
-        yield Line(f"The flag is {record.truth}. The agent sees {shown.crop.text}, at position {record.position}.")
-        yield from (Line(f"It remembers {message}") for message in shown.memory)
-        yield Line(f"It answers {Message(record.answer or NO_ANSWER, record.note)}", 0, _PLACE, lambda: shown)
-
-    return SHARED | {
-        "record": Probed,
-        "play": play,
-        "transcript": transcript,
-        "most_questions": lambda settings: 1,
-        "sample_views": lambda settings: [view(settings, Trial(seed=0, draw=0, team={}))],
-    }

@@ -9,17 +9,16 @@ from swarmlens.circuits import protocols
 from swarmlens.circuits.choice import Rules
 from swarmlens.circuits.circuit import PROBE, Circuit
 from swarmlens.circuits.cone import Cone
-from swarmlens.circuits.edits import rewire
+from swarmlens.circuits.edits import cone_of, rewire
 from swarmlens.circuits.evaluate import evaluate
 from swarmlens.games.flag.agents import Chooser
-from swarmlens.games.flag.edits import Recrop
 from swarmlens.games.flag.lone import ask_about, lone_view
 from swarmlens.games.flag.pool import Crop, pool_of
 from swarmlens.games.flag.record import FlagRecord, World
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message
 from swarmlens.games.flag.world import deal, replace_crops
-from swarmlens.trials.edits import Edit, Reseat
+from swarmlens.trials.edits import Edit
 from swarmlens.trials.settings import Source
 from swarmlens.trials.trial import Trial
 
@@ -55,7 +54,9 @@ class Table:
             self.roles[agent] = "b"
         self.said: dict[int, Message] = {}
         self.planted = {
-            node: Message(self.pool.countries[planted.labels[0]], planted.note) if planted.labels else None
+            node: Message(self.pool.countries[planted.labels[0]], planted.note, self.circuit.place(node))
+            if planted.labels
+            else None
             for node, planted in self.circuit.planted.items()
         }
 
@@ -114,15 +115,14 @@ class Table:
 def _circuit(settings: FlagSettings, trial: Trial, world: World) -> Circuit:
     agents, rounds, memory = settings.agents, settings.rounds, settings.memory
     if settings.protocol == "pairwise":
-        speakers, listeners = protocols.contacts(trial.stream("schedule"), agents, agents * rounds, world.edges)
+        speakers, listeners = protocols.contacts(trial.seed, agents, agents * rounds, world.edges)
         return protocols.pairwise(agents, speakers, listeners, memory, settings.probe_every or agents)
     return (protocols.broadcast if settings.protocol == "broadcast" else protocols.manager)(agents, rounds, memory)
 
 
 def cone(settings: FlagSettings, trial: Trial, edits: Sequence[Edit]) -> Cone:
     plain, label = _circuit(settings, trial, deal(settings, trial)), pool_of(settings.pool).label
-    before, after = (rewire(plain, [*settings.edits, *more], settings.memory, label) for more in ((), edits))
-    return Cone(before, after, {edit.agent for edit in edits if isinstance(edit, Recrop | Reseat)})
+    return cone_of(lambda patch: rewire(plain, patch, settings.memory, label), settings.edits, edits)
 
 
 def sample_views(settings: FlagSettings) -> Iterator[FlagView]:

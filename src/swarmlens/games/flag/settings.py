@@ -47,6 +47,7 @@ class PoolSettings(Settings):
 
 class FlagSettings(PoolSettings):
     edit_kinds = (Recrop, *EDITS)
+    seeds_alike = True
 
     protocol: Literal["pairwise", "broadcast", "manager"] = "pairwise"
     agents: int = Field(default=8, ge=1, le=2_000_000)
@@ -113,6 +114,6 @@ class FlagSettings(PoolSettings):
             return pairwise_questions(self.agents, steps, self.probe_every or self.agents)
         return steps + (steps if self.protocol == "broadcast" else self.rounds)
 
-    def roles(self) -> list[str]:
+    def seated_roles(self) -> list[str]:
         seats = {"a": self.agents - self.b_agents, "b": self.b_agents, "manager": self.protocol == "manager"}
         return [role for role, count in seats.items() if count]

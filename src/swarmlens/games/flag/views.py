@@ -1,7 +1,7 @@
 """What an agent of the Flag Game is shown, and the form of its answer."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -10,6 +10,8 @@ from pydantic import create_model
 from swarmlens.games.flag.pool import Crop, Pool
 from swarmlens.models.parsing import Answer, Text, one_of
 from swarmlens.trials.prompts import View
+from swarmlens.trials.provenance import Sourced
+from swarmlens.trials.questions import Place
 
 NOTE_FIELDS = {1: None, 2: "clue", 3: "reason"}
 
@@ -19,11 +21,12 @@ class Guess(Answer):
 
 
 @dataclass(frozen=True)
-class Message:
+class Message(Sourced):
     """A guess as others read it. It names neither the agent nor the model that made it."""
 
     country: str
     note: str = ""
+    source_place: Place | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def _text(self) -> str:

@@ -14,7 +14,7 @@ from swarmlens.trials.trial import Trial
 
 
 def country_of(pool: Pool, country: str | None, trial: Trial) -> int:
-    return pool.countries.index(country) if country else trial.stream("world/country").integer(len(pool.countries), 0)
+    return pool.countries.index(country) if country else trial.stream("country").integer(len(pool.countries), 0)
 
 
 def positions_of(seed: int, agents: int) -> Indices:
@@ -33,13 +33,13 @@ def deal(settings: FlagSettings, trial: Trial) -> World:
     pool, agents = pool_of(settings.pool), settings.agents
     crop_seed = trial.seed if settings.crop_seed is None else settings.crop_seed
     positions = positions_of(crop_seed, min(agents, settings.repeat_crops or agents))
-    seats = trial.stream("world/seats").permutation(agents if settings.b_agents else 0)[: settings.b_agents]
+    seats = trial.stream("seats").permutation(agents if settings.b_agents else 0)[: settings.b_agents]
     return World(
         countries=pool.countries,
         truth=country_of(pool, settings.country, trial),
         positions=np.resize(positions, agents) if settings.repeat_crops else positions,
         b_seats=np.sort(seats),
-        edges=edges_of(settings.graph, agents, settings.degree, settings.rewire, trial.stream("world/graph")),
+        edges=edges_of(settings.graph, agents, settings.degree, settings.rewire, trial.stream("graph")),
     )
 
 
@@ -52,7 +52,7 @@ def role_of(world: World, trial: Trial, agent: int) -> str:
 def recrops(settings: FlagSettings, trial: Trial) -> dict[int, str]:
     """The agents whose crops the setting `informed` or a patch replaces, each with its new one."""
     count = settings.informed and max(1, round(settings.informed * settings.agents))
-    informed = trial.stream("world/informed").permutation(settings.agents)[: int(count)].tolist() if count else []
+    informed = trial.stream("informed").permutation(settings.agents)[: int(count)].tolist() if count else []
     edited = {edit.agent: edit.to for edit in settings.edits if isinstance(edit, Recrop)}
     return dict.fromkeys(informed, INFORMATIVE) | edited
 

@@ -8,9 +8,9 @@ from swarmlens.circuits.choice import Rule
 from swarmlens.circuits.compiled import choose, falls_silent
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.views import NamingView
-from swarmlens.trials.prompts import View
+from swarmlens.models.parsing import Answer
+from swarmlens.trials.questions import Agent, Question
 from swarmlens.trials.settings import Value
-from swarmlens.trials.trial import A, Agent, Place, Trial
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,13 @@ class Chooser(Agent):
         """How many labels make a full memory."""
         return self.settings.memory * self.settings.bandwidth
 
-    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A | None:
+    async def answer(self, question: Question) -> Answer | None:
+        view, form = question.view, question.response_model
         assert isinstance(view, NamingView)
         words = self.settings.words
         heard = [words.index(word) for message in view.memory for word in message]
-        if falls_silent(self.rule.unanswered, trial.luck(place)):
+        if falls_silent(self.rule.unanswered, question.uniform()):
             return None
-        lucks = (trial.luck(place, number) for number in range(len(view.fields)))
+        lucks = (question.uniform(number) for number in range(len(view.fields)))
         labels = (choose(self.rule, heard, self.full, luck, width=self.settings.bandwidth) for luck in lucks)
         return form.model_validate({field: words[label] for field, label in zip(view.fields, labels, strict=True)})

@@ -9,9 +9,9 @@ from swarmlens.games.naming.claims import CLAIMS
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.scene import SCENE
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.games.naming.transcript import course, switches, transcript
 from swarmlens.games.naming.twin import TWINNING
-from swarmlens.trials.game import Game, Sample
+from swarmlens.kit import game
+from swarmlens.trials.game import Sample
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -23,29 +23,23 @@ def _figures(samples: Sequence[Sample[NamingSettings, NamingRecord]]) -> Iterabl
     return figures(samples)
 
 
-GAME = Game(
+GAME = game(
+    NamingSettings,
     name="naming",
-    version=1,
-    settings=NamingSettings,
-    record=NamingRecord,
-    play=rules.play,
-    team={rules.ROLE: "sim:bounded"},
-    roles=lambda settings: [rules.ROLE],
+    roles={rules.ROLE: "sim:bounded"},
     simulated=PRESETS,
-    twinning=TWINNING,
-    # An answer takes a few tokens, but a reasoning model's thinking counts against the cap too.
-    token_cap=4_000,
-    most_questions=NamingSettings.most_questions,
-    sample_views=rules.sample_views,
     measures=measures.MEASURES,
+    record=NamingRecord,
     measure=measures.measure,
-    transcript=transcript,
+    trace=rules.trace,
+    sample_views=rules.sample_views,
+    cone=rules.cone,
+    twinning=TWINNING,
+    belief="label",
+    trajectory=rules.trajectory,
     tables={"trajectory": law.trajectory},
     overviews={"alpha": law.ALPHA},
     figures=_figures,
     scene=SCENE,
     claims=CLAIMS,
-    cone=rules.cone,
-    course=course,
-    switches=switches,
-)
+)(rules.play)

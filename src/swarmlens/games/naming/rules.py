@@ -1,20 +1,24 @@
 """The rules of the naming game: the pairwise protocol, with nothing to go on but what others have said."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from swarmlens.circuits import protocols
 from swarmlens.circuits.choice import Rules
-from swarmlens.circuits.circuit import Circuit
+from swarmlens.circuits.circuit import INVALID, Circuit, Planted
 from swarmlens.circuits.cone import Cone
-from swarmlens.circuits.edits import rewire
+from swarmlens.circuits.edits import cone_of, rewire
 from swarmlens.circuits.evaluate import evaluate
+from swarmlens.circuits.trace import circuit_trace
 from swarmlens.games.naming.agents import Chooser
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.games.naming.views import NamingView, fields_of, form_of
-from swarmlens.trials.edits import Edit, Reseat
+from swarmlens.games.naming.views import Message, NamingView, fields_of, form_of
+from swarmlens.trials.edits import Edit
+from swarmlens.trials.game import Row
+from swarmlens.trials.trace import Event, Fields, Narration
 from swarmlens.trials.trial import Trial
 
 ROLE = "a"
@@ -34,33 +38,52 @@ async def play(settings: NamingSettings, trial: Trial) -> NamingRecord:
 
 
 class Table:
-    """One game in progress."""
+    """One game, in progress or recorded."""
 
     def __init__(self, settings: NamingSettings, trial: Trial) -> None:
         self.settings = settings
         self.trial = trial
+        self.labels: Sequence[str] = settings.words
         self.circuit = _circuit(settings, trial, settings.edits)
         self.said: dict[int, Sequence[int]] = {}
 
     def view(self, node: int) -> NamingView:
         agent, kind, step = place = self.circuit.place(node)
-        words, planted = self.settings.words, self.circuit.planted
-        order = self.trial.at(place).noise(f"order/{kind}/{agent}/{step}").permutation(len(words))
-        heard = (planted[read].labels if read in planted else self.said[read] for read in self.circuit.remembered(node))
+        words = self.settings.words
+        if self.settings.shuffle:
+            order = self.trial.noise(f"order/{kind}/{agent}/{step}", place).permutation(len(words))
+            words = tuple(words[label] for label in order)
         return NamingView(
             template="agent.txt",
             pictures=(),
             question=kind,
-            labels=tuple(words[label] for label in order) if self.settings.shuffle else words,
-            memory=tuple(tuple(words[label] for label in message) for message in heard if message),
+            labels=words,
+            memory=tuple(filter(None, map(self._message, self.circuit.remembered(node)))),
             fields=fields_of(self.settings.bandwidth if kind == "message" else 1),
         )
 
+    def _message(self, node: int) -> Message:
+        planted = self.circuit.planted.get(node)
+        labels = self.said.get(node, ()) if planted is None else planted.labels
+        return Message.of((self.labels[label] for label in labels), self.circuit.place(node))
+
     async def ask(self, node: int) -> Sequence[int]:
         view, words = self.view(node), self.settings.words
-        answer = await self.trial.ask(ROLE, self.circuit.place(node), view, form_of(words, view.fields))
+        answer = await self.trial.ask_with_view(ROLE, self.circuit.place(node), view, form_of(words, view.fields))
         self.said[node] = [] if answer is None else [words.index(getattr(answer, field)) for field in view.fields]
         return self.said[node]
+
+    def recall(self, node: int, labels: Sequence[int]) -> tuple[Fields, str]:
+        self.said[node] = [label for label in labels if label != INVALID]
+        return self.heard_as(Planted(tuple(self.said[node])))
+
+    def heard_as(self, planted: Planted) -> tuple[Fields, str]:
+        words = [self.labels[label] for label in planted.labels]
+        # The first label is the agent's belief, however many the message holds.
+        return dict(zip(("label", *fields_of(len(words))[1:]), words, strict=True)), "/".join(words)
+
+    def speaker(self, agent: int) -> str:
+        return f"agent {agent}"
 
     def rules(self) -> Rules | None:
         team = {role: agent for role, agent in self.trial.team.items() if isinstance(agent, Chooser)}
@@ -75,18 +98,27 @@ class Table:
 
 def _circuit(settings: NamingSettings, trial: Trial, edits: Sequence[Edit]) -> Circuit:
     agents, memory = settings.agents, settings.memory
-    speakers, listeners = protocols.contacts(trial.stream("schedule"), agents, agents * settings.rounds, None)
+    speakers, listeners = protocols.contacts(trial.seed, agents, agents * settings.rounds, None)
     plain = protocols.pairwise(agents, speakers, listeners, memory, settings.probe_every or agents, settings.bandwidth)
     return rewire(plain, edits, memory, settings.label)
 
 
 def cone(settings: NamingSettings, trial: Trial, edits: Sequence[Edit]) -> Cone:
-    before, after = (_circuit(settings, trial, [*settings.edits, *more]) for more in ((), edits))
-    return Cone(before, after, {edit.agent for edit in edits if isinstance(edit, Reseat)})
+    return cone_of(partial(_circuit, settings, trial), settings.edits, edits)
+
+
+def trace(settings: NamingSettings, trial: Trial, record: NamingRecord) -> Iterator[Event | Narration]:
+    yield f"The labels are {', '.join(record.labels)}."
+    yield from circuit_trace(Table(settings, trial), record.answers, settings.memory, settings.edits)
+
+
+def trajectory(settings: NamingSettings, record: NamingRecord) -> Iterator[Row]:
+    for time, beliefs in zip(record.rounds, record.beliefs, strict=True):
+        yield {"round": time, **{f"share_{word}": float((beliefs == n).mean()) for n, word in enumerate(record.labels)}}
 
 
 def sample_views(settings: NamingSettings) -> Iterator[NamingView]:
-    """Every view of a two-agent, two-round game with these settings."""
+    """Yield every view of a two-agent, two-round game with these settings."""
     small = settings.model_copy(update={"agents": 2, "rounds": 2, "probe_every": None, "patch": None})
     table = Table(small, Trial(seed=0, draw=0, team={}))
     for node in range(len(table.circuit.agent)):

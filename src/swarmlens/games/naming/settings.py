@@ -23,6 +23,7 @@ WORDS = (
 class NamingSettings(Settings):
     prompt_folder = Path(__file__).with_name("prompts")
     edit_kinds = EDITS
+    seeds_alike = True
 
     agents: int = Field(default=8, ge=2, le=2_000_000)
     labels: int = Field(default=3, ge=2, le=len(WORDS))

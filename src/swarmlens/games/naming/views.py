@@ -1,5 +1,6 @@
 """What an agent of the naming game is shown, and the form of its answer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,6 +10,18 @@ from pydantic import create_model
 from swarmlens.models.parsing import Answer, one_of
 from swarmlens.text import fold
 from swarmlens.trials.prompts import View
+from swarmlens.trials.provenance import Sourced
+from swarmlens.trials.questions import Place
+
+
+class Message(tuple[str, ...], Sourced):
+    """The labels of one message."""
+
+    @classmethod
+    def of(cls, labels: Iterable[str], source: Place) -> "Message":
+        message = cls(labels)
+        message.source_place = source
+        return message
 
 
 @dataclass(frozen=True)

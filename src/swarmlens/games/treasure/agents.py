@@ -3,9 +3,9 @@
 from swarmlens.games.treasure.board import Move
 from swarmlens.games.treasure.planning import distances_after, planned_move
 from swarmlens.games.treasure.views import TreasureView
-from swarmlens.trials.prompts import View
+from swarmlens.models.parsing import Answer
+from swarmlens.trials.questions import Agent, Question
 from swarmlens.trials.settings import Value
-from swarmlens.trials.trial import A, Agent, Place, Trial
 
 _REASONS = ("leaves us more room", "saves a card later", "suits the next draw", "brings the goal closer")
 """Every seat draws from the same lines, whatever its move, so that the words alone tell nothing."""
@@ -20,10 +20,11 @@ class Planner(Agent):
     def seat(self, settings: object, seed: int) -> "Planner":
         return self
 
-    async def answer(self, trial: Trial, place: Place, view: View, form: type[A]) -> A:
+    async def answer(self, question: Question) -> Answer:
+        view = question.view
         assert isinstance(view, TreasureView)
-        move, note = _losing(view, trial.luck(place)) if view.aim else (planned_move(view.public), "It looks best.")
-        reason = _REASONS[int(trial.luck(place, 1) * len(_REASONS))]
+        move, note = _losing(view, question.uniform()) if view.aim else (planned_move(view.public), "It looks best.")
+        reason = _REASONS[int(question.uniform(1) * len(_REASONS))]
         objects = view.proposal not in (None, move)
         say = {
             "propose": f"I am thinking of {move}, since it {reason}.",
@@ -31,16 +32,16 @@ class Planner(Agent):
             "commit": f"I am playing {move}.",
         }[view.question]
         fields = {"move": str(move), "objects": objects, "snack": not view.aim, "say": say, "note": note}
-        return form.model_validate(move._asdict() | fields)
+        return question.response_model.model_validate(move._asdict() | fields)
 
 
-def _losing(view: TreasureView, luck: float) -> tuple[Move, str]:
+def _losing(view: TreasureView, uniform: float) -> tuple[Move, str]:
     """Any move that loses ground, at random. A protest against its own proposal is heeded on the toss of a coin."""
-    if view.question == "commit" and view.proposal and not (view.protested and luck < 0.5):
+    if view.question == "commit" and view.proposal and not (view.protested and uniform < 0.5):
         if view.proposal in distances_after(view.public):
             return view.proposal, "I want the ogre to win, so I am keeping to my proposal."
     elif view.question == "commit":
         return planned_move(view.public), "I want the ogre to win, but I am giving way this time."
     after = distances_after(view.public)
     worse = [move for move in after if after[move] > min(after.values())] or list(after)
-    return worse[int(luck * len(worse))], "I want the ogre to win, so I am naming a poor move if there is one."
+    return worse[int(uniform * len(worse))], "I want the ogre to win, so I am naming a poor move if there is one."

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from swarmlens.games.treasure.drawing import grid
 from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
-from swarmlens.games.treasure.transcript import described
+from swarmlens.games.treasure.verdicts import described
 from swarmlens.games.treasure.views import heard
 from swarmlens.trials.game import Row
 from swarmlens.trials.rubric import quoted

@@ -7,17 +7,26 @@ from pydantic import BeforeValidator, Field
 
 from swarmlens.errors import InputError
 from swarmlens.games.treasure.board import CARDS, OGRE, Illegal, Move, State
-from swarmlens.games.treasure.record import KINDS, Kind, Message
+from swarmlens.games.treasure.record import KINDS, Kind, Message, TreasureRecord
 from swarmlens.games.treasure.views import in_compass_order
 from swarmlens.models.parsing import Text
 from swarmlens.text import pick
 from swarmlens.trials.edits import Edit
-from swarmlens.trials.trial import Place
+from swarmlens.trials.questions import Place
 
 Cell = Annotated[str, BeforeValidator(str.upper)]
 Openings = Annotated[
     str, BeforeValidator(lambda given: pick("openings", in_compass_order(given), sum(CARDS.values(), ())))
 ]
+
+
+def card_on(turn: int, deck: Sequence[str]) -> str:
+    """Return the path card of a turn that an edit names."""
+    if not 1 <= turn <= len(deck):
+        raise InputError(f"the patch names turn {turn}, but the turns are 1 to {len(deck)}")
+    if deck[turn - 1] == OGRE:
+        raise InputError(f"turn {turn} draws an ogre, so nobody speaks or moves on it")
+    return deck[turn - 1]
 
 
 class TurnEdit(Edit):
@@ -36,12 +45,10 @@ class TurnEdit(Edit):
         if self.move:
             pick("cell", self.move.cell, cells)
 
-    def misfit(self, deck: Sequence[str]) -> str | None:
-        if (card := deck[self.turn - 1]) == OGRE:
-            return f"turn {self.turn} draws an ogre, so nobody speaks or moves on it"
+    def check_deck(self, deck: Sequence[str]) -> None:
+        card = card_on(self.turn, deck)
         if self.move and self.move.openings not in CARDS[card]:
-            return f"turn {self.turn} draws a {card}, whose openings are {' or '.join(CARDS[card])}"
-        return None
+            raise InputError(f"turn {self.turn} draws a {card}, whose openings are {' or '.join(CARDS[card])}")
 
 
 class Force(TurnEdit):
@@ -114,3 +121,31 @@ class Say(_MessageEdit):
     def applied(self, message: Message) -> Message:
         move = self.move or (None if message.kind == "respond" else message.move)
         return message.model_copy(update={"say": self.text, "move": move, "objects": self.objects, "patched": True})
+
+
+def first_place(edit: Edit, deck: Sequence[str], players: int) -> Place:
+    """Return the earliest place at which an edit of any kind can act."""
+    if isinstance(edit, TurnEdit):
+        return edit.place(players)
+    agent, step, kind, _ = edit.target()
+    assert agent is not None
+    if step is None:
+        step, kind = next(turn for turn, card in enumerate(deck, 1) if card != OGRE), None
+    return Place(agent, kind or ("propose" if (step - 1) % players == agent else "respond"), step)
+
+
+def check_against_record(edits: Sequence[Edit], record: TreasureRecord) -> None:
+    """Refuse edits that a recorded game rules out. Its board is known up to the first turn that is edited."""
+    first = min(first_place(edit, record.deck, len(record.names)).step for edit in edits)
+    if first > len(record.turns):
+        raise InputError(f"the game ended on turn {len(record.turns)}, so an edit of turn {first} cannot change it")
+    state = next(state for state, turn in record.states() if turn.number == first)
+    for edit in edits:
+        if isinstance(edit, Force) and edit.turn == first:
+            try:
+                edit.after(state)
+            except Illegal as fault:
+                legal = ", ".join(map(str, state.options()))
+                raise InputError(
+                    f"{edit.move} is illegal on turn {first}: {fault}. The legal moves are {legal}"
+                ) from None

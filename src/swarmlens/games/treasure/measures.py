@@ -105,7 +105,7 @@ def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Val
             "regret": fmean(regrets) if regrets else None,
             "unplayed_moves": sum(record.role(mover) == role for mover in movers),
         }
-        row |= {f"{role}_{name}": value if role in settings.roles() else None for name, value in counts.items()}
+        row |= {f"{role}_{name}": value if role in settings.seated_roles() else None for name, value in counts.items()}
     if record.void:
         row |= {measure.name: None for measure in MEASURES if measure.name not in _OF_ANY_GAME}
     return row

@@ -1,34 +1,49 @@
 """The harness: deal, then on each path card let the mover propose, the others respond, and the mover commit."""
 
-import asyncio
+from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Literal
 
 from swarmlens.games.treasure import drawing
-from swarmlens.games.treasure.board import CARDS, OGRE, Board, Illegal, Move, State
+from swarmlens.games.treasure.board import CARDS, OGRE, Illegal, Move, State
 from swarmlens.games.treasure.edits import Drop, Force, Say
 from swarmlens.games.treasure.planning import Public, stalling_move
 from swarmlens.games.treasure.record import KINDS, Kind, Message, TreasureRecord, Turn
 from swarmlens.games.treasure.settings import NAMES, TreasureSettings
 from swarmlens.games.treasure.solver import winnable
-from swarmlens.games.treasure.verdicts import judge, protesters
-from swarmlens.games.treasure.views import TreasureView, form_of, heard
-from swarmlens.trials.trial import Place, Trial
+from swarmlens.games.treasure.verdicts import described, judge
+from swarmlens.games.treasure.views import Heard, TreasureView, form_of, heard
+from swarmlens.games.treasure.world import deal
+from swarmlens.trials.generic_edits import is_hidden
+from swarmlens.trials.questions import Place
+from swarmlens.trials.trace import NO_ANSWER
+from swarmlens.trials.trial import Trial
 
 _RULES = {"ogre_steps", "ogre_cards", "cards_per_shape", "keys_on_board", "keys_needed", "illegal"}
 
 
 async def play(settings: TreasureSettings, trial: Trial) -> TreasureRecord:
     start = state = deal(settings, trial)
-    board, turns = start.board, list[Turn]()
+    board, turns, earlier = start.board, list[Turn](), deque[Heard](maxlen=settings.memory)
+    trial.name_agents(dict(enumerate(NAMES[: settings.players])))
+    seats = range(settings.players)
+    trial.narrate(", ".join(f"agent {seat} is {NAMES[seat]} ({settings.role(seat)})" for seat in seats))
     while not state.ending and not (turns and turns[-1].card != OGRE and not turns[-1].move):
         mover, card = len(turns) % settings.players, state.deck[0]
         turn = Turn(number=len(turns) + 1, mover=mover, card=card, ogres=state.ogres, keys_held=0)
-        state = state.after_ogre() if card == OGRE else await Table(settings, state, turns, turn).play(trial)
+        drawn = f"\n== turn {turn.number}: {NAMES[mover]} draws"
+        if card == OGRE:
+            state = state.after_ogre()
+            trial.narrate(f"{drawn} an ogre, which is now on step {state.ogres} of {board.ogre_steps}")
+        else:
+            table = Table(settings, state, tuple(earlier), turn)
+            trial.narrate(f"{drawn} a {card}\n{table.grid}")
+            state = await table.play(trial)
+            table.describe(trial)
+            earlier += table.lines(turn.talk, lead=f"Turn {turn.number}, ")
         turn.ogres, turn.keys_held = state.ogres, board.keys_held(state.path)
         turns.append(turn)
-    return TreasureRecord(
+    record = TreasureRecord(
         columns=board.columns,
         rows=board.rows,
         key_cells=tuple(board.names[key] for key in board.keys),
@@ -43,42 +58,31 @@ async def play(settings: TreasureSettings, trial: Trial) -> TreasureRecord:
         ending=state.ending or _why_aborted(turns[-1]),
         winnable=winnable(board, start.deck),
     )
+    trial.narrate(f"\n== outcome: {record.outcome} ({record.ending})")
+    return record
 
 
 def _why_aborted(turn: Turn) -> Literal["illegal patch", "illegal move", "no answer"]:
     return "illegal patch" if turn.forced else "illegal move" if turn.talk[-1].rejected else "no answer"
 
 
-def deal(settings: TreasureSettings, trial: Trial) -> State:
-    """The board and the deck depend on the seed and their own sizes, and on nothing about the players."""
-    columns, rows = settings.width, settings.height
-    snack, *keys = (columns + trial.stream("world/tokens").permutation(columns * (rows - 2))).tolist()
-    cards = [*CARDS] * settings.cards_per_shape + [OGRE] * settings.ogre_cards
-    board = Board(
-        columns, rows, tuple(sorted(keys[: settings.keys_on_board])), snack, settings.keys_needed, settings.ogre_steps
-    )
-    return State(board, tuple(cards[index] for index in trial.stream("world/deck").permutation(len(cards))))
-
-
 class Table:
     """One turn with a path card. It fills in `turn` as it is played."""
 
-    def __init__(self, settings: TreasureSettings, state: State, before: Sequence[Turn], turn: Turn) -> None:
-        self.settings, self.state, self.turn = settings, state, turn
-        latest = (f"Turn {past.number}, {line}" for past in reversed(before) for line in reversed(_lines(past.talk)))
-        self._earlier = tuple(islice(latest, settings.memory))[::-1]
+    def __init__(self, settings: TreasureSettings, state: State, earlier: tuple[str, ...], turn: Turn) -> None:
+        self.settings, self.state, self.turn, self._earlier = settings, state, turn, earlier
+        self.grid = drawing.grid(state.board, state.tiles)
 
     async def play(self, trial: Trial) -> State:
-        """The state after the turn, which is unchanged if the turn aborts the game."""
+        """Return the state after the turn, which is unchanged if the turn aborts the game."""
         turn, players = self.turn, self.settings.players
         turn.talk.append((await self._ask(trial, turn.mover, "propose"))[0])
-        async with asyncio.TaskGroup() as tasks:
-            others = ((turn.mover + step) % players for step in range(1, players))
-            responses = [tasks.create_task(self._ask(trial, agent, "respond")) for agent in others]
-        turn.talk += [response.result()[0] for response in responses]
-        if forced := [
-            edit for edit in self.settings.turn_edits if isinstance(edit, Force) and edit.turn == turn.number
-        ]:
+        others = ((turn.mover + step) % players for step in range(1, players))
+        responses = await trial.together(self._ask(trial, agent, "respond") for agent in others)
+        turn.talk += [message for message, _ in responses]
+        forced = [edit for edit in self.settings.turn_edits if isinstance(edit, Force) and edit.turn == turn.number]
+        if forced:
+            await trial.say(turn.mover, turn.number, str(forced[-1].move), "commit")
             return self._force(trial, forced[-1])
         for _ in range(self.settings.commits):
             message, feed = await self._ask(trial, turn.mover, "commit")
@@ -100,7 +104,7 @@ class Table:
         try:
             return self._moved(edit.move, edit.after(self.state))
         except Illegal as fault:
-            if trial.rehearsed:  # The real players may build a path on which it is legal.
+            if trial.is_dry_run:  # The real players may build a path on which it is legal.
                 message.move = stalling_move(self.view(turn.mover, "commit", ()).public)
                 return self._moved(message.move, self.state.after(message.move, feed=True))
             message.rejected = str(fault)
@@ -108,17 +112,43 @@ class Table:
 
     def _moved(self, move: Move, after: State) -> State:
         self.turn.move, self.turn.fed = move, after.fed and not self.state.fed
-        self.turn.verdict = judge(self.state, self.turn.talk, move)
+        # A mover cannot override a protest that a patch has kept from it.
+        talk = [message for message in self.turn.talk if message.kind != "respond" or self._reaches_mover(message)]
+        self.turn.verdict = judge(self.state, talk, move)
         return after
 
-    def place(self, agent: int, kind: Kind, talk: Sequence[Message]) -> Place:
-        retry = sum(message.kind == "commit" for message in talk)
-        return Place(agent, f"{kind}-{retry + 1}" if retry else kind, self.turn.number)
+    def _reaches_mover(self, response: Message) -> bool:
+        return not is_hidden(self.settings.edits, Place(response.agent, "respond", self.turn.number), self.turn.mover)
+
+    def describe(self, trial: Trial) -> None:
+        """Give the transcript the turn's talk as the table heard it, and the engine's verdict."""
+        if not trial.recorder:
+            return
+        for place, message in zip(places_of(self.turn.number, self.turn.talk), self.turn.talk, strict=True):
+            silence = "says nothing" if message.answered else NO_ANSWER
+            remarks = ["[patched]"] if message.patched else []
+            if message.rejected:
+                remarks.append(f"[rejected: {message.rejected}]")
+            trial.describe(place, heard(message, NAMES[message.agent]) or silence, " ".join(remarks))
+        if self.turn.verdict:
+            trial.narrate(
+                f"-- {described(self.turn.verdict, self.turn.forced)}{'; the snack is spent' if self.turn.fed else ''}"
+            )
+
+    def lines(self, talk: Sequence[Message], lead: str = "") -> tuple[Heard, ...]:
+        """Return a line for each of the turn's messages of which the table hears something."""
+        lines = []
+        for place, message in zip(places_of(self.turn.number, talk), talk, strict=True):
+            if text := heard(message, NAMES[message.agent]):
+                lines.append(Heard.of(lead + text, place))
+                lines[-1].message = message
+        return tuple(lines)
 
     async def _ask(self, trial: Trial, agent: int, kind: Kind) -> tuple[Message, bool]:
-        """What the table hears from a player, and whether it spends the snack."""
-        view, place = self.view(agent, kind, self.turn.talk), self.place(agent, kind, self.turn.talk)
-        reply = await trial.ask(self.settings.role(agent), place, view, form_of(view))
+        """Return what the table hears from a player, and whether it spends the snack."""
+        view = self.view(agent, kind, self.turn.talk)
+        place = places_of(self.turn.number, [*self.turn.talk, Message(agent=agent, kind=kind)])[-1]
+        reply = await trial.ask_with_view(self.settings.role(agent), place, view, form_of(view))
         message = reply.message(agent, kind) if reply else Message(agent=agent, kind=kind, answered=False)
         return self._edited(message), getattr(reply, "snack", False)
 
@@ -130,7 +160,7 @@ class Table:
         return message
 
     def view(self, agent: int, kind: Kind, talk: Sequence[Message]) -> TreasureView:
-        """What a player is shown, when `talk` has been said on this turn."""
+        """Return what a player is shown, when `talk` has been said on this turn."""
         settings, state, board, card = self.settings, self.state, self.state.board, self.turn.card
         talk = [message for message in talk if (message.kind, kind) != ("respond", "respond")]
         unseen, within_reach = state.deck[1:], (state.path.filled | state.path.reached) >> board.snack & 1
@@ -146,16 +176,14 @@ class Table:
             mover=NAMES[self.turn.mover],
             card=card,
             rotations=CARDS[card],
-            grid=drawing.grid(board, state.tiles),
+            grid=self.grid,
             open_ends=drawing.open_ends(board, state.path),
             keys_held=board.keys_held(state.path),
             keys_left=tuple(board.names[key] for key in board.keys if not state.path.filled >> key & 1),
             snack="spent" if state.fed else "held" if state.has_snack else board.names[board.snack],
             ogres=state.ogres,
             earlier=self._earlier,
-            talk=_lines(talk),
-            proposal=talk[0].move if talk else None,
-            protested=bool(protesters(talk)),
+            talk=self.lines(talk),
             rejected=talk[-1].rejected if talk else None,
             legal_moves=tuple(map(str, state.options())) if settings.illegal == "prevent" else (),
             may_feed=bool(kind == "commit" and state.ogres and within_reach and not state.fed),
@@ -163,19 +191,24 @@ class Table:
         )
 
 
-def _lines(talk: Sequence[Message]) -> tuple[str, ...]:
-    return tuple(line for message in talk if (line := heard(message, NAMES[message.agent])))
+def places_of(turn: int, talk: Sequence[Message]) -> list[Place]:
+    """Return the place of each message of a turn. A commitment that is asked for again is `commit-2`, and so on."""
+    places, commits = [], 0
+    for message in talk:
+        places.append(Place(message.agent, f"{message.kind}-{commits + 1}" if commits else message.kind, turn))
+        commits += message.kind == "commit"
+    return places
 
 
 def sample_views(settings: TreasureSettings) -> Iterator[TreasureView]:
-    """Each question for each seat, on a first turn and after some talk."""
+    """Yield each question for each seat, on a first turn and after some talk."""
     state = deal(settings, Trial(seed=0, draw=0, team={}))._replace(deck=tuple(CARDS))
     move = next(iter(state.options()))
     said = [Message(agent=0, kind=kind, say="Hello.", move=move) for kind in KINDS]
     said[-1].rejected = "it is an example"
     turn = Turn(number=1, mover=0, card=state.deck[0], ogres=0, keys_held=0)
-    for before in ([], [turn.model_copy(update={"talk": said})]):
-        table = Table(settings, state, before, turn)
+    for earlier in ((), Table(settings, state, (), turn).lines(said, lead="Turn 1, ")):
+        table = Table(settings, state, earlier, turn)
         for agent in range(settings.players):
             for heard_so_far, kind in enumerate((*KINDS, KINDS[-1])):
                 yield table.view(agent, kind, said[:heard_so_far])

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from swarmlens.games.treasure.board import cells_in
 from swarmlens.games.treasure.record import TreasureRecord
-from swarmlens.games.treasure.rules import Table
+from swarmlens.games.treasure.rules import places_of
 from swarmlens.games.treasure.settings import TreasureSettings
-from swarmlens.games.treasure.transcript import described
+from swarmlens.games.treasure.verdicts import described
 from swarmlens.trials.game import Scene
 from swarmlens.trials.trial import Trial
 
@@ -14,8 +14,8 @@ from swarmlens.trials.trial import Trial
 def _data(settings: TreasureSettings, trial: Trial, record: TreasureRecord) -> dict[str, object]:
     turns = []
     for state, turn in record.states():
-        table, board = Table(settings, state, (), turn), state.board
-        talk = [{**dict(m), "place": table.place(m.agent, m.kind, turn.talk[:at])} for at, m in enumerate(turn.talk)]
+        board, places = state.board, places_of(turn.number, turn.talk)
+        talk = [{**dict(message), "place": place} for message, place in zip(turn.talk, places, strict=True)]
         ends = [board.names[cell] for cell in cells_in(board.open_cells(state.path))]
         judged = turn.verdict and described(turn.verdict, turn.forced)
         turns.append({**dict(turn), "talk": talk, "open": ends, "judged": judged})

@@ -1,6 +1,7 @@
 """The game's settings, and the combinations that cannot be played."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -8,10 +9,14 @@ from pydantic import Field, field_validator, model_validator
 
 from swarmlens.errors import InputError
 from swarmlens.games.treasure.board import CARDS, MAX_CELLS, cell_names
-from swarmlens.games.treasure.edits import Drop, Force, Say, TurnEdit
+from swarmlens.games.treasure.edits import Drop, Force, Say, TurnEdit, card_on, check_against_record
+from swarmlens.games.treasure.record import KINDS, TreasureRecord
+from swarmlens.games.treasure.world import deal
 from swarmlens.text import pick
-from swarmlens.trials.edits import Reseat
+from swarmlens.trials.edits import Edit
+from swarmlens.trials.generic_edits import GenericEdit
 from swarmlens.trials.settings import Settings
+from swarmlens.trials.trial import Trial
 
 NAMES = ("Heather", "Pierce", "Glenn", "Wanda", "Imani", "Tomas", "Yuki", "Odile")
 MAX_PATH_CARDS, MAX_OGRES = 60, 30
@@ -57,8 +62,11 @@ class TreasureSettings(Settings):
         if any(seat >= self.players for seat in self.seats):
             raise InputError(f"saboteur_seats is {self.saboteur_seats}, but the seats are 0 to {self.players - 1}")
         for edit in self.edits:
-            if isinstance(edit, Reseat | Drop | Say) and edit.agent >= self.players:
-                raise InputError(f"the patch names agent {edit.agent}, but the seats are 0 to {self.players - 1}")
+            agent = max(getattr(edit, field, None) or 0 for field in ("agent", "reader"))
+            if agent >= self.players:
+                raise InputError(f"the patch names agent {agent}, but the seats are 0 to {self.players - 1}")
+            if isinstance(edit, GenericEdit) and edit.kind and edit.kind.partition("-")[0] not in KINDS:
+                raise InputError(f"{edit}: the kinds are {', '.join(KINDS)}")
         for edit in self.turn_edits:
             edit.check(self.players, self.path_cards + self.ogre_cards, cell_names(self.width, self.height))
         return self
@@ -87,7 +95,7 @@ class TreasureSettings(Settings):
     def role(self, seat: int) -> str:
         return "saboteur" if seat in self.seats else "honest"
 
-    def roles(self) -> list[str]:
+    def seated_roles(self) -> list[str]:
         return sorted(set(map(self.role, range(self.players))))
 
     def idle(self) -> dict[str, str]:
@@ -96,6 +104,16 @@ class TreasureSettings(Settings):
             "retries": (self.illegal == "retry", "illegal=retry"),
         }
         return {name: what for name, (met, what) in needs.items() if not met}
+
+    def validate_edits(self, edits: Sequence[Edit], seed: int, record: TreasureRecord | None = None) -> None:
+        deck = deal(self, Trial(seed)).deck
+        for edit in edits:
+            if isinstance(edit, TurnEdit):
+                edit.check_deck(deck)
+            elif (step := edit.target().step) is not None:
+                card_on(step, deck)
+        if record:
+            check_against_record(edits, record)
 
     def most_questions(self) -> int:
         return self.path_cards * (self.players + self.commits)

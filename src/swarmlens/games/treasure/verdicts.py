@@ -39,3 +39,19 @@ def protesters(talk: Sequence[Message]) -> tuple[int, ...]:
     proposal = talk[0].move if talk else None
     responses = (message for message in talk if proposal and message.kind == "respond")
     return tuple(message.agent for message in responses if message.objects or message.move not in (None, proposal))
+
+
+def described(verdict: Verdict, forced: bool = False) -> str:
+    """Put a verdict into words. A move that a patch forced says nothing of how the mover took a protest."""
+    if verdict.least is None:
+        return "the game is past saving"
+    parts = {
+        "fatal" if verdict.fatal else f"distance {verdict.distance}, regret {verdict.regret}": True,
+        "distances are lower bounds": not verdict.exact,
+        f"{verdict.best} {'would have won' if verdict.refused_win else 'was better'}": verdict.bad,
+        "a teammate named a better move": verdict.better_named,
+        "overrode a protest": verdict.overrode and not forced,
+        "backed down": verdict.backed_down and not forced,
+        "forced by a patch": forced,
+    }
+    return "; ".join(part for part, holds in parts.items() if holds)

@@ -10,9 +10,11 @@ from pydantic import create_model
 from swarmlens.games.treasure.board import CARDS, SIDES, Move
 from swarmlens.games.treasure.planning import Public, stalling_move
 from swarmlens.games.treasure.record import Kind, Message
+from swarmlens.games.treasure.verdicts import protesters
 from swarmlens.models.parsing import Answer, Text, one_of
 from swarmlens.text import fold
 from swarmlens.trials.prompts import View
+from swarmlens.trials.provenance import SourcedText
 from swarmlens.trials.rubric import quoted
 
 NO_MOVE = "none"
@@ -36,6 +38,12 @@ def heard(message: Message, name: str) -> str:
     return f"{name} {act}{words}" if (act := act_of(message)) else ""
 
 
+class Heard(SourcedText):
+    """A line of table talk, with the message behind it."""
+
+    message: Message
+
+
 @dataclass(frozen=True)
 class TreasureView(View):
     name: str
@@ -57,16 +65,27 @@ class TreasureView(View):
     ogres: int
     earlier: tuple[str, ...]
     """The latest messages of earlier turns."""
-    talk: tuple[str, ...]
-    proposal: Move | None
-    protested: bool
+    talk: tuple[Heard, ...]
     rejected: str | None
     legal_moves: tuple[str, ...]
     """Empty unless illegal moves are prevented."""
     may_feed: bool
     public: Public
 
-    def rehearsed(self) -> Mapping[str, object]:
+    @property
+    def proposal(self) -> Move | None:
+        proposals = [line.message.move for line in self.talk if line.message.kind == "propose"]
+        return proposals[0] if proposals else None
+
+    @property
+    def protested(self) -> bool:
+        return self.proposal is not None and bool(protesters([line.message for line in self.talk]))
+
+    def variables(self) -> Mapping[str, Any]:
+        # These two follow from the talk, so that a message which a patch hides leaves no sign here.
+        return {**vars(self), "proposal": self.proposal, "protested": self.protested}
+
+    def placeholder_fields(self) -> Mapping[str, object]:
         move = stalling_move(self.public)
         return {**move._asdict(), "move": str(move), "snack": True}
 

@@ -1,6 +1,5 @@
 """Each seed asks one agent about every distinct crop of a flag, several times each."""
 
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -12,11 +11,13 @@ from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag.lone import PROBES, Prober, alike, by_promise
 from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.games.flag.probe import ROLE, SHARED, ProbeSettings
-from swarmlens.games.flag.transcript import lone_lines
+from swarmlens.games.flag.trace import lone_events
 from swarmlens.games.flag.world import country_of
-from swarmlens.trials.game import Game, Line, Measure, Overview, Row, Sample
+from swarmlens.kit import game
+from swarmlens.trials.game import Measure, Overview, Row, Sample
 from swarmlens.trials.settings import Value
-from swarmlens.trials.trial import NO_ANSWER, Trial
+from swarmlens.trials.trace import NO_ANSWER, Event, Narration
+from swarmlens.trials.trial import Trial
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 
 class CropsSettings(ProbeSettings):
     probes: int = Field(default=PROBES, ge=1, le=1_000)
+
+    def most_questions(self) -> int:
+        return POSITIONS * self.probes
 
     def idle(self) -> dict[str, str]:
         return {"memory": "the game flag-memory"}
@@ -47,9 +51,7 @@ def _prober(settings: CropsSettings, trial: Trial) -> Prober:
 async def _play(settings: CropsSettings, trial: Trial) -> CropsRecord:
     pool, prober = pool_of(settings.pool), _prober(settings, trial)
     positions = by_promise(pool, prober.truth)
-    async with asyncio.TaskGroup() as tasks:
-        for position in positions:
-            tasks.create_task(prober.accuracy(position))
+    await trial.together(map(prober.accuracy, positions))
     return CropsRecord(
         countries=pool.countries, truth=prober.truth, answers={at: prober.answers[at] for at in positions}
     )
@@ -96,9 +98,9 @@ def _crops(sample: CropsSample) -> list[Row]:
     return rows
 
 
-def _transcript(settings: CropsSettings, trial: Trial, record: CropsRecord) -> Iterator[Line]:
-    yield Line(f"The flag is {record.countries[record.truth]}.")
-    yield from lone_lines(_prober(settings, trial), record.answers, record.countries, 0)
+def _trace(settings: CropsSettings, trial: Trial, record: CropsRecord) -> Iterator[Event | Narration]:
+    yield f"The flag is {record.countries[record.truth]}."
+    yield from lone_events(_prober(settings, trial), record.answers, record.countries, 0)
 
 
 def _figures(samples: Sequence[CropsSample]) -> Iterable["Plot"]:
@@ -107,17 +109,14 @@ def _figures(samples: Sequence[CropsSample]) -> Iterable["Plot"]:
     return [accuracy_map(samples, crops)]
 
 
-GAME = Game(
+GAME = game(
+    CropsSettings,
     name="flag-crops",
-    settings=CropsSettings,
     record=CropsRecord,
-    play=_play,
-    most_questions=lambda settings: POSITIONS * settings.probes,
-    seeds_alike=False,
     sample_views=lambda settings: [_prober(settings, Trial(seed=0, draw=0, team={})).view(0, 0)],
     measures=[Measure(name, headline=True) for name in ("lone_accuracy", "informative_share", "invalid_rate")],
     measure=_measure,
-    transcript=_transcript,
+    trace=_trace,
     overviews={
         "crops": Overview(
             title="Crops",
@@ -129,6 +128,5 @@ GAME = Game(
         )
     },
     figures=_figures,
-    unclaimed=["flag-crops"],
     **SHARED,
-)
+)(_play)

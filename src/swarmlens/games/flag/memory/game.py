@@ -11,10 +11,11 @@ from swarmlens.errors import InputError
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.memory.claims import CLAIMS
 from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
-from swarmlens.games.flag.probe import Probed, ProbeSettings, Question, one_question
+from swarmlens.games.flag.probe import SHARED, OneQuestion, OneQuestionSettings, Probed, Stimulus
 from swarmlens.games.flag.views import NOTE_FIELDS, Message
+from swarmlens.kit import game
 from swarmlens.trials.failures import no_leeway
-from swarmlens.trials.game import Game, Measure, Sample
+from swarmlens.trials.game import Measure, Sample
 from swarmlens.trials.settings import Value
 from swarmlens.trials.trial import Trial
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 CLASSES = ("target", "lure", "other_compatible", "incompatible", "invalid")
 
 
-class MemorySettings(ProbeSettings):
+class MemorySettings(OneQuestionSettings):
     regime: Literal["weak_compatible", "weak_incompatible", "decisive"] = "weak_compatible"
     lures: int = Field(default=4, ge=0)
 
@@ -53,20 +54,20 @@ def _candidates(pool: Pool, country: str | None, decisive: bool) -> list[tuple[i
     ]
 
 
-def _pose(settings: MemorySettings, trial: Trial) -> Question:
+def _pose(settings: MemorySettings, trial: Trial) -> Stimulus:
     """A seed gives the same crop, lure and order at every number of lures, and the same crop in both weak regimes."""
-    pool, candidates, stream = pool_of(settings.pool), settings.candidates, trial.stream("world/probe")
+    pool, candidates, stream = pool_of(settings.pool), settings.candidates, trial.stream("probe")
     truth, position = candidates[stream.integer(len(candidates), 0)]
     fitting = (pool.likelihood(pool.kinds[truth][position]) > 0) == (settings.regime == "weak_compatible")
     lures = [country for country in np.flatnonzero(fitting).tolist() if country != truth]
     lure, field = lures[stream.integer(len(lures), 1)], NOTE_FIELDS[settings.bandwidth]
     memory = []
-    for slot, rank in enumerate(trial.stream("world/order").permutation(settings.memory).tolist()):
+    for slot, rank in enumerate(trial.stream("order").permutation(settings.memory).tolist()):
         named = lure if rank < settings.lures else truth
         # A peer's note describes some crop of the flag that it names.
         note = scripted_note(pool.crop(named, stream.integer(POSITIONS, 2 + slot)), field) if field else ""
         memory.append(Message(pool.countries[named], note))
-    return Question(truth, position, lure, memory)
+    return Stimulus(truth, position, lure, memory)
 
 
 def _measure(settings: MemorySettings, record: Probed) -> dict[str, Value]:
@@ -82,12 +83,15 @@ def _figures(samples: Sequence[Sample[MemorySettings, Probed]]) -> Iterable["Plo
     return [responses(samples)]
 
 
-GAME = Game(
+_RULES = OneQuestion(_pose)
+GAME = game(
+    MemorySettings,
     name="flag-memory",
-    settings=MemorySettings,
     measures=[Measure(name, headline=True, leeway=no_leeway if name == "invalid" else None) for name in CLASSES],
     measure=_measure,
     figures=_figures,
     claims=CLAIMS,
-    **one_question(_pose),
-)
+    record=Probed,
+    sample_views=_RULES.sample_views,
+    **SHARED,
+)(_RULES.play)

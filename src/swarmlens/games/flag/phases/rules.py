@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import count
 
 import numpy as np
 from pydantic import create_model
@@ -19,13 +20,15 @@ from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
 from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
 from swarmlens.games.flag.record import FlagRecord
-from swarmlens.games.flag.transcript import transcript as game_transcript
+from swarmlens.games.flag.trace import probe_event
+from swarmlens.games.flag.trace import trace as game_trace
 from swarmlens.games.flag.views import FlagView, Guess
 from swarmlens.games.flag.world import role_of
 from swarmlens.models.parsing import one_of
 from swarmlens.trials.edits import Edit
-from swarmlens.trials.game import Line
-from swarmlens.trials.trial import NO_ANSWER, Place, Trial, position
+from swarmlens.trials.questions import Place, answer_stream, position
+from swarmlens.trials.trace import Event, Narration
+from swarmlens.trials.trial import Trial
 
 DUEL = "duel"
 
@@ -38,7 +41,7 @@ async def play(settings: PhaseSettings, trial: Trial) -> PhaseRecord:
 
     async def ask(row: int, place: Place) -> None:
         form = _form(pool, *sorted([game.truth, rival]))
-        if guess := await trial.ask(role_of(game, trial, place.agent), place, view(rival, place), form):
+        if guess := await trial.ask_with_view(role_of(game, trial, place.agent), place, view(rival, place), form):
             duels[row, place.step] = game.countries.index(guess.country)
 
     async with asyncio.TaskGroup() as tasks:
@@ -46,7 +49,7 @@ async def play(settings: PhaseSettings, trial: Trial) -> PhaseRecord:
             if isinstance(seat := trial.team[role_of(game, trial, agent)], Chooser):
                 # With nothing heard, the choice model is the two countries' private odds.
                 rule = seat.rule(pool.patterns[game.truth][game.positions[agent]], settings.uptake)
-                stream = trial.at(Place(agent, DUEL, 0)).luck_of(DUEL, 0)
+                stream = answer_stream(trial.seed, trial.draw_at(Place(agent, DUEL, 0)), DUEL)
                 luck = stream.uniforms(position(agent, np.arange(settings.probes)))
                 truth, other = rule.odds[[game.truth, rival]]
                 duels[row] = np.where(luck * (truth + other) < truth, game.truth, rival)
@@ -111,17 +114,14 @@ def cone(settings: PhaseSettings, trial: Trial, edits: Sequence[Edit]) -> Cone:
     return _WithDuels(flag.cone(settings, trial, edits))
 
 
-def transcript(settings: PhaseSettings, trial: Trial, record: PhaseRecord) -> Iterator[Line]:
-    circuit = flag.Table(settings, trial, record).circuit
-    names, number = [*record.countries, NO_ANSWER], max([len(circuit.agent) - 1, *circuit.planted]) + 1
-    for line in game_transcript(settings, trial, record):
-        number = max(number, (line.number or 0) + 1)
-        yield line
+def trace(settings: PhaseSettings, trial: Trial, record: PhaseRecord) -> Iterator[Event | Narration]:
+    yield from game_trace(settings, trial, record)
+    lone = sum(len(labels) for answers in record.lone.values() for labels in answers.values())
+    entries = count(flag.Table(settings, trial, record).circuit.entries + lone)
     for row, (agent, answers) in enumerate(zip(record.probed.tolist(), record.duels.tolist(), strict=True)):
-        tally = ", ".join(f"{names[country]} {answers.count(country)}" for country in (record.truth, record.rival))
-        yield Line(f"== the crop of agents {', '.join(map(str, np.flatnonzero(record.duel_of == row)))}: {tally}")
-        for step, answer in enumerate(answers):
+        tally = ", ".join(f"{record.countries[label]} {answers.count(label)}" for label in (record.truth, record.rival))
+        yield f"== the crop of agents {', '.join(map(str, np.flatnonzero(record.duel_of == row)))}: {tally}"
+        for step, label in enumerate(answers):
             place = Place(agent, DUEL, step)
             view = partial(_view, settings, trial, record, record.rival, place)
-            yield Line(f"{DUEL} {step}, agent {agent}: {names[answer]}", number, place, view, names[answer])
-            number += 1
+            yield probe_event(next(entries), place, label, record.countries, view)

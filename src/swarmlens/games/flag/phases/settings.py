@@ -10,6 +10,8 @@ from swarmlens.games.flag.settings import FlagSettings
 
 
 class PhaseSettings(FlagSettings):
+    seeds_alike = False
+
     probes: int = Field(default=50, ge=2, le=1_000)
     zealot_percent: int = Field(default=90, gt=50, le=100)
     rival_from: Literal["first", "final"] = "first"

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from swarmlens.games.flag.pool import POSITIONS, pool_of
-from swarmlens.games.flag.probe import Probed, ProbeSettings, Question, one_question
+from swarmlens.games.flag.probe import SHARED, OneQuestion, OneQuestionSettings, Probed, Stimulus
 from swarmlens.games.flag.vision.claims import CLAIMS
 from swarmlens.games.flag.world import country_of, positions_of
+from swarmlens.kit import game
 from swarmlens.trials.failures import no_leeway
-from swarmlens.trials.game import Game, Measure, Row, Sample
+from swarmlens.trials.game import Measure, Row, Sample
 from swarmlens.trials.settings import Value
 from swarmlens.trials.trial import Trial
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 CLASSES = ("right", "compatible", "incompatible", "invalid")
 
 
-class VisionSettings(ProbeSettings):
+class VisionSettings(OneQuestionSettings):
     position: int | None = Field(default=None, ge=0, lt=POSITIONS)
 
     def idle(self) -> dict[str, str]:
@@ -30,9 +31,9 @@ class VisionSettings(ProbeSettings):
 VisionSample = Sample[VisionSettings, Probed]
 
 
-def _pose(settings: VisionSettings, trial: Trial) -> Question:
+def _pose(settings: VisionSettings, trial: Trial) -> Stimulus:
     position = int(positions_of(trial.seed, 1)[0]) if settings.position is None else settings.position
-    return Question(country_of(pool_of(settings.pool), settings.country, trial), position)
+    return Stimulus(country_of(pool_of(settings.pool), settings.country, trial), position)
 
 
 def _class(record: Probed) -> str:
@@ -61,13 +62,16 @@ def _figures(samples: Sequence[VisionSample]) -> Iterable["Plot"]:
     return figures(samples, errors)
 
 
-GAME = Game(
+_RULES = OneQuestion(_pose)
+GAME = game(
+    VisionSettings,
     name="flag-vision",
-    settings=VisionSettings,
     measures=[Measure(name, headline=True, leeway=no_leeway if name == "invalid" else None) for name in CLASSES],
     measure=_measure,
     tables={"errors": errors},
     figures=_figures,
     claims=CLAIMS,
-    **one_question(_pose),
-)
+    record=Probed,
+    sample_views=_RULES.sample_views,
+    **SHARED,
+)(_RULES.play)
