@@ -59,6 +59,7 @@ class Pattern:
 
     kind: str
     colours: Pixels
+    """One for each pixel or, in a user's image, for each cell."""
 
     @cached_property
     def shares(self) -> dict[str, float]:
@@ -73,7 +74,8 @@ class Pattern:
             direction, line = striped
             parts = [f"{colour} ({size / len(line):.0%})" for colour, size in _run(line)]
             return self.kind if len(parts) == 1 else f"{', '.join(parts)} {direction}"
-        cells = self.colours[CELL // 2 :: CELL, CELL // 2 :: CELL]
+        step = self.colours.shape[0] * CELL // CROP_HEIGHT
+        cells = self.colours[step // 2 :: step, step // 2 :: step]
         return " / ".join(", ".join(COLOURS[colour] for colour in row) for row in cells) + " (four rows of six cells)"
 
 
@@ -133,7 +135,7 @@ class Pool:
             sampled = colours[::step, ::step]
             key = sampled.tobytes()
             if key not in known:
-                known[key] = Pattern(_kind(sampled), colours)
+                known[key] = Pattern(_kind(sampled), sampled)
             return known[key]
 
         return [[pattern(_cut(flag, at)) for at in range(POSITIONS)] for flag in self._colours]
