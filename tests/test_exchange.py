@@ -25,6 +25,7 @@ from treasure_table import grader
 
 import swarmlens
 from swarmlens.exchange import merging
+from swarmlens.games.flag.agents import PRESETS, Weighted
 from swarmlens.models.aliases import alias
 from swarmlens.store.database import reading, writing
 from swarmlens.store.labels import Label, Labels
@@ -555,14 +556,15 @@ def test_a_stored_command_never_runs_unless_the_user_states_it(simulate, verbati
     assert mark.exists()
 
 
-def test_a_folder_of_the_first_format_is_exported_and_left_as_it_was(simulate):
+def test_a_folder_of_the_first_format_is_exported_and_left_as_it_was(simulate, monkeypatch):
     Path("old").mkdir()
     stored = gzip.decompress(Path(__file__).with_name("data").joinpath("format1.db.gz").read_bytes())
     Path("old/swarmlens.db").write_bytes(stored)
     assert swarmlens.import_archive(swarmlens.export("old", "old.zip"), "new").trials == swarmlens.replay("new") > 0
     assert Path("old/swarmlens.db").read_bytes() == stored
 
-    # Played today, the same trials have a field and settings that the old ones lack.
+    # Played today by the agent of that time, the same trials have a field and settings that the old ones lack.
+    monkeypatch.setitem(PRESETS, "bounded", Weighted("bounded", 19.3, 6, 1.71, 13.72, -1.16))
     today = simulate(agents=3, rounds=2, seeds="0-1", out="today").trials["trial"]
     assert set(today) < set(swarmlens.load("old").trials["trial"])
     assert not any(swarmlens.import_archive(swarmlens.export("today", "today.zip"), "old"))
