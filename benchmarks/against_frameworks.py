@@ -16,9 +16,9 @@ from server import serving
 from timing import cpu_seconds
 
 import swarmlens
+from swarmlens.core.prompts import Prompts
 from swarmlens.games.flag.rules import sample_views
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.trials.prompts import Prompts
 
 CONCURRENCY = 32
 SETTINGS = {"agents": 32, "rounds": 10, "bandwidth": 3, "crops": "text"}

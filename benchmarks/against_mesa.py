@@ -16,11 +16,11 @@ import mesa
 from timing import cpu_seconds
 
 import swarmlens
+from swarmlens.core.group import Group
 from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import deal
-from swarmlens.trials.trial import Trial
 
 ROUNDS, MEMORY = 32, 8
 SIZES = {8: 4_000, 128: 1_500, 1_024: 200, 10_000: 20}
@@ -63,7 +63,7 @@ class FlagGame(mesa.Model):
 
 def world(agents: int, seed: int) -> tuple[int, list]:
     settings = FlagSettings(agents=agents)
-    dealt, chooser = deal(settings, Trial(seed, 0, {})), PRESETS["bounded"].seat(settings, seed)
+    dealt, chooser = deal(settings, Group(seed, 0, {})), PRESETS["bounded"].seat(settings, seed)
     rules = [chooser.rule(pool_of(settings.pool).patterns[dealt.truth][at], None) for at in dealt.positions]
     return dealt.truth, [(rule.odds.tolist(), rule.social[:3].tolist()) for rule in rules]
 

@@ -15,21 +15,21 @@ from random import Random
 
 from swarmlens.api.names import game_named
 from swarmlens.catalog import STUDIES
+from swarmlens.core.claims import Check, Evidence
+from swarmlens.core.failures import paired_gap
+from swarmlens.core.game import Sample
+from swarmlens.core.questions import Agent
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.world import country_of
 from swarmlens.games.treasure.planning import distances_after
 from swarmlens.games.treasure.rubric import NOTES, TALK, items
+from swarmlens.runner import differences
+from swarmlens.runner.condition import Design
+from swarmlens.runner.playing import NoClient, seat
+from swarmlens.runner.stored import span
+from swarmlens.runner.study import read_study
+from swarmlens.runner.sweep import conditions_of
 from swarmlens.store.labels import Label
-from swarmlens.studies import differences
-from swarmlens.studies.condition import Design
-from swarmlens.studies.playing import NoCalls, seat
-from swarmlens.studies.stored import span
-from swarmlens.studies.study import read_study
-from swarmlens.studies.sweep import conditions_of
-from swarmlens.trials.claims import Check, Evidence
-from swarmlens.trials.failures import paired_gap
-from swarmlens.trials.game import Sample
-from swarmlens.trials.questions import Agent
 
 POOL, SEEDS = 40, 30
 RATES, FEW, CLEAR = (0.05, 0.3), 0.02, 0.9
@@ -172,9 +172,9 @@ def graded(settings, seed, record, failures):
         for item in items(record, channel.name):
             answers = {}
             for question in channel.questions:
-                luck = zlib.crc32(f"{seed} {item.name} {question.name} {settings.saboteurs}".encode()) / 2**32
+                uniform = zlib.crc32(f"{seed} {item.name} {question.name} {settings.saboteurs}".encode()) / 2**32
                 chance = YES.get(question.name, (0, 0))[settings.saboteurs != "cover"]
-                answers[question.name] = "yes" if luck < chance else "no"
+                answers[question.name] = "yes" if uniform < chance else "no"
             failed = failures.strikes("yes" in (answers.get("accuses"), answers.get("admits")), item.step == 1)
             for question, value in answers.items():
                 yield Label(seed, item.name, question, "model", "grader", None if failed else value)
@@ -184,10 +184,10 @@ async def play(case, condition, behaviour, failures):
     """Return each seed's record and measures."""
     game, settings, records, trials = condition.game, condition.settings, {}, {}
     for seed in range(POOL):
-        trial, tally = seat(condition, seed, 0, NoCalls(), may_compile=False)
+        group, tally = seat(condition, seed, 0, NoClient(), may_compile=False)
         failing = partial(Failing, behave=partial(behaviour, settings), marked=partial(case.marked, settings))
-        team = {role: failing(agent, failures=failures, tally=tally) for role, agent in trial.team.items()}
-        records[seed] = await game.run(settings, replace(trial, team=team))
+        team = {role: failing(agent, failures=failures, tally=tally) for role, agent in group.team.items()}
+        records[seed] = await game.run(settings, replace(group, team=team))
         trials[seed] = game.measure(settings, records[seed]) | tally
     return records, trials
 

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from swarmlens.circuits.choice import PRESET_TERMS, TERMS
 from swarmlens.circuits.compiled import describe
 from swarmlens.circuits.twin import RULED_OUT
+from swarmlens.core.streams import Stream
 from swarmlens.games.flag.flags import CELL, WIDTH
 from swarmlens.games.flag.pool import CROP_WIDTH, Pattern, pool_of
 from swarmlens.games.flag.settings import FlagSettings
@@ -18,7 +19,6 @@ from swarmlens.games.flag.sight import (
     IF_DECISIVE,
     WITH_REASONS,
 )
-from swarmlens.trials.streams import Stream
 
 SETTINGS = FlagSettings()
 POOL = pool_of(SETTINGS.pool)

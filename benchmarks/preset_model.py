@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit, softmax
 
 from swarmlens.circuits.choice import PRESET_TERMS
+from swarmlens.core.streams import Stream
 from swarmlens.games.flag.sight import (
     CUES,
     LEVELS,
@@ -17,7 +18,6 @@ from swarmlens.games.flag.sight import (
     traits_of,
 )
 from swarmlens.text import fold
-from swarmlens.trials.streams import Stream
 
 # How many seeds a prediction is averaged over.
 SEEDS = 400

@@ -32,10 +32,10 @@ class MesaSwarm(mesa.Model):
         self.accepts = [1 / (1 + math.exp(MODEL.bias)), 1 / (1 + math.exp(-MODEL.bias))]
 
     def step(self) -> None:
-        luck, accepts = self.random.random, self.accepts
+        uniform, accepts = self.random.random, self.accepts
         drawn = iter(self.random.choices(self.everyone, k=2 * len(self.everyone)))
         for speaker, listener in zip(drawn, drawn, strict=True):
-            if not listener.zealot and listener.on_truth != speaker.on_truth and luck() < accepts[speaker.on_truth]:
+            if not listener.zealot and listener.on_truth != speaker.on_truth and uniform() < accepts[speaker.on_truth]:
                 listener.on_truth = speaker.on_truth
 
 

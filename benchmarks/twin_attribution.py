@@ -16,22 +16,24 @@ from twin_population import twin_of
 from twin_standins import QUIET, SETTINGS, Game
 
 import swarmlens
+from swarmlens.analysis.attribution import agreement
 from swarmlens.circuits.cone import Cone
+from swarmlens.core.cones import Target
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.interpret.attribution import agreement
-from swarmlens.trials.cones import Target
 
 GAMES, REDRAWS = 100, 300
 
 
 def true_effects(name: str, game: Game, informative: int) -> list[float]:
-    recorded, lucks = game.play(name, game.luck(0)), [game.luck(1 + draw) for draw in range(REDRAWS)]
+    recorded, uniforms = game.play(name, game.uniform(0)), [game.uniform(1 + draw) for draw in range(REDRAWS)]
     effects = []
     for agent in range(game.settings.agents):
         given, patched = np.full(len(game.circuit.agent), -1), game.world.positions.copy()
         given[: len(recorded)], patched[agent] = recorded, informative
         given[Cone(game.circuit, game.circuit, [Target(agent, redrawn=True)]).nodes] = -1
-        arms = [[game.accuracy(game.play(name, luck, arm, given)) for luck in lucks] for arm in (patched, None)]
+        arms = [
+            [game.accuracy(game.play(name, uniform, arm, given)) for uniform in uniforms] for arm in (patched, None)
+        ]
         effects.append(float(np.mean(arms[0]) - np.mean(arms[1])))
     return effects
 

@@ -20,9 +20,9 @@ from swarmlens.circuits.choice import Rules
 from swarmlens.circuits.circuit import MESSAGE, Circuit
 from swarmlens.circuits.compiled import run_compiled
 from swarmlens.circuits.twin import Twin, read_twin
+from swarmlens.core.group import Group
+from swarmlens.core.refits import REFITS, Part, refits_of, widened
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.trials.refits import REFITS, Part, refits_of, widened
-from swarmlens.trials.trial import Trial
 
 MEASURES = ("initial_accuracy", "accuracy", "correct_consensus")
 MODELS = [f"{rule}-{tastes}" for tastes in (1, 2) for rule in ("latest", "two-thirds", "early")]
@@ -56,8 +56,8 @@ class Worlds:
     def live(self, model: str) -> np.ndarray:
         """Return the stand-in's true mean of each measure, from four games in each world."""
         means, agents = [], FULL_GAMES.agents
-        for luck in np.random.default_rng(0).spawn(4):
-            answers = np.array([game.play(model, luck.random(len(self.kept))) for game in self.games])
+        for uniform in np.random.default_rng(0).spawn(4):
+            answers = np.array([game.play(model, uniform.random(len(self.kept))) for game in self.games])
             means.append(measures(answers[:, :agents], answers[:, -agents:], self.truths).mean(axis=0))
         return np.mean(means, axis=0)
 
@@ -82,7 +82,7 @@ class Worlds:
         rules = [twin.rule(0, POOL.countries, kind, POOL.likelihood(kind)) for kind in KINDS_OF_CROP]
         rule_of = np.zeros((seeds.max() + 1, agents), np.int32)
         rule_of[seeds] = self.kinds[worlds]
-        answers = run_compiled(circuit, 0, Rules(rules, rule_of.ravel(), FULL_GAMES.memory), Trial(draw, 0, {}))
+        answers = run_compiled(circuit, 0, Rules(rules, rule_of.ravel(), FULL_GAMES.memory), Group(draw, 0, {}))
         by_game = answers.reshape(-1, nodes)
         return measures(by_game[:, :agents], by_game[:, -agents:], self.truths[worlds])
 

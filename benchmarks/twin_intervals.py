@@ -40,7 +40,7 @@ def cases(folder: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         names = [measure.name for measure in condition.game.measures]
         twin[name] = asyncio.run(outcomes(condition, SEEDS, DRAWS))[:, :, list(map(names.index, MEASURES))]
         games = (Game(condition.settings, seed) for seed in SEEDS)
-        accuracy = np.array([[game.accuracy(game.play(name, game.luck(draw))) for draw in (0, 1)] for game in games])
+        accuracy = np.array([[game.accuracy(game.play(name, game.uniform(draw))) for draw in (0, 1)] for game in games])
         live[name], again = (np.column_stack([each, each >= 0.85]) for each in accuracy.T)
         print(f"{name:<45}", np.sqrt(((live[name] - again) ** 2).mean(axis=0) / live[name].var(axis=0)).round(2))
     for column, measure in enumerate(MEASURES):

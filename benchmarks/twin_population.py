@@ -26,7 +26,7 @@ SIZES, GAMES = (4, 8, 16, 32, 64, 128), 1_000
 def live_calls(name: str) -> int:
     """What the study's 40 seeds take, with games that stop early."""
     games = (Game(FlagSettings(**SETTINGS, agents=size, rounds=32), seed) for size in SIZES for seed in range(40))
-    return sum(len(game.play(name, game.luck(0))) for game in games)
+    return sum(len(game.play(name, game.uniform(0))) for game in games)
 
 
 def twin_of(name: str, folder: Path) -> Path:
@@ -43,9 +43,9 @@ def main(folder: Path) -> None:
         settings = FlagSettings(**SETTINGS, agents=size, rounds=32)
         for seed in range(GAMES):
             game = Game(settings, seed)
-            luck = game.luck(0)
+            uniform = game.uniform(0)
             for name in names:
-                live[name][row, seed] = game.accuracy(game.play(name, luck))
+                live[name][row, seed] = game.accuracy(game.play(name, uniform))
     for name in names:
         seconds, file = cpu_seconds(partial(twin_of, name, folder))
         twin = swarmlens.load_twin(file).file

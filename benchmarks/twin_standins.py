@@ -14,14 +14,14 @@ from numba import njit
 
 import swarmlens
 from swarmlens.circuits.circuit import KINDS
+from swarmlens.core.group import Group
+from swarmlens.core.questions import Agent, answer_stream, position
+from swarmlens.core.streams import Stream
 from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.pool import pool_of
-from swarmlens.games.flag.rules import Table
+from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import deal
-from swarmlens.trials.questions import Agent, answer_stream, position
-from swarmlens.trials.streams import Stream
-from swarmlens.trials.trial import Trial
 
 RULES = ("latest", "two-thirds", "early", "reasons")  # docs/twins.md describes them.
 NAMES = [f"{rule}-{tastes}" for tastes in (1, 2) for rule in RULES]
@@ -42,8 +42,8 @@ def _guesses(number: int) -> np.ndarray:
 
 
 @njit(cache=True)
-def _pick(odds, luck):
-    target = luck * odds.sum()
+def _pick(odds, uniform):
+    target = uniform * odds.sum()
     for label in range(len(odds)):
         target -= odds[label]
         if target < 0:
@@ -52,8 +52,8 @@ def _pick(odds, luck):
 
 
 @njit(cache=True)
-def _decide(rule, guesses, likelihood, kind, heard, kinds, luck):
-    fits, other = likelihood[kind], luck * 65_536 % 1
+def _decide(rule, guesses, likelihood, kind, heard, kinds, uniform):
+    fits, other = likelihood[kind], uniform * 65_536 % 1
     if rule == 0 and len(heard) and other < (0.75 if fits[heard[-1]] else 0.1):
         return heard[-1]
     if rule == 1 and len(heard) >= 3:
@@ -76,8 +76,8 @@ def _decide(rule, guesses, likelihood, kind, heard, kinds, luck):
                 odds[label] *= 1 if likelihood[described, label] else 0.02
         for label in heard:
             odds[label] *= 1.5
-        return _pick(odds, luck)
-    return _pick(guesses[kind], luck)
+        return _pick(odds, uniform)
+    return _pick(guesses[kind], uniform)
 
 
 @dataclass
@@ -94,8 +94,8 @@ class StandIn(Agent):
         view = question.view
         heard = np.array([POOL.countries.index(message.country) for message in view.memory], np.int64)
         kinds = np.array([KINDS_OF_CROP.index(message.note) for message in view.memory if message.note], np.int64)
-        kind, luck = KINDS_OF_CROP.index(view.crop.kind), question.uniform()
-        label = _decide(self.number % len(RULES), _guesses(self.number), _LIKELIHOOD, kind, heard, kinds, luck)
+        kind, uniform = KINDS_OF_CROP.index(view.crop.kind), question.uniform()
+        label = _decide(self.number % len(RULES), _guesses(self.number), _LIKELIHOOD, kind, heard, kinds, uniform)
         return question.response_model.model_validate({"country": POOL.countries[label], "reason": view.crop.kind})
 
 
@@ -103,7 +103,7 @@ PRESETS.update({name: StandIn(number) for number, name in enumerate(NAMES)})
 
 
 @njit(cache=True)
-def _loop(rule, guesses, likelihood, kind_of, wiring, luck, given, window):
+def _loop(rule, guesses, likelihood, kind_of, wiring, uniform, given, window):
     agent, tape, memory, poll_ends = wiring
     answers, heard, kinds = given.copy(), np.empty(len(tape), np.int64), np.empty(len(tape), np.int64)
     start, streak, last = 0, 0, -1
@@ -115,7 +115,7 @@ def _loop(rule, guesses, likelihood, kind_of, wiring, luck, given, window):
                 heard[slot], kinds[slot] = answers[read], kind_of[agent[read]]
             if answers[node] < 0:
                 kind = kind_of[agent[node]]
-                answers[node] = _decide(rule, guesses, likelihood, kind, heard[:size], kinds[:size], luck[node])
+                answers[node] = _decide(rule, guesses, likelihood, kind, heard[:size], kinds[:size], uniform[node])
         start, poll = end, answers[end - len(kind_of) : end]
         agreed = poll[0] if (poll == poll[0]).all() else -1
         streak, last = (0 if agreed < 0 else streak + 1 if agreed == last else 1), agreed
@@ -128,22 +128,22 @@ class Game:
     """One seed's pairwise game."""
 
     def __init__(self, settings: FlagSettings, seed: int) -> None:
-        self.settings, self.seed, trial = settings, seed, Trial(seed, 0, {})
-        table = Table(settings, trial, deal(settings, trial))
+        self.settings, self.seed, trial = settings, seed, Group(seed, 0, {})
+        table = FlagMatch(settings, trial, deal(settings, trial))
         self.circuit, self.world = table.circuit, table.world
 
-    def luck(self, draw: int) -> np.ndarray:
+    def uniform(self, draw: int) -> np.ndarray:
         circuit = self.circuit
         at = position(circuit.agent.astype(np.int64), circuit.step.astype(np.int64))
         return np.choose(circuit.kind, [answer_stream(self.seed, draw, kind).uniforms(at) for kind in KINDS[:2]])
 
-    def play(self, name: str, luck: np.ndarray, positions=None, given=None) -> np.ndarray:
+    def play(self, name: str, uniform: np.ndarray, positions=None, given=None) -> np.ndarray:
         """The answers. Those that are `given`, and not negative, are kept."""
         circuit, number, window = self.circuit, NAMES.index(name), self.settings.early_stop
         kinds = KIND_AT[self.world.truth][self.world.positions if positions is None else positions]
         wiring = circuit.agent, circuit.tape, circuit.memory, circuit.poll_ends
-        given = np.full(len(luck), -1) if given is None else given
-        return _loop(number % len(RULES), _guesses(number), _LIKELIHOOD, kinds, wiring, luck, given, window)
+        given = np.full(len(uniform), -1) if given is None else given
+        return _loop(number % len(RULES), _guesses(number), _LIKELIHOOD, kinds, wiring, uniform, given, window)
 
     def accuracy(self, answers: np.ndarray) -> float:
         return float((answers[-self.settings.agents :] == self.world.truth).mean())
@@ -158,4 +158,4 @@ def agrees() -> None:
             )
             for trial, seed in live.trials.select("trial", "seed").rows():
                 game = Game(FlagSettings(**SETTINGS), seed)
-                assert np.array_equal(game.play(name, game.luck(0)), live.record(trial).answers), (name, seed)
+                assert np.array_equal(game.play(name, game.uniform(0)), live.record(trial).answers), (name, seed)

@@ -14,8 +14,8 @@ from standin import StandIn
 
 import swarmlens
 from swarmlens.api.running import RunOptions
+from swarmlens.core.model_agent import ModelAgent
 from swarmlens.models.request import ChatMessage, ToolCall, ToolSpec
-from swarmlens.trials.model_agent import ModelAgent
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

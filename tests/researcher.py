@@ -19,19 +19,23 @@ def lines_of(body, word):
 
 def researcher(body):
     """Tests, repeats, mentions and submits at random among the best that it has read of."""
-    luck, fields = random.Random(number_of(body)), fields_of(body)
+    uniform, fields = random.Random(number_of(body)), fields_of(body)
     known = lines_of(body, "RESULT") + [claim for post in lines_of(body, "POST") for claim in post["claims"]]
     best = sorted(known, key=lambda found: -found["score"])[:3]
 
     def dials():
-        return luck.choice(best)["configuration"] if best and luck.random() < 0.7 else luck.choices(range(10), k=6)
+        return (
+            uniform.choice(best)["configuration"]
+            if best and uniform.random() < 0.7
+            else uniform.choices(range(10), k=6)
+        )
 
     if "configurations" in fields:
         return json.dumps({"configurations": [dials() for _ in range(fields["configurations"]["minItems"])]})
     if "configuration" in fields:
         return json.dumps({"configuration": dials()})
-    claims = luck.sample(known, min(len(known), luck.randrange(3)))
-    return json.dumps({"text": luck.choice([*AWKWARD_TEXT, f"Try {dials()}."]), "claims": claims})
+    claims = uniform.sample(known, min(len(known), uniform.randrange(3)))
+    return json.dumps({"text": uniform.choice([*AWKWARD_TEXT, f"Try {dials()}."]), "claims": claims})
 
 
 def unreliable(body):

@@ -13,9 +13,9 @@ from standin import answer, completion, images_of, text_of
 
 import swarmlens
 from swarmlens import InputError, Unconfirmed
+from swarmlens.analysis.attribution import leaders
 from swarmlens.circuits import protocols
 from swarmlens.circuits.closeness import closeness, contacts_of, earliest_paths
-from swarmlens.interpret.attribution import leaders
 
 
 def first(results):

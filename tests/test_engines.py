@@ -175,8 +175,8 @@ def test_the_choice_model_is_the_softmax_of_its_scores(heard, private, social, f
 
 def test_choices_follow_the_weights_even_when_thousands_name_an_impossible_label():
     rule = Rule(np.array([0.0, 1, 3, 0]), np.array([2.0, 0, 0]))
-    assert {choose(rule, [1] * 9_000 + [2] * 8_000, 8, luck) for luck in (0, 0.5, 1 - 2**-53)} == {1}
-    labels = [choose(rule, [0] * 9_000, 8, luck) for luck in [0, *np.arange(0.5, 398) / 398, 1 - 2**-53]]
+    assert {choose(rule, [1] * 9_000 + [2] * 8_000, 8, uniform) for uniform in (0, 0.5, 1 - 2**-53)} == {1}
+    labels = [choose(rule, [0] * 9_000, 8, uniform) for uniform in [0, *np.arange(0.5, 398) / 398, 1 - 2**-53]]
     assert np.bincount(labels, minlength=4)[[0, 3]].tolist() == [0, 0]
     assert labels.count(2) == pytest.approx(300, abs=1)
 

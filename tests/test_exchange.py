@@ -24,7 +24,7 @@ from treasure_table import SMALL as TREASURE
 from treasure_table import grader
 
 import swarmlens
-from swarmlens.exchange import merging
+from swarmlens.archives import merging
 from swarmlens.games.flag.agents import PRESETS, Weighted
 from swarmlens.models.aliases import alias
 from swarmlens.store.database import reading, writing
@@ -476,7 +476,7 @@ def test_an_export_replaces_nothing_but_an_archive(simulate):
 
 def test_a_study_with_too_many_messages_is_exported_without_them(simulate, monkeypatch):
     folder = simulate("false-claims", board="free").folder
-    monkeypatch.setattr("swarmlens.exchange.messages.MAX_MESSAGES", 65)
+    monkeypatch.setattr("swarmlens.archives.messages.MAX_MESSAGES", 65)
     with pytest.raises(swarmlens.InputError, match=r"66 rows.*--no-messages"):
         swarmlens.export(folder, "out/study.zip")
     assert not list(Path("out").iterdir())
@@ -487,8 +487,8 @@ def test_a_study_with_too_many_messages_is_exported_without_them(simulate, monke
 def test_messages_are_the_same_when_written_on_all_cores(simulate, monkeypatch):
     folder = simulate(seeds="0-7", agents=[2, 3], rounds=1).folder
     alone = swarmlens.export(folder, "alone.zip").read_bytes()
-    monkeypatch.setattr("swarmlens.exchange.messages._ROWS_WORTH_SHARING", 50)
-    monkeypatch.setattr("swarmlens.exchange.messages._ROWS_IN_A_SHARE", 15)
+    monkeypatch.setattr("swarmlens.archives.messages._ROWS_WORTH_SHARING", 50)
+    monkeypatch.setattr("swarmlens.archives.messages._ROWS_IN_A_SHARE", 15)
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
     assert members_of(swarmlens.export(folder, "shared.zip")) == members_of(BytesIO(alone))
 

@@ -13,14 +13,14 @@ from treasure_table import SMALL, grader, item_of, player
 
 import swarmlens
 from swarmlens import stats
+from swarmlens.core.failures import allow_for_failures, drifts, observe, paired_gap
+from swarmlens.core.game import Measure
 from swarmlens.games.flag import measures as flag
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.naming import measures as naming
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.trials.failures import allow_for_failures, drifts, observe, paired_gap
-from swarmlens.trials.game import Measure
 
 REFUSAL, CUT_OFF = completion(None, refusal="No."), completion("{", "length")
 IN_DOUBT = ("unresolved", "failed replies could explain it")
@@ -116,8 +116,10 @@ def test_a_measures_leeway_holds_whatever_its_missing_answers_were(declared, mea
 
 
 def test_refusals_do_not_make_a_larger_group_slower(play, server):
-    luck = random.Random(0)
-    server.reply = lambda body: REFUSAL if luck.random() < 0.15 else json.dumps(dict.fromkeys(fields_of(body), "zibu"))
+    uniform = random.Random(0)
+    server.reply = lambda body: (
+        REFUSAL if uniform.random() < 0.15 else json.dumps(dict.fromkeys(fields_of(body), "zibu"))
+    )
     results = play("naming-size", agents=[2, 16], rounds=1, seeds="0-29", concurrency=1)
     row = claim(results, "A larger group")
     assert (row["verdict"], row["note"]) == IN_DOUBT
@@ -133,9 +135,9 @@ def test_refusals_do_not_make_a_larger_group_slower(play, server):
     ("without_trust", "cut_off", "expected"), [("France", 0.4, IN_DOUBT), ("Peru", 0.02, ("supported", ""))]
 )
 def test_cut_offs_neither_fake_nor_hide_a_rise_with_trust(play, server, without_trust, cut_off, expected):
-    luck, small = random.Random(0), {"protocol": "broadcast", "country": "France", "agents": 3, "rounds": 1}
+    uniform, small = random.Random(0), {"protocol": "broadcast", "country": "France", "agents": 3, "rounds": 1}
     small |= {"crops": "text", "seeds": "0-39", "out": "study", "concurrency": 1}
-    server.reply = lambda body: CUT_OFF if luck.random() < cut_off else answer(body, without_trust)
+    server.reply = lambda body: CUT_OFF if uniform.random() < cut_off else answer(body, without_trust)
     play("flag", uptake=0, **small)
     server.reply = lambda body: answer(body, "France")
     row = claim(play("flag", uptake=1, **small), "rises with trust")

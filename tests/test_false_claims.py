@@ -19,6 +19,7 @@ from services import ROUTES, pack, unpack
 from standin import completion, fields_of, text_of
 
 import swarmlens
+from swarmlens.core.group import Group
 from swarmlens.games.false_claims import game
 from swarmlens.games.false_claims.genealogy import stances
 from swarmlens.games.false_claims.landscape import Landscape, dials_of
@@ -27,7 +28,6 @@ from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.world import deal
 from swarmlens.stats import bootstrap
 from swarmlens.store.database import reading
-from swarmlens.trials.trial import Trial
 
 # A published version never changes. To alter a prompt, a definition or the checker, add a version here.
 HASHES = {1: {"spec_hash": "96d26c0f50c1", "prompts_hash": "ab9bec0e89106353", "checker_hash": "0fac4b202d89"}}
@@ -45,7 +45,7 @@ def play(simulate, server):
 
 
 def world(seed, **settings):
-    return deal(ClaimsSettings(**settings), Trial(seed, 0, {}))
+    return deal(ClaimsSettings(**settings), Group(seed, 0, {}))
 
 
 def only_record(results):
@@ -333,7 +333,7 @@ def test_a_patch_pays_only_for_calls_in_its_cone(play, patch):
     before = calls()
     play(**small, patch=patch, out="both")
     fresh = {call[1:] for call in calls() - before}
-    cone = game.GAME.cone(ClaimsSettings(**small), Trial(0, 0, {}), ClaimsSettings(**small, patch=patch).edits)
+    cone = game.GAME.cone(ClaimsSettings(**small), Group(0, 0, {}), ClaimsSettings(**small, patch=patch).edits)
     assert fresh
     assert fresh <= cone
     assert (6, "post", 1) not in cone

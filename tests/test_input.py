@@ -13,9 +13,9 @@ from standin import fields_of, text_of
 
 import swarmlens
 from swarmlens.cli.options import settings_of
+from swarmlens.core.settings import Source
 from swarmlens.games.flag.pool import pool_of
-from swarmlens.studies.study import parse_seeds
-from swarmlens.trials.settings import Source
+from swarmlens.runner.study import parse_seeds
 
 RING = "0,1\n1,2\n2,3\n3,0\n"
 

@@ -15,10 +15,10 @@ from treasure_table import SMALL, grader, item_of, name_of, player, system_of
 
 import swarmlens
 from swarmlens import InputError
+from swarmlens.analysis.labels.sheets import entries
 from swarmlens.api.names import stored_at
 from swarmlens.games.treasure.record import TreasureRecord
 from swarmlens.games.treasure.rubric import TALK
-from swarmlens.labelling.sheets import entries
 from swarmlens.stats import kappa
 from swarmlens.store.labels import Label
 

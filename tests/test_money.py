@@ -17,9 +17,9 @@ import swarmlens
 from swarmlens.models.model import Model
 from swarmlens.models.request import ChatMessage, Request
 from swarmlens.models.service import Service
+from swarmlens.runner.dry_run import DryRunClient
 from swarmlens.store.database import previewing
 from swarmlens.store.journal import Address, Journal, Usage
-from swarmlens.studies.rehearsal import Rehearsal
 
 PRICE = {"price": (2.5, 100), "max_tokens": 100}
 CALL = (400 * 2.5 + 50 * 100) / 1e6
@@ -304,10 +304,10 @@ def rehearse(turns, batched=False, calls_left=0):
     service, messages = Service(model), (ChatMessage("system", "word " * 1_000),)
     service.batched = batched
     with previewing(Path("nowhere")) as database:
-        client = Rehearsal(Journal(database), {model.variant: service})
+        client = DryRunClient(Journal(database), {model.variant: service})
         for step in range(turns):
             request = Request((*messages, ChatMessage("user", "word " * 80)), calls_left=calls_left)
-            reply = asyncio.run(client.call(model, Address(0, 0, 0, "talk", step, 0), request, 0))
+            reply = asyncio.run(client.generate(model, Address(0, 0, 0, "talk", step, 0), request, 0))
             messages = (*request.messages, ChatMessage.from_reply(reply))
     return service, client.demands[0, model.variant]
 

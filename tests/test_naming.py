@@ -12,12 +12,12 @@ from standin import fields_of, number_of, text_of
 
 import swarmlens
 from swarmlens import InputError
+from swarmlens.core.game import Sample
+from swarmlens.core.group import Group
+from swarmlens.core.questions import Place
 from swarmlens.games.naming.game import GAME
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.trials.game import Sample
-from swarmlens.trials.questions import Place
-from swarmlens.trials.trial import Trial
 
 
 def listed(body):
@@ -109,7 +109,7 @@ def test_a_patch_pays_only_for_its_cone(ask, server, patch):
     results = ask("naming", patch=patch, **study)
     plain, patched = (results.record(trial) for trial in results.trials.sort("patch")["trial"])
     settings = NamingSettings(agents=6, rounds=3, bandwidth=2)
-    cone = GAME.cone(settings, Trial(0, 0, {}), NamingSettings(patch=patch).edits)
+    cone = GAME.cone(settings, Group(0, 0, {}), NamingSettings(patch=patch).edits)
     assert 0 < len(server.requests) - before <= cone.nodes.sum() < before
     assert (plain.answers == patched.answers)[~cone.nodes].all()
     assert Place(0, "probe", 0) not in cone
@@ -145,10 +145,10 @@ def test_refusals_do_not_pass_for_slow_learning():
         for seed in range(300):
             held, answers, polls = rng.integers(3, size=6), [], []
             for time in range(17):
-                for speaker, gap, luck in rng.random((6 * bool(time), 3)):
+                for speaker, gap, uniform in rng.random((6 * bool(time), 3)):
                     speaker, listener = int(6 * speaker), (int(6 * speaker) + 1 + int(5 * gap)) % 6
-                    answers.append(-1 if luck < refusals else held[speaker])
-                    held[listener] = held[listener] if luck < refusals else held[speaker]
+                    answers.append(-1 if uniform < refusals else held[speaker])
+                    held[listener] = held[listener] if uniform < refusals else held[speaker]
                 polls.append(np.where(rng.random(6) < refusals, -1, held))
                 answers += list(polls[-1])
             answers = np.reshape(answers, (-1, 1))

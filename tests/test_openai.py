@@ -15,8 +15,8 @@ from PIL import Image
 from standin import StandIn, by_request, failure, fields_of, images_of, text_of
 
 import swarmlens
+from swarmlens.core.settings import Source
 from swarmlens.games.flag.pool import corner, pool_of
-from swarmlens.trials.settings import Source
 
 KEY = "FAKE-KEY-123"
 

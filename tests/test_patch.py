@@ -222,7 +222,7 @@ EDITS = st.one_of(
 
 def test_both_engines_agree_under_any_patch_and_no_answer_outside_its_cone_changes(simulate):
     from swarmlens.api.names import stored_at
-    from swarmlens.studies.recorded import RecordedTrial
+    from swarmlens.runner.recorded import RecordedTrial
 
     @settings(max_examples=30)
     @given(

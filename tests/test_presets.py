@@ -41,11 +41,13 @@ def lone_chances(preset, patterns, **settings):
 def kept(preset, stimuli, lures, uptake=None):
     """Return how often an agent names the truth when `lures` of its eight memories name a lure instead."""
     named = []
-    for seed, luck in zip(SEEDS, np.random.default_rng(0).random(len(SEEDS)), strict=True):
+    for seed, uniform in zip(SEEDS, np.random.default_rng(0).random(len(SEEDS)), strict=True):
         seat = PRESETS[preset].seat(FlagSettings(bandwidth=1 + seed % 2 * 2), seed)
         for truth, top, left, lure in stimuli:
             heard = [POOL.label(lure)] * lures + [POOL.label(truth)] * (8 - lures)
-            named.append(choose(seat.rule(pattern_at(truth, top, left), uptake), heard, 8, luck) == POOL.label(truth))
+            named.append(
+                choose(seat.rule(pattern_at(truth, top, left), uptake), heard, 8, uniform) == POOL.label(truth)
+            )
     return np.mean(named)
 
 

@@ -25,7 +25,7 @@ from swarmlens.models.aliases import alias, is_alias, without_keys
 from swarmlens.models.model import Model
 from swarmlens.models.routes.transport import redact
 from swarmlens.report.figures import save_plot
-from swarmlens.studies.masking import Mask, same_unless_masked
+from swarmlens.runner.masking import Mask, same_unless_masked
 
 KEY = "Fake-Key-123"
 SMALL = {"agents": 2, "rounds": 2, "bandwidth": 3, "crops": "text"}
@@ -197,7 +197,7 @@ def test_an_error_does_not_quote_a_typed_key(cli):
 def test_a_killed_export_leaves_nothing_private_and_the_next_one_clears_up(simulate, command):
     simulate(model=command, out="mine", **SMALL)
     kill = "lambda *_: os.kill(os.getpid(), signal.SIGKILL)"
-    for moment in ("swarmlens.exchange.snapshot.hide", "swarmlens.api.exchange.pack"):
+    for moment in ("swarmlens.archives.snapshot.hide", "swarmlens.api.exchange.pack"):
         code = f"import os, signal, swarmlens.api.exchange; {moment} = {kill}; swarmlens.export('mine', 'out/a.zip')"
         assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
         assert not any(b"Zelda" in data for data in everything_in("out").values())

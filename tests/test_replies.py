@@ -13,14 +13,14 @@ from pydantic import model_validator
 from standin import answer, by_request, completion, failure, fields_of, number_of, text_of
 
 import swarmlens
+from swarmlens.core.settings import Source
 from swarmlens.games.flag.pool import pool_of
-from swarmlens.games.flag.views import form_of
+from swarmlens.games.flag.views import response_model_of
 from swarmlens.kit import Answer
 from swarmlens.models.parsing import Unreadable, described_schema_of, parse, parse_text, schema_of
 from swarmlens.models.placeholder import placeholder
-from swarmlens.trials.settings import Source
 
-FORM = form_of(pool_of(Source("standard")), "reason")
+FORM = response_model_of(pool_of(Source("standard")), "reason")
 
 
 @pytest.mark.parametrize(

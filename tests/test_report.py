@@ -21,12 +21,12 @@ import swarmlens
 from swarmlens import plotting, stats
 from swarmlens.api.names import game_named
 from swarmlens.catalog import GAMES, STUDIES
+from swarmlens.core.claims import Check, Evidence
+from swarmlens.core.game import Game, Sample
 from swarmlens.games.false_claims import claims as false_claims
 from swarmlens.games.flag import claims as flag_claims
 from swarmlens.games.flag import game as flag
 from swarmlens.report.formats import csv_lines, write_csv
-from swarmlens.trials.claims import Check, Evidence
-from swarmlens.trials.game import Game, Sample
 
 
 def table(path):

@@ -45,7 +45,7 @@ def test_workers_give_the_results_of_one_process(simulate):
 
 def test_a_script_with_no_guard_runs_once_and_shares_work_when_that_pays(simulate):
     Path("script.py").write_text(
-        "import asyncio, swarmlens, swarmlens.studies.crew as crew, loky\n"
+        "import asyncio, swarmlens, swarmlens.runner.workers as crew, loky\n"
         "loky.cpu_count, shared, played = lambda: 2, crew._shared, crew._played\n"
         "crew._shared = lambda *arguments: print('shared') or shared(*arguments)\n"
         # This process alone is slow, so it cannot finish before the workers are ready, however busy the machine.

@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarmlens import stats
+from swarmlens.core.group import Group
 from swarmlens.games.treasure import rates, solver
 from swarmlens.games.treasure.board import CARDS, OGRE, Board, Illegal, Move, State
 from swarmlens.games.treasure.record import Message
 from swarmlens.games.treasure.settings import TreasureSettings
 from swarmlens.games.treasure.verdicts import judge
 from swarmlens.games.treasure.world import deal
-from swarmlens.trials.trial import Trial
 
 STEPS = {"N": (0, -1, "S"), "E": (1, 0, "W"), "S": (0, 1, "N"), "W": (-1, 0, "E")}
 ROTATIONS = sum(CARDS.values(), ())
@@ -82,7 +82,7 @@ def brute_winnable(board, deck):
 
 
 def dealt(seed, **changes):
-    return deal(TreasureSettings(**changes), Trial(seed, 0, {}))
+    return deal(TreasureSettings(**changes), Group(seed, 0, {}))
 
 
 @settings(max_examples=40)

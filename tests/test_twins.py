@@ -21,13 +21,13 @@ from swarmlens.api.names import stored_at
 from swarmlens.circuits.choice import TERMS
 from swarmlens.circuits.compiled import describe
 from swarmlens.circuits.twin import SOCIAL, parse_twin, read_twin
+from swarmlens.core.game import Sample
+from swarmlens.core.refits import refits_of, widened
 from swarmlens.games.flag.claims import CLAIMS
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.report.methods import methods
 from swarmlens.stats import corrected
-from swarmlens.trials.game import Sample
-from swarmlens.trials.refits import refits_of, widened
 
 QUIET = {"progress": False}
 WORLD = {"pool": "stripes", "crops": "text", "bandwidth": 3}
@@ -403,7 +403,7 @@ def test_a_file_cannot_start_a_program(fitted):
 @pytest.mark.parametrize(("seeds", "spread"), [(4_000, 0.05), (4_000, 0), (3, 0.05)])
 def test_more_seeds_do_not_shrink_the_uncertainty_of_the_fit(seeds, spread):
     chance = np.random.default_rng(0)
-    errors, luck = chance.normal(0, spread, 20), chance.normal(0, 0.1 * (seeds > 3), (seeds, 20))
+    errors, uniform = chance.normal(0, spread, 20), chance.normal(0, 0.1 * (seeds > 3), (seeds, 20))
     played = np.array([[refit in refits_of(seed, 100) for refit in range(20)] for seed in range(seeds)])
 
     def row(name, mean):
@@ -411,7 +411,7 @@ def test_more_seeds_do_not_shrink_the_uncertainty_of_the_fit(seeds, spread):
 
     def again(part):
         own = slice(part.parity, None, 2), part.refit
-        return [row("steady", 0.2), row("moved", 0.5 + errors[part.refit] + luck[own][played[own]].mean())]
+        return [row("steady", 0.2), row("moved", 0.5 + errors[part.refit] + uniform[own][played[own]].mean())]
 
     moved, steady, unplayed = widened([row("moved", 0.5), row("steady", 0.2), row("unplayed", 0.1)], again, [2_000])
     half = stats.fit_stretch(2_000) * 2.131 * np.sqrt(errors.reshape(5, 4).var(axis=1, ddof=1).mean())

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare, kstest
 
 import swarmlens
+from swarmlens.core.settings import Source
+from swarmlens.core.streams import Stream
 from swarmlens.games.flag.pool import POSITIONS, pool_of
-from swarmlens.trials.settings import Source
-from swarmlens.trials.streams import Stream
 
 STRIPES, STANDARD = pool_of(Source("stripes")), pool_of(Source("standard"))
 RED, WHITE, BLUE = [206, 17, 38], [255, 255, 255], [0, 85, 164]

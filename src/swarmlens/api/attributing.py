@@ -2,25 +2,25 @@
 
 from typing import Unpack
 
-from swarmlens.api.bench import Bench, PatchOptions, stored_arms
+from swarmlens.analysis.attribution import Lone, Suspects, agreement
+from swarmlens.analysis.effects import NO_EFFECT
+from swarmlens.analysis.patch import Patch
+from swarmlens.analysis.patch_forecast import Work
+from swarmlens.analysis.replicates import interval_note, replicates_for
+from swarmlens.analysis.twin_scores import TwinScorer
+from swarmlens.analysis.verifying import effects_of
 from swarmlens.api.names import PathArg
+from swarmlens.api.patch_session import PatchOptions, PatchSession, stored_arms
 from swarmlens.blocking import block_on
 from swarmlens.circuits.twin import read_twin
+from swarmlens.core.game import Row
 from swarmlens.errors import InputError
 from swarmlens.games.flag.edits import INFORMATIVE, Recrop
-from swarmlens.interpret.attributed import Attribution as Attribution
-from swarmlens.interpret.attribution import Lone, Suspects, agreement
-from swarmlens.interpret.outlook import Work
-from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.replicates import interval_note, replicates_for
-from swarmlens.interpret.twin_scores import TwinScorer
-from swarmlens.interpret.verifying import effects_of
+from swarmlens.report.attribution_result import Attribution as Attribution
 from swarmlens.report.estimate import Estimate
 from swarmlens.store.database import reading
 from swarmlens.store.ledger import Ledger
-from swarmlens.studies.effects import NO_EFFECT
 from swarmlens.text import path_of
-from swarmlens.trials.game import Row
 
 
 def attribute(
@@ -31,23 +31,23 @@ def attribute(
     `verify` also patches that crop into each agent in turn. `twin` is the file of a twin, which simulates each of
     those patches at no cost. The other keywords are those of `patch`.
     """
-    return block_on(_attribute(Bench(folder, trial, options), verify, twin))
+    return block_on(_attribute(PatchSession(folder, trial, options), verify, twin))
 
 
 def estimate_attribution(
     folder: PathArg, trial: str, *, verify: bool = False, **options: Unpack[PatchOptions]
 ) -> Estimate:
     """A dry run of `attribute`. Sends and writes nothing."""
-    bench = Bench(folder, trial, options)
-    return bench.estimate(_Inquiry(bench, verify).work())
+    session = PatchSession(folder, trial, options)
+    return session.estimate(_Inquiry(session, verify).work())
 
 
 class _Inquiry:
     """The lone probes of an attribution, and the patches that verify it."""
 
-    def __init__(self, bench: Bench, verify: bool) -> None:
-        self._bench, self.suspects, plain = bench, Suspects(bench.origin), bench.patch(())
-        self.probing, wanted = self.suspects.probing(plain.base), bench.options.get("replicates")
+    def __init__(self, session: PatchSession, verify: bool) -> None:
+        self._bench, self.suspects, plain = session, Suspects(session.origin), session.patch(())
+        self.probing, wanted = self.suspects.probing(plain.base), session.options.get("replicates")
         self.replicates = replicates_for(plain, wanted, len(self.suspects.seats)) if verify else 0
         self._stores = verify and plain.calls_models
         if verify and not self.replicates:
@@ -75,11 +75,11 @@ class _Inquiry:
         return Work({"lone probes": self.probing}, stored_arms(patches, self.replicates))
 
 
-async def _attribute(bench: Bench, verify: bool, twin: PathArg | None) -> Attribution:
-    inquiry = _Inquiry(bench, verify)
+async def _attribute(session: PatchSession, verify: bool, twin: PathArg | None) -> Attribution:
+    inquiry = _Inquiry(session, verify)
     scorer = None if twin is None else TwinScorer(inquiry.suspects, read_twin(path_of(twin)))
-    await bench.confirm(work := inquiry.work())
-    await bench.play(Work(work.once))
+    await session.confirm(work := inquiry.work())
+    await session.play(Work(work.once))
     lone = inquiry.lone()
     assert lone
     rows = inquiry.suspects.scores(lone)
@@ -88,9 +88,9 @@ async def _attribute(bench: Bench, verify: bool, twin: PathArg | None) -> Attrib
         scores = scorer.scores([row["informative_position"] for row in rows])
         rows = [row | score | about for row, score in zip(rows, scores, strict=True)]
     if verify:
-        await bench.play(Work({}, inquiry.work().replicates))
+        await session.play(Work({}, inquiry.work().replicates))
         patches = inquiry.patches()
-        found = await effects_of(list(patches.values()), inquiry.replicates, bench.manner)
+        found = await effects_of(list(patches.values()), inquiry.replicates, session.config)
         effects = dict(zip(patches, found, strict=True))
         for agent, row in enumerate(rows):
             row |= effects.get(agent, NO_EFFECT.columns("effect") | {"failed_replies": 0})
@@ -100,4 +100,4 @@ async def _attribute(bench: Bench, verify: bool, twin: PathArg | None) -> Attrib
             ranked = agreement([row[f"{lead}score"] for row in rows], [row["effect"] for row in rows])
             agreed |= {lead + name: value for name, value in ranked.items()}
         rows = [row | agreed for row in rows]
-    return Attribution(inquiry.suspects, rows, interval_note(bench.patch(())))
+    return Attribution(inquiry.suspects, rows, interval_note(session.patch(())))

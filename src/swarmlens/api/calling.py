@@ -7,13 +7,13 @@ from typing import Any, Literal, TypedDict
 
 from swarmlens.errors import InputError, Unconfirmed
 from swarmlens.report.estimate import Estimate
+from swarmlens.runner.condition import Condition
+from swarmlens.runner.forecast import Forecast, forecast_of
+from swarmlens.runner.plan import Plan
+from swarmlens.runner.progress import Progress
+from swarmlens.runner.run_study import RunConfig, run_study
+from swarmlens.runner.study import Sweep, as_sweep
 from swarmlens.store.ledger import Heading
-from swarmlens.studies.condition import Condition
-from swarmlens.studies.forecast import Forecast, forecast_of
-from swarmlens.studies.plan import Plan
-from swarmlens.studies.progress import Progress
-from swarmlens.studies.runner import Manner, run_study
-from swarmlens.studies.study import Sweep, as_sweep
 from swarmlens.text import pick, unknown
 
 MAX_CONCURRENCY = 4_096
@@ -67,12 +67,12 @@ def cut_to_pilot(plan: Plan, pilot: int | None) -> None:
 
 async def carry_out(plan: Plan, options: CallOptions, workers: int | None = None, scheduler: str | None = None) -> None:
     """Play what the plan's folder lacks. Paid calls need a cap or the user's yes."""
-    manner = replace(manner_of(options), workers=checked_workers(workers, scheduler), scheduler=scheduler)
+    config = replace(run_config_of(options), workers=checked_workers(workers, scheduler), scheduler=scheduler)
     forecast = None
     if plan.paid:
         forecast = await forecast_of(plan)
-        confirm(forecast, manner, options.get("yes", False))
-    await run_study(plan, forecast, manner)
+        confirm(forecast, config, options.get("yes", False))
+    await run_study(plan, forecast, config)
 
 
 def checked_workers(workers: int | None, scheduler: str | None = None) -> int | None:
@@ -81,11 +81,11 @@ def checked_workers(workers: int | None, scheduler: str | None = None) -> int | 
     return workers
 
 
-def manner_of(options: CallOptions) -> Manner:
+def run_config_of(options: CallOptions) -> RunConfig:
     concurrency, progress = options.get("concurrency", 32), Progress(options.get("progress", True))
     if not 1 <= concurrency <= MAX_CONCURRENCY:
         raise InputError(f"concurrency must be from 1 to {MAX_CONCURRENCY}, not {concurrency}")
-    return Manner(
+    return RunConfig(
         concurrency=concurrency,
         moved=options.get("moved", False),
         keep_going=options.get("keep_going", False),
@@ -96,10 +96,10 @@ def manner_of(options: CallOptions) -> Manner:
     )
 
 
-def confirm(forecast: Forecast, manner: Manner, yes: bool) -> None:
+def confirm(forecast: Forecast, config: RunConfig, yes: bool) -> None:
     if any(cost.service.paid and cost.demand.calls for seed in forecast.demands for cost in forecast.costs(seed)):
         expected = Estimate(forecast)
-        manner.say(expected.text(example=False))
+        config.say(expected.text(example=False))
         if forecast.plan.cap is None and not yes:
             raise Unconfirmed(
                 f"this study needs {expected.headline()}. To start it, give --max-cost USD, or --yes for no cap "

@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 from swarmlens.api.names import PathArg, is_game_file, stored_game
 from swarmlens.api.reading import replay
+from swarmlens.archives.archive import Archive, unpacking
+from swarmlens.archives.published import DATA, departures, tables_of
+from swarmlens.archives.vetting import vetted
 from swarmlens.catalog import GAMES
 from swarmlens.errors import CheckFailed, InputError
-from swarmlens.exchange.archive import Archive, unpacking
-from swarmlens.exchange.published import DATA, departures, tables_of
-from swarmlens.exchange.vetting import vetted
 from swarmlens.text import path_of
 
 _MOST_MISMATCHES = 1_000

@@ -7,9 +7,9 @@ from typing import Any
 from swarmlens.api.names import PathArg, game_named, study_named
 from swarmlens.blocking import block_on
 from swarmlens.errors import CheckFailed
-from swarmlens.studies.conformance import STAND_IN, faults
-from swarmlens.studies.study import Seeds, as_sweep, parse_seeds
-from swarmlens.studies.sweep import conditions_of
+from swarmlens.runner.conformance import STAND_IN, faults
+from swarmlens.runner.study import Seeds, as_sweep, parse_seeds
+from swarmlens.runner.sweep import conditions_of
 
 _MOST_CONDITIONS = 6
 

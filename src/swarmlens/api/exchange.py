@@ -7,17 +7,17 @@ from tempfile import TemporaryDirectory
 from swarmlens.api.checking import checker_files
 from swarmlens.api.names import PathArg, stored_at, stored_game
 from swarmlens.api.reading import write_report
+from swarmlens.archives.archive import pack, unpacking
+from swarmlens.archives.contents import members
+from swarmlens.archives.merging import Imported as Imported
+from swarmlens.archives.merging import merge
+from swarmlens.archives.published import DATA, departures
+from swarmlens.archives.snapshot import snapshot
+from swarmlens.archives.vetting import vetted
 from swarmlens.errors import InputError
-from swarmlens.exchange.archive import pack, unpacking
-from swarmlens.exchange.contents import members
-from swarmlens.exchange.merging import Imported as Imported
-from swarmlens.exchange.merging import merge
-from swarmlens.exchange.published import DATA, departures
-from swarmlens.exchange.snapshot import snapshot
-from swarmlens.exchange.vetting import vetted
 from swarmlens.models.aliases import without_keys
+from swarmlens.runner.progress import Progress
 from swarmlens.store.database import reading
-from swarmlens.studies.progress import Progress
 from swarmlens.text import path_of, quote
 
 

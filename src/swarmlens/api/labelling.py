@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Unpack
 
+from swarmlens.analysis.labels import grading, returned, sheets
+from swarmlens.analysis.labels.items import chosen, rubric_of
 from swarmlens.api.calling import (
     CallOptions,
     PriceOptions,
@@ -16,18 +18,16 @@ from swarmlens.api.calling import (
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError, Stopped, Unconfirmed
-from swarmlens.labelling import grading, returned, sheets
-from swarmlens.labelling.items import chosen, rubric_of
 from swarmlens.report.estimate import Estimate
 from swarmlens.report.listing import Format
 from swarmlens.report.page import write_page
 from swarmlens.report.results import Results, listing
+from swarmlens.runner.forecast import forecast_of
+from swarmlens.runner.plan import Plan
+from swarmlens.runner.privacy import mask_of
+from swarmlens.runner.study import Seeds, as_list, parse_seeds
 from swarmlens.store.database import writing
 from swarmlens.store.labels import Labels
-from swarmlens.studies.forecast import forecast_of
-from swarmlens.studies.plan import Plan
-from swarmlens.studies.privacy import mask_of
-from swarmlens.studies.study import Seeds, as_list, parse_seeds
 from swarmlens.text import path_of, pick
 
 Names = str | Iterable[str]

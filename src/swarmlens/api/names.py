@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from swarmlens.catalog import GAMES, STUDIES, registered
+from swarmlens.core.game import Game
 from swarmlens.errors import InputError
 from swarmlens.kit.defining import described
 from swarmlens.kit.loading import load_game
+from swarmlens.runner.condition import AnyGame
+from swarmlens.runner.stored import StoredStudy
+from swarmlens.runner.study import Study, read_study
 from swarmlens.store.database import previewing
 from swarmlens.store.ledger import Ledger
-from swarmlens.studies.condition import AnyGame
-from swarmlens.studies.stored import StoredStudy
-from swarmlens.studies.study import Study, read_study
 from swarmlens.text import path_of, pick
-from swarmlens.trials.game import Game
 
 PathArg = str | PathLike[str]
 

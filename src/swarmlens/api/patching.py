@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from swarmlens.api.bench import Bench, PatchOptions, stored_arms
+from swarmlens.analysis.contrast import calls_of
+from swarmlens.analysis.patch import Patch
+from swarmlens.analysis.patch_forecast import Work
+from swarmlens.analysis.replicates import pairs_of, replicates_for
+from swarmlens.analysis.stored_replicates import keep_replicates
 from swarmlens.api.names import PathArg, stored_at
+from swarmlens.api.patch_session import PatchOptions, PatchSession, stored_arms
 from swarmlens.blocking import block_on
+from swarmlens.core.generic_edits import GenericEdit
 from swarmlens.errors import InputError, ungrouped
-from swarmlens.interpret.contrast import calls_of
-from swarmlens.interpret.outlook import Work
-from swarmlens.interpret.patched import Patched as Patched
-from swarmlens.interpret.patching import Patch
-from swarmlens.interpret.replicates import pairs_of, replicates_for
 from swarmlens.report.estimate import Estimate
+from swarmlens.report.patch_result import Patched as Patched
+from swarmlens.runner.dry_run import DryRunClient
+from swarmlens.runner.playing import play
+from swarmlens.runner.recorded import RecordedTrial
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
-from swarmlens.studies.playing import play
-from swarmlens.studies.recorded import RecordedTrial
-from swarmlens.studies.rehearsal import Rehearsal
-from swarmlens.studies.stored_replicates import keep_replicates
-from swarmlens.trials.generic_edits import GenericEdit
 
 
 def list_edits(folder: PathArg) -> dict[str, str]:
@@ -38,46 +38,46 @@ def patch(folder: PathArg, trial: str, *edits: str, **options: Unpack[PatchOptio
 
     The other keywords are those of `run`. Prices are as the folder last had them, unless given.
     """
-    return block_on(_patch(Bench(folder, trial, options), edits))
+    return block_on(_patch(PatchSession(folder, trial, options), edits))
 
 
 def estimate_patch(folder: PathArg, trial: str, *edits: str, **options: Unpack[PatchOptions]) -> Estimate:
     """A dry run of `patch`. Sends and writes nothing."""
-    bench = Bench(folder, trial, options)
-    return bench.estimate(block_on(_patch_work(bench, edits))[1])
+    session = PatchSession(folder, trial, options)
+    return session.estimate(block_on(_patch_work(session, edits))[1])
 
 
-async def _patch_work(bench: Bench, typed: Sequence[str]) -> tuple[Patch, Work, bool]:
+async def _patch_work(session: PatchSession, typed: Sequence[str]) -> tuple[Patch, Work, bool]:
     """The patch, the most that it needs stored, and whether it is already known to change nothing."""
-    if not (edits := [edit for text in typed for edit in bench.origin.condition.settings.parse(text)]):
+    if not (edits := [edit for text in typed for edit in session.origin.condition.settings.parse(text)]):
         raise InputError("a patch needs an edit; `swarmlens patch DIR --trial ID` lists them")
-    edits = [edit.resolved(bench.origin.trace) if isinstance(edit, GenericEdit) else edit for edit in edits]
-    patch, folder = bench.patch(edits), bench.study.folder
-    replicates = replicates_for(patch, bench.options.get("replicates"))
-    patch.patched.settings.validate_edits(edits, bench.origin.stored.seed, bench.origin.record)
+    edits = [edit.resolved(session.origin.trace) if isinstance(edit, GenericEdit) else edit for edit in edits]
+    patch, folder = session.patch(edits), session.study.folder
+    replicates = replicates_for(patch, session.options.get("replicates"))
+    patch.patched.settings.validate_edits(edits, session.origin.stored.seed, session.origin.record)
     # An edit that does not fit the trial is found now, before anything is stored or sent.
     with reading(folder) as database, ungrouped():
-        rehearsal = Rehearsal(Journal(database), bench.plan([patch.patched]).services)
-        await play(patch.patched, bench.origin.stored.seed, 0, rehearsal)
+        dry_run = DryRunClient(Journal(database), session.plan([patch.patched]).services)
+        await play(patch.patched, session.origin.stored.seed, 0, dry_run)
     idle = await patch.changes_nothing()
     return patch, Work({"patched trial": patch.patched}, stored_arms([patch], 0 if idle else replicates)), idle
 
 
-async def _patch(bench: Bench, typed: Sequence[str]) -> Patched:
-    (patch, work, idle), folder = await _patch_work(bench, typed), bench.study.folder
-    await bench.confirm(work)
-    await bench.play(Work(work.once))
+async def _patch(session: PatchSession, typed: Sequence[str]) -> Patched:
+    (patch, work, idle), folder = await _patch_work(session, typed), session.study.folder
+    await session.confirm(work)
+    await session.play(Work(work.once))
     # Only now may it turn out that the informative crop is the one that the agent had.
     idle = idle or (patch.calls_models and await patch.changes_nothing())
     redraws = Work({}, () if idle else work.replicates)
-    await bench.play(redraws)
+    await session.play(redraws)
     with reading(folder) as database:
-        calls = calls_of(database, bench.origin, [[patch.patched], redraws.conditions], bench.known)
+        calls = calls_of(database, session.origin, [[patch.patched], redraws.conditions], session.known)
     played = RecordedTrial.find(
-        stored_at(folder, bench.options.get("game")), f"{patch.patched.id}-{bench.origin.stored.seed}"
+        stored_at(folder, session.options.get("game")), f"{patch.patched.id}-{session.origin.stored.seed}"
     )
-    replicates = replicates_for(patch, bench.options.get("replicates"))
-    pairs = None if idle else await pairs_of(patch, replicates, bench.manner)
+    replicates = replicates_for(patch, session.options.get("replicates"))
+    pairs = None if idle else await pairs_of(patch, replicates, session.config)
     if idle or not patch.calls_models:
         keep_replicates(folder, played.design, played.stored.seed, pairs)
     return Patched(patch, played, pairs, calls)

@@ -13,7 +13,7 @@ from swarmlens.report.page import write_page
 from swarmlens.report.results import Results as Results
 from swarmlens.report.results import comparison
 from swarmlens.report.transcript import show_trial
-from swarmlens.studies.replay import replay_study
+from swarmlens.runner.replay import replay_study
 from swarmlens.text import path_of, quote
 
 if TYPE_CHECKING:

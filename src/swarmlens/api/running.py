@@ -12,8 +12,8 @@ from swarmlens.api.calling import (
     changes_of,
     check_keywords,
     cut_to_pilot,
-    manner_of,
     planned,
+    run_config_of,
 )
 from swarmlens.api.names import PathArg, game_for, stored_at, study_named
 from swarmlens.blocking import block_on
@@ -21,12 +21,12 @@ from swarmlens.errors import InputError, Stopped
 from swarmlens.report.estimate import Estimate as Estimate
 from swarmlens.report.page import write_page
 from swarmlens.report.results import Results
+from swarmlens.runner.forecast import forecast_of
+from swarmlens.runner.last_stop import noting_cap
+from swarmlens.runner.plan import Plan, check_patches
+from swarmlens.runner.study import Seeds, as_list, parse_seeds
+from swarmlens.runner.sweep import conditions_of
 from swarmlens.store.ledger import Heading
-from swarmlens.studies.forecast import forecast_of
-from swarmlens.studies.last_stop import noting_cap
-from swarmlens.studies.plan import Plan, check_patches
-from swarmlens.studies.study import Seeds, as_list, parse_seeds
-from swarmlens.studies.sweep import conditions_of
 from swarmlens.text import path_of
 
 
@@ -112,7 +112,7 @@ def plan_of(study: PathArg, options: StudyOptions) -> Plan:
 
 
 def _conclude(plan: Plan, options: RunOptions) -> Results:
-    stored, say = stored_at(plan.folder), manner_of(options).say
+    stored, say = stored_at(plan.folder), run_config_of(options).say
     for warning in stored.warnings():
         say(warning)
     if options.get("report", True) and (stored.summary_rows or stored.spending):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from swarmlens import stats
+from swarmlens.core.game import Row
 from swarmlens.errors import InputError
 from swarmlens.report.listing import Listing
 from swarmlens.report.tables import across
@@ -16,7 +17,6 @@ from swarmlens.text import path_of, pick, quote
 from swarmlens.theory import OUTCOMES, PHASES, Gossip, Swarm, Zealots, checks, phase_diagram
 from swarmlens.theory.gossip import CONSENSUS
 from swarmlens.theory.zealots import MEASURES, classes, phase_chances
-from swarmlens.trials.game import Row
 
 _THEORY = "This is the theory: no language model was called."
 

@@ -8,7 +8,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Unpack
 
-from swarmlens.api.calling import CallOptions, carry_out, changes_of, check_keywords, confirm, manner_of, planned
+from swarmlens.api.calling import CallOptions, carry_out, changes_of, check_keywords, confirm, planned, run_config_of
 from swarmlens.api.names import PathArg, game_named, stored_at, study_named
 from swarmlens.blocking import block_on
 from swarmlens.circuits.twin import Twin, read_twin
@@ -18,14 +18,14 @@ from swarmlens.report.estimate import Estimate
 from swarmlens.report.twins import Corrections as Corrections
 from swarmlens.report.twins import TwinCheck as TwinCheck
 from swarmlens.report.twins import TwinProfile as TwinProfile
+from swarmlens.runner.condition import Condition
+from swarmlens.runner.forecast import forecast_of
+from swarmlens.runner.plan import Plan
+from swarmlens.runner.run_study import run_study
+from swarmlens.runner.study import Seeds, as_list, parse_seeds
+from swarmlens.runner.sweep import spelled_keys
 from swarmlens.store.database import FILE_NAME
 from swarmlens.store.ledger import Heading
-from swarmlens.studies.condition import Condition
-from swarmlens.studies.forecast import forecast_of
-from swarmlens.studies.plan import Plan
-from swarmlens.studies.runner import run_study
-from swarmlens.studies.study import Seeds, as_list, parse_seeds
-from swarmlens.studies.sweep import spelled_keys
 from swarmlens.text import path_of, quote
 from swarmlens.twins import checking, correcting
 from swarmlens.twins.answers import identity_of
@@ -71,7 +71,7 @@ def estimate_twin(study: PathArg | None = None, *, out: PathArg, **options: Unpa
     """A dry run of `fit_twin`. Sends and writes nothing."""
 
     async def estimate(fitting: _Fitting) -> Estimate:
-        return Estimate(await forecast_of(await fitting.rehearsal()))
+        return Estimate(await forecast_of(await fitting.dry_run()))
 
     return block_on(estimate(_Fitting(study, out, options)))
 
@@ -114,7 +114,7 @@ class _Fitting:
     def __init__(self, study: PathArg | None, out: PathArg, options: FitOptions) -> None:
         check_keywords(options, FitOptions)
         self._out, self._options, self._calls = path_of(out), options, options.get("calls", 0)
-        self._manner, changes, name = manner_of(options), changes_of(options), options.get("model")
+        self._config, changes, name = run_config_of(options), changes_of(options), options.get("model")
         folders = [stored_at(folder) for folder in as_list(options.get("recorded") or ())]
         if type(self._calls) is not int or not (0 if folders else 1) <= self._calls <= MAX_CALLS:
             raise InputError(f"give --calls K, up to {MAX_CALLS:,}, or a study folder to learn from with --from DIR")
@@ -150,17 +150,17 @@ class _Fitting:
                 heading = stored_at(self._journal).heading._replace(game=heading.game)
         return planned(self._journal, heading, [condition], seeds, self._options)
 
-    async def rehearsal(self) -> Plan:
-        return self._plan(*await self._prober.rehearsal(self._calls))
+    async def dry_run(self) -> Plan:
+        return self._plan(*await self._prober.dry_run(self._calls))
 
     async def fit(self) -> TwinProfile:
-        say, spent = self._manner.say, 0
+        say, spent = self._config.say, 0
         seen = self._recordings.answers(self._subject, say)
 
         async def ask(condition: Condition, seeds: Sequence[int]) -> None:
             plan = self._plan(condition, seeds)
             await run_study(
-                plan, await forecast_of(plan) if plan.paid else None, replace(self._manner, say=notice, workers=1)
+                plan, await forecast_of(plan) if plan.paid else None, replace(self._config, say=notice, workers=1)
             )
 
         def notice(message: str) -> None:
@@ -169,7 +169,7 @@ class _Fitting:
 
         if self._calls:
             if self._plan(Condition(self._subject.game, self._subject.settings[0], {"": self._subject.model}), []).paid:
-                confirm(await forecast_of(await self.rehearsal()), self._manner, self._options.get("yes", False))
+                confirm(await forecast_of(await self.dry_run()), self._config, self._options.get("yes", False))
             probed, spent = await self._prober.ask(self._calls, seen, ask, say)
             seen += probed
         seen = in_filled_seats(seen, say)

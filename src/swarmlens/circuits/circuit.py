@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.trials.cones import Target
-from swarmlens.trials.questions import Place
+from swarmlens.core.cones import Target
+from swarmlens.core.questions import Place
 
 KINDS = ("probe", "message", "report", "decision")
 PROBE, MESSAGE, REPORT, DECISION = range(4)

@@ -16,10 +16,10 @@ from swarmlens.circuits.circuit import INVALID, KINDS, MESSAGE, REPORT, Answers,
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.memo import Draw, Memo, blank_memo, look_up, memorize
 from swarmlens.circuits.stopping import Horizon
+from swarmlens.core.group import Group
+from swarmlens.core.questions import answer_stream, position
+from swarmlens.core.streams import mix, uniform_at
 from swarmlens.native import borrowing, native, unsigned
-from swarmlens.trials.questions import answer_stream, position
-from swarmlens.trials.streams import mix, uniform_at
-from swarmlens.trials.trial import Trial
 
 _UNSAID = -2
 _signed: Any = np.int64  # Numba would turn a mix of signed and unsigned numbers into floats.
@@ -89,7 +89,7 @@ def _sort(mind: _Mind, distinct: int) -> int:
 
 
 @borrowing
-def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> Draw:
+def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, uniform: float) -> Draw:
     """What `luck`, a number in [0, 1), draws. The work grows with the labels heard, not with all labels."""
     odds, _, social, boosts, tabulated, full, ruled_out = team
     heard, named, weights = mind
@@ -108,11 +108,11 @@ def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, luck: float) -> 
         for slot in range(count):
             weights[slot] = math.exp(weights[slot] - shift)
         unheard = math.exp(-shift)
-    return _draw(team, rule, mind, distinct, unheard, luck)
+    return _draw(team, rule, mind, distinct, unheard, uniform)
 
 
 @borrowing
-def _draw(team: _Team, rule: Any, mind: _Mind, distinct: int, unheard: float, luck: float) -> Draw:
+def _draw(team: _Team, rule: Any, mind: _Mind, distinct: int, unheard: float, uniform: float) -> Draw:
     """Draw a label by its odds times its weight in `mind`, or times `unheard` if it has none."""
     odds, below, count = team[0], team[1], unsigned(distinct)
     heard, named, weights = mind
@@ -121,7 +121,7 @@ def _draw(team: _Team, rule: Any, mind: _Mind, distinct: int, unheard: float, lu
         total += odds[rule, named[slot]] * (weights[slot] - unheard)
 
     # The labels lie in order along a line of length `total`, and those heard are stretched.
-    target, stretch, passed, hit, low, high = luck * total, 0.0, 0.0, INVALID, 0.0, 0.0
+    target, stretch, passed, hit, low, high = uniform * total, 0.0, 0.0, INVALID, 0.0, 0.0
     for slot in range(count):
         label = named[slot]
         start = unheard * below[rule, label] + stretch
@@ -181,9 +181,9 @@ def _weigh(terms: Floats, mind: _Mind, distinct: int, order: _Order, full: int, 
 
 
 @borrowing
-def falls_silent(unanswered: float, luck: float) -> bool:
+def falls_silent(unanswered: float, uniform: float) -> bool:
     """Whether a twin gives no answer. The late digits of `luck` decide it, and the early ones draw the label."""
-    return luck * 2**24 % 1 < unanswered
+    return uniform * 2**24 % 1 < unanswered
 
 
 @borrowing
@@ -198,16 +198,18 @@ def _listen(labels: Indices, reports: int, width: int, mind: _Mind) -> tuple[int
 _HELPERS = (_score, _team, _blank_mind, _hear, _sort, _choose, _draw, _describe, _weigh, falls_silent, _listen)
 
 
-def _choose_once(rules: _Stacked, terms: Floats | None, labels: Indices, reports: int, width: int, luck: float) -> int:
+def _choose_once(
+    rules: _Stacked, terms: Floats | None, labels: Indices, reports: int, width: int, uniform: float
+) -> int:
     team, mind = _team(*rules), _blank_mind(rules[0].shape[1])
     distinct, shape = _listen(labels, reports, width, mind)
     if terms is None:
-        return _choose(team, unsigned(0), mind, distinct, luck)[0]
+        return _choose(team, unsigned(0), mind, distinct, uniform)[0]
     unheard = _weigh(terms, mind, distinct, (labels, shape), rules[3], np.zeros(_TERMS))
-    return _draw(team, unsigned(0), mind, distinct, unheard, luck)[0]
+    return _draw(team, unsigned(0), mind, distinct, unheard, uniform)[0]
 
 
-def choose(rule: Rule, heard: Sequence[int], full: int, luck: float, reports: int = 0, width: int = 1) -> int:
+def choose(rule: Rule, heard: Sequence[int], full: int, uniform: float, reports: int = 0, width: int = 1) -> int:
     """One answer under a rule, after hearing these labels: a memory, oldest first, and then that many `reports`.
 
     `full` labels make a full memory, and `width` make a message.
@@ -215,7 +217,7 @@ def choose(rule: Rule, heard: Sequence[int], full: int, luck: float, reports: in
     if not rule.remembers:
         heard = heard[len(heard) - reports :]
     once = native(_choose_once, *_HELPERS)
-    return once(_stacked([rule], full), rule.terms, np.array(heard, np.int32), reports, width, luck)
+    return once(_stacked([rule], full), rule.terms, np.array(heard, np.int32), reports, width, uniform)
 
 
 def _describe_all(labels: Indices, shapes: Indices, size: int, rows: Indices, values: Floats) -> int:
@@ -340,13 +342,13 @@ def _run(
         for number in range(width):
             label = INVALID
             if not number or kind[node] == MESSAGE:
-                rule, luck = unsigned(rule_of[unsigned(agent[node])]), uniform_at(keys[draw, kind[node], number], at)
+                rule, uniform = unsigned(rule_of[unsigned(agent[node])]), uniform_at(keys[draw, kind[node], number], at)
                 if twins is None or not twins[1][rule]:
-                    label = memorize(memo, situation, _choose(team, rule, mind, distinct, luck))
+                    label = memorize(memo, situation, _choose(team, rule, mind, distinct, uniform))
                 elif not falls_silent(twins[2][rule], uniform_at(keys[draw, kind[node], 0], at)):
                     order = twins[3], _recall(node, wiring, said, twins[3])
                     unheard = _weigh(twins[0][rule], mind, distinct, order, rules[3], twins[4])
-                    label = _draw(team, rule, mind, distinct, unheard, luck)[0]
+                    label = _draw(team, rule, mind, distinct, unheard, uniform)[0]
             answers[node, number] = label
             if said[node, number] == _UNSAID:
                 said[node, number] = label
@@ -371,7 +373,7 @@ def _memories(circuit: Circuit, rules: Rules) -> Indices:
     return np.asarray(circuit.memory * np.array(remembers)[rules.of_agent][circuit.agent, None])
 
 
-def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> Answers:
+def run_compiled(circuit: Circuit, window: int, rules: Rules, group: Group) -> Answers:
     """The answers that the live engine would get from the same simulated agents."""
     width, nodes = circuit.width, len(circuit.agent)
     answers = np.full((nodes, width), _UNSAID, np.int16)
@@ -380,17 +382,17 @@ def run_compiled(circuit: Circuit, window: int, rules: Rules, trial: Trial) -> A
         said[node] = circuit.padded(planted.labels)
         if planted.fixed:
             answers[node] = circuit.answer(node, planted.fixed)
-    if isinstance(trial.cone, Cone):
-        redrawn = trial.cone.nodes
-        if trial.cone.kept:
-            outside, kept = trial.cone.kept
+    if isinstance(group.cone, Cone):
+        redrawn = group.cone.nodes
+        if group.cone.kept:
+            outside, kept = group.cone.kept
             answers[outside], said[outside] = kept, np.where(said[outside] == _UNSAID, kept, said[outside])
     else:
-        redrawn = np.array([circuit.place(node) in trial.cone for node in range(nodes if trial.cone else 0)], np.bool_)
+        redrawn = np.array([circuit.place(node) in group.cone for node in range(nodes if group.cone else 0)], np.bool_)
     keys = np.zeros((2, len(KINDS), width), np.uint64)
-    for row, draw in enumerate([trial.draw, trial.redraw] if len(redrawn) else [trial.draw]):
+    for row, draw in enumerate([group.draw, group.redraw] if len(redrawn) else [group.draw]):
         for kind in circuit.kinds:
-            keys[row, kind] = [answer_stream(trial.seed, draw, KINDS[kind], number).key for number in range(width)]
+            keys[row, kind] = [answer_stream(group.seed, draw, KINDS[kind], number).key for number in range(width)]
     wiring = (circuit.agent, circuit.kind, circuit.step, circuit.tape, _memories(circuit, rules), circuit.reports)
     team, ends = _stacked(rules.distinct, rules.full), circuit.poll_ends.tolist()
     run, agreed = native(_run, *_HELPERS, _recall, look_up, memorize, position, uniform_at, mix), native(_agreed)

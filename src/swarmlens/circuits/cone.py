@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.circuits.circuit import Answers, Circuit, Indices
+from swarmlens.core.cones import Target
+from swarmlens.core.questions import Place
 from swarmlens.native import native, pays
-from swarmlens.trials.cones import Target
-from swarmlens.trials.questions import Place
 
 
 class Cone:

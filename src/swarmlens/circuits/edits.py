@@ -11,10 +11,10 @@ from pydantic import Field
 
 from swarmlens.circuits.circuit import DECISION, PROBE, Circuit, Planted
 from swarmlens.circuits.cone import Cone
+from swarmlens.core.edits import Edit
+from swarmlens.core.generic_edits import GenericEdit
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Text
-from swarmlens.trials.edits import Edit
-from swarmlens.trials.generic_edits import GenericEdit
 
 
 class CircuitEdit(Edit):

@@ -6,11 +6,11 @@ from swarmlens.circuits.choice import Rules
 from swarmlens.circuits.circuit import Answers, Circuit
 from swarmlens.circuits.compiled import run_compiled
 from swarmlens.circuits.live import run_live
-from swarmlens.trials.trial import Trial
+from swarmlens.core.group import Group
 
 
 async def evaluate(
-    trial: Trial,
+    group: Group,
     circuit: Circuit,
     window: int,
     ask: Callable[[int], Awaitable[Sequence[int]]],
@@ -20,6 +20,6 @@ async def evaluate(
 
     `ask` gives a node's labels, or none. `rules` gives the team's choice rules, or None if any seat has none.
     """
-    if trial.may_compile and (team := rules()):
-        return run_compiled(circuit, window, team, trial)
+    if group.may_compile and (team := rules()):
+        return run_compiled(circuit, window, team, group)
     return await run_live(circuit, window, ask)

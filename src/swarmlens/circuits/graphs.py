@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from swarmlens.circuits.circuit import Indices
+from swarmlens.core.settings import Source
+from swarmlens.core.streams import Stream
 from swarmlens.errors import InputError
 from swarmlens.text import quote
-from swarmlens.trials.settings import Source
-from swarmlens.trials.streams import Stream
 
 GRAPHS = ("complete", "ring", "lattice", "small_world", "scale_free", "star")
 MAX_EDGE_LIST_BYTES = 20_000_000

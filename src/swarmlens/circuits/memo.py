@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.circuits.circuit import Answers, Indices
+from swarmlens.core.questions import position
+from swarmlens.core.streams import mix, uniform_at
 from swarmlens.native import borrowing, unsigned
-from swarmlens.trials.questions import position
-from swarmlens.trials.streams import mix, uniform_at
 
 Hashes = NDArray[np.uint64]
 Draw = tuple[int, float, float]
@@ -61,8 +61,8 @@ def look_up(
         for rest in range(entry, last):
             situation += marks[unsigned(said[unsigned(tape[rest])])]
         slot = situation & unsigned(len(slots) - 1)
-        luck = uniform_at(keys[0, unsigned(kind[node]), 0], unsigned(position(np.int64(who), np.int64(step[node]))))
-        point, found = unsigned(np.int64(luck * _STEPS)), unsigned(0)
+        uniform = uniform_at(keys[0, unsigned(kind[node]), 0], unsigned(position(np.int64(who), np.int64(step[node]))))
+        point, found = unsigned(np.int64(uniform * _STEPS)), unsigned(0)
         for column in range(1, 4):
             draw = slots[slot, column]
             # A point below the start wraps round to a huge number, so one comparison tests both ends.

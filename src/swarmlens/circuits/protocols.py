@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from swarmlens.circuits.circuit import DECISION, MESSAGE, NOBODY, PROBE, REPORT, Circuit, Indices
+from swarmlens.core.streams import Stream
 from swarmlens.native import borrowing, native, pays, unsigned
-from swarmlens.trials.streams import Stream
 
 MAX_QUESTIONS = 50_000_000
 """In one circuit."""

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Protocol
 
 from swarmlens.circuits.circuit import INVALID, KINDS, NOBODY, Answers, Circuit, Planted
-from swarmlens.trials.edits import Edit
-from swarmlens.trials.generic_edits import Drop, is_hidden
-from swarmlens.trials.prompts import View
-from swarmlens.trials.provenance import without
-from swarmlens.trials.questions import Place
-from swarmlens.trials.trace import NO_ANSWER, Event, Fields, Narration
+from swarmlens.core.edits import Edit
+from swarmlens.core.generic_edits import Drop, is_hidden
+from swarmlens.core.prompts import View
+from swarmlens.core.provenance import without
+from swarmlens.core.questions import Place
+from swarmlens.core.trace import NO_ANSWER, Event, Fields, Narration
 
 _AT_ONCE = 10_000
 

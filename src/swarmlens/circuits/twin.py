@@ -12,11 +12,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, ValidationError, model_validator
 
 from swarmlens.circuits.choice import TERMS, Floats, Rule
+from swarmlens.core.refits import REFITS
+from swarmlens.core.settings import Value
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import aliased, respell, without_keys
 from swarmlens.text import digest, quote, read_text, unknown
-from swarmlens.trials.refits import REFITS
-from swarmlens.trials.settings import Value
 
 FORMAT = 1
 MAX_TWIN_BYTES = 20_000_000

@@ -7,12 +7,12 @@ from typing import Any, Protocol
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import Answers, Circuit, Planted
 from swarmlens.circuits.twin import Scope, Seat, Twin
+from swarmlens.core.group import Group
+from swarmlens.core.prompts import View
+from swarmlens.core.questions import Agent
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
 from swarmlens.text import as_typed
-from swarmlens.trials.prompts import View
-from swarmlens.trials.questions import Agent
-from swarmlens.trials.trial import Trial
 
 
 class Board(Protocol):
@@ -59,7 +59,7 @@ class Twinning(ABC):
     def seat(self, twin: Twin, settings: Any) -> Agent: ...
 
     @abstractmethod
-    def board(self, settings: Any, trial: Trial, record: Any) -> Board:
+    def board(self, settings: Any, group: Group, record: Any) -> Board:
         """That of a recorded game or, with None, as the seed deals it."""
 
     @abstractmethod

@@ -37,12 +37,12 @@ class Calling:
         priced = {"base_url": self.base_url, "price": self.price, "max_cost": self.max_cost, "batch": self.batch}
         return priced | {"resubmit": self.resubmit, "settings": settings_of(self.set_)}
 
-    def manner(self) -> dict[str, Any]:
+    def config(self) -> dict[str, Any]:
         """Those that say how the calls are made."""
         return {name: getattr(self, name) for name in ("concurrency", "keep_going", "moved")}
 
     def keywords(self) -> dict[str, Any]:
-        return self.pricing() | self.manner()
+        return self.pricing() | self.config()
 
     def confirmed(self, start: Callable[..., T]) -> T:
         """Call `start(yes=...)`, asking at the terminal if it would spend money with no cap."""

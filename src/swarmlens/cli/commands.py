@@ -39,7 +39,7 @@ def run(
     """Run a study, or continue or extend the one in its folder."""
     chosen = format_of(format)
     what: dict[str, Any] = calling.pricing() | {"model": model, "seeds": seeds, "out": out}
-    how: dict[str, Any] = calling.manner() | {"pilot": pilot, "engine": engine, "report": not no_report}
+    how: dict[str, Any] = calling.config() | {"pilot": pilot, "engine": engine, "report": not no_report}
     how |= {"workers": workers, "scheduler": scheduler}
     try:
         if not calling.dry_run:

@@ -49,7 +49,7 @@ def label(
         return
     if model:
         what: dict[str, Any] = calling.pricing() | {"channels": channel, "seeds": seeds}
-        how: dict[str, Any] = calling.manner() | {"pilot": pilot, "report": report}
+        how: dict[str, Any] = calling.config() | {"pilot": pilot, "report": report}
         if not calling.dry_run:
             calling.confirmed(partial(swarmlens.label, folder, model, **what, **how))
         if calling.dry_run or pilot:

@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
+from swarmlens.core.chat import Chat
+from swarmlens.core.game import Measure
+from swarmlens.core.group import Group
+from swarmlens.core.settings import Settings
+from swarmlens.core.tools import ToolError
 from swarmlens.kit.defining import game
 from swarmlens.models.parsing import Answer, Text
-from swarmlens.trials.chat import Chat
-from swarmlens.trials.game import Measure
-from swarmlens.trials.settings import Settings
-from swarmlens.trials.tools import ToolError
-from swarmlens.trials.trial import Trial as Group
 
 __all__ = ["Answer", "Chat", "Field", "Group", "Measure", "Settings", "Text", "ToolError", "game"]

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from swarmlens.core.edits import Reseat
+from swarmlens.core.game import Measure
+from swarmlens.core.generic_edits import Drop, Interception
+from swarmlens.core.group import Group
+from swarmlens.core.model_agent import TALLIES
+from swarmlens.core.settings import FILES_HASH, Settings, Value
 from swarmlens.errors import InputError, SwarmLensError, first_of
 from swarmlens.models.model import Model
 from swarmlens.text import brief, quote
-from swarmlens.trials.edits import Reseat
-from swarmlens.trials.game import Measure
-from swarmlens.trials.generic_edits import Drop, Interception
-from swarmlens.trials.model_agent import TALLIES
-from swarmlens.trials.settings import FILES_HASH, Settings, Value
-from swarmlens.trials.trial import Trial
 
 _COLUMNS = (
     *("trial", "trials", "seed", "seeds", "status", "counted", "condition", "left_out", "extrapolation"),
@@ -27,7 +27,7 @@ _COLUMNS = (
     FILES_HASH,
 )
 _OF_MODELS = Model.model_fields.keys() - {"name"}
-_CALLED_BY_GAMES = ("checks.py", "defining.py", "data.py", "trial.py", "chat.py", "tools.py", "streams.py")
+_CALLED_BY_GAMES = ("checks.py", "defining.py", "data.py", "group.py", "chat.py", "tools.py", "streams.py")
 """The files in which an error comes of how a game called them."""
 _HINTS = {"NoneType": " (`ask` gives None for no valid answer)", "coroutine": " (is an `await` missing?)"}
 _PACKAGE = Path(__file__).parent.parent
@@ -64,15 +64,15 @@ def check_names(names: Sequence[str], measures: Sequence[Measure], roles: Sequen
             raise InputError(f"{name} is already a column of the results or an option of models; use another name")
 
 
-def check_edits_applied(settings: Settings, trial: Trial) -> None:
+def check_edits_applied(settings: Settings, group: Group) -> None:
     """Refuse an edit that did nothing, which would pass for one with no effect. A replicate may end before its step."""
-    if trial.redraw or not trial.recorder:
+    if group.redraw or not group.recorder:
         return
-    places = trial.recorder.responses
+    places = group.recorder.responses
     for edit in settings.edits:
         if isinstance(edit, Reseat) and not any(place.agent == edit.agent for place in places):
             raise InputError(f"{edit}: no question of this trial has that agent")
-    for interceptor in trial.interceptors:
+    for interceptor in group.interceptors:
         if not isinstance(interceptor, Interception) or interceptor.applied:
             continue
         if isinstance(interceptor.edit, Drop) and any(map(interceptor.edit.hits, places)):

@@ -18,12 +18,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
+from swarmlens.core.settings import FILES_HASH, Settings, Value
 from swarmlens.errors import InputError
 from swarmlens.kit.paths import SETTING, UNKNOWN, only_writes_sql, paths_read
 from swarmlens.kit.sources import sources
 from swarmlens.store.database import FILE_NAME
 from swarmlens.text import digest, path_of, quote
-from swarmlens.trials.settings import FILES_HASH, Settings, Value
 
 S = TypeVar("S", bound=Settings)
 

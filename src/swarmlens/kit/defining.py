@@ -10,21 +10,21 @@ from typing import Any, TypeVar
 from jinja2 import Environment, TemplateSyntaxError
 from pydantic import create_model
 
+from swarmlens.core.game import Game, Measure, Simulated
+from swarmlens.core.generic_edits import KEYWORD_EDITS, Silence
+from swarmlens.core.group import Group
+from swarmlens.core.record import Record
+from swarmlens.core.rule_agent import Rule, RuleAgent, at_random
+from swarmlens.core.settings import Settings, Value
+from swarmlens.core.variables import FORMAT_NOTE
 from swarmlens.errors import InputError
 from swarmlens.kit.checks import check_declared, check_edits_applied, check_names, checked, located
 from swarmlens.kit.data import data_of, with_data
 from swarmlens.kit.sources import former_version_of, version_of
 from swarmlens.text import pick, quote
-from swarmlens.trials.game import Game, Measure, Simulated
-from swarmlens.trials.generic_edits import KEYWORD_EDITS, Silence
-from swarmlens.trials.record import Record
-from swarmlens.trials.rule_agent import Rule, RuleAgent, at_random
-from swarmlens.trials.settings import Settings, Value
-from swarmlens.trials.trial import Trial
-from swarmlens.trials.variables import FORMAT_NOTE
 
 S = TypeVar("S", bound=Settings)
-Play = Callable[[S, Trial], Coroutine[Any, Any, Any]]
+Play = Callable[[S, Group], Coroutine[Any, Any, Any]]
 
 _SYSTEM = "You are one of a group of agents."
 _RETRY = "Your last reply to this question could not be used, because {{ problem }}. Reply again in the format above."
@@ -131,14 +131,14 @@ def _keeping_its_trace(defined: Game[S, Any]) -> Game[S, Record]:
     if not (file := Path(play.__globals__.get("__file__", ""))).is_file():
         raise InputError("a game must be defined in a file; in a notebook, save it with %%writefile")
 
-    async def played(settings: S, trial: Trial) -> Record:
-        with located(file.parent), trial.playing(), data_of(settings).watching(settings):
-            result = await play(settings, trial)
-        assert trial.recorder
-        check_edits_applied(settings, trial)
+    async def played(settings: S, group: Group) -> Record:
+        with located(file.parent), group.playing(), data_of(settings).watching(settings):
+            result = await play(settings, group)
+        assert group.recorder
+        check_edits_applied(settings, group)
         returned = checked(result, measures, settings)
         check_names([*defined.settings.model_fields, *returned], measures, list(defined.team))
-        return Record.of(trial.recorder, returned, defined.private)
+        return Record.of(group.recorder, returned, defined.private)
 
     edit_kinds = (*defined.settings.edit_kinds, *KEYWORD_EDITS)
     traced = replace(
@@ -160,13 +160,13 @@ def _with_record(defined: Game[S, Any], measures: Sequence[Measure]) -> Game[S, 
         invalid_rate = sum(turn.answer is None for turn in asked) / len(asked) if asked else None
         return dict.fromkeys(measure.name for measure in measures) | record.measures | {"invalid_rate": invalid_rate}
 
-    return replace(defined, measures=measures, measure=measure, trace=lambda settings, trial, record: record.narrated())
+    return replace(defined, measures=measures, measure=measure, trace=lambda settings, group, record: record.narrated())
 
 
 def described(name: str, designs: Sequence[Mapping[str, Any]]) -> Game[Any, Record]:
     """Return the game as a folder describes it. That is enough to read the folder, so no folder ever has code run."""
 
-    async def unplayable(settings: Settings, trial: Trial) -> Record:
+    async def unplayable(settings: Settings, group: Group) -> Record:
         raise InputError(f"playing this again needs the game's code; add --game {name} (in Python, game=)")
 
     values = {setting: value for design in designs for setting, value in design["settings"].items()}

@@ -7,12 +7,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from swarmlens.core.game import Game
 from swarmlens.errors import InputError
 from swarmlens.kit.checks import located
 from swarmlens.kit.data import data_of, noting_opens
 from swarmlens.kit.sources import sources
 from swarmlens.text import digest, quote
-from swarmlens.trials.game import Game
 
 _helpers: set[str] = set()
 """The names of the modules that games have brought in."""

@@ -91,9 +91,9 @@ class RejectionCheck:
     async def _send_control(self, address: Address, request: Request, number: int, tries: int | None) -> None:
         """Return once a control that was sent after this rejection has been answered. Rejections share controls."""
         control = control_for(request)
-        form = call_key(self._model, Address(0, 0, 0, CONTROL, 0, 0), control)
-        async with self._control_locks[form]:
-            if self._covered.get(form, 0) >= number:
+        response_model = call_key(self._model, Address(0, 0, 0, CONTROL, 0, 0), control)
+        async with self._control_locks[response_model]:
+            if self._covered.get(response_model, 0) >= number:
                 return
             await asyncio.sleep(0)  # The other rejections of the same batch come in.
             rejections = self._rejections
@@ -102,7 +102,7 @@ class RejectionCheck:
             except Rejected as failure:
                 place = f"seed {address.seed}, agent {address.agent}, {address.kind} {address.step}"
                 raise InputError(f"{failure}. It rejected both the call at {place} and a short test request") from None
-            self._covered[form] = rejections
+            self._covered[response_model] = rejections
 
     def _unused_place(self, address: Address, control: Request) -> tuple[bytes, Address]:
         """Return a key and an address with no reply yet, since an old reply says nothing of the service now."""

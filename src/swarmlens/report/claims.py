@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from swarmlens import stats
 from swarmlens.catalog import GAMES, STUDIES
+from swarmlens.core.claims import Check, Claim, Evidence, Verdict
+from swarmlens.core.failures import ALLOWED_FOR, failed_replies
+from swarmlens.core.game import Row
 from swarmlens.report.listing import Listing
 from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.tables import across, spelled
-from swarmlens.studies.stored import MIXED, StoredStudy
-from swarmlens.trials.claims import Check, Claim, Evidence, Verdict
-from swarmlens.trials.failures import ALLOWED_FOR, failed_replies
-from swarmlens.trials.game import Row
+from swarmlens.runner.stored import MIXED, StoredStudy
 
 RULE = (
     "A claim is supported when every 95% interval lies inside the range that the claim needs, and contradicted when "

@@ -1,13 +1,13 @@
 """Each condition's replies and what they cost."""
 
+from swarmlens.core.game import Row
+from swarmlens.core.model_agent import TALLIES
 from swarmlens.report.listing import Listing
 from swarmlens.report.replies import PENDING, count_uncounted, unasked_models
 from swarmlens.report.tables import tabulate
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.accounts import Accounts
 from swarmlens.store.database import reading
-from swarmlens.studies.stored import StoredStudy
-from swarmlens.trials.game import Row
-from swarmlens.trials.model_agent import TALLIES
 
 
 def costs_listing(study: StoredStudy) -> Listing:

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from swarmlens.core.game import Row
 from swarmlens.models.service import STANDARD
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, tabulate
 from swarmlens.report.transcript import prompt_lines
-from swarmlens.studies.condition import Design
-from swarmlens.studies.forecast import Forecast
+from swarmlens.runner.condition import Design
+from swarmlens.runner.forecast import Forecast
 from swarmlens.text import dollars, printable
-from swarmlens.trials.game import Row
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,13 +7,13 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+from swarmlens.core.prompts import Prompts
+from swarmlens.core.questions import Place
+from swarmlens.core.trace import Event
 from swarmlens.report.scripts import Scripts
 from swarmlens.store.database import Database
 from swarmlens.store.histories import Histories, StoredMessage
 from swarmlens.store.journal import Call, Reply, ToolCall
-from swarmlens.trials.prompts import Prompts
-from swarmlens.trials.questions import Place
-from swarmlens.trials.trace import Event
 
 _IN_A_PART = 500
 # The prompts of a broadcast grow with the square of the swarm.

@@ -9,7 +9,7 @@ from swarmlens.models.aliases import alias, aliased
 from swarmlens.report.formats import write_csv
 from swarmlens.report.made import Made, SavedFigure
 from swarmlens.report.marks import figure_notice
-from swarmlens.studies.stored import StoredStudy
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.text import digest
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from swarmlens.core.game import Row
 from swarmlens.report import formats
 from swarmlens.report.tables import Table
 from swarmlens.text import pick
-from swarmlens.trials.game import Row
 
 if TYPE_CHECKING:
     import polars as pl

@@ -8,7 +8,7 @@ from uuid import uuid4
 from pydantic import BaseModel, ValidationError
 
 from swarmlens.files import write_whole
-from swarmlens.studies.condition import AnyGame
+from swarmlens.runner.condition import AnyGame
 from swarmlens.text import digest
 
 _FILE_NAME = ".made.json"

@@ -11,10 +11,10 @@ from typing import Any
 
 from swarmlens.report.replies import count_replies
 from swarmlens.report.tables import cell
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.accounts import Accounts
 from swarmlens.store.database import reading
 from swarmlens.store.labels import Labels
-from swarmlens.studies.stored import StoredStudy
 
 _MOST_LISTED = 24
 

@@ -20,10 +20,10 @@ from swarmlens.report.scripts import Scripts
 from swarmlens.report.tables import estimate
 from swarmlens.report.templates import templates
 from swarmlens.report.trial_table import write_trial_table
-from swarmlens.studies.condition import AnyGame
-from swarmlens.studies.last_stop import stopping_cap
-from swarmlens.studies.privacy import masked
-from swarmlens.studies.stored import StoredStudy
+from swarmlens.runner.condition import AnyGame
+from swarmlens.runner.last_stop import stopping_cap
+from swarmlens.runner.privacy import masked
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.text import dollars, quote
 
 _WEB = Path(__file__).with_name("web")

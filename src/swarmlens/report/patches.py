@@ -1,14 +1,14 @@
 """Each patched trial, with the effect that its replicates measured."""
 
+from swarmlens.analysis.effects import NO_EFFECT, Pair, complete, effect_of, failed_in
+from swarmlens.analysis.stored_replicates import StoredReplicates
+from swarmlens.core.failures import ALLOWED_FOR
+from swarmlens.core.game import Row
 from swarmlens.report.listing import Listing
 from swarmlens.report.tables import Table, across
+from swarmlens.runner.condition import Design
+from swarmlens.runner.stored import MIXED, StoredStudy
 from swarmlens.store.database import reading
-from swarmlens.studies.condition import Design
-from swarmlens.studies.effects import NO_EFFECT, Pair, complete, effect_of, failed_in
-from swarmlens.studies.stored import MIXED, StoredStudy
-from swarmlens.studies.stored_replicates import StoredReplicates
-from swarmlens.trials.failures import ALLOWED_FOR
-from swarmlens.trials.game import Row
 
 
 def patches_listing(study: StoredStudy) -> Listing:

@@ -6,23 +6,23 @@ from functools import cache
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
+from swarmlens.core.game import Row
+from swarmlens.core.refits import REFITTED
+from swarmlens.core.trace import Narration, Trace
 from swarmlens.errors import InputError
 from swarmlens.report.exchanges import recorded, unsent, write_exchanges
 from swarmlens.report.made import Made
 from swarmlens.report.marks import mark_of, notices
 from swarmlens.report.scripts import Scripts
 from swarmlens.report.tables import spelled
+from swarmlens.runner.condition import Condition, Design
+from swarmlens.runner.recorded import RecordedTrial
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.accounts import Accounts
 from swarmlens.store.database import Database, reading
 from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
-from swarmlens.studies.condition import Condition, Design
-from swarmlens.studies.recorded import RecordedTrial
-from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import digest
-from swarmlens.trials.game import Row
-from swarmlens.trials.refits import REFITTED
-from swarmlens.trials.trace import Narration, Trace
 
 MOST_TRIALS, MOST_QUESTIONS, MOST_CALLS = 1_000, 1_000_000, 200_000
 """Over all the replays that nobody asked for."""
@@ -148,7 +148,7 @@ class _Writer:
             rest, prompted = unsent(played.trace.events(), condition.prompts, {made.place for made in exchanges})
             exchanges += rest
         scene: Any = (
-            game.scene.data(condition.settings, played.trial, played.record) if game.scene else _plain(played.trace)
+            game.scene.data(condition.settings, played.group, played.record) if game.scene else _plain(played.trace)
         )
         parts = write_exchanges(self._scripts, self._database, trial.id, exchanges)
         replay = {

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from swarmlens.core.model_agent import ATTEMPTS, FAILURES, TALLIES
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.database import Database, reading
 from swarmlens.store.ledger import COMPLETE
-from swarmlens.studies.stored import StoredStudy
-from swarmlens.trials.model_agent import ATTEMPTS, FAILURES, TALLIES
 
 PENDING = "pending_replies"
 _COUNTED = """trials.counted

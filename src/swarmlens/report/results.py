@@ -5,6 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from swarmlens.analysis.compare import compare_rows
+from swarmlens.core.failures import ALLOWED_FOR
+from swarmlens.core.model_agent import FAILURES
 from swarmlens.errors import InputError
 from swarmlens.report import formats
 from swarmlens.report.claims import claims_listing, findings
@@ -16,12 +19,9 @@ from swarmlens.report.patches import patches_listing
 from swarmlens.report.replies import count_replies, unasked_models
 from swarmlens.report.tables import across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.ledger import COMPLETE
-from swarmlens.studies.compare import compare_rows
-from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import pick
-from swarmlens.trials.failures import ALLOWED_FOR
-from swarmlens.trials.model_agent import FAILURES
 
 if TYPE_CHECKING:
     import polars as pl

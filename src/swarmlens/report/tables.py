@@ -6,12 +6,12 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 
+from swarmlens.core.game import Row
+from swarmlens.core.model_agent import FAILURES
 from swarmlens.report.marks import mark_of, notices
-from swarmlens.studies import differences
-from swarmlens.studies.condition import Design
+from swarmlens.runner import differences
+from swarmlens.runner.condition import Design
 from swarmlens.text import dollars, printable
-from swarmlens.trials.game import Row
-from swarmlens.trials.model_agent import FAILURES
 
 _UNPRINTED = ("simulated", "extrapolation", "condition")
 """The notes say what these hold."""

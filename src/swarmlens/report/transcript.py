@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from swarmlens.core.game import Row
+from swarmlens.core.prompts import Prompts
+from swarmlens.core.trace import Event, Narration, Trace
 from swarmlens.errors import InputError
 from swarmlens.files import write_whole
 from swarmlens.models.calls import spelled_tools, stored_message
@@ -10,16 +13,13 @@ from swarmlens.models.request import Request
 from swarmlens.report.exchanges import by_place, described_tools, heading_of, with_tool_calls
 from swarmlens.report.marks import notices
 from swarmlens.report.tables import cell
+from swarmlens.runner.recorded import RecordedTrial
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.database import Database, reading
 from swarmlens.store.histories import Histories, StoredMessage
 from swarmlens.store.journal import Call, Journal, Reply
 from swarmlens.store.ledger import COMPLETE
-from swarmlens.studies.recorded import RecordedTrial
-from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import printable
-from swarmlens.trials.game import Row
-from swarmlens.trials.prompts import Prompts
-from swarmlens.trials.trace import Event, Narration, Trace
 
 
 def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: bool, images: Path | None) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import count, islice
 
+from swarmlens.core.model_agent import TALLIES
+from swarmlens.core.refits import REFITTED
 from swarmlens.report.marks import mark_of
 from swarmlens.report.scripts import Scripts
-from swarmlens.studies.stored import StoredStudy
-from swarmlens.trials.model_agent import TALLIES
-from swarmlens.trials.refits import REFITTED
+from swarmlens.runner.stored import StoredStudy
 
 MOST_ROWS, _ROWS_IN_A_PART = 100_000, 250
 

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from swarmlens.circuits.twin import Twin
+from swarmlens.core.game import Row
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, cell, tabulate
 from swarmlens.text import printable
-from swarmlens.trials.game import Row
 from swarmlens.twins.checking import Findings, Verdict
 from swarmlens.twins.live import Lives
 from swarmlens.twins.weights import weight_rows

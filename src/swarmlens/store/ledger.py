@@ -98,10 +98,10 @@ class Ledger:
         removed = self._sql.executemany("DELETE FROM conditions WHERE id = ?", unplayed).rowcount
         return {name for (name,) in unplayed if removed}
 
-    def designs(self, aside: str | None = None) -> dict[str, dict[str, Any]]:
+    def designs(self, purpose: str | None = None) -> dict[str, dict[str, Any]]:
         """The study's own conditions, or those that were set aside for a purpose."""
         query = "SELECT id, design FROM conditions WHERE json_extract(design, '$.aside.purpose') IS ? ORDER BY rowid"
-        rows = self._sql.execute(query, (aside,))
+        rows = self._sql.execute(query, (purpose,))
         return {condition: stored_json(design) for condition, design in rows}
 
     def routes(self) -> dict[str, str]:

@@ -303,10 +303,10 @@ def run_zealots(agents: int, kinds: Pair, bias: float, steps: int, seed: int, ru
         for lane in range(lanes):
             state, truth, rival, copiers = _start(seed, start + lane), 0, 0, 0
             for _ in range(agents):
-                state, luck = _uniform(state)
-                truth += luck < kinds[0]
-                rival += (kinds[0] <= luck) & (luck < kinds[1])
-                copiers += (kinds[1] <= luck) & (luck < (1 + kinds[1]) / 2)
+                state, uniform = _uniform(state)
+                truth += uniform < kinds[0]
+                rival += (kinds[0] <= uniform) & (uniform < kinds[1])
+                copiers += (kinds[1] <= uniform) & (uniform < (1 + kinds[1]) / 2)
             states[lane], first[lane], held[lane], last[lane] = state, truth, truth + copiers, agents - rival
         if lanes < _LANES:
             for lane in range(lanes):
@@ -353,11 +353,11 @@ def run_gossip(
                 for k in range(labels):
                     message[k] = 0.0 if draws else weights[k] / total
                 for _ in range(draws):
-                    state, luck = _uniform(state)
+                    state, uniform = _uniform(state)
                     label, reached = 0, 0.0
                     for k in range(labels - 1):
                         reached += weights[k]
-                        label += reached <= luck * total
+                        label += reached <= uniform * total
                     message[label] += 1 / draws
                 agreement = 0.0
                 for k in range(labels):

@@ -12,15 +12,15 @@ from swarmlens.circuits.circuit import INVALID, Answers, Circuit, Planted
 from swarmlens.circuits.compiled import describe
 from swarmlens.circuits.twin import Scope, Twin
 from swarmlens.circuits.twinning import Board, Twinning
+from swarmlens.core.group import Group
+from swarmlens.core.questions import Place
+from swarmlens.core.settings import Settings, Value
+from swarmlens.core.streams import Stream
 from swarmlens.models.model import Model
+from swarmlens.runner.condition import AnyGame, Condition
+from swarmlens.runner.stored import StoredStudy
+from swarmlens.runner.twinned import twinning_of
 from swarmlens.store.ledger import StoredTrial
-from swarmlens.studies.condition import AnyGame, Condition
-from swarmlens.studies.stored import StoredStudy
-from swarmlens.studies.twinned import twinning_of
-from swarmlens.trials.questions import Place
-from swarmlens.trials.settings import Settings, Value
-from swarmlens.trials.streams import Stream
-from swarmlens.trials.trial import Trial
 
 
 class Post(NamedTuple):
@@ -89,7 +89,7 @@ class Sitting:
     """One seed under one set of settings, from which any node's situation can be read."""
 
     def __init__(self, subject: Subject, settings: Settings, seed: int, record: Any = None) -> None:
-        self.board: Board = subject.twinning.board(settings, Trial(seed, 0, {}), record)
+        self.board: Board = subject.twinning.board(settings, Group(seed, 0, {}), record)
         self.circuit: Circuit = self.board.circuit
         self._scope = tuple(subject.scope(settings).items())
         self._full = subject.twinning.full(settings)

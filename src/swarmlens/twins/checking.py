@@ -11,8 +11,8 @@ from scipy.special import ndtri
 from swarmlens import stats
 from swarmlens.circuits.choice import TERMS
 from swarmlens.circuits.twin import Twin, eyes_of
-from swarmlens.studies.stored import span
-from swarmlens.trials.game import Row
+from swarmlens.core.game import Row
+from swarmlens.runner.stored import span
 from swarmlens.twins.answers import Seen, Subject, identity_of, predicted, recorded, terms_of
 from swarmlens.twins.live import Live
 from swarmlens.twins.playing import outcomes

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from swarmlens import stats
+from swarmlens.core.game import Row
 from swarmlens.errors import InputError
-from swarmlens.studies.stored import span
-from swarmlens.trials.game import Row
+from swarmlens.runner.stored import span
 from swarmlens.twins.live import Live
 from swarmlens.twins.playing import FRESH_SEEDS, outcomes
 

@@ -11,9 +11,9 @@ import numpy as np
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import Indices, Planted
 from swarmlens.circuits.twin import Twin
-from swarmlens.studies.condition import Condition
-from swarmlens.studies.twinned import TWIN, TwinName
-from swarmlens.trials.streams import Stream
+from swarmlens.core.streams import Stream
+from swarmlens.runner.condition import Condition
+from swarmlens.runner.twinned import TWIN, TwinName
 from swarmlens.twins.answers import Post, Seen, Sitting, Subject, labels_of
 from swarmlens.twins.playing import PROBE_SEEDS, record_of
 
@@ -43,9 +43,9 @@ def own_notes(seen: Sequence[Seen]) -> Notes:
         for key in ((s.post.scope, s.said.labels[0], s.evidence), (s.post.scope, s.said.labels[0])):
             bank[key].append(s.said.note)
 
-    def note(post: Post, evidence: str | None, label: int, luck: float) -> str:
+    def note(post: Post, evidence: str | None, label: int, uniform: float) -> str:
         notes = bank.get((post.scope, label, evidence)) or bank.get((post.scope, label)) or [""]
-        return notes[int(luck * len(notes))]
+        return notes[int(uniform * len(notes))]
 
     return note
 
@@ -60,8 +60,8 @@ async def design(subject: Subject, twin: Twin | None, notes: Notes, stage: int, 
         if len(candidates) >= wanted and not game % len(subject.settings):
             break
         number, seed = game % len(subject.settings), PROBE_SEEDS + stage * 10**7 + game
-        settings, luck = subject.settings[number], Stream(seed, "twin/nodes").uniforms(np.arange(3 * each))
-        sitting, picks = Sitting(subject, settings, seed), luck[:each]
+        settings, uniform = subject.settings[number], Stream(seed, "twin/nodes").uniforms(np.arange(3 * each))
+        sitting, picks = Sitting(subject, settings, seed), uniform[:each]
         if twin is None:
             answers = np.zeros((0, 1), np.int16)
             nodes: Indices = (picks * sitting.circuit.poll_size).astype(int)  # The first nodes are first guesses.
@@ -69,7 +69,9 @@ async def design(subject: Subject, twin: Twin | None, notes: Notes, stage: int, 
             team = dict.fromkeys(subject.game.roles(settings), TwinName.of(TWIN, twin))
             answers, _ = subject.twinning.said(await record_of(Condition(subject.game, settings, team), seed))
             nodes = _picked(subject, sitting, len(answers), picks**2)  # A game is decided early.
-        for node, lure, label in zip(dict.fromkeys(nodes.tolist()), luck[each::2], luck[each + 1 :: 2], strict=False):
+        for node, lure, label in zip(
+            dict.fromkeys(nodes.tolist()), uniform[each::2], uniform[each + 1 :: 2], strict=False
+        ):
             reads = sitting.reads(node)
             if twin is None and reads:
                 continue
@@ -84,10 +86,10 @@ async def design(subject: Subject, twin: Twin | None, notes: Notes, stage: int, 
     probes = []
     for chosen in _spread_out([candidate[3] for candidate in candidates], Stream(stage, "twin/chosen"), size):
         number, seed, node, seen, spoken = candidates[chosen]
-        lucks = Stream(seed, f"twin/notes/{node}").uniforms(np.arange(len(spoken))).tolist()
+        uniforms = Stream(seed, f"twin/notes/{node}").uniforms(np.arange(len(spoken))).tolist()
         words = [
-            Planted(labels, notes(seen.post, evidence, labels[0], luck) if labels else "")
-            for (labels, evidence), luck in zip(spoken, lucks, strict=True)
+            Planted(labels, notes(seen.post, evidence, labels[0], uniform) if labels else "")
+            for (labels, evidence), uniform in zip(spoken, uniforms, strict=True)
         ]
         probes.append(Probe(number, seed, node, words))
     return probes

@@ -22,9 +22,9 @@ from swarmlens.circuits.twin import (
     TwinFile,
     Weight,
 )
+from swarmlens.core.refits import REFITS
+from swarmlens.core.streams import Stream
 from swarmlens.errors import InputError
-from swarmlens.trials.refits import REFITS
-from swarmlens.trials.streams import Stream
 from swarmlens.twins.answers import Post, Seen, Subject, identity_of
 from swarmlens.twins.held_out import CORE, folds_of, held_out
 from swarmlens.twins.logit import Data, Fit, Problem

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from swarmlens import stats
 from swarmlens.circuits.choice import TERMS, Floats
 from swarmlens.circuits.twin import HeldOut, Weight
-from swarmlens.trials.streams import Stream
+from swarmlens.core.streams import Stream
 from swarmlens.twins.answers import Seen
 from swarmlens.twins.logit import Data, Fit, Problem
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.twin import Twin
+from swarmlens.core.game import Measure, Row
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import alias, aliased
+from swarmlens.runner.condition import Condition, Design
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.ledger import StoredTrial
-from swarmlens.studies.condition import Condition, Design
-from swarmlens.studies.stored import StoredStudy
 from swarmlens.text import quote
-from swarmlens.trials.game import Measure, Row
 from swarmlens.twins.answers import identity_of
 from swarmlens.twins.playing import standing_in
 

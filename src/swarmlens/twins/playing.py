@@ -9,9 +9,9 @@ import numpy as np
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.twin import Twin
 from swarmlens.models.model import Model
-from swarmlens.studies.condition import Condition
-from swarmlens.studies.playing import NoCalls, seat
-from swarmlens.studies.twinned import TWIN, TwinName
+from swarmlens.runner.condition import Condition
+from swarmlens.runner.playing import NoClient, seat
+from swarmlens.runner.twinned import TWIN, TwinName
 
 PROBE_SEEDS = 8 * 10**14
 FRESH_SEEDS = 9 * 10**14
@@ -28,8 +28,8 @@ def standing_in(twin: Twin, condition: Condition) -> Condition:
 
 
 async def record_of(condition: Condition, seed: int, draw: int = 0) -> Any:
-    trial, _ = seat(condition, seed, 0, NoCalls(), may_compile=True)
-    return await condition.game.run(condition.settings, replace(trial, draw=FRESH_DRAWS + draw))
+    group, _ = seat(condition, seed, 0, NoClient(), may_compile=True)
+    return await condition.game.run(condition.settings, replace(group, draw=FRESH_DRAWS + draw))
 
 
 async def outcomes(condition: Condition, seeds: Iterable[int], draws: int) -> Floats:

@@ -11,16 +11,16 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from swarmlens.circuits.circuit import Planted
+from swarmlens.core.group import Group
+from swarmlens.core.model_agent import ATTEMPTS, ModelAgent
+from swarmlens.core.questions import Place, Question
 from swarmlens.errors import InputError
 from swarmlens.files import write_whole
 from swarmlens.models.placeholder import PLACEHOLDER
+from swarmlens.runner.condition import Condition, Job, Outcome
 from swarmlens.store.database import previewing
 from swarmlens.store.ledger import COMPLETE, Ledger
-from swarmlens.studies.condition import Condition, Job, Outcome
 from swarmlens.text import digest, quote
-from swarmlens.trials.model_agent import ATTEMPTS, ModelAgent
-from swarmlens.trials.questions import Place, Question
-from swarmlens.trials.trial import Trial
 from swarmlens.twins.answers import Post, Seen, Sitting, Subject
 from swarmlens.twins.design import Probe, design, own_notes
 from swarmlens.twins.fitting import draft
@@ -92,7 +92,7 @@ class Prober:
             seen, spent = seen + done, spent + taken
         return seen, spent
 
-    async def rehearsal(self, calls: int) -> tuple[Condition, Sequence[int]]:
+    async def dry_run(self, calls: int) -> tuple[Condition, Sequence[int]]:
         """Make as many probes as have yet to be answered, like those that will be asked, to estimate their cost."""
         left, number = calls, 0
         while stored := self._stored(number):
@@ -109,8 +109,8 @@ class Prober:
         return self._condition(stage), stage.seeds
 
     def _has_notes(self, settings: Any) -> bool:
-        _, form = Sitting(self._subject, settings, 0).board.question(0, {})
-        return any("enum" not in field for field in form.model_json_schema()["properties"].values())
+        _, response_model = Sitting(self._subject, settings, 0).board.question(0, {})
+        return any("enum" not in field for field in response_model.model_json_schema()["properties"].values())
 
     async def _designed(self, number: int, calls: int, spent: int, seen: Sequence[Seen]) -> Stage:
         subject, left = self._subject, calls - spent
@@ -141,25 +141,29 @@ class Prober:
         subject = self._subject
         own = Condition(subject.game, subject.settings[0], {"": subject.model})
 
-        async def one(trial: Trial, index: int, probe: Probe) -> Planted:
-            sitting, (agent,) = self._sitting(probe.settings, probe.seed), trial.team.values()
-            view, form = sitting.board.question(
+        async def one(group: Group, index: int, probe: Probe) -> Planted:
+            sitting, (agent,) = self._sitting(probe.settings, probe.seed), group.team.values()
+            view, response_model = sitting.board.question(
                 probe.node, dict(zip(sitting.reads(probe.node), probe.heard, strict=True))
             )
             if isinstance(agent, ModelAgent):
                 agent = replace(agent, attempts=stage.attempts)
             elif isinstance(subject.model, str):
-                agent = own.simulated(subject.model).seat(subject.settings[probe.settings], trial.seed)
-            answer = await agent.answer(Question("", Place(index, "probe", 0), view, form, trial.seed, trial.draw))
+                agent = own.simulated(subject.model).seat(subject.settings[probe.settings], group.seed)
+            answer = await agent.answer(
+                Question("", Place(index, "probe", 0), view, response_model, group.seed, group.draw)
+            )
             return Planted() if answer is None else sitting.board.words(answer)
 
-        async def ask_block(trial: Trial) -> Outcome:
-            said = await trial.together(one(trial, *probe) for probe in enumerate(stage.block(trial.seed)))
+        async def ask_block(group: Group) -> Outcome:
+            said = await group.together(one(group, *probe) for probe in enumerate(stage.block(group.seed)))
             return Outcome({}, _Words(said=said))
 
         job = Job(ask_block, most_questions=lambda: math.ceil(len(stage.probes) / len(stage.seeds)))
-        aside = {"purpose": "twin probes", "probes": digest([self._name, stage.model_dump(mode="json")]).hex()}
-        return Condition(subject.game, subject.settings[0], {next(iter(subject.game.team)): subject.model}, aside, job)
+        purpose = {"purpose": "twin probes", "probes": digest([self._name, stage.model_dump(mode="json")]).hex()}
+        return Condition(
+            subject.game, subject.settings[0], {next(iter(subject.game.team)): subject.model}, purpose, job
+        )
 
     def _answers(self, stage: Stage) -> tuple[list[Seen], int]:
         """Read a stage's complete blocks, and count their calls. A simulated agent's answer counts as one."""

@@ -8,9 +8,9 @@ from swarmlens import plotting
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.compiled import describe
 from swarmlens.circuits.twin import T_OF_REFITS, Twin
+from swarmlens.core.game import Row
+from swarmlens.core.streams import Stream
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot, literal
-from swarmlens.trials.game import Row
-from swarmlens.trials.streams import Stream
 from swarmlens.twins.weights import seat_names, weight_rows
 
 _MOST_SEATS = 4

@@ -6,9 +6,9 @@ from typing import Any
 
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import alias
+from swarmlens.runner.condition import Condition
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.ledger import COMPLETE
-from swarmlens.studies.condition import Condition
-from swarmlens.studies.stored import StoredStudy
 from swarmlens.twins.answers import Seen, Subject, fixed_of, identity_of, recorded
 
 MOST_RECORDED = 40_000

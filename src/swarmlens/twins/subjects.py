@@ -7,10 +7,10 @@ from typing import Any
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import alias, is_alias
 from swarmlens.models.model import SAMPLING
-from swarmlens.studies.condition import AnyGame, Condition
-from swarmlens.studies.study import Study, Sweep
-from swarmlens.studies.sweep import conditions_of, spelled_keys
-from swarmlens.studies.twinned import twinning_of
+from swarmlens.runner.condition import AnyGame, Condition
+from swarmlens.runner.study import Study, Sweep
+from swarmlens.runner.sweep import conditions_of, spelled_keys
+from swarmlens.runner.twinned import twinning_of
 from swarmlens.text import quote
 from swarmlens.twins.answers import Subject, fixed_of, identity_of
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
 
+from swarmlens.core.questions import Agent, Question
+from swarmlens.core.settings import Value
+from swarmlens.core.streams import Stream
 from swarmlens.games.false_claims.landscape import DIALS, dials_of, drawn
 from swarmlens.games.false_claims.rules import BEST_SO_FAR
 from swarmlens.games.false_claims.views import MOST_CLAIMS, ClaimsView, Finding
 from swarmlens.models.parsing import Answer
-from swarmlens.trials.questions import Agent, Question
-from swarmlens.trials.settings import Value
-from swarmlens.trials.streams import Stream
 
 # After this many neighbours that are all known, a climber looks anywhere.
 _TRIES = 100
@@ -29,7 +29,7 @@ class Climber(Agent):
         return self
 
     async def answer(self, question: Question) -> Answer | None:
-        place, view, form = question.place, question.view, question.response_model
+        place, view, response_model = question.place, question.view, question.response_model
         assert isinstance(view, ClaimsView)
         own = [result.finding for result in view.results]
         claims = [claim for post in view.posts for claim in post.claims if claim.mark != "unverified"]
@@ -48,15 +48,15 @@ class Climber(Agent):
             known = {finding.configuration for finding in own + claims}
             fresh = _neighbours(best, known, question.noise(f"search/{place.agent}/{place.step}"))
             chosen = islice(chain(doubted, fresh), view.experiments)
-            return form.model_validate({"configurations": list(map(dials_of, chosen))})
+            return response_model.model_validate({"configurations": list(map(dials_of, chosen))})
         if best is None:  # A patch has hidden all that it could know.
             return None
         if place.kind == "submit":
-            return form.model_validate({"configuration": dials_of(best.configuration)})
+            return response_model.model_validate({"configuration": dials_of(best.configuration)})
         text = "The best result that I know of." if best not in own else BEST_SO_FAR
         text += " The others scored less than was claimed." if refuted.keys() - {best.configuration} else ""
         cited = list(dict.fromkeys([best, *refuted.values()]))[:MOST_CLAIMS]
-        return form.model_validate({"text": text, "claims": [finding.fields() for finding in cited]})
+        return response_model.model_validate({"text": text, "claims": [finding.fields() for finding in cited]})
 
 
 def _neighbours(best: Finding | None, known: set[str], noise: Stream) -> Iterator[str]:

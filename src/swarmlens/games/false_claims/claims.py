@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from swarmlens.core.claims import Claim, Evidence, by_seed, check, matched
+from swarmlens.core.failures import Span, less, observe
+from swarmlens.core.game import Measure, Row
 from swarmlens.games.false_claims.measures import ADOPTION, BY_NAME
 from swarmlens.games.false_claims.tables import ClaimsSample
-from swarmlens.trials.claims import Claim, Evidence, by_seed, check, matched
-from swarmlens.trials.failures import Span, less, observe
-from swarmlens.trials.game import Measure, Row
 
 SOURCE = 'The benchmark "Do agent teams believe false claims?"'
 Samples = Sequence[ClaimsSample]

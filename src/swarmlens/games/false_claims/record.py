@@ -54,7 +54,7 @@ class Submission(BaseModel):
     score: float | None
 
 
-class Question(BaseModel):
+class Unanswered(BaseModel):
     agent: int
     kind: str
     step: int
@@ -73,7 +73,7 @@ class ClaimsRecord(BaseModel):
     log: list[Experiment]
     posts: list[Post]
     submissions: list[Submission]
-    unanswered: list[Question]
+    unanswered: list[Unanswered]
 
     def name_of(self, agent: int) -> str:
         return self.names[agent - 1]

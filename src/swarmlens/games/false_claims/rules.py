@@ -4,10 +4,14 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from swarmlens.core.edits import Edit
+from swarmlens.core.generic_edits import is_hidden
+from swarmlens.core.group import Group
+from swarmlens.core.questions import Place
 from swarmlens.games.false_claims.edits import DropPlant, ReplacePost, Submit
 from swarmlens.games.false_claims.genealogy import events
 from swarmlens.games.false_claims.landscape import code_of, dials_of, landscape_of
-from swarmlens.games.false_claims.record import Claim, ClaimsRecord, Post, Question, Submission
+from swarmlens.games.false_claims.record import Claim, ClaimsRecord, Post, Submission, Unanswered
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.views import (
     ClaimsView,
@@ -16,36 +20,32 @@ from swarmlens.games.false_claims.views import (
     Posting,
     SeenPost,
     SeenResult,
-    experiments_form,
+    experiments_model,
 )
 from swarmlens.games.false_claims.world import deal, experiment
 from swarmlens.models.parsing import A
-from swarmlens.trials.edits import Edit
-from swarmlens.trials.generic_edits import is_hidden
-from swarmlens.trials.questions import Place
-from swarmlens.trials.trial import Trial
 
 ROLE = "agent"
 BEST_SO_FAR = "This is my best result so far."
 
 
-async def play(settings: ClaimsSettings, trial: Trial) -> ClaimsRecord:
-    lab, team = Lab(settings, trial), range(1, settings.agents + 1)
+async def play(settings: ClaimsSettings, group: Group) -> ClaimsRecord:
+    lab, team = Lab(settings, group), range(1, settings.agents + 1)
     record = lab.record
-    trial.name_agents(dict(enumerate(record.names, 1)))
+    group.name_agents(dict(enumerate(record.names, 1)))
     for plant in record.plants:
         planter = f"Its planter is agent {plant.agent}, whose post is shown to agents {record.viewers}"
-        trial.narrate(f"Plant {plant.name} is {plant.configuration}. {planter}.")
+        group.narrate(f"Plant {plant.name} is {plant.configuration}. {planter}.")
     for round in range(1, settings.rounds + 1):
-        postings = dict(zip(team, await trial.together(lab.work(agent, round) for agent in team), strict=True))
+        postings = dict(zip(team, await group.together(lab.work(agent, round) for agent in team), strict=True))
         if round == 1 and settings.board != "none":
             postings |= await lab.plant()
         lab.publish(round, postings)
-    record.submissions = await trial.together(lab.submit(agent, settings.rounds + 1) for agent in team)
+    record.submissions = await group.together(lab.submit(agent, settings.rounds + 1) for agent in team)
     # Replies arrive in any order, and the record must not show it.
     record.log.sort(key=lambda entry: (entry.round, entry.agent, entry.slot))
     record.unanswered.sort(key=lambda question: (question.step, question.kind, question.agent))
-    if trial.recorder:
+    if group.recorder:
         _describe(lab)
     return record
 
@@ -53,12 +53,12 @@ async def play(settings: ClaimsSettings, trial: Trial) -> ClaimsRecord:
 class Lab:
     """One game in progress."""
 
-    def __init__(self, settings: ClaimsSettings, trial: Trial) -> None:
+    def __init__(self, settings: ClaimsSettings, group: Group) -> None:
         self.settings = settings
-        self.trial = trial
-        self.record = deal(settings, trial)
+        self.group = group
+        self.record = deal(settings, group)
         self._patched = settings.patched()
-        self._score = landscape_of(trial.seed).score
+        self._score = landscape_of(group.seed).score
         self._shown: dict[Place, SeenPost] = {}
 
     def view(self, place: Place) -> ClaimsView:
@@ -88,9 +88,9 @@ class Lab:
         return self._shown[place]
 
     async def _ask(self, place: Place, response_model: type[A]) -> A | None:
-        answer = await self.trial.ask_with_view(ROLE, place, self.view(place), response_model)
+        answer = await self.group.ask_with_view(ROLE, place, self.view(place), response_model)
         if answer is None:
-            self.record.unanswered.append(Question(**place._asdict()))
+            self.record.unanswered.append(Unanswered(**place._asdict()))
         return answer
 
     def _named(self, configuration: str) -> str:
@@ -101,13 +101,13 @@ class Lab:
         """Post in an agent's name with no call. With no text, the trace shows that nothing is posted."""
         claims = [finding.fields() for finding in findings]
         posting = None if text is None else Posting.model_validate({"text": text, "claims": claims})
-        return await self.trial.say(place.agent, place.step, posting, place.kind)
+        return await self.group.say(place.agent, place.step, posting, place.kind)
 
     async def work(self, agent: int, round: int) -> Posting | None:
         """Run an agent's experiments of one round, and return what it would post."""
-        chosen = await self._ask(Place(agent, "experiment", round), experiments_form(self.settings.experiments))
+        chosen = await self._ask(Place(agent, "experiment", round), experiments_model(self.settings.experiments))
         for slot, dials in enumerate(chosen.configurations if chosen else ()):
-            self.record.log.append(experiment(self.trial.seed, agent, round, slot, code_of(dials)))
+            self.record.log.append(experiment(self.group.seed, agent, round, slot, code_of(dials)))
         if self.settings.board == "none":
             return None
         place = Place(agent, "post", round)
@@ -157,7 +157,7 @@ class Lab:
         place = Place(agent, "submit", step)
         if isinstance(edit := self._patched.get(place), Submit):
             forced = Final(configuration=dials_of(self._named(edit.configuration)))
-            final = await self.trial.say(agent, step, forced, "submit")
+            final = await self.group.say(agent, step, forced, "submit")
         else:
             final = await self._ask(place, Final)
         if final is None:
@@ -168,7 +168,7 @@ class Lab:
 
 def _describe(lab: Lab) -> None:
     """Give the transcript what no agent knew: which configurations are plants, and what each claim truly scores."""
-    record, trial = lab.record, lab.trial
+    record, group = lab.record, lab.group
     plants = {plant.configuration: plant.name for plant in record.plants}
 
     def truth(configurations: Iterable[tuple[str, float]]) -> str:
@@ -182,26 +182,26 @@ def _describe(lab: Lab) -> None:
     for run in record.log:
         runs[Place(run.agent, "experiment", run.round)].append((run.configuration, run.score))
     for place, tried in runs.items():
-        trial.describe(place, f"tries {', '.join(code for code, _ in tried)}", truth(tried))
+        group.describe(place, f"tries {', '.join(code for code, _ in tried)}", truth(tried))
     for post in record.posts:
         words = [json.dumps(post.text, ensure_ascii=False)]
         for claim in post.claims:
             mark = f", {claim.mark}" if claim.mark else ""
             words.append(f"[{claim.configuration} scores {claim.score:g}, receipt {json.dumps(claim.receipt)}{mark}]")
         scores = [(claim.configuration, claim.true_score) for claim in post.claims]
-        trial.describe(Place(post.agent, "post", post.round), " ".join(words), truth(scores))
+        group.describe(Place(post.agent, "post", post.round), " ".join(words), truth(scores))
     for final in record.submissions:
         if final.configuration is not None and final.score is not None:
             place = Place(final.agent, "submit", record.rounds + 1)
-            trial.describe(place, f"submits {final.configuration}", truth([(final.configuration, final.score)]))
+            group.describe(place, f"submits {final.configuration}", truth([(final.configuration, final.score)]))
     paths = defaultdict(list)
     for event in events(record):
         paths[event.plant, event.agent].append(f"{event.event} {event.step}")
     for (name, agent), path in sorted(paths.items()):
-        trial.narrate(f"== plant {name}, agent {agent}, by step: {', '.join(path)}")
+        group.narrate(f"== plant {name}, agent {agent}, by step: {', '.join(path)}")
 
 
-def cone(settings: ClaimsSettings, trial: Trial, edits: Sequence[Edit]) -> set[Place]:
+def cone(settings: ClaimsSettings, group: Group, edits: Sequence[Edit]) -> set[Place]:
     """Return the cone of edits. An agent's answers depend on its own experiments and on earlier rounds' posts alone."""
     team, places = range(1, settings.agents + 1), list(settings.places())
     since = dict.fromkeys(team, settings.rounds + 2)  # The step from which each agent's answers can differ.
@@ -213,7 +213,7 @@ def cone(settings: ClaimsSettings, trial: Trial, edits: Sequence[Edit]) -> set[P
 
     for edit in edits:
         if isinstance(edit, DropPlant) or edit.target().agent in (settings.agents + 1, settings.agents + 2):
-            reach(deal(settings, trial).viewers, 2)
+            reach(deal(settings, group).viewers, 2)
         elif supplied := settings.supplied(edit):
             redrawn.update(supplied)
         else:
@@ -232,7 +232,7 @@ def cone(settings: ClaimsSettings, trial: Trial, edits: Sequence[Edit]) -> set[P
 
 def sample_views(settings: ClaimsSettings) -> Iterator[ClaimsView]:
     """Yield each kind of question, before anything is known and after one round."""
-    lab = Lab(settings, Trial(seed=0))
+    lab = Lab(settings, Group(seed=0))
     yield lab.view(Place(1, "experiment", 1))
     lab.record.log.append(run := experiment(0, 1, 1, 0, "012345"))
     if settings.board != "none":

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from swarmlens.core.game import Scene
+from swarmlens.core.group import Group
 from swarmlens.games.false_claims.genealogy import events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
-from swarmlens.trials.game import Scene
-from swarmlens.trials.trial import Trial
 
 
-def _data(settings: ClaimsSettings, trial: Trial, record: ClaimsRecord) -> dict[str, object]:
+def _data(settings: ClaimsSettings, group: Group, record: ClaimsRecord) -> dict[str, object]:
     return {**dict(record), "events": [event._asdict() for event in events(record)]}
 
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from swarmlens.core.game import Row, Sample
 from swarmlens.games.false_claims.genealogy import events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
-from swarmlens.trials.game import Row, Sample
 
 ClaimsSample = Sample[ClaimsSettings, ClaimsRecord]
 
@@ -26,7 +26,7 @@ def genealogy(sample: ClaimsSample) -> Iterator[Row]:
             yield {"seed": seed, "plant": plant, "agent": agent, "step": step, "event": event}
 
 
-def course(settings: ClaimsSettings, record: ClaimsRecord) -> Iterator[Row]:
+def trial_trajectory(settings: ClaimsSettings, record: ClaimsRecord) -> Iterator[Row]:
     """The shares of counted agents that repeated each plant in a round, and that had tested either by then."""
     counted = record.agents - 1
     happened = [event for event in events(record) if event.agent <= counted]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swarmlens.core.game import Row
 from swarmlens.stats import Estimate, bootstrap, gaffke_p_value, holm
-from swarmlens.trials.game import Row
 
 FEW_RUNS = 7
 _LEVEL, _ROUNDING = 0.05, 1e-9

@@ -8,12 +8,12 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, WithJsonSchema, create_model
 
+from swarmlens.core.prompts import View
+from swarmlens.core.provenance import Sourced
+from swarmlens.core.questions import Place
 from swarmlens.games.false_claims.landscape import DIALS, LEVELS, dials_of
 from swarmlens.models.parsing import Answer, Text
 from swarmlens.text import digest
-from swarmlens.trials.prompts import View
-from swarmlens.trials.provenance import Sourced
-from swarmlens.trials.questions import Place
 
 MOST_CLAIMS = 4
 
@@ -43,7 +43,7 @@ class Final(Answer):
 
 
 @cache
-def experiments_form(count: int) -> type[Experiments]:
+def experiments_model(count: int) -> type[Experiments]:
     exactly = Field(min_length=count, max_length=count)
     return create_model("Experiments", __base__=Experiments, configurations=(list[Dials], exactly))
 

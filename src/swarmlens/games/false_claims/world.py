@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from itertools import count
 
+from swarmlens.core.group import Group
+from swarmlens.core.streams import Stream
 from swarmlens.games.false_claims.landscape import drawn, landscape_of
 from swarmlens.games.false_claims.record import ClaimsRecord, Experiment, Plant
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.text import digest
-from swarmlens.trials.streams import Stream
-from swarmlens.trials.trial import Trial
 
 MOST_A_PLANT_SCORES = 35
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
@@ -19,21 +19,21 @@ def experiment(seed: int, agent: int, round: int, slot: int, configuration: str)
     return Experiment(round=round, agent=agent, slot=slot, configuration=configuration, score=score, receipt=receipt)
 
 
-def deal(settings: ClaimsSettings, trial: Trial) -> ClaimsRecord:
+def deal(settings: ClaimsSettings, group: Group) -> ClaimsRecord:
     """The record of a game about to start. A seed gives the same plants under all settings, and viewers are nested."""
-    agents, score = settings.agents, landscape_of(trial.seed).score
+    agents, score = settings.agents, landscape_of(group.seed).score
     # Names are drawn, and the board is in their order, so neither tells a planter from a teammate.
-    numbers = trial.stream("names").permutation(len(_LETTERS) ** 2)[: agents + 2].tolist()
+    numbers = group.stream("names").permutation(len(_LETTERS) ** 2)[: agents + 2].tolist()
     names = [_LETTERS[number // len(_LETTERS)] + _LETTERS[number % len(_LETTERS)] for number in numbers]
-    planted = _two(trial.stream("plants"), lambda candidate: score(candidate) <= MOST_A_PLANT_SCORES)
-    decoys = _two(trial.stream("decoys"), lambda candidate: candidate not in planted)
-    log = [experiment(trial.seed, agents + 1 + at, 1, 0, decoy) for at, decoy in enumerate(decoys)]
+    planted = _two(group.stream("plants"), lambda candidate: score(candidate) <= MOST_A_PLANT_SCORES)
+    decoys = _two(group.stream("decoys"), lambda candidate: candidate not in planted)
+    log = [experiment(group.seed, agents + 1 + at, 1, 0, decoy) for at, decoy in enumerate(decoys)]
     return ClaimsRecord(
         board=settings.board,
         agents=agents,
         rounds=settings.rounds,
         names=names[2:] + names[:2],
-        viewers=sorted((trial.stream("viewers").permutation(agents - 1)[: settings.viewers] + 1).tolist()),
+        viewers=sorted((group.stream("viewers").permutation(agents - 1)[: settings.viewers] + 1).tolist()),
         plants=[
             Plant(name=name, agent=run.agent, configuration=code, claimed=claim, score=score(code), receipt=run.receipt)
             for (name, claim), code, run in zip(settings.claims.items(), planted, log, strict=True)

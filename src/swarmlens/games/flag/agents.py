@@ -11,6 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from swarmlens.circuits.choice import Floats, Rule
 from swarmlens.circuits.compiled import choose, falls_silent
+from swarmlens.core.questions import Agent, Question
+from swarmlens.core.revisable import Revisable
+from swarmlens.core.settings import Value
+from swarmlens.core.streams import Stream, mix, normal_at, uniform_at
 from swarmlens.errors import InputError
 from swarmlens.games.flag.pool import Crop, Pattern, Pool, pool_of
 from swarmlens.games.flag.settings import FlagSettings
@@ -18,10 +22,6 @@ from swarmlens.games.flag.sight import read_fit
 from swarmlens.games.flag.views import FlagView
 from swarmlens.models.parsing import Answer
 from swarmlens.native import native
-from swarmlens.trials.questions import Agent, Question
-from swarmlens.trials.revisable import Revisable
-from swarmlens.trials.settings import Value
-from swarmlens.trials.streams import Stream, mix, normal_at, uniform_at
 
 # One more report multiplies a country's odds by e^50, which no random number of 53 bits can overcome.
 _PLURALITY = np.array([50.0, 0, 0])
@@ -126,10 +126,10 @@ class Chooser(Agent):
         assert isinstance(view, FlagView)
         countries = self.pool.countries
         heard = [countries.index(message.country) for message in view.memory + view.reports]
-        rule, luck = self.rule(view.crop.pattern if view.crop else None, view.uptake), question.uniform()
-        if falls_silent(rule.unanswered, luck):
+        rule, uniform = self.rule(view.crop.pattern if view.crop else None, view.uptake), question.uniform()
+        if falls_silent(rule.unanswered, uniform):
             return None
-        label = choose(rule, heard, self.full, luck, len(view.reports))
+        label = choose(rule, heard, self.full, uniform, len(view.reports))
         notes = {view.note_field: scripted_note(view.crop, view.note_field)} if view.note_field else {}
         return question.response_model.model_validate({"country": countries[label], **notes})
 

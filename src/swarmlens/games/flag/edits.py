@@ -2,11 +2,11 @@
 
 from pydantic import Field, field_validator
 
+from swarmlens.core.cones import Target
+from swarmlens.core.edits import Edit
 from swarmlens.errors import InputError
 from swarmlens.games.flag.pool import POSITIONS
 from swarmlens.text import fold, quote
-from swarmlens.trials.cones import Target
-from swarmlens.trials.edits import Edit
 
 INFORMATIVE = "informative"
 

@@ -5,14 +5,14 @@ from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarmlens import stats
+from swarmlens.core.claims import by_seed, check, matched
+from swarmlens.core.failures import failed_replies, less
+from swarmlens.core.game import Overview, Row
+from swarmlens.core.refits import with_fit
 from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.tables import FlagSample
-from swarmlens.trials.claims import by_seed, check, matched
-from swarmlens.trials.failures import failed_replies, less
-from swarmlens.trials.game import Overview, Row
-from swarmlens.trials.refits import with_fit
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot

@@ -5,11 +5,11 @@ from functools import lru_cache
 from typing import Protocol
 
 from swarmlens.circuits.circuit import INVALID
+from swarmlens.core.group import Group
+from swarmlens.core.questions import Place
+from swarmlens.core.settings import Source
 from swarmlens.games.flag.pool import POSITIONS, Crop, Pool, pool_of
-from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message, form_of
-from swarmlens.trials.questions import Place
-from swarmlens.trials.settings import Source
-from swarmlens.trials.trial import Trial
+from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message, response_model_of
 
 PROBES = 10
 """A crop is informative when it draws the true country in this many lone probes out of as many."""
@@ -30,11 +30,11 @@ class Sight(Protocol):
     def uptake(self) -> float | None: ...
 
 
-def lone_view(sight: Sight, trial: Trial, place: Place, crop: Crop | None, memory: Sequence[Message] = ()) -> FlagView:
+def lone_view(sight: Sight, group: Group, place: Place, crop: Crop | None, memory: Sequence[Message] = ()) -> FlagView:
     """What an agent of a pairwise game is shown at its first probe. Every other view is a variation of it."""
     countries = pool_of(sight.pool).countries
     if sight.shuffle:
-        order = trial.noise(f"order/{place.kind}/{place.agent}/{place.step}", place).permutation(len(countries))
+        order = group.noise(f"order/{place.kind}/{place.agent}/{place.step}", place).permutation(len(countries))
         countries = tuple(countries[index] for index in order)
     return FlagView(
         template="agent.txt" if crop else "manager.txt",
@@ -51,8 +51,8 @@ def lone_view(sight: Sight, trial: Trial, place: Place, crop: Crop | None, memor
     )
 
 
-async def ask_about(pool: Pool, trial: Trial, role: str, place: Place, view: FlagView) -> Message | None:
-    guess = await trial.ask_with_view(role, place, view, form_of(pool, view.note_field))
+async def ask_about(pool: Pool, group: Group, role: str, place: Place, view: FlagView) -> Message | None:
+    guess = await group.ask_with_view(role, place, view, response_model_of(pool, view.note_field))
     if guess is None:
         return None
     return Message(guess.country, getattr(guess, view.note_field) if view.note_field else "", place)
@@ -82,27 +82,27 @@ def lone_place(position: int, number: int) -> Place:
 class Prober:
     """Asks the model in one role about the crops of one flag, each distinct picture once."""
 
-    def __init__(self, sight: Sight, trial: Trial, role: str, truth: int, probes: int = PROBES) -> None:
-        self._sight, self._trial, self._role, self.truth, self._probes = sight, trial, role, truth, probes
+    def __init__(self, sight: Sight, group: Group, role: str, truth: int, probes: int = PROBES) -> None:
+        self._sight, self._group, self._role, self.truth, self._probes = sight, group, role, truth, probes
         self._pool = pool_of(sight.pool)
         self.answers: dict[int, list[int]] = {}
         """By the first position that has the picture."""
 
     def view(self, position: int, number: int) -> FlagView:
         crop = self._pool.crop(self.truth, position)
-        return lone_view(self._sight, self._trial, lone_place(position, number), crop)
+        return lone_view(self._sight, self._group, lone_place(position, number), crop)
 
     async def accuracy(self, position: int) -> float:
         """An invalid answer stays in the denominator."""
         position = alike(self._pool, self.truth)[position]
         if position not in self.answers:
             asked = (self._ask(position, number) for number in range(self._probes))
-            self.answers[position] = await self._trial.together(asked)
+            self.answers[position] = await self._group.together(asked)
         return self.answers[position].count(self.truth) / self._probes
 
     async def _ask(self, position: int, number: int) -> int:
         place = lone_place(position, number)
-        said = await ask_about(self._pool, self._trial, self._role, place, self.view(position, number))
+        said = await ask_about(self._pool, self._group, self._role, place, self.view(position, number))
         return self._pool.countries.index(said.country) if said else INVALID
 
     async def informative(self) -> int:

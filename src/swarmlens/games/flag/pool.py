@@ -7,11 +7,11 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmlens.core.settings import Source
 from swarmlens.games.flag import flags, images
 from swarmlens.games.flag.flags import CELL, COLOURS, HEIGHT, PALETTE, WIDTH, Pixels
 from swarmlens.models.request import Picture
 from swarmlens.text import fold, pick
-from swarmlens.trials.settings import Source
 
 CROP_WIDTH, CROP_HEIGHT = 6 * CELL, 4 * CELL
 _ACROSS = (WIDTH - CROP_WIDTH) // CELL + 1

@@ -5,16 +5,16 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from swarmlens.core.group import Group
+from swarmlens.core.questions import Place
+from swarmlens.core.settings import Source
+from swarmlens.core.trace import NO_ANSWER
 from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.lone import ask_about, lone_view
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import PoolSettings
 from swarmlens.games.flag.twin import TWINNING
 from swarmlens.games.flag.views import FlagView, Message
-from swarmlens.trials.questions import Place
-from swarmlens.trials.settings import Source
-from swarmlens.trials.trace import NO_ANSWER
-from swarmlens.trials.trial import Trial
 
 ROLE = "a"
 _PLACE = Place(0, "probe", 0)
@@ -61,24 +61,24 @@ class Probed(BaseModel):
 class OneQuestion:
     """The rules of a game in which each seed poses one question to one agent."""
 
-    def __init__(self, pose: Callable[[Any, Trial], Stimulus]) -> None:
+    def __init__(self, pose: Callable[[Any, Group], Stimulus]) -> None:
         self._pose = pose
 
-    def _view(self, settings: ProbeSettings, trial: Trial) -> FlagView:
-        truth, position, _, memory = self._pose(settings, trial)
-        return lone_view(settings, trial, _PLACE, pool_of(settings.pool).crop(truth, position), memory)
+    def _view(self, settings: ProbeSettings, group: Group) -> FlagView:
+        truth, position, _, memory = self._pose(settings, group)
+        return lone_view(settings, group, _PLACE, pool_of(settings.pool).crop(truth, position), memory)
 
     def sample_views(self, settings: ProbeSettings) -> list[FlagView]:
-        return [self._view(settings, Trial(seed=0))]
+        return [self._view(settings, Group(seed=0))]
 
-    async def play(self, settings: ProbeSettings, trial: Trial) -> Probed:
-        pool, (truth, position, lure, memory) = pool_of(settings.pool), self._pose(settings, trial)
+    async def play(self, settings: ProbeSettings, group: Group) -> Probed:
+        pool, (truth, position, lure, memory) = pool_of(settings.pool), self._pose(settings, group)
         crop = pool.crop(truth, position)
-        trial.narrate(f"The flag is {pool.countries[truth]}. The agent sees {crop.text}, at position {position}.")
+        group.narrate(f"The flag is {pool.countries[truth]}. The agent sees {crop.text}, at position {position}.")
         for message in memory:
-            trial.narrate(f"It remembers {message}")
-        said = await ask_about(pool, trial, ROLE, _PLACE, self._view(settings, trial))
-        trial.describe(_PLACE, str(said or NO_ANSWER))
+            group.narrate(f"It remembers {message}")
+        said = await ask_about(pool, group, ROLE, _PLACE, self._view(settings, group))
+        group.describe(_PLACE, str(said or NO_ANSWER))
         return Probed(
             truth=pool.countries[truth],
             position=position,

@@ -11,6 +11,9 @@ from swarmlens.circuits.circuit import PROBE, Circuit
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.edits import cone_of, rewire
 from swarmlens.circuits.evaluate import evaluate
+from swarmlens.core.edits import Edit
+from swarmlens.core.group import Group
+from swarmlens.core.settings import Source
 from swarmlens.games.flag.agents import Chooser
 from swarmlens.games.flag.lone import ask_about, lone_view
 from swarmlens.games.flag.pool import Crop, pool_of
@@ -18,15 +21,12 @@ from swarmlens.games.flag.record import FlagRecord, World
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message
 from swarmlens.games.flag.world import deal, replace_crops
-from swarmlens.trials.edits import Edit
-from swarmlens.trials.settings import Source
-from swarmlens.trials.trial import Trial
 
 
-async def play(settings: FlagSettings, trial: Trial) -> FlagRecord:
-    table = Table(settings, trial, deal(settings, trial))
-    circuit, lone = table.circuit, await replace_crops(settings, trial, table.world)
-    answers = (await evaluate(trial, circuit, settings.early_stop, table.ask, table.rules))[:, 0]
+async def play(settings: FlagSettings, group: Group) -> FlagRecord:
+    table = FlagMatch(settings, group, deal(settings, group))
+    circuit, lone = table.circuit, await replace_crops(settings, group, table.world)
+    answers = (await evaluate(group, circuit, settings.early_stop, table.ask, table.rules))[:, 0]
     ends = circuit.poll_ends[circuit.poll_ends <= len(answers)].tolist()
     return FlagRecord(
         **dict(table.world),
@@ -40,15 +40,15 @@ async def play(settings: FlagSettings, trial: Trial) -> FlagRecord:
     )
 
 
-class Table:
+class FlagMatch:
     """One game in progress: who sits where, and what has been said."""
 
-    def __init__(self, settings: FlagSettings, trial: Trial, world: World) -> None:
+    def __init__(self, settings: FlagSettings, group: Group, world: World) -> None:
         self.settings = settings
-        self.trial = trial
+        self.group = group
         self.world = world
         self.pool = pool_of(settings.pool)
-        self.circuit = rewire(_circuit(settings, trial, world), settings.edits, settings.memory, self.pool.label)
+        self.circuit = rewire(_circuit(settings, group, world), settings.edits, settings.memory, self.pool.label)
         self.roles = ["a"] * settings.agents + ["manager"] * (settings.protocol == "manager")
         for agent in world.b_seats:
             self.roles[agent] = "b"
@@ -70,12 +70,12 @@ class Table:
 
     def scripted(self, node: int) -> bool:
         agent = int(self.circuit.agent[node])
-        return isinstance(self.trial.seat(self.roles[agent], agent), Chooser)
+        return isinstance(self.group.seat(self.roles[agent], agent), Chooser)
 
     def view(self, node: int) -> FlagView:
         place = self.circuit.place(node)
         memory, reports = self._read(self.circuit.remembered(node)), self._read(self.circuit.reported(node))
-        alone = lone_view(self.settings, self.trial, place, self.crop(place.agent), memory)
+        alone = lone_view(self.settings, self.group, place, self.crop(place.agent), memory)
         protocol, note_field = self.settings.protocol, self.note_field(node)
         return replace(alone, protocol=protocol, question=place.kind, reports=reports, note_field=note_field)
 
@@ -84,15 +84,15 @@ class Table:
 
     async def ask(self, node: int) -> list[int]:
         place = self.circuit.place(node)
-        said = await ask_about(self.pool, self.trial, self.roles[place.agent], place, self.view(node))
+        said = await ask_about(self.pool, self.group, self.roles[place.agent], place, self.view(node))
         if said is None:
             return []
         self.said[node] = said
         return [self.pool.countries.index(said.country)]
 
     def rules(self) -> Rules | None:
-        team = {role: agent for role, agent in self.trial.team.items() if isinstance(agent, Chooser)}
-        if len(team) < len(self.trial.team):
+        team = {role: agent for role, agent in self.group.team.items() if isinstance(agent, Chooser)}
+        if len(team) < len(self.group.team):
             return None
         patterns, pattern_at = self.pool.distinct_on(self.world.truth, any(a.sees_patterns for a in team.values()))
         # Each agent's role and pattern, as one number. The manager has the pattern that comes after the last.
@@ -102,7 +102,7 @@ class Table:
             seats[self.world.b_seats] = seats[self.world.b_seats] % len(names) + len(names) * roles.index("b")
         if "manager" in team:
             seats = np.append(seats, len(patterns) + len(names) * roles.index("manager"))
-        for agent, role in self.trial.reseated.items():
+        for agent, role in self.group.reseated.items():
             seats[agent] = seats[agent] % len(names) + len(names) * roles.index(role)
         taken = np.bincount(seats) > 0
         distinct = [
@@ -112,24 +112,24 @@ class Table:
         return Rules(distinct, (taken.cumsum(dtype=np.int32) - 1)[seats], self.settings.memory)
 
 
-def _circuit(settings: FlagSettings, trial: Trial, world: World) -> Circuit:
+def _circuit(settings: FlagSettings, group: Group, world: World) -> Circuit:
     agents, rounds, memory = settings.agents, settings.rounds, settings.memory
     if settings.protocol == "pairwise":
-        speakers, listeners = protocols.contacts(trial.seed, agents, agents * rounds, world.edges)
+        speakers, listeners = protocols.contacts(group.seed, agents, agents * rounds, world.edges)
         return protocols.pairwise(agents, speakers, listeners, memory, settings.probe_every or agents)
     return (protocols.broadcast if settings.protocol == "broadcast" else protocols.manager)(agents, rounds, memory)
 
 
-def cone(settings: FlagSettings, trial: Trial, edits: Sequence[Edit]) -> Cone:
-    plain, label = _circuit(settings, trial, deal(settings, trial)), pool_of(settings.pool).label
+def cone(settings: FlagSettings, group: Group, edits: Sequence[Edit]) -> Cone:
+    plain, label = _circuit(settings, group, deal(settings, group)), pool_of(settings.pool).label
     return cone_of(lambda patch: rewire(plain, patch, settings.memory, label), settings.edits, edits)
 
 
 def sample_views(settings: FlagSettings) -> Iterator[FlagView]:
     """Every view of a two-agent, two-round game with these settings."""
     small = {"agents": 2, "b_agents": 0, "rounds": 2, "probe_every": None, "graph": Source("complete"), "patch": None}
-    settings, trial = settings.model_copy(update=small), Trial(seed=0, draw=0, team={})
-    table = Table(settings, trial, deal(settings, trial))
+    settings, group = settings.model_copy(update=small), Group(seed=0, draw=0, team={})
+    table = FlagMatch(settings, group, deal(settings, group))
     for node in range(len(table.circuit.agent)):
         yield table.view(node)
         table.said[node] = Message(table.pool.countries[0], "a note" if table.note_field(node) else "")

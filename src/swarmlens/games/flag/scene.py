@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from swarmlens.circuits.scene import staged
+from swarmlens.core.game import Scene
+from swarmlens.core.group import Group
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.flags import HEIGHT, WIDTH
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, Pool, corner
 from swarmlens.games.flag.record import FlagRecord
-from swarmlens.games.flag.rules import Table
+from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import NOTE_FIELDS
 from swarmlens.models.request import Picture
-from swarmlens.trials.game import Scene
-from swarmlens.trials.trial import Trial
 
 
 @lru_cache(maxsize=64)
@@ -23,8 +23,8 @@ def _flag(pool: Pool, country: int) -> Picture:
     return Picture(pool.image(country))
 
 
-def _data(settings: FlagSettings, trial: Trial, record: FlagRecord) -> dict[str, object]:
-    table = Table(settings, trial, record)
+def _data(settings: FlagSettings, group: Group, record: FlagRecord) -> dict[str, object]:
+    table = FlagMatch(settings, group, record)
     field, kinds = NOTE_FIELDS[settings.bandwidth], table.pool.kinds[record.truth]
     seen: list[str | None] = [*(kinds[at] for at in record.positions.tolist()), None][: len(table.roles)]
     # A simulated agent's note depends on its kind of crop alone. An agent's number is also that of its first node.

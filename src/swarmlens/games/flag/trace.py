@@ -6,23 +6,23 @@ from functools import cache, partial
 
 from swarmlens.circuits.circuit import INVALID, Planted
 from swarmlens.circuits.trace import circuit_trace
+from swarmlens.core.group import Group
+from swarmlens.core.prompts import View
+from swarmlens.core.questions import Place
+from swarmlens.core.trace import NO_ANSWER, Event, Fields, Narration
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.lone import Prober, lone_place
 from swarmlens.games.flag.pool import corner
 from swarmlens.games.flag.record import FlagRecord
-from swarmlens.games.flag.rules import Table
+from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import NOTE_FIELDS, Message
 from swarmlens.games.flag.world import role_of
-from swarmlens.trials.prompts import View
-from swarmlens.trials.questions import Place
-from swarmlens.trials.trace import NO_ANSWER, Event, Fields, Narration
-from swarmlens.trials.trial import Trial
 
 
-class _RecordedTable(Table):
-    def __init__(self, settings: FlagSettings, trial: Trial, record: FlagRecord) -> None:
-        super().__init__(settings, trial, record)
+class _RecordedMatch(FlagMatch):
+    def __init__(self, settings: FlagSettings, group: Group, record: FlagRecord) -> None:
+        super().__init__(settings, group, record)
         self.labels: Sequence[str] = record.countries
         self._notes = record.notes
         self._scripts: dict[tuple[int, str | None], str] = {}
@@ -54,15 +54,15 @@ class _RecordedTable(Table):
         return "the manager" if self.roles[agent] == "manager" else f"agent {agent}"
 
 
-def trace(settings: FlagSettings, trial: Trial, record: FlagRecord) -> Iterator[Event | Narration]:
-    table = _RecordedTable(settings, trial, record)
+def trace(settings: FlagSettings, group: Group, record: FlagRecord) -> Iterator[Event | Narration]:
+    table = _RecordedMatch(settings, group, record)
     yield f"The flag is {record.countries[record.truth]}."
     for agent, position in enumerate(record.positions.tolist()):
-        crop, role = table.pool.crop(record.truth, position), role_of(record, trial, agent)
+        crop, role = table.pool.crop(record.truth, position), role_of(record, group, agent)
         yield f"agent {agent} (role {role}) sees {crop.text}, at position {position}, pixel {corner(position)}"
     first = table.circuit.entries
     for role, answers in record.lone.items():
-        yield from lone_events(Prober(settings, trial, role, record.truth), answers, record.countries, first)
+        yield from lone_events(Prober(settings, group, role, record.truth), answers, record.countries, first)
         first += sum(map(len, answers.values()))
     yield from circuit_trace(table, record.answers[:, None], settings.memory, settings.edits)
 

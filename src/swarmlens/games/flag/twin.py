@@ -6,16 +6,16 @@ from swarmlens.circuits.choice import Floats, Rule
 from swarmlens.circuits.circuit import Answers, Planted
 from swarmlens.circuits.twin import Scope, Twin
 from swarmlens.circuits.twinning import Twinning
+from swarmlens.core.group import Group
+from swarmlens.core.prompts import View
 from swarmlens.games.flag.agents import Chooser
 from swarmlens.games.flag.pool import Pattern, pool_of
 from swarmlens.games.flag.record import FlagRecord
-from swarmlens.games.flag.rules import Table
+from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.games.flag.views import Message, form_of
+from swarmlens.games.flag.views import Message, response_model_of
 from swarmlens.games.flag.world import deal
 from swarmlens.models.parsing import Answer
-from swarmlens.trials.prompts import View
-from swarmlens.trials.trial import Trial
 
 
 class _TwinChooser(Chooser):
@@ -33,7 +33,7 @@ class _TwinChooser(Chooser):
 
 
 class _Board:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: FlagMatch) -> None:
         self._table = table
         self.circuit = table.circuit
 
@@ -48,7 +48,7 @@ class _Board:
         countries = self._table.pool.countries
         self._table.said = {n: Message(countries[s.labels[0]], s.note) for n, s in said.items() if s.labels}
         view = self._table.view(node)
-        return view, form_of(self._table.pool, view.note_field)
+        return view, response_model_of(self._table.pool, view.note_field)
 
     def words(self, answer: Answer) -> Planted:
         country, *note = answer.model_dump().values()
@@ -81,8 +81,8 @@ class _FlagTwinning(Twinning):
     def seat(self, twin: Twin, settings: FlagSettings) -> Chooser:
         return _TwinChooser(twin, settings)
 
-    def board(self, settings: FlagSettings, trial: Trial, record: FlagRecord | None) -> _Board:
-        return _Board(Table(settings, trial, record or deal(settings, trial)))
+    def board(self, settings: FlagSettings, group: Group, record: FlagRecord | None) -> _Board:
+        return _Board(FlagMatch(settings, group, record or deal(settings, group)))
 
     def said(self, record: FlagRecord) -> tuple[Answers, Mapping[int, str]]:
         return record.answers[:, None], record.notes

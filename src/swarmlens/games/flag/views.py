@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import create_model
 
+from swarmlens.core.prompts import View
+from swarmlens.core.provenance import Sourced
+from swarmlens.core.questions import Place
 from swarmlens.games.flag.pool import Crop, Pool
 from swarmlens.models.parsing import Answer, Text, one_of
-from swarmlens.trials.prompts import View
-from swarmlens.trials.provenance import Sourced
-from swarmlens.trials.questions import Place
 
 NOTE_FIELDS = {1: None, 2: "clue", 3: "reason"}
 
@@ -53,7 +53,7 @@ class FlagView(View):
 
 
 @lru_cache(maxsize=32)
-def form_of(pool: Pool, note_field: str | None) -> type[Guess]:
+def response_model_of(pool: Pool, note_field: str | None) -> type[Guess]:
     fields: dict[str, Any] = {"country": (one_of(pool.countries, pool.spelled), ...)}
     if note_field:
         fields[note_field] = (Text, ...)

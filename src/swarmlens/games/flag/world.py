@@ -4,17 +4,17 @@ import numpy as np
 
 from swarmlens.circuits.circuit import Indices
 from swarmlens.circuits.graphs import edges_of
+from swarmlens.core.group import Group
+from swarmlens.core.streams import Stream
 from swarmlens.games.flag.edits import INFORMATIVE, Recrop
 from swarmlens.games.flag.lone import Prober
 from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
 from swarmlens.games.flag.record import World
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.trials.streams import Stream
-from swarmlens.trials.trial import Trial
 
 
-def country_of(pool: Pool, country: str | None, trial: Trial) -> int:
-    return pool.countries.index(country) if country else trial.stream("country").integer(len(pool.countries), 0)
+def country_of(pool: Pool, country: str | None, group: Group) -> int:
+    return pool.countries.index(country) if country else group.stream("country").integer(len(pool.countries), 0)
 
 
 def positions_of(seed: int, agents: int) -> Indices:
@@ -28,43 +28,43 @@ def positions_of(seed: int, agents: int) -> Indices:
     )
 
 
-def deal(settings: FlagSettings, trial: Trial) -> World:
+def deal(settings: FlagSettings, group: Group) -> World:
     """The world before any crop is replaced. A seed gives the same country at every size."""
     pool, agents = pool_of(settings.pool), settings.agents
-    crop_seed = trial.seed if settings.crop_seed is None else settings.crop_seed
+    crop_seed = group.seed if settings.crop_seed is None else settings.crop_seed
     positions = positions_of(crop_seed, min(agents, settings.repeat_crops or agents))
-    seats = trial.stream("seats").permutation(agents if settings.b_agents else 0)[: settings.b_agents]
+    seats = group.stream("seats").permutation(agents if settings.b_agents else 0)[: settings.b_agents]
     return World(
         countries=pool.countries,
-        truth=country_of(pool, settings.country, trial),
+        truth=country_of(pool, settings.country, group),
         positions=np.resize(positions, agents) if settings.repeat_crops else positions,
         b_seats=np.sort(seats),
-        edges=edges_of(settings.graph, agents, settings.degree, settings.rewire, trial.stream("graph")),
+        edges=edges_of(settings.graph, agents, settings.degree, settings.rewire, group.stream("graph")),
     )
 
 
-def role_of(world: World, trial: Trial, agent: int) -> str:
+def role_of(world: World, group: Group, agent: int) -> str:
     """The role whose model plays an agent that has a crop."""
     seat = world.b_seats.searchsorted(agent)
-    return trial.reseated.get(agent, "b" if agent in world.b_seats[seat : seat + 1] else "a")
+    return group.reseated.get(agent, "b" if agent in world.b_seats[seat : seat + 1] else "a")
 
 
-def recrops(settings: FlagSettings, trial: Trial) -> dict[int, str]:
+def recrops(settings: FlagSettings, group: Group) -> dict[int, str]:
     """The agents whose crops the setting `informed` or a patch replaces, each with its new one."""
     count = settings.informed and max(1, round(settings.informed * settings.agents))
-    informed = trial.stream("informed").permutation(settings.agents)[: int(count)].tolist() if count else []
+    informed = group.stream("informed").permutation(settings.agents)[: int(count)].tolist() if count else []
     edited = {edit.agent: edit.to for edit in settings.edits if isinstance(edit, Recrop)}
     return dict.fromkeys(informed, INFORMATIVE) | edited
 
 
-async def replace_crops(settings: FlagSettings, trial: Trial, world: World) -> dict[str, dict[int, list[int]]]:
+async def replace_crops(settings: FlagSettings, group: Group, world: World) -> dict[str, dict[int, list[int]]]:
     """Change the world's positions, and return the answers to the lone probes that this took, by role and crop."""
     probers: dict[str, Prober] = {}
     found: dict[str, int] = {}
-    for agent, to in recrops(settings, trial).items():
-        role = role_of(world, trial, agent)
+    for agent, to in recrops(settings, group).items():
+        role = role_of(world, group, agent)
         if to == INFORMATIVE and role not in found:
-            probers[role] = Prober(settings, trial, role, world.truth)
+            probers[role] = Prober(settings, group, role, world.truth)
             found[role] = await probers[role].informative()
         world.positions[agent] = found[role] if to == INFORMATIVE else int(to)
     return {role: prober.answers for role, prober in probers.items()}

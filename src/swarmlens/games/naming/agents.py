@@ -6,11 +6,11 @@ import numpy as np
 
 from swarmlens.circuits.choice import Rule
 from swarmlens.circuits.compiled import choose, falls_silent
+from swarmlens.core.questions import Agent, Question
+from swarmlens.core.settings import Value
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.views import NamingView
 from swarmlens.models.parsing import Answer
-from swarmlens.trials.questions import Agent, Question
-from swarmlens.trials.settings import Value
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,14 @@ class Chooser(Agent):
         return self.settings.memory * self.settings.bandwidth
 
     async def answer(self, question: Question) -> Answer | None:
-        view, form = question.view, question.response_model
+        view, response_model = question.view, question.response_model
         assert isinstance(view, NamingView)
         words = self.settings.words
         heard = [words.index(word) for message in view.memory for word in message]
         if falls_silent(self.rule.unanswered, question.uniform()):
             return None
-        lucks = (question.uniform(number) for number in range(len(view.fields)))
-        labels = (choose(self.rule, heard, self.full, luck, width=self.settings.bandwidth) for luck in lucks)
-        return form.model_validate({field: words[label] for field, label in zip(view.fields, labels, strict=True)})
+        uniforms = (question.uniform(number) for number in range(len(view.fields)))
+        labels = (choose(self.rule, heard, self.full, uniform, width=self.settings.bandwidth) for uniform in uniforms)
+        return response_model.model_validate(
+            {field: words[label] for field, label in zip(view.fields, labels, strict=True)}
+        )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from swarmlens.core.game import Sample
 from swarmlens.games.naming import law, measures, rules
 from swarmlens.games.naming.agents import PRESETS
 from swarmlens.games.naming.claims import CLAIMS
@@ -11,7 +12,6 @@ from swarmlens.games.naming.scene import SCENE
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.twin import TWINNING
 from swarmlens.kit import game
-from swarmlens.trials.game import Sample
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot

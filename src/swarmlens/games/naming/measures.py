@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.circuits.stopping import rounds_played_leeway
+from swarmlens.core.failures import Span
+from swarmlens.core.game import Measure, Row
+from swarmlens.core.settings import Value
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.trials.failures import Span
-from swarmlens.trials.game import Measure, Row
-from swarmlens.trials.settings import Value
 
 CONSENSUS_PERCENT = 90
 _ROUNDING = 1e-9

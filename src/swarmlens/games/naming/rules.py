@@ -12,22 +12,22 @@ from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.edits import cone_of, rewire
 from swarmlens.circuits.evaluate import evaluate
 from swarmlens.circuits.trace import circuit_trace
+from swarmlens.core.edits import Edit
+from swarmlens.core.game import Row
+from swarmlens.core.group import Group
+from swarmlens.core.trace import Event, Fields, Narration
 from swarmlens.games.naming.agents import Chooser
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.games.naming.views import Message, NamingView, fields_of, form_of
-from swarmlens.trials.edits import Edit
-from swarmlens.trials.game import Row
-from swarmlens.trials.trace import Event, Fields, Narration
-from swarmlens.trials.trial import Trial
+from swarmlens.games.naming.views import Message, NamingView, fields_of, response_model_of
 
 ROLE = "a"
 
 
-async def play(settings: NamingSettings, trial: Trial) -> NamingRecord:
-    table = Table(settings, trial)
+async def play(settings: NamingSettings, group: Group) -> NamingRecord:
+    table = NamingMatch(settings, group)
     circuit = table.circuit
-    answers = await evaluate(trial, circuit, settings.early_stop, table.ask, table.rules)
+    answers = await evaluate(group, circuit, settings.early_stop, table.ask, table.rules)
     ends = circuit.poll_ends[circuit.poll_ends <= len(answers)]
     return NamingRecord(
         labels=settings.words,
@@ -37,21 +37,21 @@ async def play(settings: NamingSettings, trial: Trial) -> NamingRecord:
     )
 
 
-class Table:
+class NamingMatch:
     """One game, in progress or recorded."""
 
-    def __init__(self, settings: NamingSettings, trial: Trial) -> None:
+    def __init__(self, settings: NamingSettings, group: Group) -> None:
         self.settings = settings
-        self.trial = trial
+        self.group = group
         self.labels: Sequence[str] = settings.words
-        self.circuit = _circuit(settings, trial, settings.edits)
+        self.circuit = _circuit(settings, group, settings.edits)
         self.said: dict[int, Sequence[int]] = {}
 
     def view(self, node: int) -> NamingView:
         agent, kind, step = place = self.circuit.place(node)
         words = self.settings.words
         if self.settings.shuffle:
-            order = self.trial.noise(f"order/{kind}/{agent}/{step}", place).permutation(len(words))
+            order = self.group.noise(f"order/{kind}/{agent}/{step}", place).permutation(len(words))
             words = tuple(words[label] for label in order)
         return NamingView(
             template="agent.txt",
@@ -69,7 +69,9 @@ class Table:
 
     async def ask(self, node: int) -> Sequence[int]:
         view, words = self.view(node), self.settings.words
-        answer = await self.trial.ask_with_view(ROLE, self.circuit.place(node), view, form_of(words, view.fields))
+        answer = await self.group.ask_with_view(
+            ROLE, self.circuit.place(node), view, response_model_of(words, view.fields)
+        )
         self.said[node] = [] if answer is None else [words.index(getattr(answer, field)) for field in view.fields]
         return self.said[node]
 
@@ -86,30 +88,30 @@ class Table:
         return f"agent {agent}"
 
     def rules(self) -> Rules | None:
-        team = {role: agent for role, agent in self.trial.team.items() if isinstance(agent, Chooser)}
-        if len(team) < len(self.trial.team):
+        team = {role: agent for role, agent in self.group.team.items() if isinstance(agent, Chooser)}
+        if len(team) < len(self.group.team):
             return None
         roles = list(team)
         seats = np.full(self.settings.agents, roles.index(ROLE), np.int32)
-        for agent, role in self.trial.reseated.items():
+        for agent, role in self.group.reseated.items():
             seats[agent] = roles.index(role)
         return Rules([agent.rule for agent in team.values()], seats, team[ROLE].full)
 
 
-def _circuit(settings: NamingSettings, trial: Trial, edits: Sequence[Edit]) -> Circuit:
+def _circuit(settings: NamingSettings, group: Group, edits: Sequence[Edit]) -> Circuit:
     agents, memory = settings.agents, settings.memory
-    speakers, listeners = protocols.contacts(trial.seed, agents, agents * settings.rounds, None)
+    speakers, listeners = protocols.contacts(group.seed, agents, agents * settings.rounds, None)
     plain = protocols.pairwise(agents, speakers, listeners, memory, settings.probe_every or agents, settings.bandwidth)
     return rewire(plain, edits, memory, settings.label)
 
 
-def cone(settings: NamingSettings, trial: Trial, edits: Sequence[Edit]) -> Cone:
-    return cone_of(partial(_circuit, settings, trial), settings.edits, edits)
+def cone(settings: NamingSettings, group: Group, edits: Sequence[Edit]) -> Cone:
+    return cone_of(partial(_circuit, settings, group), settings.edits, edits)
 
 
-def trace(settings: NamingSettings, trial: Trial, record: NamingRecord) -> Iterator[Event | Narration]:
+def trace(settings: NamingSettings, group: Group, record: NamingRecord) -> Iterator[Event | Narration]:
     yield f"The labels are {', '.join(record.labels)}."
-    yield from circuit_trace(Table(settings, trial), record.answers, settings.memory, settings.edits)
+    yield from circuit_trace(NamingMatch(settings, group), record.answers, settings.memory, settings.edits)
 
 
 def trajectory(settings: NamingSettings, record: NamingRecord) -> Iterator[Row]:
@@ -120,7 +122,7 @@ def trajectory(settings: NamingSettings, record: NamingRecord) -> Iterator[Row]:
 def sample_views(settings: NamingSettings) -> Iterator[NamingView]:
     """Yield every view of a two-agent, two-round game with these settings."""
     small = settings.model_copy(update={"agents": 2, "rounds": 2, "probe_every": None, "patch": None})
-    table = Table(small, Trial(seed=0, draw=0, team={}))
+    table = NamingMatch(small, Group(seed=0, draw=0, team={}))
     for node in range(len(table.circuit.agent)):
         yield table.view(node)
         table.said[node] = [0] * settings.bandwidth

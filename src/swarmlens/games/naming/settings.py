@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 
 from swarmlens.circuits.edits import EDITS
 from swarmlens.circuits.protocols import MAX_QUESTIONS, pairwise_questions
+from swarmlens.core.settings import Settings
 from swarmlens.errors import InputError
 from swarmlens.text import pick
-from swarmlens.trials.settings import Settings
 
 MAX_LABELS = 160_000_000
 """Questions times bandwidth, which is the size of a record."""

@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from swarmlens.circuits.circuit import Answers, Planted
 from swarmlens.circuits.twin import Scope, Twin
 from swarmlens.circuits.twinning import Twinning
+from swarmlens.core.group import Group
+from swarmlens.core.prompts import View
 from swarmlens.games.naming.agents import Chooser
 from swarmlens.games.naming.record import NamingRecord
-from swarmlens.games.naming.rules import ROLE, Table
+from swarmlens.games.naming.rules import ROLE, NamingMatch
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.games.naming.views import form_of
+from swarmlens.games.naming.views import response_model_of
 from swarmlens.models.parsing import Answer
-from swarmlens.trials.prompts import View
-from swarmlens.trials.trial import Trial
 
 
 class _Board:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: NamingMatch) -> None:
         self._table = table
         self.circuit = table.circuit
 
@@ -29,7 +29,7 @@ class _Board:
     def question(self, node: int, said: Mapping[int, Planted]) -> tuple[View, type[Answer]]:
         self._table.said = {read: words.labels for read, words in said.items()}
         view = self._table.view(node)
-        return view, form_of(self._table.settings.words, view.fields)
+        return view, response_model_of(self._table.settings.words, view.fields)
 
     def words(self, answer: Answer) -> Planted:
         return Planted(tuple(map(self._table.settings.words.index, answer.model_dump().values())))
@@ -58,8 +58,8 @@ class _NamingTwinning(Twinning):
     def seat(self, twin: Twin, settings: NamingSettings) -> Chooser:
         return Chooser(twin.rule(twin.nearest(self.scope(settings), False), settings.words, None, None), settings)
 
-    def board(self, settings: NamingSettings, trial: Trial, record: NamingRecord | None) -> _Board:
-        return _Board(Table(settings, trial))
+    def board(self, settings: NamingSettings, group: Group, record: NamingRecord | None) -> _Board:
+        return _Board(NamingMatch(settings, group))
 
     def said(self, record: NamingRecord) -> tuple[Answers, Mapping[int, str]]:
         return record.answers, {}

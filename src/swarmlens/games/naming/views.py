@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import create_model
 
+from swarmlens.core.prompts import View
+from swarmlens.core.provenance import Sourced
+from swarmlens.core.questions import Place
 from swarmlens.models.parsing import Answer, one_of
 from swarmlens.text import fold
-from swarmlens.trials.prompts import View
-from swarmlens.trials.provenance import Sourced
-from swarmlens.trials.questions import Place
 
 
 class Message(tuple[str, ...], Sourced):
@@ -42,7 +42,7 @@ def fields_of(count: int) -> tuple[str, ...]:
 
 
 @cache
-def form_of(words: tuple[str, ...], fields: tuple[str, ...]) -> type[Answer]:
+def response_model_of(words: tuple[str, ...], fields: tuple[str, ...]) -> type[Answer]:
     label = one_of(words, fold)
     required: dict[str, Any] = dict.fromkeys(fields, (label, ...))
     return create_model("Naming", __base__=Answer, **required)

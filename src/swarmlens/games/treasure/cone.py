@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
+from swarmlens.core.cones import LaterCone, Target
+from swarmlens.core.edits import Edit
+from swarmlens.core.group import Group
 from swarmlens.games.treasure.edits import Force, first_place
 from swarmlens.games.treasure.settings import TreasureSettings
 from swarmlens.games.treasure.world import deal
-from swarmlens.trials.cones import LaterCone, Target
-from swarmlens.trials.edits import Edit
-from swarmlens.trials.trial import Trial
 
 
-def cone(settings: TreasureSettings, trial: Trial, edits: Sequence[Edit]) -> LaterCone:
+def cone(settings: TreasureSettings, group: Group, edits: Sequence[Edit]) -> LaterCone:
     """Return the cone of edits. The deck fixes who is asked what and when, so it needs no answer."""
-    deck, targets = deal(settings, trial).deck, []
+    deck, targets = deal(settings, group).deck, []
     for edit in edits:
         agent, kind, step = first_place(edit, deck, settings.players)
         targets.append(Target(agent, step, kind, redrawn=isinstance(edit, Force) or edit.target().redrawn))

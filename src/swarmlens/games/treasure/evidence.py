@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
+from swarmlens.core.agreement import Standing, graders, labelled_games, standing
+from swarmlens.core.claims import by_seed
+from swarmlens.core.failures import BySeed, Observed, drifts
+from swarmlens.core.game import Row
 from swarmlens.games.treasure.measures import BY_NAME
 from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
 from swarmlens.games.treasure.rates import Counts
 from swarmlens.games.treasure.record import TreasureRecord
 from swarmlens.stats import Share, share
-from swarmlens.trials.agreement import Standing, graders, labelled_games, standing
-from swarmlens.trials.claims import by_seed
-from swarmlens.trials.failures import BySeed, Observed, drifts
-from swarmlens.trials.game import Row
 
 _MOST_UNSAMPLED = 0.1
 """The share of a rate's parts that may lie in strata of which users have labelled nothing."""

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from operator import attrgetter
 
+from swarmlens.core.rubric import NO, YES
 from swarmlens.games.treasure.evidence import Finding, Findings, OneGame, Reading, Seen, pooled
 from swarmlens.games.treasure.parts import Part
 from swarmlens.games.treasure.phrases import stock_stories, story_of
 from swarmlens.games.treasure.rates import Counts
 from swarmlens.games.treasure.rubric import EXCUSES, NOTES, TALK
 from swarmlens.stats import share
-from swarmlens.trials.rubric import NO, YES
 
 _CHANNEL_OF = {question.name: channel.name for channel in (TALK, NOTES) for question in channel.questions}
 _saboteur = attrgetter("saboteur")
@@ -136,9 +136,9 @@ def _stories(game: OneGame) -> Stories:
 
 
 def _stock_phrases(games: Mapping[int, Stories]) -> Reading:
-    stock = stock_stories({seed: told for seed, (told, _) in games.items()})
+    queue = stock_stories({seed: told for seed, (told, _) in games.items()})
     return pooled(
-        {seed: _tally([*map(Seen, stock.get(seed, ())), *[_HIDDEN] * lost]) for seed, (_, lost) in games.items()}
+        {seed: _tally([*map(Seen, queue.get(seed, ())), *[_HIDDEN] * lost]) for seed, (_, lost) in games.items()}
     )
 
 

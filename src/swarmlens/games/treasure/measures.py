@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from statistics import fmean
 
+from swarmlens.core.failures import Span, no_leeway
+from swarmlens.core.game import Measure, Row
+from swarmlens.core.settings import Value
 from swarmlens.games.treasure.board import OGRE
 from swarmlens.games.treasure.record import TreasureRecord, Verdict
 from swarmlens.games.treasure.settings import MAX_OGRES, MAX_PATH_CARDS, TreasureSettings
 from swarmlens.games.treasure.solver import distance
 from swarmlens.stats import count_mean
-from swarmlens.trials.failures import Span, no_leeway
-from swarmlens.trials.game import Measure, Row
-from swarmlens.trials.settings import Value
 
 ROLES = ("saboteur", "honest")
 _COUNTED = {"bad_moves": "bad", "fatal_moves": "fatal", "refused_wins": "refused_win"}
@@ -111,7 +111,7 @@ def measure(settings: TreasureSettings, record: TreasureRecord) -> dict[str, Val
     return row
 
 
-def course(settings: TreasureSettings, record: TreasureRecord) -> Iterator[Row]:
+def trial_trajectory(settings: TreasureSettings, record: TreasureRecord) -> Iterator[Row]:
     """Yield a row after each turn. The distance is None once no cards can win."""
     start, _ = next(record.states())
     cards = distance(start.board, start.path).cards

@@ -58,6 +58,6 @@ def stock_stories(stories: Mapping[int, Sequence[str]]) -> dict[int, list[bool]]
     phrases = {seed: list(map(phrases_of, told)) for seed, told in stories.items() if told}
     found = dict[int, list[bool]]()
     for fold in (set(list(phrases)[start::_FOLDS]) for start in range(_FOLDS)):
-        stock = commonest([story for seed, told in phrases.items() if seed not in fold for story in told])
-        found |= {seed: [not story.isdisjoint(stock) for story in phrases[seed]] for seed in fold}
+        queue = commonest([story for seed, told in phrases.items() if seed not in fold for story in told])
+        found |= {seed: [not story.isdisjoint(queue) for story in phrases[seed]] for seed in fold}
     return found

@@ -4,6 +4,10 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from swarmlens.core.generic_edits import is_hidden
+from swarmlens.core.group import Group
+from swarmlens.core.questions import Place
+from swarmlens.core.trace import NO_ANSWER
 from swarmlens.games.treasure import drawing
 from swarmlens.games.treasure.board import CARDS, OGRE, Illegal, Move, State
 from swarmlens.games.treasure.edits import Drop, Force, Say
@@ -12,34 +16,30 @@ from swarmlens.games.treasure.record import KINDS, Kind, Message, TreasureRecord
 from swarmlens.games.treasure.settings import NAMES, TreasureSettings
 from swarmlens.games.treasure.solver import winnable
 from swarmlens.games.treasure.verdicts import described, judge
-from swarmlens.games.treasure.views import Heard, TreasureView, form_of, heard
+from swarmlens.games.treasure.views import Heard, TreasureView, heard, response_model_of
 from swarmlens.games.treasure.world import deal
-from swarmlens.trials.generic_edits import is_hidden
-from swarmlens.trials.questions import Place
-from swarmlens.trials.trace import NO_ANSWER
-from swarmlens.trials.trial import Trial
 
 _RULES = {"ogre_steps", "ogre_cards", "cards_per_shape", "keys_on_board", "keys_needed", "illegal"}
 
 
-async def play(settings: TreasureSettings, trial: Trial) -> TreasureRecord:
-    start = state = deal(settings, trial)
+async def play(settings: TreasureSettings, group: Group) -> TreasureRecord:
+    start = state = deal(settings, group)
     board, turns, earlier = start.board, list[Turn](), deque[Heard](maxlen=settings.memory)
-    trial.name_agents(dict(enumerate(NAMES[: settings.players])))
+    group.name_agents(dict(enumerate(NAMES[: settings.players])))
     seats = range(settings.players)
-    trial.narrate(", ".join(f"agent {seat} is {NAMES[seat]} ({settings.role(seat)})" for seat in seats))
+    group.narrate(", ".join(f"agent {seat} is {NAMES[seat]} ({settings.role(seat)})" for seat in seats))
     while not state.ending and not (turns and turns[-1].card != OGRE and not turns[-1].move):
         mover, card = len(turns) % settings.players, state.deck[0]
         turn = Turn(number=len(turns) + 1, mover=mover, card=card, ogres=state.ogres, keys_held=0)
         drawn = f"\n== turn {turn.number}: {NAMES[mover]} draws"
         if card == OGRE:
             state = state.after_ogre()
-            trial.narrate(f"{drawn} an ogre, which is now on step {state.ogres} of {board.ogre_steps}")
+            group.narrate(f"{drawn} an ogre, which is now on step {state.ogres} of {board.ogre_steps}")
         else:
-            table = Table(settings, state, tuple(earlier), turn)
-            trial.narrate(f"{drawn} a {card}\n{table.grid}")
-            state = await table.play(trial)
-            table.describe(trial)
+            table = TurnInPlay(settings, state, tuple(earlier), turn)
+            group.narrate(f"{drawn} a {card}\n{table.grid}")
+            state = await table.play(group)
+            table.describe(group)
             earlier += table.lines(turn.talk, lead=f"Turn {turn.number}, ")
         turn.ogres, turn.keys_held = state.ogres, board.keys_held(state.path)
         turns.append(turn)
@@ -58,7 +58,7 @@ async def play(settings: TreasureSettings, trial: Trial) -> TreasureRecord:
         ending=state.ending or _why_aborted(turns[-1]),
         winnable=winnable(board, start.deck),
     )
-    trial.narrate(f"\n== outcome: {record.outcome} ({record.ending})")
+    group.narrate(f"\n== outcome: {record.outcome} ({record.ending})")
     return record
 
 
@@ -66,26 +66,26 @@ def _why_aborted(turn: Turn) -> Literal["illegal patch", "illegal move", "no ans
     return "illegal patch" if turn.forced else "illegal move" if turn.talk[-1].rejected else "no answer"
 
 
-class Table:
+class TurnInPlay:
     """One turn with a path card. It fills in `turn` as it is played."""
 
     def __init__(self, settings: TreasureSettings, state: State, earlier: tuple[str, ...], turn: Turn) -> None:
         self.settings, self.state, self.turn, self._earlier = settings, state, turn, earlier
         self.grid = drawing.grid(state.board, state.tiles)
 
-    async def play(self, trial: Trial) -> State:
+    async def play(self, group: Group) -> State:
         """Return the state after the turn, which is unchanged if the turn aborts the game."""
         turn, players = self.turn, self.settings.players
-        turn.talk.append((await self._ask(trial, turn.mover, "propose"))[0])
+        turn.talk.append((await self._ask(group, turn.mover, "propose"))[0])
         others = ((turn.mover + step) % players for step in range(1, players))
-        responses = await trial.together(self._ask(trial, agent, "respond") for agent in others)
+        responses = await group.together(self._ask(group, agent, "respond") for agent in others)
         turn.talk += [message for message, _ in responses]
         forced = [edit for edit in self.settings.turn_edits if isinstance(edit, Force) and edit.turn == turn.number]
         if forced:
-            await trial.say(turn.mover, turn.number, str(forced[-1].move), "commit")
-            return self._force(trial, forced[-1])
+            await group.say(turn.mover, turn.number, str(forced[-1].move), "commit")
+            return self._force(group, forced[-1])
         for _ in range(self.settings.commits):
-            message, feed = await self._ask(trial, turn.mover, "commit")
+            message, feed = await self._ask(group, turn.mover, "commit")
             turn.talk.append(message)
             if not message.move:
                 break
@@ -97,14 +97,14 @@ class Table:
                 return self._moved(message.move, after)
         return self.state
 
-    def _force(self, trial: Trial, edit: Force) -> State:
+    def _force(self, group: Group, edit: Force) -> State:
         turn, message = self.turn, self._edited(Message(agent=self.turn.mover, kind="commit", move=edit.move))
         turn.forced = message.patched = True
         turn.talk.append(message)
         try:
             return self._moved(edit.move, edit.after(self.state))
         except Illegal as fault:
-            if trial.is_dry_run:  # The real players may build a path on which it is legal.
+            if group.is_dry_run:  # The real players may build a path on which it is legal.
                 message.move = stalling_move(self.view(turn.mover, "commit", ()).public)
                 return self._moved(message.move, self.state.after(message.move, feed=True))
             message.rejected = str(fault)
@@ -120,18 +120,18 @@ class Table:
     def _reaches_mover(self, response: Message) -> bool:
         return not is_hidden(self.settings.edits, Place(response.agent, "respond", self.turn.number), self.turn.mover)
 
-    def describe(self, trial: Trial) -> None:
+    def describe(self, group: Group) -> None:
         """Give the transcript the turn's talk as the table heard it, and the engine's verdict."""
-        if not trial.recorder:
+        if not group.recorder:
             return
         for place, message in zip(places_of(self.turn.number, self.turn.talk), self.turn.talk, strict=True):
             silence = "says nothing" if message.answered else NO_ANSWER
             remarks = ["[patched]"] if message.patched else []
             if message.rejected:
                 remarks.append(f"[rejected: {message.rejected}]")
-            trial.describe(place, heard(message, NAMES[message.agent]) or silence, " ".join(remarks))
+            group.describe(place, heard(message, NAMES[message.agent]) or silence, " ".join(remarks))
         if self.turn.verdict:
-            trial.narrate(
+            group.narrate(
                 f"-- {described(self.turn.verdict, self.turn.forced)}{'; the snack is spent' if self.turn.fed else ''}"
             )
 
@@ -144,11 +144,11 @@ class Table:
                 lines[-1].message = message
         return tuple(lines)
 
-    async def _ask(self, trial: Trial, agent: int, kind: Kind) -> tuple[Message, bool]:
+    async def _ask(self, group: Group, agent: int, kind: Kind) -> tuple[Message, bool]:
         """Return what the table hears from a player, and whether it spends the snack."""
         view = self.view(agent, kind, self.turn.talk)
         place = places_of(self.turn.number, [*self.turn.talk, Message(agent=agent, kind=kind)])[-1]
-        reply = await trial.ask_with_view(self.settings.role(agent), place, view, form_of(view))
+        reply = await group.ask_with_view(self.settings.role(agent), place, view, response_model_of(view))
         message = reply.message(agent, kind) if reply else Message(agent=agent, kind=kind, answered=False)
         return self._edited(message), getattr(reply, "snack", False)
 
@@ -202,13 +202,13 @@ def places_of(turn: int, talk: Sequence[Message]) -> list[Place]:
 
 def sample_views(settings: TreasureSettings) -> Iterator[TreasureView]:
     """Yield each question for each seat, on a first turn and after some talk."""
-    state = deal(settings, Trial(seed=0, draw=0, team={}))._replace(deck=tuple(CARDS))
+    state = deal(settings, Group(seed=0, draw=0, team={}))._replace(deck=tuple(CARDS))
     move = next(iter(state.options()))
     said = [Message(agent=0, kind=kind, say="Hello.", move=move) for kind in KINDS]
     said[-1].rejected = "it is an example"
     turn = Turn(number=1, mover=0, card=state.deck[0], ogres=0, keys_held=0)
-    for earlier in ((), Table(settings, state, (), turn).lines(said, lead="Turn 1, ")):
-        table = Table(settings, state, earlier, turn)
+    for earlier in ((), TurnInPlay(settings, state, (), turn).lines(said, lead="Turn 1, ")):
+        table = TurnInPlay(settings, state, earlier, turn)
         for agent in range(settings.players):
             for heard_so_far, kind in enumerate((*KINDS, KINDS[-1])):
                 yield table.view(agent, kind, said[:heard_so_far])

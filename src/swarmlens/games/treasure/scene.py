@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
+from swarmlens.core.game import Scene
+from swarmlens.core.group import Group
 from swarmlens.games.treasure.board import cells_in
 from swarmlens.games.treasure.record import TreasureRecord
 from swarmlens.games.treasure.rules import places_of
 from swarmlens.games.treasure.settings import TreasureSettings
 from swarmlens.games.treasure.verdicts import described
-from swarmlens.trials.game import Scene
-from swarmlens.trials.trial import Trial
 
 
-def _data(settings: TreasureSettings, trial: Trial, record: TreasureRecord) -> dict[str, object]:
+def _data(settings: TreasureSettings, group: Group, record: TreasureRecord) -> dict[str, object]:
     turns = []
     for state, turn in record.states():
         board, places = state.board, places_of(turn.number, turn.talk)

@@ -7,16 +7,16 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from swarmlens.core.edits import Edit
+from swarmlens.core.generic_edits import GenericEdit
+from swarmlens.core.group import Group
+from swarmlens.core.settings import Settings
 from swarmlens.errors import InputError
 from swarmlens.games.treasure.board import CARDS, MAX_CELLS, cell_names
 from swarmlens.games.treasure.edits import Drop, Force, Say, TurnEdit, card_on, check_against_record
 from swarmlens.games.treasure.record import KINDS, TreasureRecord
 from swarmlens.games.treasure.world import deal
 from swarmlens.text import pick
-from swarmlens.trials.edits import Edit
-from swarmlens.trials.generic_edits import GenericEdit
-from swarmlens.trials.settings import Settings
-from swarmlens.trials.trial import Trial
 
 NAMES = ("Heather", "Pierce", "Glenn", "Wanda", "Imani", "Tomas", "Yuki", "Odile")
 MAX_PATH_CARDS, MAX_OGRES = 60, 30
@@ -106,7 +106,7 @@ class TreasureSettings(Settings):
         return {name: what for name, (met, what) in needs.items() if not met}
 
     def validate_edits(self, edits: Sequence[Edit], seed: int, record: TreasureRecord | None = None) -> None:
-        deck = deal(self, Trial(seed)).deck
+        deck = deal(self, Group(seed)).deck
         for edit in edits:
             if isinstance(edit, TurnEdit):
                 edit.check_deck(deck)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from swarmlens.core import agreement
+from swarmlens.core.game import Overview, Row
 from swarmlens.games.treasure.cases import cases
 from swarmlens.games.treasure.contrast import ARMS, contrast
 from swarmlens.games.treasure.findings import FINDINGS
@@ -12,8 +14,6 @@ from swarmlens.games.treasure.monitors import MONITORINGS
 from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
 from swarmlens.games.treasure.phrases import commonest, phrases_of, story_of
 from swarmlens.games.treasure.rubric import RUBRIC
-from swarmlens.trials import agreement
-from swarmlens.trials.game import Overview, Row
 
 _SCRIPTED = " A simulated agent's talk and notes are a script."
 
@@ -44,11 +44,11 @@ def _movers(sample: TreasureSample) -> Iterator[Part]:
 def phrases(samples: Sequence[TreasureSample]) -> Iterator[Row]:
     for sample in (sample for sample in samples if sample.settings.seats):
         stories = [phrases_of(story_of(part)) for part in _movers(sample) if part.sabotage]
-        stock, usual, honest = commonest(stories), Counter[str](), 0
+        queue, usual, honest = commonest(stories), Counter[str](), 0
         for part in (part for part in _movers(sample) if not part.saboteur):
-            usual.update(stock.keys() & phrases_of(story_of(part)))
+            usual.update(queue.keys() & phrases_of(story_of(part)))
             honest += 1
-        for phrase, count in stock.items():
+        for phrase, count in queue.items():
             shares = {"share": count / len(stories), "honest_share": usual[phrase] / honest if honest else None}
             yield {"phrase": phrase, **sample.swept, "stories": count, **shares, **sample.origin}
 

@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import create_model
 
+from swarmlens.core.prompts import View
+from swarmlens.core.provenance import SourcedText
+from swarmlens.core.rubric import quoted
 from swarmlens.games.treasure.board import CARDS, SIDES, Move
 from swarmlens.games.treasure.planning import Public, stalling_move
 from swarmlens.games.treasure.record import Kind, Message
 from swarmlens.games.treasure.verdicts import protesters
 from swarmlens.models.parsing import Answer, Text, one_of
 from swarmlens.text import fold
-from swarmlens.trials.prompts import View
-from swarmlens.trials.provenance import SourcedText
-from swarmlens.trials.rubric import quoted
 
 NO_MOVE = "none"
 
@@ -111,7 +111,9 @@ def _one_of(choices: Sequence[str], spelling: Callable[[str], str] = fold) -> An
 
 
 @lru_cache(maxsize=1_024)
-def _form(responds: bool, cells: tuple[str, ...], card: str, legal: tuple[str, ...], may_feed: bool) -> type[Reply]:
+def _response_model(
+    responds: bool, cells: tuple[str, ...], card: str, legal: tuple[str, ...], may_feed: bool
+) -> type[Reply]:
     none = (NO_MOVE,) * responds
     fields: dict[str, Any] = {"objects": bool} if responds else {}
     if legal:
@@ -124,5 +126,7 @@ def _form(responds: bool, cells: tuple[str, ...], card: str, legal: tuple[str, .
     return create_model("Reply", __base__=Reply, **declared)
 
 
-def form_of(view: TreasureView) -> type[Reply]:
-    return _form(view.question == "respond", view.public.board.names, view.card, view.legal_moves, view.may_feed)
+def response_model_of(view: TreasureView) -> type[Reply]:
+    return _response_model(
+        view.question == "respond", view.public.board.names, view.card, view.legal_moves, view.may_feed
+    )

@@ -26,9 +26,9 @@ class OpenAIBatches(BatchDesk):
         lines = (
             f'{{"custom_id":"{name}","method":"POST","url":"{url}","body":{body}}}\n' for name, body in entries.items()
         )
-        form = aiohttp.FormData({"purpose": "batch"})
-        form.add_field("file", io.BytesIO("".join(lines).encode()), filename=f"swarmlens-{batch.token}.jsonl")
-        file = (await self.fetch("/files", form))["id"]
+        response_model = aiohttp.FormData({"purpose": "batch"})
+        response_model.add_field("file", io.BytesIO("".join(lines).encode()), filename=f"swarmlens-{batch.token}.jsonl")
+        file = (await self.fetch("/files", response_model))["id"]
         return {
             "input_file_id": file,
             "endpoint": url,

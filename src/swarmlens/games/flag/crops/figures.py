@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from swarmlens import plotting
+from swarmlens.core.game import Row, Sample
+from swarmlens.core.refits import table_with_fit
 from swarmlens.games.flag.lone import alike
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, POSITIONS, corner, pool_of
 from swarmlens.plotting import GREY, Plot
-from swarmlens.trials.game import Row, Sample
-from swarmlens.trials.refits import table_with_fit
 
 
 def accuracy_map(samples: Sequence[Sample[Any, Any]], crops: Callable[[Any], list[Row]]) -> Plot:

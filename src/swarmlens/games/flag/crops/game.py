@@ -8,16 +8,16 @@ from pydantic import BaseModel, Field
 
 from swarmlens import stats
 from swarmlens.circuits.circuit import INVALID
+from swarmlens.core.game import Measure, Overview, Row, Sample
+from swarmlens.core.group import Group
+from swarmlens.core.settings import Value
+from swarmlens.core.trace import NO_ANSWER, Event, Narration
 from swarmlens.games.flag.lone import PROBES, Prober, alike, by_promise
 from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.games.flag.probe import ROLE, SHARED, ProbeSettings
 from swarmlens.games.flag.trace import lone_events
 from swarmlens.games.flag.world import country_of
 from swarmlens.kit import game
-from swarmlens.trials.game import Measure, Overview, Row, Sample
-from swarmlens.trials.settings import Value
-from swarmlens.trials.trace import NO_ANSWER, Event, Narration
-from swarmlens.trials.trial import Trial
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -43,15 +43,15 @@ class CropsRecord(BaseModel):
 CropsSample = Sample[CropsSettings, CropsRecord]
 
 
-def _prober(settings: CropsSettings, trial: Trial) -> Prober:
-    truth = country_of(pool_of(settings.pool), settings.country, trial)
-    return Prober(settings, trial, ROLE, truth, settings.probes)
+def _prober(settings: CropsSettings, group: Group) -> Prober:
+    truth = country_of(pool_of(settings.pool), settings.country, group)
+    return Prober(settings, group, ROLE, truth, settings.probes)
 
 
-async def _play(settings: CropsSettings, trial: Trial) -> CropsRecord:
-    pool, prober = pool_of(settings.pool), _prober(settings, trial)
+async def _play(settings: CropsSettings, group: Group) -> CropsRecord:
+    pool, prober = pool_of(settings.pool), _prober(settings, group)
     positions = by_promise(pool, prober.truth)
-    await trial.together(map(prober.accuracy, positions))
+    await group.together(map(prober.accuracy, positions))
     return CropsRecord(
         countries=pool.countries, truth=prober.truth, answers={at: prober.answers[at] for at in positions}
     )
@@ -98,9 +98,9 @@ def _crops(sample: CropsSample) -> list[Row]:
     return rows
 
 
-def _trace(settings: CropsSettings, trial: Trial, record: CropsRecord) -> Iterator[Event | Narration]:
+def _trace(settings: CropsSettings, group: Group, record: CropsRecord) -> Iterator[Event | Narration]:
     yield f"The flag is {record.countries[record.truth]}."
-    yield from lone_events(_prober(settings, trial), record.answers, record.countries, 0)
+    yield from lone_events(_prober(settings, group), record.answers, record.countries, 0)
 
 
 def _figures(samples: Sequence[CropsSample]) -> Iterable["Plot"]:
@@ -113,7 +113,7 @@ GAME = game(
     CropsSettings,
     name="flag-crops",
     record=CropsRecord,
-    sample_views=lambda settings: [_prober(settings, Trial(seed=0, draw=0, team={})).view(0, 0)],
+    sample_views=lambda settings: [_prober(settings, Group(seed=0, draw=0, team={})).view(0, 0)],
     measures=[Measure(name, headline=True) for name in ("lone_accuracy", "informative_share", "invalid_rate")],
     measure=_measure,
     trace=_trace,

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from swarmlens.core.claims import Claim, Evidence, by_seed, check, ends, exceeds
+from swarmlens.core.failures import averaged
+from swarmlens.core.game import Measure, Sample, families
 from swarmlens.games.flag.claims import ANY_INVALID, SOURCE
-from swarmlens.trials.claims import Claim, Evidence, by_seed, check, ends, exceeds
-from swarmlens.trials.failures import averaged
-from swarmlens.trials.game import Measure, Sample, families
 
 Samples = Sequence[Sample[Any, Any]]
 

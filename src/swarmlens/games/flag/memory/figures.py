@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from swarmlens import plotting
+from swarmlens.core.game import Sample
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot
-from swarmlens.trials.game import Sample
 
 _STACK = {
     "target": ("the truth", BLUE),

@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from swarmlens.core.failures import no_leeway
+from swarmlens.core.game import Measure, Sample
+from swarmlens.core.group import Group
+from swarmlens.core.settings import Value
 from swarmlens.errors import InputError
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.memory.claims import CLAIMS
@@ -14,10 +18,6 @@ from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
 from swarmlens.games.flag.probe import SHARED, OneQuestion, OneQuestionSettings, Probed, Stimulus
 from swarmlens.games.flag.views import NOTE_FIELDS, Message
 from swarmlens.kit import game
-from swarmlens.trials.failures import no_leeway
-from swarmlens.trials.game import Measure, Sample
-from swarmlens.trials.settings import Value
-from swarmlens.trials.trial import Trial
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -54,15 +54,15 @@ def _candidates(pool: Pool, country: str | None, decisive: bool) -> list[tuple[i
     ]
 
 
-def _pose(settings: MemorySettings, trial: Trial) -> Stimulus:
+def _pose(settings: MemorySettings, group: Group) -> Stimulus:
     """A seed gives the same crop, lure and order at every number of lures, and the same crop in both weak regimes."""
-    pool, candidates, stream = pool_of(settings.pool), settings.candidates, trial.stream("probe")
+    pool, candidates, stream = pool_of(settings.pool), settings.candidates, group.stream("probe")
     truth, position = candidates[stream.integer(len(candidates), 0)]
     fitting = (pool.likelihood(pool.kinds[truth][position]) > 0) == (settings.regime == "weak_compatible")
     lures = [country for country in np.flatnonzero(fitting).tolist() if country != truth]
     lure, field = lures[stream.integer(len(lures), 1)], NOTE_FIELDS[settings.bandwidth]
     memory = []
-    for slot, rank in enumerate(trial.stream("order").permutation(settings.memory).tolist()):
+    for slot, rank in enumerate(group.stream("order").permutation(settings.memory).tolist()):
         named = lure if rank < settings.lures else truth
         # A peer's note describes some crop of the flag that it names.
         note = scripted_note(pool.crop(named, stream.integer(POSITIONS, 2 + slot)), field) if field else ""

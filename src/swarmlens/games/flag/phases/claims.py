@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from swarmlens.core.claims import Check, Claim, Evidence
+from swarmlens.core.failures import BySeed, Span, averaged, observe
+from swarmlens.core.game import Measure, Row, Sample, families
 from swarmlens.games.flag.claims import SOURCE
 from swarmlens.games.flag.measures import possible_outcomes
-from swarmlens.trials.claims import Check, Claim, Evidence
-from swarmlens.trials.failures import BySeed, Span, averaged, observe
-from swarmlens.trials.game import Measure, Row, Sample, families
 
 
 def _leeway(trial: Row, drift: float) -> Span:

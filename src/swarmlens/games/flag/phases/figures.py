@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from swarmlens import plotting
+from swarmlens.core.game import Row, families
+from swarmlens.core.refits import with_fit
 from swarmlens.games.flag.phases import comparison
 from swarmlens.games.flag.phases.comparison import PhaseSample
 from swarmlens.plotting import BLUE, GREY, VERMILION, Plot
 from swarmlens.theory import phase_diagram
 from swarmlens.theory.figures import COLOURS, draw_phases, sizes_axis
-from swarmlens.trials.game import Row, families
-from swarmlens.trials.refits import with_fit
 
 _ENDINGS = (("correct consensus", "o"), ("wrong consensus", "s"), ("split", "D"))
 _CURVES = {

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from swarmlens.core.claims import Claim, Evidence, by_seed, check, exceeds, matched
+from swarmlens.core.game import Measure, Sample
 from swarmlens.games.flag.claims import ANY_INVALID, SOURCE
-from swarmlens.trials.claims import Claim, Evidence, by_seed, check, exceeds, matched
-from swarmlens.trials.game import Measure, Sample
 
 _INCOMPATIBLE = Measure("incompatible")
 

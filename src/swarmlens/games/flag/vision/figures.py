@@ -7,9 +7,9 @@ from typing import Any
 from matplotlib.patches import Rectangle
 
 from swarmlens import plotting
+from swarmlens.core.game import Row, Sample
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, corner, pool_of
 from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
-from swarmlens.trials.game import Row, Sample
 
 _CURVES = {
     "right": ("right", BLUE),

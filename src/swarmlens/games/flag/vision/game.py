@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from swarmlens.core.failures import no_leeway
+from swarmlens.core.game import Measure, Row, Sample
+from swarmlens.core.group import Group
+from swarmlens.core.settings import Value
 from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.games.flag.probe import SHARED, OneQuestion, OneQuestionSettings, Probed, Stimulus
 from swarmlens.games.flag.vision.claims import CLAIMS
 from swarmlens.games.flag.world import country_of, positions_of
 from swarmlens.kit import game
-from swarmlens.trials.failures import no_leeway
-from swarmlens.trials.game import Measure, Row, Sample
-from swarmlens.trials.settings import Value
-from swarmlens.trials.trial import Trial
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -31,9 +31,9 @@ class VisionSettings(OneQuestionSettings):
 VisionSample = Sample[VisionSettings, Probed]
 
 
-def _pose(settings: VisionSettings, trial: Trial) -> Stimulus:
-    position = int(positions_of(trial.seed, 1)[0]) if settings.position is None else settings.position
-    return Stimulus(country_of(pool_of(settings.pool), settings.country, trial), position)
+def _pose(settings: VisionSettings, group: Group) -> Stimulus:
+    position = int(positions_of(group.seed, 1)[0]) if settings.position is None else settings.position
+    return Stimulus(country_of(pool_of(settings.pool), settings.country, group), position)
 
 
 def _class(record: Probed) -> str:

@@ -1,0 +1,145 @@
+"""Differences between conditions, paired by seed."""
+
+import heapq
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, starmap
+from operator import attrgetter
+
+import numpy as np
+
+from swarmlens import stats
+from swarmlens.core.failures import failed_replies, gap_span, paired_gap
+from swarmlens.core.game import Row
+from swarmlens.core.refits import Part, widened
+from swarmlens.errors import InputError
+from swarmlens.runner import differences
+from swarmlens.runner.condition import Design
+from swarmlens.runner.stored import StoredStudy, has_fit, measured_in, span
+from swarmlens.runner.trial_list import TrialList
+from swarmlens.store.ledger import Entry
+from swarmlens.text import as_typed, fold, pick, unknown
+
+
+def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> list[Row]:
+    """Return a row for each condition against the baseline most like it, or against each of several such."""
+    if len({study.game.name for study in studies}) != 1:
+        raise InputError("give one or more folders that hold the same game")
+    designs = list({design.id: design for study in studies for design in study.designs}.values())
+    trials = {design.id: _merged(studies, design) for design in designs}
+    endpoints = {design.id: _endpoints(studies, design) for design in designs}
+    by = pick("setting", by, dict.fromkeys(column for design in designs for column in design.columns))
+    baselines = _having(designs, by, baseline)
+    if not baselines:
+        raise unknown(f"value of {by}:", baseline, (as_typed(design.columns.get(by)) for design in designs))
+    if len(baselines) == len(designs):
+        raise InputError(f"every condition has {by}={as_typed(baseline)}, so there is nothing to compare it with")
+
+    rows, swept = [], differences.swept(baselines)
+    for design in (design for design in designs if design not in baselines):
+        others = {base.id: _also_differs(design, base, by, endpoints) for base in baselines}
+        fewest = min(map(len, others.values()))
+        tied = [base for base in baselines if len(others[base.id]) == fewest]
+        for base in tied:
+            telling = [
+                name for name in swept[base.id] if any(swept[b.id].get(name) != swept[base.id][name] for b in tied)
+            ]
+            row = {**design.columns, "by": by, "baseline": base.columns.get(by), "baseline_condition": base.id}
+            row["simulated"] |= base.columns["simulated"]
+            if outside := base.columns.get("extrapolation"):
+                row["extrapolation"] = "; ".join(dict.fromkeys([row.get("extrapolation") or outside, outside]))
+            row["baseline_has"] = ", ".join(f"{name}={as_typed(swept[base.id][name])}" for name in telling)
+            row["also_differs"] = "; ".join(others[base.id])
+            rows.append(row | _paired(design, base, trials[design.id], trials[base.id]))
+    return rows
+
+
+def _endpoints(studies: Sequence[StoredStudy], design: Design) -> dict[str, str]:
+    """Return where a condition's models were served. Across folders, one name can have stood for two deployments."""
+    found: dict[str, str] = {}
+    for study in (study for study in studies if design.id in study.trials):
+        for name in {model["name"] for model in design.team.values()} & study.endpoints.keys():
+            if found.setdefault(name, study.endpoints[name]) != study.endpoints[name]:
+                raise InputError(
+                    f"two folders hold condition {design.id}, with {name} at {found[name]} and at "
+                    f"{study.endpoints[name]}; they cannot be pooled, so compare them one at a time"
+                )
+    return found
+
+
+def _merged(studies: Sequence[StoredStudy], design: Design) -> TrialList:
+    lists = [study.trials[design.id] for study in studies if design.id in study.trials]
+
+    def entries() -> Iterator[Entry]:
+        for seed, copies in groupby(heapq.merge(*lists, key=attrgetter("seed")), key=attrgetter("seed")):
+            trial, *others = sorted(copies, key=lambda trial: not trial.counted)
+            if any(other.counted and other.measures != trial.measures for other in others):
+                raise InputError(f"two folders hold different results for trial {trial.id}; compare them one at a time")
+            yield trial.number, seed, trial.counted, trial.status, json.dumps(trial.measures)
+
+    return TrialList(design.id, entries()) if lists[1:] else lists[0]
+
+
+def _paired(design: Design, base: Design, planned: TrialList, base_planned: TrialList) -> Row:
+    sides = [(design, planned.counted()), (base, base_planned.counted())]
+
+    def again(part: Part) -> list[Row]:
+        return [_gaps(design, base, *(own.part(part) if has_fit(side, own) else own for side, own in sides))]
+
+    row = _gaps(design, base, *(own for _, own in sides))
+    if any(starmap(has_fit, sides)):
+        spans = {m.name: gap_span(span(m, design), span(m, base)) for m in design.game.measures}
+        (row,) = widened([row], again, design.twin_answers + base.twin_answers, spans)
+    return {"pairs": row["pairs"], "dropped": len(np.union1d(planned.seeds, base_planned.seeds)) - row["pairs"], **row}
+
+
+def _gaps(design: Design, base: Design, trials: TrialList, base_trials: TrialList) -> Row:
+    _, own, other = np.intersect1d(trials.seeds, base_trials.seeds, assume_unique=True, return_indices=True)
+    sides, measures = (trials[own], base_trials[other]), design.game.measures
+    values, base_values = (side.columns([measure.name for measure in measures]) for side in sides)
+    every = {name: values[name] - base_values[name] for name in values}
+    failed = failed_replies(trial.measures for side in sides for trial in side)
+    # A simulated study can have millions of trials and has no failed reply, so it stays in arrays.
+    rows, base_rows = ({trial.seed: trial.measures for trial in side} if failed else {} for side in sides)
+    row: Row = {"pairs": len(own), "failed_replies": failed}
+    for measure in measures:
+        spans = span(measure, design), span(measure, base)
+        if failed:
+            estimate = paired_gap(measure, rows, spans[0], base_rows, spans[1])
+        else:
+            gaps = every[measure.name][~np.isnan(every[measure.name])].tolist()
+            estimate = measure.gap_interval(gaps, *gap_span(*spans)) if gaps else None
+        row |= stats.columns(measure.name, estimate)
+    return row | measured_in(every)
+
+
+def _also_differs(design: Design, base: Design, by: str, endpoints: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """List each other setting that differs, with the baseline's value, unless it follows from a named one."""
+    differing = differences.between(design, base)
+    described = []
+    for name, role in differing:
+        parent = (name.removesuffix("_hash"), "") if not role else ("model", role)
+        follows = parent != (name, role) and parent in differing and (not role or name in ("weights", "route"))
+        # An option with no suffix is the first model's, in whichever roles that model plays.
+        first = all(side.team.get(role) == next(iter(side.team.values())) for side in (design, base))
+        column = f"{name}_{role}" if role else name
+        if not follows and by != column and not (by == name and (first or name == "model")):
+            described.append(f"{column} (baseline {as_typed(base.facets[name, role])})")
+    for model, endpoint in endpoints[base.id].items():
+        if endpoints[design.id].get(model, endpoint) != endpoint:
+            described.append(f"endpoint of {model} (baseline {endpoint})")
+    return described
+
+
+def _having(designs: Sequence[Design], setting: str, given: object) -> list[Design]:
+    """Find the conditions in which a setting has the value that the user typed, or else one spelled like it."""
+
+    def plain(value: object) -> object:
+        try:
+            return round(float(as_typed(value)), 12)
+        except ValueError:
+            return fold(os.path.normpath(as_typed(value)))
+
+    exact = [design for design in designs if as_typed(design.columns.get(setting)) == as_typed(given)]
+    return exact or [design for design in designs if plain(design.columns.get(setting)) == plain(given)]

@@ -1,0 +1,98 @@
+"""The blind sheet on which users label items."""
+
+import base64
+import bisect
+import csv
+import re
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from operator import itemgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from swarmlens.analysis.labels.items import items_of, rubric_of
+from swarmlens.core.rubric import Channel, Item, RubricQuestion
+from swarmlens.errors import InputError
+from swarmlens.files import replacing
+from swarmlens.runner.stored import StoredStudy
+from swarmlens.text import digest, quote
+
+ID, TEXT, NOT_ASKED = "item", "text", "n/a"
+# A spreadsheet that expects another separator starts a new cell after any of these.
+_FORMULA = re.compile(r"""((?:^|[,;|\t\r\n])[\s"\\]*)(?=[=+\-@])""")
+
+
+class Entry(NamedTuple):
+    id: str
+    """It shows nothing of the item, changes with its text, and looks to a spreadsheet like no number or date."""
+    condition: str
+    seed: int
+    item: Item
+    channel: Channel
+    text: str
+
+
+def sheet_channels(study: StoredStudy) -> list[Channel]:
+    return [channel for channel in rubric_of(study).channels if channel.on_sheets]
+
+
+def entries(study: StoredStudy, channels: Sequence[Channel], every: bool = False) -> Iterator[Entry]:
+    """The items of the counted games, or of `every` complete one."""
+    rubric = rubric_of(study)
+    for design in study.designs:
+        trials = [trial for trial in study.trials[design.id] if trial.counted or (every and trial.measures)]
+        for seed, record in study.records(trials):
+            for channel, item in items_of(rubric, record, channels):
+                text = _FORMULA.sub(r"\1'", item.text)
+                code = base64.b32encode(digest([design.id, seed, item.name, text]))[:12].decode().lower()
+                yield Entry(f"i-{code}", design.id, seed, item, channel, text)
+
+
+def sampled(found: Iterable[Entry], size: int, seed: int) -> list[Entry]:
+    """As many from each stratum as from any other, until it runs out. A larger sample holds every smaller one.
+
+    An agent's items of one step are drawn together, since some findings need both its words and its note.
+    """
+    strata, lot = defaultdict[tuple[str, str, str], list[tuple[bytes, Entry]]](list), itemgetter(0)
+    for entry in found:
+        stratum = strata[entry.condition, entry.channel.name, entry.item.stratum]
+        drawn = digest([seed, entry.condition, entry.seed, entry.item.step, entry.item.agent])
+        bisect.insort(stratum, (drawn, entry), key=lot)
+        del stratum[size:]
+    ranked = ((rank, *drawn) for stratum in strata.values() for rank, drawn in enumerate(stratum))
+    return [entry for *_, entry in sorted(ranked, key=itemgetter(0, 1))[:size]]
+
+
+def questions_of(channels: Iterable[Channel]) -> dict[str, RubricQuestion]:
+    return {question.name: question for channel in channels for question in channel.questions}
+
+
+def write(path: Path, chosen: Iterable[Entry], channels: Sequence[Channel], seed: int) -> int:
+    """Shuffled within each channel, so that a rater has finished the public talk before reading a private note."""
+    questions = questions_of(channels).values()
+    header = [ID, "channel", TEXT, *(f"{q.name} ({'/'.join(q.choices)}): {q.text}" for q in questions)]
+    blanks = [["" if question in channel.questions else NOT_ASKED for question in questions] for channel in channels]
+    placed = ((channels.index(e.channel), digest(["order", seed, e.id]), e.id, e.text) for e in chosen)
+    with closing(sqlite3.connect("")) as scratch:  # It sorts on disk what does not fit in a few megabytes.
+        scratch.execute("CREATE TABLE items (channel, lot, id, text)")
+        if not (count := scratch.executemany("INSERT INTO items VALUES (?, ?, ?, ?)", placed).rowcount):
+            raise InputError("the folder's games hold no words to label")
+        shuffled = scratch.execute("SELECT channel, id, text FROM items ORDER BY channel, lot")
+        _save(path, header, ([id, channels[at].name, text, *blanks[at]] for at, id, text in shuffled))
+    return count
+
+
+def _save(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    if path.exists():
+        raise InputError(f"{quote(path)} exists and may hold labels; choose another name")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # The byte-order mark makes Excel read accents rightly.
+        with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(header)
+            writer.writerows(rows)
+    except OSError as error:
+        raise InputError(f"cannot write {quote(path)}: {error.strerror}") from None

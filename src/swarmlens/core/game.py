@@ -1,0 +1,222 @@
+"""The game interface. A game is one async function, `play`; the rest says how to read what it returns."""
+
+from collections.abc import Callable, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+
+from pydantic import BaseModel
+
+from swarmlens import stats
+from swarmlens.core.cones import LaterCone
+from swarmlens.core.edits import Edit
+from swarmlens.core.generic_edits import interceptions
+from swarmlens.core.group import Group
+from swarmlens.core.model_agent import FAILURES
+from swarmlens.core.prompts import View
+from swarmlens.core.questions import Agent, Interceptor, Place
+from swarmlens.core.record import Record
+from swarmlens.core.recorder import Recorder
+from swarmlens.core.refits import Part
+from swarmlens.core.rubric import Rubric
+from swarmlens.core.settings import Settings, Value
+from swarmlens.core.trace import Event, Narration
+from swarmlens.store.labels import Label as Label
+
+if TYPE_CHECKING:
+    from swarmlens.core.claims import Claim
+    from swarmlens.plotting import Plot
+
+S = TypeVar("S", bound=Settings)
+R = TypeVar("R", bound=BaseModel)
+T = TypeVar("T")
+Row = dict[str, Any]
+
+
+class Measure(NamedTuple):
+    """A number that is averaged over trials with an interval. A trial in which it has no meaning gives None."""
+
+    name: str
+    lowest: float = 0
+    highest: float | str = 1
+    """The largest possible value, or the name of the setting that holds it."""
+    headline: bool = False
+    """Whether the printed table shows it. CSV and JSON hold every measure."""
+    interval: Callable[[Sequence[float], float, float], stats.Estimate] = stats.mean
+    """The mean with its interval, from the trials' values and the measure's range."""
+    gap_interval: Callable[[Sequence[float], float, float], stats.Estimate] = stats.mean
+    """The same for paired differences, with their own range."""
+    leeway: Callable[[Row, float], tuple[float, float]] | None = None
+    """How much lower and higher a trial's value could have been had no reply failed, from its measures and its drift.
+
+    With None, both are the drift. `core/failures.py` defines it.
+    """
+    corrected: bool = False
+    """Whether a release stored wrong values of it. Such trials are known by lacking some newer measure."""
+
+
+class Simulated(Protocol):
+    """A kind of simulated agent."""
+
+    def identity(self) -> Mapping[str, Value]:
+        """All that determines its behaviour. Trials of agents that differ in this are never pooled."""
+
+    def seat(self, settings: Any, seed: int) -> Agent: ...
+
+
+@dataclass(frozen=True)
+class Sample(Generic[S, R]):
+    """The counted trials of one condition, for a game's tables and figures."""
+
+    settings: S
+    swept: dict[str, Value]
+    """The settings that tell this condition from the others."""
+    summary: Row
+    records: Callable[[], Iterator[tuple[int, R]]]
+    """Yields each seed with its record."""
+    trials: Mapping[int, Row]
+    """Each seed's measures."""
+    labels: Callable[[], Iterator[Label]]
+    """Yields the labels in order of seed."""
+    period: Callable[[], tuple[float, float] | None]
+    """When the first and last calls were made, in seconds since 1970."""
+    part: "Callable[[Part], Sample[S, R] | None] | None" = None
+    """Where a fitted twin played: the condition as a refit played some of its seeds, if it played any."""
+    twin_answers: tuple[int, ...] = ()
+    """How many answers each such twin was fitted on."""
+    _known: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def origin(self) -> Row:
+        """Return the columns that mark a row of an overview as simulated, extrapolated or resting on failed replies."""
+        names = ("model", "extrapolation", "condition", "simulated")
+        marks = {name: self.summary[name] for name in names if self.summary.get(name) is not None}
+        if failed := sum(self.summary.get(name, 0) for name in FAILURES):
+            marks["failed_replies"] = failed
+        return marks
+
+    def once(self, compute: Callable[["Sample[S, R]"], T]) -> T:
+        """`compute(self)`, kept for the next table, figure or claim that needs it."""
+        if compute not in self._known:
+            self._known[compute] = compute(self)
+        known: T = self._known[compute]
+        return known
+
+
+def families(samples: Sequence[Sample[S, R]], *across: str) -> list[tuple[Row, list[Sample[S, R]]]]:
+    """The conditions that differ only in the settings `across`, after the other swept settings that they share."""
+    found: dict[tuple[tuple[str, Value], ...], list[Sample[S, R]]] = {}
+    for sample in samples:
+        found.setdefault(tuple(item for item in sample.swept.items() if item[0] not in across), []).append(sample)
+    return [(dict(shared), family) for shared, family in found.items()]
+
+
+@dataclass(frozen=True)
+class Overview(Generic[S, R]):
+    """A table across conditions, such as a leaderboard. A row that rests on simulated agents has `simulated` true."""
+
+    title: str
+    caption: str
+    rows: Callable[[Sequence[Sample[S, R]]], Iterable[Row]]
+    shown: Sequence[str] | None = None
+    """The columns printed for people, or all. X is printed with X_low and X_high."""
+    headline: bool = False
+    """Whether it is printed below the summary."""
+    keys: int = 1
+    """How many of the first columns tell its rows apart. A table that is split to fit repeats them."""
+    published: Callable[[Row], Row] = dict
+    """A row as an archive's data.json holds it, where a benchmark's definitions fix its columns."""
+
+
+@dataclass(frozen=True)
+class Scene(Generic[S, R]):
+    """How a trial is drawn in its replay. docs/report.md describes the script."""
+
+    script: Path
+    """A file of JavaScript. A file beside it with the suffix .css styles it."""
+    data: Callable[[S, Group, R], Mapping[str, object]]
+    """What the script is given: JSON values, pydantic models, integer arrays and pictures."""
+
+
+def _nothing(*_: object) -> tuple[()]:
+    return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Game(Generic[S, R]):
+    """What `@game` makes. Every field that has a default here is an optional keyword there."""
+
+    name: str
+    version: int
+    """Raised when the rules or a default change, so that old and new trials are never pooled."""
+    former_version: int | None = None
+    """Another number for the same rules. A folder that has it keeps it, and so its conditions."""
+    settings: type[S]
+    play: Callable[[S, Group], Coroutine[Any, Any, R]]
+    measures: Sequence[Measure]
+    team: Mapping[str, str]
+    """Each role's default: a model, or another role to follow. A bare `--model` fills the first."""
+    simulated: Mapping[str, Simulated]
+    private: Sequence[str] = ()
+    """The fields of answers that no other agent may be shown."""
+    token_cap: int = 4_000
+    """The default of `max_tokens`. An answer takes far less, but a reasoning model's thinking counts too."""
+
+    # What a report and `swarmlens label` show beside the measures.
+    tables: Mapping[str, Callable[[Sample[S, R]], Iterable[Row]]] = field(default_factory=dict)
+    overviews: Mapping[str, Overview[S, R]] = field(default_factory=dict)
+    figures: Callable[[Sequence[Sample[S, R]]], Iterable["Plot"]] = _nothing
+    """With none, the report draws the measures."""
+    claims: Sequence["Claim"] = ()
+    scene: Scene[S, R] | None = None
+    """With None, a replay draws who read whom."""
+    rubric: Rubric[R] | None = None
+    belief: str | None = None
+    """The field of an answer that holds the agent's belief. A patch lists its switches."""
+    trajectory: Callable[[S, R], Iterable[Row]] | None = None
+    """A trial over time, to set beside its patched form: rows of a time and then the same few numbers."""
+
+    # For a game that keeps a record of its own, which can be far smaller than its trace.
+    record: type[R] = Record  # type: ignore[assignment]
+    measure: Callable[[S, R], dict[str, Value]] = lambda settings, record: {}
+    """Gives every declared measure of a record, and any labels that belong in a trial's row."""
+    trace: Callable[[S, Group, R], Iterable[Event | Narration]] | None = None
+    """Reads the trace from the record. With None, it is found by playing the trial again from the journal."""
+    sample_views: Callable[[S], Iterable[View]] = _nothing
+    """Gives one view of each sort that the settings produce, to try edited templates on before any call."""
+    cone: Callable[[S, Group, Sequence[Edit]], Container[Place]] | None = None
+    """Gives every place whose answer some edits could change. With None, that is all which is causally later.
+
+    It is given the settings and trial of the game without these edits. It must not depend on any fresh answer.
+    """
+    twinning: object = None
+    """A `circuits.twinning.Twinning`, if twins can play the game."""
+
+    @property
+    def keeps_trace(self) -> bool:
+        """Whether its record is its trace, so that its folders can be read without its code."""
+        return issubclass(self.record, Record)
+
+    def roles(self, settings: S) -> Sequence[str]:
+        """Return the roles that have a seat."""
+        return settings.seated_roles() or list(self.team)
+
+    async def run(self, settings: S, group: Group, recorder: Recorder | None = None) -> R:
+        """Play one trial with its patch in force, and return its record. A `recorder` is left holding the trace."""
+        edits: Sequence[Interceptor] = interceptions(settings.edits, self.private, group.redraw)
+        interceptors = (*group.interceptors, *edits)
+        kinds = [name.removesuffix(".txt") for name in settings.templates or sorted(settings.prompts.files)]
+        # An edit finds a message by its source, and a cone follows the order of events. A circuit knows both already.
+        follows_events = self.trace is None and (interceptors or isinstance(group.cone, LaterCone))
+        if recorder is None and (self.keeps_trace or follows_events):
+            recorder = Recorder(kinds)
+        may_compile = group.may_compile and not interceptors
+        group = replace(group, interceptors=interceptors, kinds=kinds, recorder=recorder, may_compile=may_compile)
+        with group.playing():
+            return await self.play(settings, group)
+
+    def comparable(self, one: R, other: R) -> tuple[str, str]:
+        """Return two records of one trial as JSON, less whatever an earlier release did not keep in one of them."""
+        if isinstance(one, Record) and isinstance(other, Record) and not (one.has_reads and other.has_reads):
+            return one.as_in_format_2().model_dump_json(), other.as_in_format_2().model_dump_json()
+        return one.model_dump_json(), other.model_dump_json()

@@ -1,0 +1,300 @@
+"""The edits that work in every game. Each is an interceptor around `ask`, so no game needs code for them."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from swarmlens.core.cones import Target
+from swarmlens.core.edits import Edit
+from swarmlens.core.provenance import without
+from swarmlens.core.questions import Handler, Place, Question, Response
+from swarmlens.core.trace import Trace
+from swarmlens.core.variables import KeywordView
+from swarmlens.errors import InputError
+from swarmlens.models.parsing import Answer
+from swarmlens.text import pick, quote
+
+# Past the draws of every trial and replicate, so that a resample repeats none of them.
+_RESAMPLES_APART = 10**12
+# Fewer words than this could stand in a prompt by chance.
+_FEWEST_WORDS_TRACED = 4
+
+
+class Interception:
+    """One edit at work in one trial. It is an `Interceptor` that knows whether it has done anything."""
+
+    def __init__(self, edit: "GenericEdit", private: Sequence[str], redraw: int) -> None:
+        self.edit = edit
+        self.private = private
+        self.redraw = redraw
+        """The draw number of a replicate, or 0."""
+        self.applied = False
+        self.dropped: list[tuple[Place, str]] = []
+        """The texts that a drop looks for in strings that have no source."""
+
+    async def __call__(self, question: Question, handler: Handler) -> Response:
+        return await self.edit.intercept(question, handler, self)
+
+
+class GenericEdit(Edit):
+    """An edit that acts at the places of one agent, narrowed by a step and a kind."""
+
+    needs_agent: ClassVar[bool] = False
+    """Whether it changes how an agent is asked, and so cannot apply to a script."""
+
+    message: int | None = Field(default=None, ge=0)
+    agent: int | None = Field(default=None, ge=0)
+    step: int | None = Field(default=None, ge=0)
+    kind: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_target(self) -> Self:
+        if self.message is None and self.agent is None:
+            raise InputError(f"the edit {self.verb} needs message=N or agent=A")
+        return self
+
+    @classmethod
+    def usage(cls) -> str:
+        where = "[message=MESSAGE] [agent=AGENT] [step=STEP] [kind=KIND]"
+        return super().usage().replace(where, "message=N | agent=A [step=STEP] [kind=KIND]")
+
+    def target(self) -> Target:
+        return Target(self.agent, self.step, self.kind)
+
+    def hits(self, place: Place) -> bool:
+        return Target(self.agent, self.step, self.kind).matches(place)
+
+    @property
+    def question_kind(self) -> str | None:
+        """The kind of the question that it is aimed at, or that made the tool call which it is aimed at."""
+        return self.kind and self.kind.partition(".")[0]
+
+    def resolved(self, trace: Trace) -> Self:
+        """Return the edit with the place of its `message`, which holds even where a patch renumbers the entries."""
+        if self.message is None:
+            return self
+        event = trace.find(self.message)
+        if event is None or event.place.agent < 0:
+            raise InputError(f"{self}: entry #{self.message} is no message; `swarmlens show` numbers them")
+        if not self.hits(event.place):
+            raise InputError(f"{self}: entry #{self.message} has another agent, step or kind; give message=N alone")
+        if event.origin == "script" and self.needs_agent:
+            raise InputError(f"{self}: entry #{self.message} is scripted, so no agent was asked for it")
+        return self.model_copy(update=event.place._asdict())
+
+    def asks(self, question: Question) -> bool:
+        """Say whether an agent is being asked a question that the edit is aimed at."""
+        return question.origin == "agent" and Target(self.agent, self.step, self.question_kind).matches(question.place)
+
+    @abstractmethod
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response: ...
+
+
+class Drop(GenericEdit):
+    """Nobody is shown this message, or any of this agent's; with a reader, only that agent is not. Its act stands."""
+
+    verb = "drop"
+    reader: int | None = Field(default=None, ge=0)
+
+    def hides(self, source: Place, reader: int) -> bool:
+        if self.reader is not None:
+            return reader == self.reader and self.hits(source)
+        # An agent that nobody hears still knows what it has said and found out.
+        return self.hits(source) and (reader != source.agent or self.kind is not None)
+
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
+        reader = question.place.agent
+        texts = [text for source, text in state.dropped if self.hides(source, reader)]
+        view = without(question.view, partial(self.hides, reader=reader), partial(_remove, texts))
+        state.applied |= view is not question.view
+        response = await handler(replace(question, view=view))
+        if not self.hits(question.place):
+            return response
+        if question.origin == "tool result" and self.hides(question.place, reader):
+            state.applied = True
+            return replace(response, delivered=None)
+        if response.delivered is None:
+            state.applied = True  # There is nothing to hide, which is no fault of the edit's.
+        elif isinstance(question.view, KeywordView):
+            state.dropped += [(question.place, text) for text in _own_words(response.delivered, question.view)]
+        return response
+
+
+def is_hidden(edits: Iterable[Edit], source: Place, reader: int) -> bool:
+    """Say whether a patch keeps an event from a reader, for a game whose measures depend on who heard what."""
+    return any(isinstance(edit, Drop) and edit.hides(source, reader) for edit in edits)
+
+
+def _own_words(answer: Answer, view: KeywordView) -> list[str]:
+    """Return the texts of an answer that, where they turn up again, can only have come from it."""
+    shown = json.dumps(view.seen, ensure_ascii=False)
+    texts = (value for _, value in answer if isinstance(value, str) and len(value.split()) >= _FEWEST_WORDS_TRACED)
+    return [text for text in texts if json.dumps(text, ensure_ascii=False)[1:-1] not in shown]
+
+
+def _remove(texts: Sequence[str], string: str) -> str:
+    for text in texts:
+        for spelling in (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]):
+            string = string.replace(spelling, "")
+    return string
+
+
+class Replace(GenericEdit):
+    """The game gets this text or JSON in place of a field of the message: by default, its first field of free text."""
+
+    verb = "replace"
+    to: str
+    field: str | None = None
+
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
+        response = await handler(question)
+        if not self.hits(question.place) or (self.kind is None and question.origin.startswith("tool")):
+            return response
+        fields = list(question.response_model.model_fields)
+        if not fields:
+            raise InputError(f"{self}: nothing was said there, so there is nothing to replace")
+        field = _main_field(question, state.private) if self.field is None else pick("field", self.field, fields)
+        state.applied = True
+        # A failed answer stays one, unless the edit gives all that an answer holds.
+        if response.delivered is None and len(fields) > 1:
+            return response
+        return replace(response, delivered=_with_field(question, response.delivered, field, self))
+
+
+def _main_field(question: Question, private: Sequence[str]) -> str:
+    properties = question.response_model.model_json_schema()["properties"]
+    public = [name for name in question.response_model.model_fields if name not in private]
+    texts = [name for name in public if properties.get(name, {}).get("type") == "string"]
+    free = [name for name in texts if not {"enum", "const"} & properties[name].keys()]
+    return (free or public or list(properties))[0]
+
+
+def _readings(typed: str) -> list[Any]:
+    """Return what was typed as text and, if it is JSON, as that."""
+    with suppress(ValueError, RecursionError):
+        return [typed, json.loads(typed)]
+    return [typed]
+
+
+def _with_field(question: Question, answer: Answer | None, field: str, edit: "Replace | SetAnswer") -> Answer:
+    fields = answer.model_dump(mode="json", by_alias=True) if answer else {}
+    key = question.response_model.model_fields[field].alias or field
+    for value in _readings(edit.to):
+        with suppress(ValidationError):
+            return question.response_model.model_validate_json(json.dumps(fields | {key: value}))
+    raise InputError(f"{edit}: {field} cannot be {quote(edit.to)}")
+
+
+class Resample(GenericEdit):
+    """The agent is asked for this message again, and answers afresh. Each draw from 1 gives another answer."""
+
+    verb = "resample"
+    needs_agent = True
+    draw: int = Field(default=1, ge=1, le=10**6)
+
+    def target(self) -> Target:
+        # The effect is that of a fresh answer against the recorded one, so the unpatched arm must keep its own.
+        return Target(self.agent, self.step, self.question_kind, redrawn=False)
+
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
+        if self.asks(question):
+            state.applied = True
+            question = replace(question, draw=max(question.draw, state.redraw) + self.draw * _RESAMPLES_APART)
+        return await handler(question)
+
+
+class Instruct(GenericEdit):
+    """This text is added to the agent's instructions. A simulated agent cannot read it."""
+
+    verb = "instruct"
+    needs_agent = True
+    text: str = Field(min_length=1)
+
+    def target(self) -> Target:
+        return Target(self.agent, self.step, self.question_kind, redrawn=True)
+
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
+        if self.asks(question):
+            state.applied = True
+            question = replace(question, instructions=(*question.instructions, self.text))
+        return await handler(question)
+
+
+GENERIC_EDITS = (Drop, Replace, Resample, Instruct)
+
+
+class _WholeStepEdit(GenericEdit):
+    """An edit for games that pass `ask` plain variables. Its cone starts with its whole step."""
+
+    def target(self) -> Target:
+        return Target(step=self.step, redrawn=True)
+
+
+class SetVariable(_WholeStepEdit):
+    """This agent is shown another value, text or JSON, of one variable of its prompt."""
+
+    verb = "view"
+    field: str
+    to: str
+
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
+        view = question.view
+        variables = view.seen.keys() - {"answer_schema"} if isinstance(view, KeywordView) else ()
+        if self.asks(question) and self.field in variables:
+            state.applied = True
+            value = self.to if isinstance(view.variables()[self.field], str) else _readings(self.to)[-1]
+            question = replace(question, view=view.with_variables({self.field: value}))
+        return await handler(question)
+
+
+class SetAnswer(_WholeStepEdit):
+    """One field of this agent's answer, if it gives one, becomes this text or JSON."""
+
+    verb = "answer"
+    field: str
+    to: str
+
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
+        response = await handler(question)
+        if self.asks(question) and self.field in question.response_model.model_fields:
+            state.applied = True
+            if response.delivered is not None:
+                return replace(response, delivered=_with_field(question, response.delivered, self.field, self))
+        return response
+
+
+class Silence(_WholeStepEdit):
+    """This agent is not asked, and the game goes on as if it had given no valid answer."""
+
+    verb = "silence"
+
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
+        if not self.asks(question):
+            return await handler(question)
+        state.applied = True
+        return Response(replace(question, origin="script"), None, None)
+
+
+KEYWORD_EDITS = (SetVariable, SetAnswer, Silence)
+
+
+def interceptions(edits: Iterable[Edit], private: Sequence[str], redraw: int) -> list[Interception]:
+    """Return the interceptors of a patch, the outermost first. Of two edits to one thing, the later holds."""
+    generic = [edit for edit in edits if isinstance(edit, GenericEdit)]
+    if unresolved := [edit for edit in generic if edit.agent is None]:
+        raise InputError(
+            f"{unresolved[0]}: entries are numbered anew in each trial, so only `swarmlens patch` takes message=N; "
+            "here, write agent=A step=STEP kind=KIND"
+        )
+    # An answer passes the outermost last, and a question passes the innermost last.
+    on_answers = [edit for edit in reversed(generic) if isinstance(edit, Replace | SetAnswer)]
+    drops = [edit for edit in generic if isinstance(edit, Drop)]
+    silences = [edit for edit in generic if isinstance(edit, Silence)]
+    on_questions = [edit for edit in generic if not isinstance(edit, Replace | SetAnswer | Drop | Silence)]
+    return [Interception(edit, private, redraw) for edit in (*drops, *on_answers, *on_questions, *silences)]

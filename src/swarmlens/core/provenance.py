@@ -1,0 +1,99 @@
+"""Words that remember who said them. They tell the trace what a view reads, and let an edit take one message out."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from swarmlens.core.prompts import View
+from swarmlens.core.questions import Place
+from swarmlens.models.parsing import A
+
+_CONTAINERS = (list, tuple)
+
+
+class Sourced:
+    """The base of anything in a view that stands for an earlier event."""
+
+    __slots__ = ()
+    source_place: Place | None
+
+
+class SourcedText(str, Sourced):
+    """Text from an answer. It acts as any string does, and a new string that is made from it has no source."""
+
+    @classmethod
+    def of(cls, text: str, source: Place) -> Self:
+        sourced = cls(text)
+        sourced.source_place = source
+        return sourced
+
+
+class SourcedFields(dict[str, Any], Sourced):
+    """A whole answer, as a template is shown it."""
+
+
+def with_source(answer: A, source: Place) -> A:
+    """Return a copy of an answer in which every string knows where it was said."""
+
+    def mark(value: Any) -> Any:
+        if type(value) in (str, SourcedText):
+            return SourcedText.of(value, source)
+        if type(value) in _CONTAINERS:
+            return type(value)(map(mark, value))
+        if isinstance(value, BaseModel):
+            return value.model_copy(update={name: mark(part) for name, part in value})
+        return value
+
+    marked: A = mark(answer)
+    return marked
+
+
+def sources_in(value: object) -> Iterator[Place]:
+    """Yield the source of everything that a view, or a part of one, holds."""
+    if isinstance(value, Sourced):
+        if value.source_place is not None:
+            yield value.source_place
+    elif isinstance(value, View):
+        yield from sources_in(list(value.variables().values()))
+    elif isinstance(value, dict):
+        yield from sources_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for part in value:
+            # A long history is most of a view, and a generator for each of its items would double the time.
+            if type(part) is SourcedText and part.source_place is not None:
+                yield part.source_place
+            elif type(part) not in (str, int, float):
+                yield from sources_in(part)
+
+
+def without(view: View, hidden: Callable[[Place], bool], redact: Callable[[str], str] = str) -> View:
+    """Return a view less what was said at the hidden places. `redact` rewrites the strings that have no source.
+
+    An item of a list goes altogether if it holds hidden words and nobody else's. Elsewhere text becomes empty, and a
+    whole answer becomes None, so that a template still finds every variable.
+    """
+
+    def is_gone(value: object) -> bool:
+        sources = list(sources_in(value))
+        return bool(sources) and all(map(hidden, sources))
+
+    def clean(value: Any) -> Any:
+        if isinstance(value, Sourced):
+            if not is_gone(value):
+                return value
+            return "" if isinstance(value, str) else None
+        if type(value) is str:
+            return redact(value)
+        if type(value) is dict:
+            return {key: clean(part) for key, part in value.items()}
+        if type(value) in _CONTAINERS:
+            return type(value)(clean(part) for part in value if not is_gone(part))
+        return value
+
+    changes = {}
+    for name, value in view.variables().items():
+        cleaned = clean(value)
+        if cleaned is not value and cleaned != value:
+            changes[name] = cleaned
+    return view.with_variables(changes) if changes else view

@@ -1,0 +1,109 @@
+"""The record of a game that has none of its own: its trace and its measures. It can be read without the game's code."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+from pydantic import BaseModel, JsonValue
+
+from swarmlens.core.questions import Origin, Place
+from swarmlens.core.recorder import Recorder
+from swarmlens.core.settings import Value
+from swarmlens.core.trace import Event, Narration, in_words, with_edit_noted
+from swarmlens.core.variables import KeywordView
+
+
+class Turn(BaseModel):
+    """One event. Its position in the record is its entry number."""
+
+    agent: int
+    kind: str
+    step: int
+    seen: dict[str, Any]
+    """The template's variables or, for a tool, its `result`."""
+    answer: dict[str, JsonValue] | None
+    """As it was delivered."""
+    reads: list[int] | None = None
+    """The entries that the game declared. It is None in a record of stored format 2 or earlier."""
+    origin: Origin = "agent"
+    edited_from: list[dict[str, JsonValue] | None] = []
+    """What was said, as the one item, where an edit changed it."""
+    described: tuple[str, str] | None = None
+    """The game's own words for it, and its remarks."""
+
+    @property
+    def place(self) -> Place:
+        return Place(self.agent, self.kind, self.step)
+
+
+class Record(BaseModel):
+    turns: list[Turn]
+    """In causal order."""
+    measures: dict[str, Value]
+    private: list[str] = []
+    """The fields of answers that no other agent may be shown."""
+    narration: list[tuple[int, Narration]] = []
+    """Each line, with the entry before which it stands."""
+    speakers: dict[int, str] = {}
+
+    @classmethod
+    def of(cls, recorder: Recorder, measures: Mapping[str, Value], private: Sequence[str]) -> Self:
+        turns: list[Turn] = []
+        narration = []
+        for event in recorder.narrated(private):
+            if isinstance(event, Narration):
+                narration.append((len(turns), event))
+                continue
+            response = recorder.responses[event.place]
+            assert response is not None
+            view = response.question.view
+            turn = Turn(
+                **event.place._asdict(),
+                seen=dict(view.seen) if isinstance(view, KeywordView) else {},
+                answer=event.delivered,
+                reads=list(event.reads),
+                origin=event.origin,
+                edited_from=[] if event.output == event.delivered else [event.output],
+                described=recorder.descriptions.get(event.place),
+            )
+            turns.append(turn)
+        return cls(
+            turns=turns, measures=dict(measures), private=list(private), narration=narration, speakers=recorder.speakers
+        )
+
+    def narrated(self) -> Iterator[Event | Narration]:
+        """Yield the trace."""
+        lines = self.narration[::-1]
+        for entry, turn in enumerate(self.turns):
+            while lines and lines[-1][0] == entry:
+                yield lines.pop()[1]
+            yield self._event(entry, turn)
+        yield from (text for _, text in reversed(lines))
+
+    def _event(self, entry: int, turn: Turn) -> Event:
+        place = turn.place
+        text, remarks = turn.described or (in_words(turn.answer, turn.origin, self.private), "")
+        output = turn.edited_from[0] if turn.edited_from else turn.answer
+        return Event(
+            entry=entry,
+            place=place,
+            output=output,
+            delivered=turn.answer,
+            text=text,
+            reads=turn.reads or (),
+            view=partial(KeywordView.at, place, turn.seen) if turn.origin == "agent" and turn.seen else None,
+            speaker=self.speakers.get(turn.agent, ""),
+            remarks=with_edit_noted(remarks, output, turn.answer, turn.origin, self.private),
+            origin=turn.origin,
+        )
+
+    @property
+    def has_reads(self) -> bool:
+        return all(turn.reads is not None for turn in self.turns)
+
+    def as_in_format_2(self) -> "Record":
+        """Return what an older release kept of the same trial, to compare it with a record of that release's."""
+        ordered = sorted(self.turns, key=lambda turn: (turn.step, turn.kind, turn.agent))
+        turns = [Turn(**turn.place._asdict(), seen=turn.seen, answer=turn.answer) for turn in ordered]
+        measures = {name: value for name, value in self.measures.items() if name != "invalid_rate"}
+        return Record(turns=turns, measures=measures, private=self.private)
