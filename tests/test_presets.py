@@ -199,3 +199,16 @@ def test_a_fit_from_a_later_release_is_refused_and_never_replaced_by_this_one(si
     assert swarmlens.load(folder).trials.height == 1
     with pytest.raises(InputError, match="upgrade SwarmLens"):
         swarmlens.replay(folder)
+
+
+@pytest.mark.parametrize("copies", [1, 5])  # Past a full memory, the weights are computed and no longer looked up.
+def test_an_incompatible_country_is_heard_with_its_own_weights(copies):
+    pattern = pattern_at("Italy", 10, 1)
+    rule = PRESETS["reasoner"].seat(FlagSettings(), 0).rule(pattern, 0.1)._replace(odds=np.ones(28))
+    fits, ruled_out = POOL.label("Italy"), POOL.label("Yemen")
+    scores = np.zeros(28)
+    scores[fits] = 0.2 * (0.96 * 2 * copies + 4.69)
+    scores[ruled_out] = 0.2 * ((0.96 - 0.87) * 6 * copies + 4.69 - 2.32)
+    heard = ([fits] * 2 + [ruled_out] * 6) * copies
+    named = [choose(rule, heard, 8, (step + 0.5) / 2_000) for step in range(2_000)]
+    assert np.bincount(named, minlength=28) / 2_000 == pytest.approx(np.exp(scores) / np.exp(scores).sum(), abs=0.001)
