@@ -38,11 +38,11 @@ class Bills:
         return int(self._sql.execute(insert, (model, variant, batched, guess, *worst, dollars)).lastrowid or 0)
 
     def settle(self, bill: int, reply: Reply, dollars: float | None) -> None:
-        update = "UPDATE bills SET (served_by, dollars, charged) = (?, ?, ?) WHERE number = ?"
-        self._sql.execute(update, (reply.served_by, dollars, reply.charged, bill))
+        update = "UPDATE bills SET (served_by, dollars, charged) = (?, ?, ?)"
         if reply.usage:
-            update = f"UPDATE bills SET ({_USAGE}, metered) = (?, ?, ?, ?, 1) WHERE number = ?"
-            self._sql.execute(update, (*reply.usage, bill))
+            update += f", ({_USAGE}, metered) = (?, ?, ?, ?, 1)"
+        values = (reply.served_by, dollars, reply.charged, *(reply.usage or ()), bill)
+        self._sql.execute(f"{update} WHERE number = ?", values)
 
     def set_tier(self, bill: int, tier: str) -> None:
         self._sql.execute("INSERT OR REPLACE INTO tiers VALUES (?, ?)", (bill, tier))
