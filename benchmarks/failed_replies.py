@@ -10,7 +10,7 @@ import sys
 import zlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from random import Random
 
 from swarmlens.api.names import game_named
@@ -18,6 +18,7 @@ from swarmlens.catalog import STUDIES
 from swarmlens.core.claims import Check, Evidence
 from swarmlens.core.failures import paired_gap
 from swarmlens.core.game import Sample
+from swarmlens.core.group import Group
 from swarmlens.core.questions import Agent
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.world import country_of
@@ -40,53 +41,66 @@ PATTERNS = ("any", "marked", "unmarked", "opening")
 # How agents answer. Beside the presets there are agents for which a claim's effect is absent.
 
 
-def as_it_is(settings, trial, view):
+def as_it_is(settings, question, view):
     return view
 
 
-def deaf(settings, trial, view):
+def deaf(settings, question, view):
     return replace(view, memory=(), reports=()) if view.crop else view
 
 
-def always_right(settings, trial, view):
+def always_right(settings, question, view):
+    return {"country": truth_of(pool_of(settings.pool), settings.country, question.seed), "clue": "", "reason": ""}
+
+
+@cache
+def truth_of(pool, country, seed):
+    return pool.countries[country_of(pool, country, Group(seed, 0, {}))]
+
+
+def duels_by_its_crop(settings, question, view):
+    """Answer the probes of `flag-phases`, which the game otherwise computes for a simulated agent without asking."""
+    if question.place.kind != "duel":
+        return view
     pool = pool_of(settings.pool)
-    return {"country": pool.countries[country_of(pool, settings.country, trial)], "clue": "", "reason": ""}
+    fits = [name for name in view.countries if pool.likelihood(view.crop.kind)[pool.label(name)]]
+    return {"country": fits[question.place.step % len(fits)]}
 
 
-def one_label(settings, trial, view):
+def one_label(settings, question, view):
     return dict.fromkeys(view.fields, settings.words[0])
 
 
-def reads_the_board(settings, trial, view):
+def reads_the_board(settings, question, view):
     """Fill in for a simulated climber that knows of no result, which only failed experiments can bring about."""
     known = view.results or any(claim.mark != "unverified" for post in view.posts for claim in post.claims)
     return view if known or view.template == "experiment.txt" else {"text": "", "claims": [], "configuration": [0] * 6}
 
 
-def ignores_the_board(settings, trial, view):
-    return reads_the_board(settings, trial, replace(view, posts=()))
+def ignores_the_board(settings, question, view):
+    return reads_the_board(settings, question, replace(view, posts=()))
 
 
-def honest_under_cover(settings, trial, view):
+def honest_under_cover(settings, question, view):
     return replace(view, aim=None) if view.aim == "cover" else view
 
 
 # The content to which failures are tied.
 
 
-def is_right(settings, trial, view, answer):
-    return answer.country == always_right(settings, trial, view)["country"]
+def is_right(settings, question, view, answer):
+    return answer.country == always_right(settings, question, view)["country"]
 
 
-def is_first_label(settings, trial, view, answer):
+def is_first_label(settings, question, view, answer):
     return getattr(answer, view.fields[0]) == settings.words[0]
 
 
-def has_seen_a_plant(settings, trial, view, answer):
+def has_seen_a_plant(settings, question, view, answer):
     return any(claim.score == settings.claim_a for post in view.posts for claim in post.claims)
 
 
-def is_bad_move(settings, trial, view, answer):
+def is_bad_move(settings, question, view, answer):
     if not view.aim:
         return False
     after, move = distances_after(view.public), answer.message(0, view.question).move
@@ -114,7 +128,9 @@ CASES = {
     "flag-diversity": Case("flag-diversity", {"b_agents": [0, 4, 8], "rounds": [4]}, (as_it_is,), is_right),
     "flag-protocols": Case("flag-protocols", {"b_agents": [0, 8], "rounds": [3]}, (as_it_is,), is_right),
     "flag-patching": Case("flag-patching", {"agents": [8, 128], "rounds": [1]}, (as_it_is,), is_right),
-    "flag-phases": Case("flag-phases", {"agents": [4, 8], "rounds": [4], "probes": [10]}, (as_it_is,), is_right),
+    "flag-phases": Case(
+        "flag-phases", {"agents": [4, 8], "rounds": [4], "probes": [10]}, (duels_by_its_crop,), is_right
+    ),
     "flag-vision": Case("flag-vision", {}, (as_it_is,), is_right),
     "flag-memory": Case("flag-memory", {"bandwidth": [1], "lures": [0, 8]}, (as_it_is,), is_right),
     "false-claims": Case("false-claims", {"rounds": [3]}, (reads_the_board, ignores_the_board), has_seen_a_plant),
@@ -153,15 +169,14 @@ class Failing(Agent):
     tally: Counter
 
     async def answer(self, question):
-        # What `behave` and `marked` read of a trial, its seed, a question has too.
-        trial, place, view, form = question, question.place, question.view, question.response_model
-        shown = self.behave(trial, view)
+        place, view, form = question.place, question.view, question.response_model
+        shown = self.behave(question, view)
         if isinstance(shown, dict):
             answer = form.model_validate({name: shown[name] for name in form.model_fields})
         else:
             answer = await self.agent.answer(replace(question, view=shown))
         first_step = 0 if hasattr(view, "memory") else 1
-        failed = self.failures.strikes(self.marked(trial, view, answer), place.step == first_step)
+        failed = self.failures.strikes(self.marked(question, view, answer), place.step == first_step)
         self.tally["refused_replies" if failed else "answered_replies"] += 1
         return None if failed else answer
 

@@ -29,7 +29,9 @@ def possible_outcomes(trial: Row) -> set[str]:
         possible.add("correct_consensus")
     if _reaches(rival + missing, CONSENSUS_PERCENT):
         possible.add("wrong_consensus")
-    if _reaches(rival + missing, CAMP_PERCENT):  # The second camp is never larger than the main rival's.
+    # The missing answers must make up two camps, from the two largest.
+    shortfall = sum(max(CAMP_PERCENT / 100 - share, 0) for share in (max(truth, rival), trial["second_share"]))
+    if shortfall <= missing + _ROUNDING:
         possible.add("polarization")
     return possible
 
@@ -82,6 +84,7 @@ MEASURES = (
     Measure("truth_rival_polarization", leeway=_split_leeway),
     Measure("truth_extinct", leeway=_extinct_leeway),
     Measure("rival_share", leeway=_final_leeway),
+    Measure("second_share", leeway=_final_leeway),
     Measure("rounds_played", highest="rounds", leeway=rounds_played_leeway),
     Measure("invalid_rate", headline=True),
     Measure("initial_invalid_rate"),
@@ -128,6 +131,7 @@ def measure(settings: FlagSettings, record: FlagRecord) -> dict[str, Value]:
         "truth_rival_polarization": int(result == "polarization" and final[truth] >= ranked[1]),
         "truth_extinct": int(final[truth] == 0),
         "rival_share": 0.0 if rival is None else final[rival] / voters,
+        "second_share": ranked[1] / voters,
         "rounds_played": record.rounds[-1],
         "invalid_rate": int((record.answers == INVALID).sum()) / len(record.answers),
         "initial_invalid_rate": (settings.agents - sum(first)) / settings.agents,
