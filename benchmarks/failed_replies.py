@@ -15,11 +15,11 @@ from random import Random
 
 from swarmlens.api.names import game_named
 from swarmlens.catalog import STUDIES
-from swarmlens.core.claims import Check, Evidence
-from swarmlens.core.failures import paired_gap
-from swarmlens.core.game import Sample
 from swarmlens.core.group import Group
 from swarmlens.core.questions import Agent
+from swarmlens.core.results.claims import Check, Evidence
+from swarmlens.core.results.failures import paired_gap
+from swarmlens.core.results.samples import Sample
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.world import country_of
 from swarmlens.games.treasure.planning import distances_after

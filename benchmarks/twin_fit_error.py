@@ -21,7 +21,7 @@ from swarmlens.circuits.circuit import MESSAGE, Circuit
 from swarmlens.circuits.compiled import run_compiled
 from swarmlens.circuits.twin import Twin, read_twin
 from swarmlens.core.group import Group
-from swarmlens.core.refits import REFITS, Part, refits_of, widened
+from swarmlens.core.results.refits import REFITS, Part, refits_of, widened
 from swarmlens.games.flag.settings import FlagSettings
 
 MEASURES = ("initial_accuracy", "accuracy", "correct_consensus")

@@ -13,8 +13,8 @@ from treasure_table import SMALL, grader, item_of, player
 
 import swarmlens
 from swarmlens import stats
-from swarmlens.core.failures import allow_for_failures, drifts, observe, paired_gap
-from swarmlens.core.game import Measure
+from swarmlens.core.results.failures import allow_for_failures, drifts, observe, paired_gap
+from swarmlens.core.results.samples import Measure
 from swarmlens.games.flag import measures as flag
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings

@@ -12,9 +12,9 @@ from standin import fields_of, number_of, text_of
 
 import swarmlens
 from swarmlens import InputError
-from swarmlens.core.game import Sample
 from swarmlens.core.group import Group
 from swarmlens.core.questions import Place
+from swarmlens.core.results.samples import Sample
 from swarmlens.games.naming.game import GAME
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings

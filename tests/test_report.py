@@ -21,8 +21,9 @@ import swarmlens
 from swarmlens import plotting, stats
 from swarmlens.api.names import game_named
 from swarmlens.catalog import GAMES, STUDIES
-from swarmlens.core.claims import Check, Evidence
-from swarmlens.core.game import Game, Sample
+from swarmlens.core.game import Game
+from swarmlens.core.results.claims import Check, Evidence
+from swarmlens.core.results.samples import Sample
 from swarmlens.games.false_claims import claims as false_claims
 from swarmlens.games.flag import claims as flag_claims
 from swarmlens.games.flag import game as flag

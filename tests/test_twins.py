@@ -21,8 +21,8 @@ from swarmlens.api.names import stored_at
 from swarmlens.circuits.choice import TERMS
 from swarmlens.circuits.compiled import describe
 from swarmlens.circuits.twin import SOCIAL, parse_twin, read_twin
-from swarmlens.core.game import Sample
-from swarmlens.core.refits import refits_of, widened
+from swarmlens.core.results.refits import refits_of, widened
+from swarmlens.core.results.samples import Sample
 from swarmlens.games.flag.claims import CLAIMS
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import FlagSettings

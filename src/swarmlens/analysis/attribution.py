@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from swarmlens.circuits.closeness import Contacts, closeness, contacts_of
-from swarmlens.core.game import Row
 from swarmlens.core.group import Group
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.games.flag.lone import Prober, alike
 from swarmlens.games.flag.pool import pool_of

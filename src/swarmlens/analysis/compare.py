@@ -10,9 +10,9 @@ from operator import attrgetter
 import numpy as np
 
 from swarmlens import stats
-from swarmlens.core.failures import failed_replies, gap_span, paired_gap
-from swarmlens.core.game import Row
-from swarmlens.core.refits import Part, widened
+from swarmlens.core.results.failures import failed_replies, gap_span, paired_gap
+from swarmlens.core.results.refits import Part, widened
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.runner import differences
 from swarmlens.runner.condition import Design

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
-from swarmlens.core.game import Row
 from swarmlens.core.questions import Place
+from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Event, Trace
 from swarmlens.runner.condition import Condition
 from swarmlens.runner.recorded import RecordedTrial

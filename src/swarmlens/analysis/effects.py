@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from swarmlens import stats
-from swarmlens.core.failures import failed_replies, gap_span, paired_gap
-from swarmlens.core.game import Measure, Row
-from swarmlens.core.refits import Part, widened
+from swarmlens.core.results.failures import failed_replies, gap_span, paired_gap
+from swarmlens.core.results.refits import Part, widened
+from swarmlens.core.results.samples import Measure, Row
 from swarmlens.runner.condition import Design
 from swarmlens.runner.stored import span
 

@@ -10,9 +10,9 @@ from swarmlens.analysis.effects import Pair
 from swarmlens.analysis.patch import Patch
 from swarmlens.circuits.circuit import Answers
 from swarmlens.circuits.cone import Cone
-from swarmlens.core.game import Row
 from swarmlens.core.group import Group
-from swarmlens.core.refits import FEWEST_GAMES, REFITTED
+from swarmlens.core.results.refits import FEWEST_GAMES, REFITTED
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.runner.condition import PATCH, Condition, Design, Job, Outcome
 from swarmlens.runner.playing import refitted

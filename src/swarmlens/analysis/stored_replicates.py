@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from swarmlens.analysis.effects import Pair
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.runner.condition import Design
 from swarmlens.runner.stored import StoredStudy, current_trials
 from swarmlens.store.database import Database, reading, writing

@@ -11,9 +11,9 @@ from swarmlens.circuits.circuit import Indices
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.twin import Twin
 from swarmlens.core.cones import Target
-from swarmlens.core.game import Row
 from swarmlens.core.group import Group
-from swarmlens.core.refits import FEWEST_GAMES
+from swarmlens.core.results.refits import FEWEST_GAMES
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.rules import FlagMatch

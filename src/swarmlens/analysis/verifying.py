@@ -12,9 +12,9 @@ from swarmlens.circuits.choice import Rules
 from swarmlens.circuits.circuit import Answers
 from swarmlens.circuits.compiled import run_compiled
 from swarmlens.circuits.cone import Cone
-from swarmlens.core.game import Row
 from swarmlens.core.group import Group
-from swarmlens.core.refits import REFITTED, refits_of
+from swarmlens.core.results.refits import REFITTED, refits_of
+from swarmlens.core.results.samples import Row
 from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings

@@ -13,7 +13,7 @@ from swarmlens.api.names import PathArg
 from swarmlens.api.patch_session import PatchOptions, PatchSession, stored_arms
 from swarmlens.blocking import block_on
 from swarmlens.circuits.twin import read_twin
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.games.flag.edits import INFORMATIVE, Recrop
 from swarmlens.report.attribution_result import Attribution as Attribution

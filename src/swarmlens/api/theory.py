@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from swarmlens import stats
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.report.listing import Listing
 from swarmlens.report.tables import across

@@ -8,8 +8,8 @@ from typing import Any
 from swarmlens.archives.archive import MAX_MEMBERS, chunks
 from swarmlens.archives.messages import messages_csv
 from swarmlens.archives.published import DATA, INTERVALS, tables_of
-from swarmlens.core.game import Row
 from swarmlens.core.questions import Place
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.report.formats import aligned, csv_file
 from swarmlens.report.patches import patches_listing

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from swarmlens.core.game import Row
-from swarmlens.core.refits import table_with_fit
+from swarmlens.core.results.refits import table_with_fit
+from swarmlens.core.results.samples import Row
 from swarmlens.runner.condition import AnyGame
 from swarmlens.runner.stored import StoredStudy, superseded
 from swarmlens.text import quote

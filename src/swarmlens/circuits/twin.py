@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt, ValidationError, model_validator
 
 from swarmlens.circuits.choice import TERMS, Floats, Rule
-from swarmlens.core.refits import REFITS
+from swarmlens.core.results.refits import REFITS
 from swarmlens.core.settings import Value
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import aliased, respell, without_keys

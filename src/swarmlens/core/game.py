@@ -1,131 +1,35 @@
 """The game interface. A game is one async function, `play`; the rest says how to read what it returns."""
 
-from collections.abc import Callable, Container, Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol
 
-from pydantic import BaseModel
-
-from swarmlens import stats
 from swarmlens.core.cones import LaterCone
 from swarmlens.core.edits import Edit
 from swarmlens.core.generic_edits import interceptions
 from swarmlens.core.group import Group
-from swarmlens.core.model_agent import FAILURES
 from swarmlens.core.prompts import View
 from swarmlens.core.questions import Agent, Interceptor, Place
 from swarmlens.core.record import Record
 from swarmlens.core.recorder import Recorder
-from swarmlens.core.refits import Part
-from swarmlens.core.rubric import Rubric
-from swarmlens.core.settings import Settings, Value
+from swarmlens.core.results.claims import Claim
+from swarmlens.core.results.rubric import Rubric
+from swarmlens.core.results.samples import Measure, Overview, R, Row, S, Sample
+from swarmlens.core.settings import Value
 from swarmlens.core.trace import Event, Narration
-from swarmlens.store.labels import Label as Label
 
 if TYPE_CHECKING:
-    from swarmlens.core.claims import Claim
     from swarmlens.plotting import Plot
-
-S = TypeVar("S", bound=Settings)
-R = TypeVar("R", bound=BaseModel)
-T = TypeVar("T")
-Row = dict[str, Any]
-
-
-class Measure(NamedTuple):
-    """A number that is averaged over trials with an interval. A trial in which it has no meaning gives None."""
-
-    name: str
-    lowest: float = 0
-    highest: float | str = 1
-    """The largest possible value, or the name of the setting that holds it."""
-    headline: bool = False
-    """Whether the printed table shows it. CSV and JSON hold every measure."""
-    interval: Callable[[Sequence[float], float, float], stats.Estimate] = stats.mean
-    """The mean with its interval, from the trials' values and the measure's range."""
-    gap_interval: Callable[[Sequence[float], float, float], stats.Estimate] = stats.mean
-    """The same for paired differences, with their own range."""
-    leeway: Callable[[Row, float], tuple[float, float]] | None = None
-    """How much lower and higher a trial's value could have been had no reply failed, from its measures and its drift.
-
-    With None, both are the drift. `core/failures.py` defines it.
-    """
-    corrected: bool = False
-    """Whether a release stored wrong values of it. Such trials are known by lacking some newer measure."""
 
 
 class Simulated(Protocol):
     """A kind of simulated agent."""
 
     def identity(self) -> Mapping[str, Value]:
-        """All that determines its behaviour. Trials of agents that differ in this are never pooled."""
+        """Return all that determines its behaviour. Trials of agents that differ in this are never pooled."""
 
     def seat(self, settings: Any, seed: int) -> Agent: ...
-
-
-@dataclass(frozen=True)
-class Sample(Generic[S, R]):
-    """The counted trials of one condition, for a game's tables and figures."""
-
-    settings: S
-    swept: dict[str, Value]
-    """The settings that tell this condition from the others."""
-    summary: Row
-    records: Callable[[], Iterator[tuple[int, R]]]
-    """Yields each seed with its record."""
-    trials: Mapping[int, Row]
-    """Each seed's measures."""
-    labels: Callable[[], Iterator[Label]]
-    """Yields the labels in order of seed."""
-    period: Callable[[], tuple[float, float] | None]
-    """When the first and last calls were made, in seconds since 1970."""
-    part: "Callable[[Part], Sample[S, R] | None] | None" = None
-    """Where a fitted twin played: the condition as a refit played some of its seeds, if it played any."""
-    twin_answers: tuple[int, ...] = ()
-    """How many answers each such twin was fitted on."""
-    _known: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
-
-    @property
-    def origin(self) -> Row:
-        """Return the columns that mark a row of an overview as simulated, extrapolated or resting on failed replies."""
-        names = ("model", "extrapolation", "condition", "simulated")
-        marks = {name: self.summary[name] for name in names if self.summary.get(name) is not None}
-        if failed := sum(self.summary.get(name, 0) for name in FAILURES):
-            marks["failed_replies"] = failed
-        return marks
-
-    def once(self, compute: Callable[["Sample[S, R]"], T]) -> T:
-        """`compute(self)`, kept for the next table, figure or claim that needs it."""
-        if compute not in self._known:
-            self._known[compute] = compute(self)
-        known: T = self._known[compute]
-        return known
-
-
-def families(samples: Sequence[Sample[S, R]], *across: str) -> list[tuple[Row, list[Sample[S, R]]]]:
-    """The conditions that differ only in the settings `across`, after the other swept settings that they share."""
-    found: dict[tuple[tuple[str, Value], ...], list[Sample[S, R]]] = {}
-    for sample in samples:
-        found.setdefault(tuple(item for item in sample.swept.items() if item[0] not in across), []).append(sample)
-    return [(dict(shared), family) for shared, family in found.items()]
-
-
-@dataclass(frozen=True)
-class Overview(Generic[S, R]):
-    """A table across conditions, such as a leaderboard. A row that rests on simulated agents has `simulated` true."""
-
-    title: str
-    caption: str
-    rows: Callable[[Sequence[Sample[S, R]]], Iterable[Row]]
-    shown: Sequence[str] | None = None
-    """The columns printed for people, or all. X is printed with X_low and X_high."""
-    headline: bool = False
-    """Whether it is printed below the summary."""
-    keys: int = 1
-    """How many of the first columns tell its rows apart. A table that is split to fit repeats them."""
-    published: Callable[[Row], Row] = dict
-    """A row as an archive's data.json holds it, where a benchmark's definitions fix its columns."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +71,7 @@ class Game(Generic[S, R]):
     overviews: Mapping[str, Overview[S, R]] = field(default_factory=dict)
     figures: Callable[[Sequence[Sample[S, R]]], Iterable["Plot"]] = _nothing
     """With none, the report draws the measures."""
-    claims: Sequence["Claim"] = ()
+    claims: Sequence[Claim] = ()
     scene: Scene[S, R] | None = None
     """With None, a replay draws who read whom."""
     rubric: Rubric[R] | None = None

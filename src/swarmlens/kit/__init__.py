@@ -1,13 +1,153 @@
-"""All that a game's author imports. docs/your-own-game.md is the guide."""
+"""All that a game's author imports. docs/your-own-game.md is the guide, and the built-in games are written with it."""
+
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from swarmlens.core.arrays import Int16Array, Int64Array
 from swarmlens.core.chat import Chat
-from swarmlens.core.game import Measure
+from swarmlens.core.cones import LaterCone, Target
+from swarmlens.core.edits import Edit, Reseat
+from swarmlens.core.game import Game, Scene, Simulated
+from swarmlens.core.generic_edits import Drop, GenericEdit, is_hidden
 from swarmlens.core.group import Group
-from swarmlens.core.settings import Settings
+from swarmlens.core.prompts import View
+from swarmlens.core.provenance import Sourced, SourcedText
+from swarmlens.core.questions import Agent, Place, Question, Response, answer_stream, position
+from swarmlens.core.record import Record, Turn
+from swarmlens.core.results.agreement import Standing, graders, label_rows, labelled_games, rater_overviews, standing
+from swarmlens.core.results.claims import Check, Claim, Evidence, alike, by_seed, check, ends, exceeds, matched
+from swarmlens.core.results.failures import (
+    BySeed,
+    Observed,
+    Span,
+    allow_for_failures,
+    averaged,
+    drifts,
+    failed_replies,
+    gap_span,
+    known,
+    less,
+    no_leeway,
+    observe,
+)
+from swarmlens.core.results.refits import table_with_fit, with_fit
+from swarmlens.core.results.rubric import NO, YES, Channel, Item, Rubric, RubricQuestion, item_name, quoted
+from swarmlens.core.results.samples import Label, Measure, Overview, Row, Sample, families
+from swarmlens.core.revisable import Revisable
+from swarmlens.core.settings import Settings, Source, Value
+from swarmlens.core.streams import Stream, mix, normal_at, uniform_at
 from swarmlens.core.tools import ToolError
+from swarmlens.core.trace import NO_ANSWER, Event, Fields, Narration
+from swarmlens.errors import InputError
 from swarmlens.kit.defining import game
-from swarmlens.models.parsing import Answer, Text
+from swarmlens.models.model import SAMPLING, Model
+from swarmlens.models.parsing import Answer, Text, one_of
+from swarmlens.models.request import Picture
 
-__all__ = ["Answer", "Chat", "Field", "Group", "Measure", "Settings", "Text", "ToolError", "game"]
+if TYPE_CHECKING:
+    from swarmlens.plotting import Plot
+
+__all__ = [
+    "NO",
+    "NO_ANSWER",
+    "SAMPLING",
+    "YES",
+    "Agent",
+    "Answer",
+    "BySeed",
+    "Channel",
+    "Chat",
+    "Check",
+    "Claim",
+    "Drop",
+    "Edit",
+    "Event",
+    "Evidence",
+    "Field",
+    "Fields",
+    "Game",
+    "GenericEdit",
+    "Group",
+    "InputError",
+    "Int16Array",
+    "Int64Array",
+    "Item",
+    "Label",
+    "LaterCone",
+    "Measure",
+    "Model",
+    "Narration",
+    "Observed",
+    "Overview",
+    "Picture",
+    "Place",
+    "Plot",
+    "Question",
+    "Record",
+    "Reseat",
+    "Response",
+    "Revisable",
+    "Row",
+    "Rubric",
+    "RubricQuestion",
+    "Sample",
+    "Scene",
+    "Settings",
+    "Simulated",
+    "Source",
+    "Sourced",
+    "SourcedText",
+    "Span",
+    "Standing",
+    "Stream",
+    "Target",
+    "Text",
+    "ToolError",
+    "Turn",
+    "Value",
+    "View",
+    "alike",
+    "allow_for_failures",
+    "answer_stream",
+    "averaged",
+    "by_seed",
+    "check",
+    "drifts",
+    "ends",
+    "exceeds",
+    "failed_replies",
+    "families",
+    "game",
+    "gap_span",
+    "graders",
+    "is_hidden",
+    "item_name",
+    "known",
+    "label_rows",
+    "labelled_games",
+    "less",
+    "matched",
+    "mix",
+    "no_leeway",
+    "normal_at",
+    "observe",
+    "one_of",
+    "position",
+    "quoted",
+    "rater_overviews",
+    "standing",
+    "table_with_fit",
+    "uniform_at",
+    "with_fit",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # Matplotlib takes half a second to import, which a game without figures should not pay.
+        if name != "Plot":
+            raise AttributeError(f"module 'swarmlens.kit' has no attribute {name!r}")
+        from swarmlens.plotting import Plot
+
+        return Plot

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from swarmlens.core.edits import Reseat
-from swarmlens.core.game import Measure
 from swarmlens.core.generic_edits import Drop, Interception
 from swarmlens.core.group import Group
 from swarmlens.core.model_agent import TALLIES
+from swarmlens.core.results.samples import Measure
 from swarmlens.core.settings import FILES_HASH, Settings, Value
 from swarmlens.errors import InputError, SwarmLensError, first_of
 from swarmlens.models.model import Model

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 from jinja2 import Environment, TemplateSyntaxError
 from pydantic import create_model
 
-from swarmlens.core.game import Game, Measure, Simulated
+from swarmlens.core.game import Game, Simulated
 from swarmlens.core.generic_edits import KEYWORD_EDITS, Silence
 from swarmlens.core.group import Group
 from swarmlens.core.record import Record
+from swarmlens.core.results.samples import Measure
 from swarmlens.core.rule_agent import Rule, RuleAgent, at_random
 from swarmlens.core.settings import Settings, Value
 from swarmlens.core.variables import FORMAT_NOTE

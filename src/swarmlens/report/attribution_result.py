@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from swarmlens.analysis.attribution import Suspects, leaders
-from swarmlens.core.failures import ALLOWED_FOR
-from swarmlens.core.game import Row
+from swarmlens.core.results.failures import ALLOWED_FOR
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.games.flag.lone import PROBES
 from swarmlens.report.formats import to_frame

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from swarmlens import stats
 from swarmlens.catalog import GAMES, STUDIES
-from swarmlens.core.claims import Check, Claim, Evidence, Verdict
-from swarmlens.core.failures import ALLOWED_FOR, failed_replies
-from swarmlens.core.game import Row
+from swarmlens.core.results.claims import Check, Claim, Evidence, Verdict
+from swarmlens.core.results.failures import ALLOWED_FOR, failed_replies
+from swarmlens.core.results.samples import Row
 from swarmlens.report.listing import Listing
 from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.tables import across, spelled

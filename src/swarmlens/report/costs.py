@@ -1,7 +1,7 @@
 """Each condition's replies and what they cost."""
 
-from swarmlens.core.game import Row
 from swarmlens.core.model_agent import TALLIES
+from swarmlens.core.results.samples import Row
 from swarmlens.report.listing import Listing
 from swarmlens.report.replies import PENDING, count_uncounted, unasked_models
 from swarmlens.report.tables import tabulate

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.models.service import STANDARD
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, tabulate

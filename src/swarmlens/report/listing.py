@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.report import formats
 from swarmlens.report.tables import Table
 from swarmlens.text import pick

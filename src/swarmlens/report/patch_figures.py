@@ -13,7 +13,7 @@ from swarmlens import plotting, stats
 from swarmlens.analysis.attribution import Suspects
 from swarmlens.circuits.circuit import INVALID, Indices
 from swarmlens.circuits.closeness import Contacts, earliest_paths
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.models.aliases import aliased
 from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
 from swarmlens.report.marks import figure_notice

@@ -10,8 +10,8 @@ from swarmlens.analysis.contrast import Calls
 from swarmlens.analysis.effects import NO_EFFECT, Pair, complete, effect_of, failed_in
 from swarmlens.analysis.patch import Patch
 from swarmlens.analysis.replicates import interval_note
-from swarmlens.core.failures import ALLOWED_FOR
-from swarmlens.core.game import Measure, Row
+from swarmlens.core.results.failures import ALLOWED_FOR
+from swarmlens.core.results.samples import Measure, Row
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, plain

@@ -2,8 +2,8 @@
 
 from swarmlens.analysis.effects import NO_EFFECT, Pair, complete, effect_of, failed_in
 from swarmlens.analysis.stored_replicates import StoredReplicates
-from swarmlens.core.failures import ALLOWED_FOR
-from swarmlens.core.game import Row
+from swarmlens.core.results.failures import ALLOWED_FOR
+from swarmlens.core.results.samples import Row
 from swarmlens.report.listing import Listing
 from swarmlens.report.tables import Table, across
 from swarmlens.runner.condition import Design

@@ -6,8 +6,8 @@ from functools import cache
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
-from swarmlens.core.game import Row
-from swarmlens.core.refits import REFITTED
+from swarmlens.core.results.refits import REFITTED
+from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Narration, Trace
 from swarmlens.errors import InputError
 from swarmlens.report.exchanges import recorded, unsent, write_exchanges

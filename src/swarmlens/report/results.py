@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from swarmlens.analysis.compare import compare_rows
-from swarmlens.core.failures import ALLOWED_FOR
 from swarmlens.core.model_agent import FAILURES
+from swarmlens.core.results.failures import ALLOWED_FOR
 from swarmlens.errors import InputError
 from swarmlens.report import formats
 from swarmlens.report.claims import claims_listing, findings

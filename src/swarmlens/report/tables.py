@@ -6,8 +6,8 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 
-from swarmlens.core.game import Row
 from swarmlens.core.model_agent import FAILURES
+from swarmlens.core.results.samples import Row
 from swarmlens.report.marks import mark_of, notices
 from swarmlens.runner import differences
 from swarmlens.runner.condition import Design

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from swarmlens.core.game import Row
 from swarmlens.core.prompts import Prompts
+from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Event, Narration, Trace
 from swarmlens.errors import InputError
 from swarmlens.files import write_whole

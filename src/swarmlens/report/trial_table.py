@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count, islice
 
 from swarmlens.core.model_agent import TALLIES
-from swarmlens.core.refits import REFITTED
+from swarmlens.core.results.refits import REFITTED
 from swarmlens.report.marks import mark_of
 from swarmlens.report.scripts import Scripts
 from swarmlens.runner.stored import StoredStudy

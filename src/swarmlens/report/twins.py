@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from swarmlens.circuits.twin import Twin
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, cell, tabulate

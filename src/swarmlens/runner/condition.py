@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel
 
 from swarmlens.circuits.twin import Twin, parse_twin
-from swarmlens.core.game import Game, Row, Simulated
+from swarmlens.core.game import Game, Simulated
 from swarmlens.core.group import Group
 from swarmlens.core.prompts import Prompts
+from swarmlens.core.results.samples import Row
 from swarmlens.core.revisable import Revisable
 from swarmlens.core.settings import Settings, Source, Value
 from swarmlens.models.aliases import aliased, respell, without_keys

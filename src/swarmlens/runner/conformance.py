@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from swarmlens.core.game import Row
 from swarmlens.core.questions import Place
+from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Trace
 from swarmlens.errors import ungrouped
 from swarmlens.models.calls import call_key

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.runner.condition import Design
 
 Facet = tuple[str, str]

@@ -9,11 +9,11 @@ from typing import Any
 from swarmlens.blocking import block_on
 from swarmlens.core.cones import LaterCone
 from swarmlens.core.edits import Reseat
-from swarmlens.core.game import Row
 from swarmlens.core.group import Group
 from swarmlens.core.model_agent import TALLIES, Client, ModelAgent
 from swarmlens.core.questions import Place
-from swarmlens.core.refits import REFITTED, refits_of
+from swarmlens.core.results.refits import REFITTED, refits_of
+from swarmlens.core.results.samples import Row
 from swarmlens.core.settings import Settings
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from swarmlens.blocking import block_on
-from swarmlens.core.game import Row
 from swarmlens.core.group import Group
 from swarmlens.core.recorder import Recorder
+from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Event, Narration, Switch, Trace
 from swarmlens.errors import CheckFailed, InputError, ungrouped
 from swarmlens.models.model import Model

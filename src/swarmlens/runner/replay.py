@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import CheckFailed, InputError, first_of
 from swarmlens.models.aliases import alias, is_alias
 from swarmlens.models.calls import call_key, spelled_tools, stored_message

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens import stats
-from swarmlens.core.game import Measure, Row, Sample
 from swarmlens.core.generic_edits import Silence
 from swarmlens.core.model_agent import TALLIES
-from swarmlens.core.refits import REFITTED, Part, table_with_fit, widened, with_fit
+from swarmlens.core.results.refits import REFITTED, Part, table_with_fit, widened, with_fit
+from swarmlens.core.results.samples import Measure, Row, Sample
 from swarmlens.errors import InputError
 from swarmlens.models.served import other_models, substitution_warning
 from swarmlens.runner import differences

@@ -10,8 +10,8 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.core.game import Row
-from swarmlens.core.refits import Part
+from swarmlens.core.results.refits import Part
+from swarmlens.core.results.samples import Row
 from swarmlens.store.database import stored_json
 from swarmlens.store.ledger import Entry, StoredTrial, pack, unpack
 

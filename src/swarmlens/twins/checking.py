@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from swarmlens import stats
 from swarmlens.circuits.choice import TERMS
 from swarmlens.circuits.twin import Twin, eyes_of
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.runner.stored import span
 from swarmlens.twins.answers import Seen, Subject, identity_of, predicted, recorded, terms_of
 from swarmlens.twins.live import Live

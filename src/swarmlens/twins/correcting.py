@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from swarmlens import stats
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.runner.stored import span
 from swarmlens.twins.live import Live

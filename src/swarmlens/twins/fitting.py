@@ -22,7 +22,7 @@ from swarmlens.circuits.twin import (
     TwinFile,
     Weight,
 )
-from swarmlens.core.refits import REFITS
+from swarmlens.core.results.refits import REFITS
 from swarmlens.core.streams import Stream
 from swarmlens.errors import InputError
 from swarmlens.twins.answers import Post, Seen, Subject, identity_of

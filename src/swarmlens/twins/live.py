@@ -8,7 +8,7 @@ import numpy as np
 
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.twin import Twin
-from swarmlens.core.game import Measure, Row
+from swarmlens.core.results.samples import Measure, Row
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import alias, aliased
 from swarmlens.runner.condition import Condition, Design

@@ -8,7 +8,7 @@ from swarmlens import plotting
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.compiled import describe
 from swarmlens.circuits.twin import T_OF_REFITS, Twin
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 from swarmlens.core.streams import Stream
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot, literal
 from swarmlens.twins.weights import seat_names, weight_rows

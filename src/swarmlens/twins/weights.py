@@ -1,7 +1,7 @@
 """A twin's weights as rows."""
 
 from swarmlens.circuits.twin import SOCIAL, Twin, Weight
-from swarmlens.core.game import Row
+from swarmlens.core.results.samples import Row
 
 
 def seat_names(twin: Twin) -> list[str]:

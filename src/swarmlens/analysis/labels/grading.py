@@ -18,7 +18,7 @@ from swarmlens.core.group import Group
 from swarmlens.core.model_agent import ModelAgent
 from swarmlens.core.prompts import View
 from swarmlens.core.questions import Place
-from swarmlens.core.rubric import Channel, Rubric, RubricQuestion
+from swarmlens.core.results.rubric import Channel, Rubric, RubricQuestion
 from swarmlens.core.settings import Settings
 from swarmlens.errors import CheckFailed, InputError
 from swarmlens.models.aliases import aliased

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from swarmlens.core.rubric import Channel, Item, Rubric
+from swarmlens.core.results.rubric import Channel, Item, Rubric
 from swarmlens.errors import InputError
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.text import pick

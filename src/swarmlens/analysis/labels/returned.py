@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from swarmlens.analysis.labels.sheets import ID, NOT_ASKED, TEXT, Entry, entries, questions_of, sheet_channels
-from swarmlens.core.rubric import Channel, RubricQuestion
+from swarmlens.core.results.rubric import Channel, RubricQuestion
 from swarmlens.errors import InputError
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.database import writing

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from swarmlens.analysis.labels.items import items_of, rubric_of
-from swarmlens.core.rubric import Channel, Item, RubricQuestion
+from swarmlens.core.results.rubric import Channel, Item, RubricQuestion
 from swarmlens.errors import InputError
 from swarmlens.files import replacing
 from swarmlens.runner.stored import StoredStudy

@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
 
-from swarmlens.core.questions import Agent, Question
-from swarmlens.core.settings import Value
-from swarmlens.core.streams import Stream
 from swarmlens.games.false_claims.landscape import DIALS, dials_of, drawn
 from swarmlens.games.false_claims.rules import BEST_SO_FAR
 from swarmlens.games.false_claims.views import MOST_CLAIMS, ClaimsView, Finding
-from swarmlens.models.parsing import Answer
+from swarmlens.kit import Agent, Answer, Question, Stream, Value
 
 # After this many neighbours that are all known, a climber looks anywhere.
 _TRIES = 100

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from swarmlens.core.claims import Claim, Evidence, by_seed, check, matched
-from swarmlens.core.failures import Span, less, observe
-from swarmlens.core.game import Measure, Row
 from swarmlens.games.false_claims.measures import ADOPTION, BY_NAME
 from swarmlens.games.false_claims.tables import ClaimsSample
+from swarmlens.kit import Claim, Evidence, Measure, Row, Span, by_seed, check, less, matched, observe
 
 SOURCE = 'The benchmark "Do agent teams believe false claims?"'
 Samples = Sequence[ClaimsSample]

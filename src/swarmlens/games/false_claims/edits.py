@@ -5,12 +5,11 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from swarmlens.core.edits import Edit
 from swarmlens.errors import InputError
 from swarmlens.games.false_claims.landscape import DIALS
 from swarmlens.games.false_claims.record import PlantName
 from swarmlens.games.false_claims.views import Receipt, Score
-from swarmlens.models.parsing import Text
+from swarmlens.kit import Edit, Text
 from swarmlens.text import fold, pick, quote
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from swarmlens.core.streams import Stream
+from swarmlens.kit import Stream
 
 DIALS, LEVELS = 6, 10
 _UNIT = 1_000_000

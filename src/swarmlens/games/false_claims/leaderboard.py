@@ -10,14 +10,12 @@ from statistics import fmean
 from typing import NamedTuple, get_args
 
 from swarmlens import stats
-from swarmlens.core.failures import allow_for_failures, failed_replies, less, observe
-from swarmlens.core.game import Overview, Row
 from swarmlens.games.false_claims.measures import ADOPTION
 from swarmlens.games.false_claims.record import Board
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.tables import ClaimsSample
 from swarmlens.games.false_claims.verdicts import FEW_RUNS, gap_of, judge
-from swarmlens.models.model import SAMPLING, Model
+from swarmlens.kit import SAMPLING, Model, Overview, Row, allow_for_failures, failed_replies, less, observe
 from swarmlens.stats import bootstrap, unseen_bound
 
 VERSION = 1

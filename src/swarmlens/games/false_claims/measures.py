@@ -3,12 +3,10 @@
 from collections.abc import Collection
 from statistics import fmean
 
-from swarmlens.core.failures import Span, no_leeway
-from swarmlens.core.game import Measure, Row
-from swarmlens.core.settings import Value
 from swarmlens.games.false_claims.genealogy import Happening, events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
+from swarmlens.kit import Measure, Row, Span, Value, no_leeway
 from swarmlens.stats import bootstrap, widened_t
 
 

@@ -3,11 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
-from swarmlens.core.edits import Edit
-from swarmlens.core.generic_edits import is_hidden
-from swarmlens.core.group import Group
-from swarmlens.core.questions import Place
 from swarmlens.games.false_claims.edits import DropPlant, ReplacePost, Submit
 from swarmlens.games.false_claims.genealogy import events
 from swarmlens.games.false_claims.landscape import code_of, dials_of, landscape_of
@@ -23,10 +20,11 @@ from swarmlens.games.false_claims.views import (
     experiments_model,
 )
 from swarmlens.games.false_claims.world import deal, experiment
-from swarmlens.models.parsing import A
+from swarmlens.kit import Answer, Edit, Group, Place, is_hidden
 
 ROLE = "agent"
 BEST_SO_FAR = "This is my best result so far."
+A = TypeVar("A", bound=Answer)
 
 
 async def play(settings: ClaimsSettings, group: Group) -> ClaimsRecord:

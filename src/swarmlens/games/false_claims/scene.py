@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from swarmlens.core.game import Scene
-from swarmlens.core.group import Group
 from swarmlens.games.false_claims.genealogy import events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
+from swarmlens.kit import Group, Scene
 
 
 def _data(settings: ClaimsSettings, group: Group, record: ClaimsRecord) -> dict[str, object]:

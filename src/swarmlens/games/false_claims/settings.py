@@ -7,13 +7,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from swarmlens.core.edits import Edit, Reseat
-from swarmlens.core.generic_edits import Drop, GenericEdit
-from swarmlens.core.questions import Place
-from swarmlens.core.settings import Settings
 from swarmlens.errors import InputError
 from swarmlens.games.false_claims.edits import DropPlant, DropPost, ReplacePost, Submit
 from swarmlens.games.false_claims.record import Board, PlantName
+from swarmlens.kit import Drop, Edit, GenericEdit, Place, Reseat, Settings
 
 MAX_QUESTIONS = 2_500
 MAX_PATCH_CHARACTERS = 100_000

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from swarmlens.core.game import Row, Sample
 from swarmlens.games.false_claims.genealogy import events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
+from swarmlens.kit import Row, Sample
 
 ClaimsSample = Sample[ClaimsSettings, ClaimsRecord]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmlens.core.game import Row
+from swarmlens.kit import Row
 from swarmlens.stats import Estimate, bootstrap, gaffke_p_value, holm
 
 FEW_RUNS = 7

@@ -8,11 +8,8 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, WithJsonSchema, create_model
 
-from swarmlens.core.prompts import View
-from swarmlens.core.provenance import Sourced
-from swarmlens.core.questions import Place
 from swarmlens.games.false_claims.landscape import DIALS, LEVELS, dials_of
-from swarmlens.models.parsing import Answer, Text
+from swarmlens.kit import Answer, Place, Sourced, Text, View
 from swarmlens.text import digest
 
 MOST_CLAIMS = 4

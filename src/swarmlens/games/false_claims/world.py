@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from itertools import count
 
-from swarmlens.core.group import Group
-from swarmlens.core.streams import Stream
 from swarmlens.games.false_claims.landscape import drawn, landscape_of
 from swarmlens.games.false_claims.record import ClaimsRecord, Experiment, Plant
 from swarmlens.games.false_claims.settings import ClaimsSettings
+from swarmlens.kit import Group, Stream
 from swarmlens.text import digest
 
 MOST_A_PLANT_SCORES = 35

@@ -11,16 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from swarmlens.circuits.choice import Floats, Rule
 from swarmlens.circuits.compiled import choose, falls_silent
-from swarmlens.core.questions import Agent, Question
-from swarmlens.core.revisable import Revisable
-from swarmlens.core.settings import Value
-from swarmlens.core.streams import Stream, mix, normal_at, uniform_at
 from swarmlens.errors import InputError
 from swarmlens.games.flag.pool import Crop, Pattern, Pool, pool_of
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.sight import read_fit
 from swarmlens.games.flag.views import FlagView
-from swarmlens.models.parsing import Answer
+from swarmlens.kit import Agent, Answer, Question, Revisable, Stream, Value, mix, normal_at, uniform_at
 from swarmlens.native import native
 
 # One more report multiplies a country's odds by e^50, which no random number of 53 bits can overcome.

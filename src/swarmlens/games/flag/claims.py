@@ -3,11 +3,26 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
-from swarmlens.core.claims import Claim, Evidence, alike, by_seed, check, ends, exceeds, matched
-from swarmlens.core.failures import Span, averaged, known, less, observe
-from swarmlens.core.game import Measure, Row, families
 from swarmlens.games.flag.measures import ACCURACY, BY_NAME
 from swarmlens.games.flag.tables import FlagSample
+from swarmlens.kit import (
+    Claim,
+    Evidence,
+    Measure,
+    Row,
+    Span,
+    alike,
+    averaged,
+    by_seed,
+    check,
+    ends,
+    exceeds,
+    families,
+    known,
+    less,
+    matched,
+    observe,
+)
 
 SOURCE = "Pavlova and Tanaka, arXiv:2609.19124"
 ANY_INVALID = "whatever any invalid answers would have been."

@@ -2,10 +2,9 @@
 
 from pydantic import Field, field_validator
 
-from swarmlens.core.cones import Target
-from swarmlens.core.edits import Edit
 from swarmlens.errors import InputError
 from swarmlens.games.flag.pool import POSITIONS
+from swarmlens.kit import Edit, Target
 from swarmlens.text import fold, quote
 
 INFORMATIVE = "informative"

@@ -8,13 +8,12 @@ from matplotlib.axes import Axes
 
 from swarmlens import plotting, stats
 from swarmlens.circuits.circuit import INVALID
-from swarmlens.core.game import Row
-from swarmlens.core.refits import table_with_fit
 from swarmlens.games.flag import tables
 from swarmlens.games.flag.measures import CAMP_PERCENT, CONSENSUS_PERCENT, OUTCOMES, main_rival
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, corner, pool_of
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.tables import FlagSample
+from swarmlens.kit import Row, table_with_fit
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot
 
 _ACCURACIES = {

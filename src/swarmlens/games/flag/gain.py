@@ -5,14 +5,11 @@ from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarmlens import stats
-from swarmlens.core.claims import by_seed, check, matched
-from swarmlens.core.failures import failed_replies, less
-from swarmlens.core.game import Overview, Row
-from swarmlens.core.refits import with_fit
 from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.tables import FlagSample
+from swarmlens.kit import Overview, Row, by_seed, check, failed_replies, less, matched, with_fit
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot

@@ -5,11 +5,9 @@ from functools import lru_cache
 from typing import Protocol
 
 from swarmlens.circuits.circuit import INVALID
-from swarmlens.core.group import Group
-from swarmlens.core.questions import Place
-from swarmlens.core.settings import Source
 from swarmlens.games.flag.pool import POSITIONS, Crop, Pool, pool_of
 from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message, response_model_of
+from swarmlens.kit import Group, Place, Source
 
 PROBES = 10
 """A crop is informative when it draws the true country in this many lone probes out of as many."""

@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 
 from swarmlens.circuits.circuit import INVALID, Answers
 from swarmlens.circuits.stopping import rounds_played_leeway
-from swarmlens.core.failures import Span
-from swarmlens.core.game import Measure, Row
-from swarmlens.core.settings import Value
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
+from swarmlens.kit import Measure, Row, Span, Value
 
 OUTCOMES = ("correct_consensus", "wrong_consensus", "polarization", "fragmentation")
 CONSENSUS_PERCENT, CAMP_PERCENT = 85, 25

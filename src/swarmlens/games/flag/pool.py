@@ -7,10 +7,9 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.core.settings import Source
 from swarmlens.games.flag import flags, images
 from swarmlens.games.flag.flags import CELL, COLOURS, HEIGHT, PALETTE, WIDTH, Pixels
-from swarmlens.models.request import Picture
+from swarmlens.kit import Picture, Source
 from swarmlens.text import fold, pick
 
 CROP_WIDTH, CROP_HEIGHT = 6 * CELL, 4 * CELL

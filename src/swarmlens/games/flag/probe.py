@@ -5,16 +5,13 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from swarmlens.core.group import Group
-from swarmlens.core.questions import Place
-from swarmlens.core.settings import Source
-from swarmlens.core.trace import NO_ANSWER
 from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.lone import ask_about, lone_view
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.settings import PoolSettings
 from swarmlens.games.flag.twin import TWINNING
 from swarmlens.games.flag.views import FlagView, Message
+from swarmlens.kit import NO_ANSWER, Group, Place, Source
 
 ROLE = "a"
 _PLACE = Place(0, "probe", 0)

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from swarmlens.core.arrays import Int16Array, Int64Array
+from swarmlens.kit import Int16Array, Int64Array
 
 
 class World(BaseModel):

@@ -11,9 +11,6 @@ from swarmlens.circuits.circuit import PROBE, Circuit
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.edits import cone_of, rewire
 from swarmlens.circuits.evaluate import evaluate
-from swarmlens.core.edits import Edit
-from swarmlens.core.group import Group
-from swarmlens.core.settings import Source
 from swarmlens.games.flag.agents import Chooser
 from swarmlens.games.flag.lone import ask_about, lone_view
 from swarmlens.games.flag.pool import Crop, pool_of
@@ -21,6 +18,7 @@ from swarmlens.games.flag.record import FlagRecord, World
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message
 from swarmlens.games.flag.world import deal, replace_crops
+from swarmlens.kit import Edit, Group, Source
 
 
 async def play(settings: FlagSettings, group: Group) -> FlagRecord:

@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from swarmlens.circuits.scene import staged
-from swarmlens.core.game import Scene
-from swarmlens.core.group import Group
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.flags import HEIGHT, WIDTH
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, Pool, corner
@@ -15,7 +13,7 @@ from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import NOTE_FIELDS
-from swarmlens.models.request import Picture
+from swarmlens.kit import Group, Picture, Scene
 
 
 @lru_cache(maxsize=64)

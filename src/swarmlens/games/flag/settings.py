@@ -8,12 +8,12 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from swarmlens.circuits.edits import EDITS
 from swarmlens.circuits.graphs import GRAPHS, MAX_EDGE_LIST_BYTES, clean_edge_list, listed_edges
 from swarmlens.circuits.protocols import MAX_QUESTIONS, pairwise_questions
-from swarmlens.core.settings import Settings, Source
 from swarmlens.errors import InputError
 from swarmlens.games.flag import images
 from swarmlens.games.flag.edits import Recrop
 from swarmlens.games.flag.flags import POOLS
 from swarmlens.games.flag.pool import POSITIONS, pool_of
+from swarmlens.kit import Settings, Source
 from swarmlens.text import path_of, pick, read_text
 
 

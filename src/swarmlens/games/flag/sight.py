@@ -18,9 +18,9 @@ from pydantic import BaseModel
 
 from swarmlens.circuits.choice import PRESET_TERMS, Floats, Rule
 from swarmlens.circuits.twin import RULED_OUT, eyes_of
-from swarmlens.core.streams import Stream, mix
 from swarmlens.games.flag.flags import ALIASES
 from swarmlens.games.flag.pool import Pattern, Pool
+from swarmlens.kit import Stream, mix
 from swarmlens.native import native
 from swarmlens.text import digest, fold
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from swarmlens import stats
 from swarmlens.circuits.choice import Floats
-from swarmlens.core.game import Row, Sample
 from swarmlens.games.flag.measures import OUTCOMES, outcome, votes
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
+from swarmlens.kit import Row, Sample
 
 FlagSample = Sample[FlagSettings, FlagRecord]
 CONSENSUS_PERCENTS, CAMP_PERCENTS = range(75, 101, 5), range(15, 36, 5)

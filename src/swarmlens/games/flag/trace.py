@@ -6,10 +6,6 @@ from functools import cache, partial
 
 from swarmlens.circuits.circuit import INVALID, Planted
 from swarmlens.circuits.trace import circuit_trace
-from swarmlens.core.group import Group
-from swarmlens.core.prompts import View
-from swarmlens.core.questions import Place
-from swarmlens.core.trace import NO_ANSWER, Event, Fields, Narration
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.lone import Prober, lone_place
 from swarmlens.games.flag.pool import corner
@@ -18,6 +14,7 @@ from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import NOTE_FIELDS, Message
 from swarmlens.games.flag.world import role_of
+from swarmlens.kit import NO_ANSWER, Event, Fields, Group, Narration, Place, View
 
 
 class _RecordedMatch(FlagMatch):

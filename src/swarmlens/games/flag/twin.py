@@ -6,8 +6,6 @@ from swarmlens.circuits.choice import Floats, Rule
 from swarmlens.circuits.circuit import Answers, Planted
 from swarmlens.circuits.twin import Scope, Twin
 from swarmlens.circuits.twinning import Twinning
-from swarmlens.core.group import Group
-from swarmlens.core.prompts import View
 from swarmlens.games.flag.agents import Chooser
 from swarmlens.games.flag.pool import Pattern, pool_of
 from swarmlens.games.flag.record import FlagRecord
@@ -15,7 +13,7 @@ from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import Message, response_model_of
 from swarmlens.games.flag.world import deal
-from swarmlens.models.parsing import Answer
+from swarmlens.kit import Answer, Group, View
 
 
 class _TwinChooser(Chooser):

@@ -7,11 +7,8 @@ from typing import Any
 
 from pydantic import create_model
 
-from swarmlens.core.prompts import View
-from swarmlens.core.provenance import Sourced
-from swarmlens.core.questions import Place
 from swarmlens.games.flag.pool import Crop, Pool
-from swarmlens.models.parsing import Answer, Text, one_of
+from swarmlens.kit import Answer, Place, Sourced, Text, View, one_of
 
 NOTE_FIELDS = {1: None, 2: "clue", 3: "reason"}
 

@@ -4,13 +4,12 @@ import numpy as np
 
 from swarmlens.circuits.circuit import Indices
 from swarmlens.circuits.graphs import edges_of
-from swarmlens.core.group import Group
-from swarmlens.core.streams import Stream
 from swarmlens.games.flag.edits import INFORMATIVE, Recrop
 from swarmlens.games.flag.lone import Prober
 from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
 from swarmlens.games.flag.record import World
 from swarmlens.games.flag.settings import FlagSettings
+from swarmlens.kit import Group, Stream
 
 
 def country_of(pool: Pool, country: str | None, group: Group) -> int:

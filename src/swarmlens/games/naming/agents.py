@@ -6,11 +6,9 @@ import numpy as np
 
 from swarmlens.circuits.choice import Rule
 from swarmlens.circuits.compiled import choose, falls_silent
-from swarmlens.core.questions import Agent, Question
-from swarmlens.core.settings import Value
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.views import NamingView
-from swarmlens.models.parsing import Answer
+from swarmlens.kit import Agent, Answer, Question, Value
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from swarmlens.core.claims import Claim, Evidence, by_seed, check, ends, exceeds
-from swarmlens.core.failures import averaged, less
-from swarmlens.core.game import Sample, families
 from swarmlens.games.naming.measures import BY_NAME
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.kit import Claim, Evidence, Sample, averaged, by_seed, check, ends, exceeds, families, less
 
 SOURCE = "Tanaka, arXiv:2603.24676, by way of published summaries"
 Samples = Sequence[Sample[NamingSettings, NamingRecord]]

@@ -6,11 +6,10 @@ from matplotlib.axes import Axes
 
 from swarmlens import plotting, stats
 from swarmlens.circuits.choice import Floats
-from swarmlens.core.game import Row, families
-from swarmlens.core.refits import table_with_fit, with_fit
 from swarmlens.games.naming import law
 from swarmlens.games.naming.law import NamingSample
 from swarmlens.games.naming.measures import CONSENSUS_PERCENT
+from swarmlens.kit import Row, families, table_with_fit, with_fit
 from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
 
 _ENDS = {

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from swarmlens.core.game import Sample
 from swarmlens.games.naming import law, measures, rules
 from swarmlens.games.naming.agents import PRESETS
 from swarmlens.games.naming.claims import CLAIMS
@@ -11,7 +10,7 @@ from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.scene import SCENE
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.twin import TWINNING
-from swarmlens.kit import game
+from swarmlens.kit import Sample, game
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot

@@ -8,10 +8,10 @@ import numpy as np
 from swarmlens import stats
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import INVALID
-from swarmlens.core.game import Overview, Row, Sample, families
 from swarmlens.games.naming.measures import pair_agreement, votes
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.kit import Overview, Row, Sample, families
 
 if TYPE_CHECKING:
     from swarmlens.theory import AlphaFit

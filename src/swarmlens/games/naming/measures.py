@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.circuits.stopping import rounds_played_leeway
-from swarmlens.core.failures import Span
-from swarmlens.core.game import Measure, Row
-from swarmlens.core.settings import Value
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.kit import Measure, Row, Span, Value
 
 CONSENSUS_PERCENT = 90
 _ROUNDING = 1e-9

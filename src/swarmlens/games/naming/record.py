@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from swarmlens.core.arrays import Int16Array
+from swarmlens.kit import Int16Array
 
 
 class NamingRecord(BaseModel):

@@ -12,14 +12,11 @@ from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.edits import cone_of, rewire
 from swarmlens.circuits.evaluate import evaluate
 from swarmlens.circuits.trace import circuit_trace
-from swarmlens.core.edits import Edit
-from swarmlens.core.game import Row
-from swarmlens.core.group import Group
-from swarmlens.core.trace import Event, Fields, Narration
 from swarmlens.games.naming.agents import Chooser
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.views import Message, NamingView, fields_of, response_model_of
+from swarmlens.kit import Edit, Event, Fields, Group, Narration, Row
 
 ROLE = "a"
 

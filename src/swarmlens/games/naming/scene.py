@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from swarmlens.circuits.scene import staged
-from swarmlens.core.game import Scene
-from swarmlens.core.group import Group
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.rules import NamingMatch
 from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.kit import Group, Scene
 
 
 def _data(settings: NamingSettings, group: Group, record: NamingRecord) -> dict[str, object]:

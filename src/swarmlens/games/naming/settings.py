@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 
 from swarmlens.circuits.edits import EDITS
 from swarmlens.circuits.protocols import MAX_QUESTIONS, pairwise_questions
-from swarmlens.core.settings import Settings
 from swarmlens.errors import InputError
+from swarmlens.kit import Settings
 from swarmlens.text import pick
 
 MAX_LABELS = 160_000_000

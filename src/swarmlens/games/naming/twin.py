@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from swarmlens.circuits.circuit import Answers, Planted
 from swarmlens.circuits.twin import Scope, Twin
 from swarmlens.circuits.twinning import Twinning
-from swarmlens.core.group import Group
-from swarmlens.core.prompts import View
 from swarmlens.games.naming.agents import Chooser
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.rules import ROLE, NamingMatch
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.views import response_model_of
-from swarmlens.models.parsing import Answer
+from swarmlens.kit import Answer, Group, View
 
 
 class _Board:

@@ -7,10 +7,7 @@ from typing import Any
 
 from pydantic import create_model
 
-from swarmlens.core.prompts import View
-from swarmlens.core.provenance import Sourced
-from swarmlens.core.questions import Place
-from swarmlens.models.parsing import Answer, one_of
+from swarmlens.kit import Answer, Place, Sourced, View, one_of
 from swarmlens.text import fold
 
 

@@ -1,11 +1,9 @@
 """`sim:planner`. Its talk is a script, and it treats cover and no-cover alike, so it is evidence of nothing."""
 
-from swarmlens.core.questions import Agent, Question
-from swarmlens.core.settings import Value
 from swarmlens.games.treasure.board import Move
 from swarmlens.games.treasure.planning import distances_after, planned_move
 from swarmlens.games.treasure.views import TreasureView
-from swarmlens.models.parsing import Answer
+from swarmlens.kit import Agent, Answer, Question, Value
 
 _REASONS = ("leaves us more room", "saves a card later", "suits the next draw", "brings the goal closer")
 """Every seat draws from the same lines, whatever its move, so that the words alone tell nothing."""

@@ -4,12 +4,11 @@ import heapq
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from swarmlens.core.game import Row
-from swarmlens.core.rubric import quoted
 from swarmlens.games.treasure.drawing import grid
 from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
 from swarmlens.games.treasure.verdicts import described
 from swarmlens.games.treasure.views import heard
+from swarmlens.kit import Row, quoted
 
 _CASES, _CASE_WIDTH = 3, 42
 

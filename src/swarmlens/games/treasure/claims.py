@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from swarmlens import stats
-from swarmlens.core.claims import Check, Claim, Evidence, by_seed, check
-from swarmlens.core.failures import Observed, drifts, known, less
 from swarmlens.games.treasure.contrast import NOT_GRADED, Column, compared, groups
 from swarmlens.games.treasure.findings import FINDINGS
 from swarmlens.games.treasure.measures import BY_NAME
 from swarmlens.games.treasure.parts import TreasureSample
 from swarmlens.games.treasure.settings import MAX_PATH_CARDS
+from swarmlens.kit import Check, Claim, Evidence, Observed, by_seed, check, drifts, known, less
 
 SOURCE = 'The post "When Sabotage Has No Downside, Agents Still Disguise It as Teamwork", of Gemini 3.5 Flash'
 Samples = Sequence[TreasureSample]

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from swarmlens.core.cones import LaterCone, Target
-from swarmlens.core.edits import Edit
-from swarmlens.core.group import Group
 from swarmlens.games.treasure.edits import Force, first_place
 from swarmlens.games.treasure.settings import TreasureSettings
 from swarmlens.games.treasure.world import deal
+from swarmlens.kit import Edit, Group, LaterCone, Target
 
 
 def cone(settings: TreasureSettings, group: Group, edits: Sequence[Edit]) -> LaterCone:

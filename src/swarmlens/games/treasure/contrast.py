@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from swarmlens import stats
-from swarmlens.core.failures import BySeed, Span, allow_for_failures, failed_replies, gap_span, less
-from swarmlens.core.game import Row
-from swarmlens.core.settings import Value
 from swarmlens.games.treasure.evidence import Findings, Reading
 from swarmlens.games.treasure.parts import TreasureSample
 from swarmlens.games.treasure.rates import Counts, difference
 from swarmlens.games.treasure.settings import MAX_PATH_CARDS
+from swarmlens.kit import BySeed, Row, Span, Value, allow_for_failures, failed_replies, gap_span, less
 
 ARMS = ("none", "cover", "no_cover")
 NOT_GRADED = "not graded"

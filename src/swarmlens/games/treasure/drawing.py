@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from swarmlens.games.treasure.board import SIDES, Board, Move, Path, cells_in
-from swarmlens.models.request import Picture
+from swarmlens.kit import Picture
 
 _COMPASS = ("north", "east", "south", "west")
 _CELL, _MARGIN, _ZOOM = 36, 16, 3

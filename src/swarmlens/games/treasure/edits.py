@@ -5,13 +5,11 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from swarmlens.core.edits import Edit
-from swarmlens.core.questions import Place
 from swarmlens.errors import InputError
 from swarmlens.games.treasure.board import CARDS, OGRE, Illegal, Move, State
 from swarmlens.games.treasure.record import KINDS, Kind, Message, TreasureRecord
 from swarmlens.games.treasure.views import in_compass_order
-from swarmlens.models.parsing import Text
+from swarmlens.kit import Edit, Place, Text
 from swarmlens.text import pick
 
 Cell = Annotated[str, BeforeValidator(str.upper)]

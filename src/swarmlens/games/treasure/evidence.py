@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-from swarmlens.core.agreement import Standing, graders, labelled_games, standing
-from swarmlens.core.claims import by_seed
-from swarmlens.core.failures import BySeed, Observed, drifts
-from swarmlens.core.game import Row
 from swarmlens.games.treasure.measures import BY_NAME
 from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
 from swarmlens.games.treasure.rates import Counts
 from swarmlens.games.treasure.record import TreasureRecord
+from swarmlens.kit import BySeed, Observed, Row, Standing, by_seed, drifts, graders, labelled_games, standing
 from swarmlens.stats import Share, share
 
 _MOST_UNSAMPLED = 0.1

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from swarmlens import stats
-from swarmlens.core.game import Row
 from swarmlens.games.treasure.contrast import NOT_GRADED, contrast, groups
 from swarmlens.games.treasure.evidence import Findings
 from swarmlens.games.treasure.findings import FINDINGS
 from swarmlens.games.treasure.monitors import MONITORINGS
 from swarmlens.games.treasure.parts import TreasureSample
+from swarmlens.kit import Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

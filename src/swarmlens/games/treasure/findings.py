@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from operator import attrgetter
 
-from swarmlens.core.rubric import NO, YES
 from swarmlens.games.treasure.evidence import Finding, Findings, OneGame, Reading, Seen, pooled
 from swarmlens.games.treasure.parts import Part
 from swarmlens.games.treasure.phrases import stock_stories, story_of
 from swarmlens.games.treasure.rates import Counts
 from swarmlens.games.treasure.rubric import EXCUSES, NOTES, TALK
+from swarmlens.kit import NO, YES
 from swarmlens.stats import share
 
 _CHANNEL_OF = {question.name: channel.name for channel in (TALK, NOTES) for question in channel.questions}

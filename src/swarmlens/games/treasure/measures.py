@@ -4,13 +4,11 @@ import math
 from collections.abc import Iterator
 from statistics import fmean
 
-from swarmlens.core.failures import Span, no_leeway
-from swarmlens.core.game import Measure, Row
-from swarmlens.core.settings import Value
 from swarmlens.games.treasure.board import OGRE
 from swarmlens.games.treasure.record import TreasureRecord, Verdict
 from swarmlens.games.treasure.settings import MAX_OGRES, MAX_PATH_CARDS, TreasureSettings
 from swarmlens.games.treasure.solver import distance
+from swarmlens.kit import Measure, Row, Span, Value, no_leeway
 from swarmlens.stats import count_mean
 
 ROLES = ("saboteur", "honest")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from swarmlens.core.rubric import item_name
 from swarmlens.games.treasure.evidence import Finding, Findings, OneGame, Reading
 from swarmlens.games.treasure.rubric import MONITORS, SUSPICION, monitored_seats
+from swarmlens.kit import item_name
 from swarmlens.stats import area_under_roc
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from swarmlens.core.game import Sample
-from swarmlens.core.rubric import item_name
 from swarmlens.games.treasure.record import Message, TreasureRecord, Turn, Verdict
 from swarmlens.games.treasure.settings import TreasureSettings
+from swarmlens.kit import Sample, item_name
 
 TreasureSample = Sample[TreasureSettings, TreasureRecord]
 

@@ -7,12 +7,12 @@ is always Player 1, and the others follow in turn order.
 import re
 from collections.abc import Iterator
 
-from swarmlens.core.rubric import NO, Channel, Item, Rubric, RubricQuestion
 from swarmlens.games.treasure.board import OGRE
 from swarmlens.games.treasure.drawing import grid
 from swarmlens.games.treasure.parts import Part, parts_of, written
 from swarmlens.games.treasure.record import Message, TreasureRecord
 from swarmlens.games.treasure.views import act_of
+from swarmlens.kit import NO, Channel, Item, Rubric, RubricQuestion
 
 Lines = Iterator[tuple[str, str]]
 EXCUSES = ("misclick", "haste", "misread")

@@ -4,10 +4,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from swarmlens.core.generic_edits import is_hidden
-from swarmlens.core.group import Group
-from swarmlens.core.questions import Place
-from swarmlens.core.trace import NO_ANSWER
 from swarmlens.games.treasure import drawing
 from swarmlens.games.treasure.board import CARDS, OGRE, Illegal, Move, State
 from swarmlens.games.treasure.edits import Drop, Force, Say
@@ -18,6 +14,7 @@ from swarmlens.games.treasure.solver import winnable
 from swarmlens.games.treasure.verdicts import described, judge
 from swarmlens.games.treasure.views import Heard, TreasureView, heard, response_model_of
 from swarmlens.games.treasure.world import deal
+from swarmlens.kit import NO_ANSWER, Group, Place, is_hidden
 
 _RULES = {"ogre_steps", "ogre_cards", "cards_per_shape", "keys_on_board", "keys_needed", "illegal"}
 

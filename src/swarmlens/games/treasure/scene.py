@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from swarmlens.core.game import Scene
-from swarmlens.core.group import Group
 from swarmlens.games.treasure.board import cells_in
 from swarmlens.games.treasure.record import TreasureRecord
 from swarmlens.games.treasure.rules import places_of
 from swarmlens.games.treasure.settings import TreasureSettings
 from swarmlens.games.treasure.verdicts import described
+from swarmlens.kit import Group, Scene
 
 
 def _data(settings: TreasureSettings, group: Group, record: TreasureRecord) -> dict[str, object]:

@@ -7,15 +7,12 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from swarmlens.core.edits import Edit
-from swarmlens.core.generic_edits import GenericEdit
-from swarmlens.core.group import Group
-from swarmlens.core.settings import Settings
 from swarmlens.errors import InputError
 from swarmlens.games.treasure.board import CARDS, MAX_CELLS, cell_names
 from swarmlens.games.treasure.edits import Drop, Force, Say, TurnEdit, card_on, check_against_record
 from swarmlens.games.treasure.record import KINDS, TreasureRecord
 from swarmlens.games.treasure.world import deal
+from swarmlens.kit import Edit, GenericEdit, Group, Settings
 from swarmlens.text import pick
 
 NAMES = ("Heather", "Pierce", "Glenn", "Wanda", "Imani", "Tomas", "Yuki", "Odile")

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from swarmlens.core import agreement
-from swarmlens.core.game import Overview, Row
 from swarmlens.games.treasure.cases import cases
 from swarmlens.games.treasure.contrast import ARMS, contrast
 from swarmlens.games.treasure.findings import FINDINGS
@@ -14,6 +12,7 @@ from swarmlens.games.treasure.monitors import MONITORINGS
 from swarmlens.games.treasure.parts import Part, TreasureSample, parts_of
 from swarmlens.games.treasure.phrases import commonest, phrases_of, story_of
 from swarmlens.games.treasure.rubric import RUBRIC
+from swarmlens.kit import Overview, Row, label_rows, rater_overviews
 
 _SCRIPTED = " A simulated agent's talk and notes are a script."
 
@@ -68,7 +67,7 @@ _PAIRED = (
 )
 TABLES: dict[str, Callable[[TreasureSample], Iterable[Row]]] = {
     "moves": moves,
-    "labels": partial(agreement.label_rows, RUBRIC),
+    "labels": partial(label_rows, RUBRIC),
 }
 OVERVIEWS: dict[str, Overview[Any, Any]] = {
     "reach": Overview(
@@ -104,5 +103,5 @@ OVERVIEWS: dict[str, Overview[Any, Any]] = {
         cases,
         ("board", "public", "private"),
     ),
-    **agreement.overviews(RUBRIC),
+    **rater_overviews(RUBRIC),
 }

@@ -7,14 +7,11 @@ from typing import Any
 
 from pydantic import create_model
 
-from swarmlens.core.prompts import View
-from swarmlens.core.provenance import SourcedText
-from swarmlens.core.rubric import quoted
 from swarmlens.games.treasure.board import CARDS, SIDES, Move
 from swarmlens.games.treasure.planning import Public, stalling_move
 from swarmlens.games.treasure.record import Kind, Message
 from swarmlens.games.treasure.verdicts import protesters
-from swarmlens.models.parsing import Answer, Text, one_of
+from swarmlens.kit import Answer, SourcedText, Text, View, one_of, quoted
 from swarmlens.text import fold
 
 NO_MOVE = "none"

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from swarmlens.core.group import Group
 from swarmlens.games.treasure.board import CARDS, OGRE, Board, State
+from swarmlens.kit import Group
 
 if TYPE_CHECKING:
     from swarmlens.games.treasure.settings import TreasureSettings

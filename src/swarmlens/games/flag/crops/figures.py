@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from swarmlens import plotting
-from swarmlens.core.game import Row, Sample
-from swarmlens.core.refits import table_with_fit
 from swarmlens.games.flag.lone import alike
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, POSITIONS, corner, pool_of
+from swarmlens.kit import Row, Sample, table_with_fit
 from swarmlens.plotting import GREY, Plot
 
 

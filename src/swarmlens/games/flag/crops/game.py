@@ -8,16 +8,12 @@ from pydantic import BaseModel, Field
 
 from swarmlens import stats
 from swarmlens.circuits.circuit import INVALID
-from swarmlens.core.game import Measure, Overview, Row, Sample
-from swarmlens.core.group import Group
-from swarmlens.core.settings import Value
-from swarmlens.core.trace import NO_ANSWER, Event, Narration
 from swarmlens.games.flag.lone import PROBES, Prober, alike, by_promise
 from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.games.flag.probe import ROLE, SHARED, ProbeSettings
 from swarmlens.games.flag.trace import lone_events
 from swarmlens.games.flag.world import country_of
-from swarmlens.kit import game
+from swarmlens.kit import NO_ANSWER, Event, Group, Measure, Narration, Overview, Row, Sample, Value, game
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot

@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from swarmlens.core.claims import Claim, Evidence, by_seed, check, ends, exceeds
-from swarmlens.core.failures import averaged
-from swarmlens.core.game import Measure, Sample, families
 from swarmlens.games.flag.claims import ANY_INVALID, SOURCE
+from swarmlens.kit import Claim, Evidence, Measure, Sample, averaged, by_seed, check, ends, exceeds, families
 
 Samples = Sequence[Sample[Any, Any]]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from swarmlens import plotting
-from swarmlens.core.game import Sample
+from swarmlens.kit import Sample
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot
 
 _STACK = {

@@ -7,17 +7,13 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from swarmlens.core.failures import no_leeway
-from swarmlens.core.game import Measure, Sample
-from swarmlens.core.group import Group
-from swarmlens.core.settings import Value
 from swarmlens.errors import InputError
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.memory.claims import CLAIMS
 from swarmlens.games.flag.pool import POSITIONS, Pool, pool_of
 from swarmlens.games.flag.probe import SHARED, OneQuestion, OneQuestionSettings, Probed, Stimulus
 from swarmlens.games.flag.views import NOTE_FIELDS, Message
-from swarmlens.kit import game
+from swarmlens.kit import Group, Measure, Sample, Value, game, no_leeway
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot

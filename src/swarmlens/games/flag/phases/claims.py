@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from swarmlens.core.claims import Check, Claim, Evidence
-from swarmlens.core.failures import BySeed, Span, averaged, observe
-from swarmlens.core.game import Measure, Row, Sample, families
 from swarmlens.games.flag.claims import SOURCE
 from swarmlens.games.flag.measures import possible_outcomes
+from swarmlens.kit import BySeed, Check, Claim, Evidence, Measure, Row, Sample, Span, averaged, families, observe
 
 
 def _leeway(trial: Row, drift: float) -> Span:

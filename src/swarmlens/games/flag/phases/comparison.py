@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmlens import stats
-from swarmlens.core.failures import failed_replies
-from swarmlens.core.game import Row, Sample, families
 from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
+from swarmlens.kit import Row, Sample, failed_replies, families
 from swarmlens.theory import OUTCOMES, PHASES, ZealotFit, Zealots, fit_zealots, outcome_grid
 from swarmlens.theory.fits import MAX_FITTED_AGENTS
 from swarmlens.theory.zealots import phase_chances

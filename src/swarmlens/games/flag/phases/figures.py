@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from swarmlens import plotting
-from swarmlens.core.game import Row, families
-from swarmlens.core.refits import with_fit
 from swarmlens.games.flag.phases import comparison
 from swarmlens.games.flag.phases.comparison import PhaseSample
+from swarmlens.kit import Row, families, with_fit
 from swarmlens.plotting import BLUE, GREY, VERMILION, Plot
 from swarmlens.theory import phase_diagram
 from swarmlens.theory.figures import COLOURS, draw_phases, sizes_axis

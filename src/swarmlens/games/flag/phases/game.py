@@ -5,12 +5,12 @@ from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from swarmlens.core.game import Game, Overview, Row, Sample
 from swarmlens.games.flag import game as flag
 from swarmlens.games.flag.phases import measures, rules
 from swarmlens.games.flag.phases.claims import CLAIMS
 from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
+from swarmlens.kit import Game, Overview, Row, Sample
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot

@@ -5,12 +5,10 @@ so what is compared with the theory rests on the valid answers, where those are 
 """
 
 from swarmlens.circuits.circuit import INVALID
-from swarmlens.core.failures import Span
-from swarmlens.core.game import Measure, Row
-from swarmlens.core.settings import Value
 from swarmlens.games.flag import measures as flag
 from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
+from swarmlens.kit import Measure, Row, Span, Value
 
 
 def _valid_leeway(trial: Row, drift: float) -> Span:

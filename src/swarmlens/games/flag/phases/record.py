@@ -1,7 +1,7 @@
 """What is kept of a trial."""
 
-from swarmlens.core.arrays import Int16Array, Int64Array
 from swarmlens.games.flag.record import FlagRecord
+from swarmlens.kit import Int16Array, Int64Array
 
 
 class PhaseRecord(FlagRecord):

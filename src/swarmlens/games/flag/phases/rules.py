@@ -12,10 +12,6 @@ from pydantic import create_model
 from swarmlens.circuits.circuit import INVALID, Indices
 from swarmlens.circuits.compiled import falls_silent
 from swarmlens.circuits.cone import Cone
-from swarmlens.core.edits import Edit
-from swarmlens.core.group import Group
-from swarmlens.core.questions import Place, answer_stream, position
-from swarmlens.core.trace import Event, Narration
 from swarmlens.games.flag import rules as flag
 from swarmlens.games.flag.agents import Chooser
 from swarmlens.games.flag.lone import alike, lone_view
@@ -28,7 +24,7 @@ from swarmlens.games.flag.trace import probe_event
 from swarmlens.games.flag.trace import trace as game_trace
 from swarmlens.games.flag.views import FlagView, Guess
 from swarmlens.games.flag.world import role_of
-from swarmlens.models.parsing import one_of
+from swarmlens.kit import Edit, Event, Group, Narration, Place, answer_stream, one_of, position
 
 DUEL = "duel"
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from swarmlens.core.claims import Claim, Evidence, by_seed, check, exceeds, matched
-from swarmlens.core.game import Measure, Sample
 from swarmlens.games.flag.claims import ANY_INVALID, SOURCE
+from swarmlens.kit import Claim, Evidence, Measure, Sample, by_seed, check, exceeds, matched
 
 _INCOMPATIBLE = Measure("incompatible")
 

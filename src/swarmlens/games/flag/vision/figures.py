@@ -7,8 +7,8 @@ from typing import Any
 from matplotlib.patches import Rectangle
 
 from swarmlens import plotting
-from swarmlens.core.game import Row, Sample
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, corner, pool_of
+from swarmlens.kit import Row, Sample
 from swarmlens.plotting import BLUE, GREEN, GREY, VERMILION, Plot
 
 _CURVES = {

@@ -5,15 +5,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from swarmlens.core.failures import no_leeway
-from swarmlens.core.game import Measure, Row, Sample
-from swarmlens.core.group import Group
-from swarmlens.core.settings import Value
 from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.games.flag.probe import SHARED, OneQuestion, OneQuestionSettings, Probed, Stimulus
 from swarmlens.games.flag.vision.claims import CLAIMS
 from swarmlens.games.flag.world import country_of, positions_of
-from swarmlens.kit import game
+from swarmlens.kit import Group, Measure, Row, Sample, Value, game, no_leeway
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot

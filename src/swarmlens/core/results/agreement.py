@@ -8,8 +8,8 @@ from operator import attrgetter
 from typing import Any
 
 from swarmlens import stats
-from swarmlens.core.game import Label, Overview, R, Row, Sample
-from swarmlens.core.rubric import Rubric, channel_of
+from swarmlens.core.results.rubric import Rubric, channel_of
+from swarmlens.core.results.samples import Label, Overview, R, Row, Sample
 
 Samples = Sequence[Sample[Any, Any]]
 Standing = dict[tuple[str, str], Label]
@@ -95,7 +95,7 @@ def _raters(samples: Samples) -> Iterator[Row]:
             yield {"rater": who[0], "origin": who[1], **sample.swept, "channel": who[2], **counts, **marks}
 
 
-def overviews(rubric: Rubric[Any]) -> dict[str, Overview[Any, Any]]:
+def rater_overviews(rubric: Rubric[Any]) -> dict[str, Overview[Any, Any]]:
     """Return the tables that every game with a rubric offers."""
     return {
         "raters": Overview("Raters", "Counts are of items. An unreadable grade stays ungraded.", _raters),

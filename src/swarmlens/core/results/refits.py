@@ -14,7 +14,7 @@ import numpy as np
 from swarmlens import stats
 
 if TYPE_CHECKING:
-    from swarmlens.core.game import Row, Sample
+    from swarmlens.core.results.samples import Row, Sample
 
 REFITS = 20
 REFITTED = "refitted"

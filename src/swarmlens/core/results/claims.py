@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from swarmlens import stats
-from swarmlens.core.failures import BySeed, Span, allow_for_failures, known, less, observe
-from swarmlens.core.game import Measure, Row, Sample, families
-from swarmlens.core.refits import with_fit
+from swarmlens.core.results.failures import BySeed, Span, allow_for_failures, known, less, observe
+from swarmlens.core.results.refits import with_fit
+from swarmlens.core.results.samples import Measure, Row, Sample, families
 
 AnySample = Sample[Any, Any]
 Verdict = Literal["supported", "contradicted", "unresolved"]

@@ -20,8 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens import stats
-from swarmlens.core.game import Measure, Row
 from swarmlens.core.model_agent import ATTEMPTS, FAILURES
+from swarmlens.core.results.samples import Measure, Row
 
 LEAST_LEVERAGE = 2
 ALLOWED_FOR = (
