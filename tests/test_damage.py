@@ -70,3 +70,11 @@ def test_a_file_that_could_not_be_finished_does_not_block_the_retry():
         swarmlens.write_prompts("flag", "mine")
     assert all(path.stat().st_size < 100 for path in Path("mine").iterdir())
     assert sorted(swarmlens.write_prompts("flag", "mine")) == sorted(Path("mine").iterdir())
+
+
+def test_a_label_sheet_that_could_not_be_finished_does_not_block_the_retry(simulate):
+    simulate("treasure", out="study")
+    with files_up_to(100), pytest.raises(swarmlens.InputError, match="cannot write"):
+        swarmlens.write_sheet("study", "sheet.csv")
+    assert [path.name for path in Path().iterdir()] == ["study"]
+    swarmlens.write_sheet("study", "sheet.csv")

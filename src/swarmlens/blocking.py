@@ -35,11 +35,12 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
             runner.run(asyncio.wait([task]))
 
     def cancel(number: int, frame: object) -> None:
+        is_first = not received
+        received.append(number)  # At once, since the next signal can interrupt this handler.
         # A closing terminal sends its signal twice. Only a person at the keyboard means "stop waiting" by a second.
-        if not received or signal.Signals(number).name in _FROM_THE_KEYBOARD:
+        if is_first or signal.Signals(number).name in _FROM_THE_KEYBOARD:
             with suppress(RuntimeError):  # The loop has just closed.
                 loop.call_soon_threadsafe(task.cancel)
-        received.append(number)
 
     with ExitStack() as stack:
         # A handler, unlike `except KeyboardInterrupt`, cannot be caught out by a second interrupt.

@@ -77,7 +77,7 @@ class _Run:
             try:
                 if self._client.in_flight:
                     waiting = f"Waiting for {self._client.in_flight} replies that are already paid for"
-                    self._config.say(f"{waiting}; interrupt to abandon them.")
+                    self._config.say(f"{waiting}; a second Ctrl-C abandons them.")
                 await self._client.close()
             finally:
                 if self._client.sent:  # A server tells its own name only when it answers.
