@@ -103,10 +103,10 @@ class FlagMatch:
         for agent, role in self.group.reseated.items():
             seats[agent] = seats[agent] % len(names) + len(names) * roles.index(role)
         taken = np.bincount(seats) > 0
-        distinct = [
-            team[roles[role]].rule(names[seen], None if names[seen] is None else self.settings.uptake)
-            for role, seen in (divmod(seat, len(names)) for seat in taken.nonzero()[0].tolist())
-        ]
+        choosers, uptake, distinct = list(team.values()), self.settings.uptake, []
+        for seat in taken.nonzero()[0].tolist():
+            pattern = names[seat % len(names)]
+            distinct.append(choosers[seat // len(names)].rule(pattern, None if pattern is None else uptake))
         return Rules(distinct, (taken.cumsum(dtype=np.int32) - 1)[seats], self.settings.memory)
 
 

@@ -6,6 +6,7 @@ Cues come from pixels, and tastes are held under the names of traits and countri
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -135,14 +136,17 @@ class Fit:
     def hash(self) -> str:
         return digest(self.file.model_dump(mode="json", exclude={"source"})).hex()[:16]
 
+    @cached_property
+    def _draw(self) -> Callable[[np.uint64, Floats, Floats, Keys, Keys], Floats]:
+        return native(_draw_odds, mix)
+
     def rule(self, pool: Pool, pattern: Pattern, bandwidth: int, key: np.uint64) -> Rule:
         """Return the rule for a crop, with the tastes that this random key draws.
 
         One key draws a taste the same for every crop that has its trait, so an error of sight repeats.
         """
         means, deviations, trait_keys, country_keys, social, ruled_out = _read(self, pool, pattern, bandwidth)
-        odds = native(_draw_odds, mix)(key, means, deviations, trait_keys, country_keys)
-        return Rule(odds, social, ruled_out=ruled_out)
+        return Rule(self._draw(key, means, deviations, trait_keys, country_keys), social, ruled_out=ruled_out)
 
 
 @cache
