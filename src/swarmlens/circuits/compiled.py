@@ -59,7 +59,7 @@ def _team(odds: Floats, social: Floats, ruled_out: _Flags, full: int) -> _Team:
 
 
 def _blank_mind(labels: int) -> _Mind:
-    """Each label's count, the labels heard, and their weights."""
+    """Make room for each label's count, the labels heard, and their weights."""
     heard = np.zeros(labels + 1, np.int64)
     heard[INVALID] = 1  # So that it never counts as a new label.
     return heard, np.zeros(labels + 1, np.uint32), np.zeros(labels)
@@ -90,7 +90,7 @@ def _sort(mind: _Mind, distinct: int) -> int:
 
 @borrowing
 def _choose(team: _Team, rule: Any, mind: _Mind, distinct: int, uniform: float) -> Draw:
-    """What `luck`, a number in [0, 1), draws. The work grows with the labels heard, not with all labels."""
+    """Draw with `luck`, a number in [0, 1). The work grows with the labels heard, not with all labels."""
     odds, _, social, boosts, tabulated, full, ruled_out = team
     heard, named, weights = mind
     count, most = unsigned(distinct), _sort(mind, distinct)
@@ -182,7 +182,7 @@ def _weigh(terms: Floats, mind: _Mind, distinct: int, order: _Order, full: int, 
 
 @borrowing
 def falls_silent(unanswered: float, uniform: float) -> bool:
-    """Whether a twin gives no answer. The late digits of `luck` decide it, and the early ones draw the label."""
+    """Say whether a twin gives no answer. Late digits of `luck` decide it, and early ones draw the label."""
     return uniform * 2**24 % 1 < unanswered
 
 
@@ -210,7 +210,7 @@ def _choose_once(
 
 
 def choose(rule: Rule, heard: Sequence[int], full: int, uniform: float, reports: int = 0, width: int = 1) -> int:
-    """One answer under a rule, after hearing these labels: a memory, oldest first, and then that many `reports`.
+    """Draw one answer after hearing these labels: a memory, oldest first, and then that many `reports`.
 
     `full` labels make a full memory, and `width` make a message.
     """
@@ -237,7 +237,7 @@ def _describe_all(labels: Indices, shapes: Indices, size: int, rows: Indices, va
 
 
 def describe(heard: Sequence[Sequence[int]], shapes: Sequence[Sequence[int]], size: int) -> tuple[Indices, Floats]:
-    """TERMS as the engines compute them. Each shape is the `reports`, `width` and `full` of `choose`.
+    """Compute TERMS as the engines do. Each shape is the `reports`, `width` and `full` of `choose`.
 
     There is one row for each distinct label that each agent heard: the agent and label, and the terms.
     """
@@ -263,7 +263,7 @@ def _stacked(rules: Sequence[Rule], full: int) -> _Stacked:
 
 
 def _twins(rules: Sequence[Rule], circuit: Circuit) -> tuple[Any, ...] | None:
-    """Each rule's terms, whether it has any, how often it is silent, and room to work in. None without a twin."""
+    """Return each rule's terms, whether it has any, how often it is silent, and room to work in; or None."""
     fitted = [rule.terms is not None for rule in rules]
     if not any(fitted):
         return None
@@ -358,7 +358,7 @@ def _run(
 
 
 def _agreed(answers: Answers, start: int, stop: int) -> int:
-    """The one label of a poll, or INVALID."""
+    """Return the one label of a poll, or INVALID."""
     for node in range(start, stop):
         if answers[node, 0] != answers[start, 0]:
             return INVALID
@@ -374,7 +374,7 @@ def _memories(circuit: Circuit, rules: Rules) -> Indices:
 
 
 def run_compiled(circuit: Circuit, window: int, rules: Rules, group: Group) -> Answers:
-    """The answers that the live engine would get from the same simulated agents."""
+    """Return the answers that the live engine would get from the same simulated agents."""
     width, nodes = circuit.width, len(circuit.agent)
     answers = np.full((nodes, width), _UNSAID, np.int16)
     said = np.full((circuit.entries, width), _UNSAID, np.int16) if circuit.planted else answers

@@ -29,7 +29,7 @@ class Sight(Protocol):
 
 
 def lone_view(sight: Sight, group: Group, place: Place, crop: Crop | None, memory: Sequence[Message] = ()) -> FlagView:
-    """What an agent of a pairwise game is shown at its first probe. Every other view is a variation of it."""
+    """Return what an agent of a pairwise game is shown at its first probe. Every other view varies it."""
     countries = pool_of(sight.pool).countries
     if sight.shuffle:
         order = group.noise(f"order/{place.kind}/{place.agent}/{place.step}", place).permutation(len(countries))
@@ -58,13 +58,13 @@ async def ask_about(pool: Pool, group: Group, role: str, place: Place, view: Fla
 
 @lru_cache(maxsize=64)
 def alike(pool: Pool, country: int) -> list[int]:
-    """For each position on a flag, the first that has the same picture."""
+    """Return, for each position on a flag, the first that has the same picture."""
     first: dict[str, int] = {}
     return [first.setdefault(pool.crop(country, at).picture.hash, at) for at in range(POSITIONS)]
 
 
 def by_promise(pool: Pool, country: int) -> list[int]:
-    """A flag's distinct crops, those first whose kind points most surely to it."""
+    """List a flag's distinct crops, starting with those whose kind points most surely to it."""
 
     def posterior(position: int) -> float:
         likelihood = pool.likelihood(pool.kinds[country][position])
@@ -91,7 +91,7 @@ class Prober:
         return lone_view(self._sight, self._group, lone_place(position, number), crop)
 
     async def accuracy(self, position: int) -> float:
-        """An invalid answer stays in the denominator."""
+        """Return the share of lone answers that are right. An invalid answer stays in the denominator."""
         position = alike(self._pool, self.truth)[position]
         if position not in self.answers:
             asked = (self._ask(position, number) for number in range(self._probes))
@@ -104,7 +104,7 @@ class Prober:
         return self._pool.countries.index(said.country) if said else INVALID
 
     async def informative(self) -> int:
-        """The first crop that is always answered rightly or, with none, the most accurate."""
+        """Return the first crop that is always answered rightly or, with none, the most accurate."""
         accuracies: dict[int, float] = {}
         for position in by_promise(self._pool, self.truth):
             accuracies[position] = await self.accuracy(position)
