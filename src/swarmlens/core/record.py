@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, JsonValue
 
+from swarmlens.core.inference import ReadFinder, strings_in
 from swarmlens.core.questions import Origin, Place
 from swarmlens.core.recorder import Recorder
 from swarmlens.core.settings import Value
@@ -74,13 +75,39 @@ class Record(BaseModel):
     def narrated(self) -> Iterator[Event | Narration]:
         """Yield the trace."""
         lines = self.narration[::-1]
-        for entry, turn in enumerate(self.turns):
+        for entry, (turn, inferred) in enumerate(zip(self.turns, self._inferred_reads(), strict=True)):
             while lines and lines[-1][0] == entry:
                 yield lines.pop()[1]
-            yield self._event(entry, turn)
+            yield self._event(entry, turn, inferred)
         yield from (text for _, text in reversed(lines))
 
-    def _event(self, entry: int, turn: Turn) -> Event:
+    def _inferred_reads(self) -> Iterator[set[int]]:
+        """Yield what each turn read beyond what the game declared, as when it builds a string from an answer."""
+        finder = ReadFinder()
+        said: list[list[str]] = []
+        first_said: set[str] = set()
+        repeats: list[tuple[int, str]] = []
+        for entry, turn in enumerate(self.turns):
+            # The turns of a step are mostly asked at once, so words that an earlier step had too are read from there.
+            if repeats and turn.step != self.turns[entry - 1].step:
+                for repeat in repeats:
+                    finder.add_reply(*repeat)
+                repeats.clear()
+            declared = turn.reads or ()
+            accounted_for = {turn.seen.get("answer_schema"), *(text for read in declared for text in said[read])}
+            bare = [text for text in strings_in(turn.seen) if text not in accounted_for]
+            yield {read.entry for read in finder.find_reads(*bare)}.difference(declared)
+            said.append(list(strings_in(turn.answer)))
+            if turn.origin == "tool result":
+                continue  # It only passes words on, and must not be taken for their source.
+            for text in said[entry]:
+                if text in first_said:
+                    repeats.append((entry, text))
+                else:
+                    first_said.add(text)
+                    finder.add_reply(entry, text)
+
+    def _event(self, entry: int, turn: Turn, inferred: set[int]) -> Event:
         place = turn.place
         text, remarks = turn.described or (in_words(turn.answer, turn.origin, self.private), "")
         output = turn.edited_from[0] if turn.edited_from else turn.answer
@@ -90,11 +117,12 @@ class Record(BaseModel):
             output=output,
             delivered=turn.answer,
             text=text,
-            reads=turn.reads or (),
+            reads=sorted(inferred.union(turn.reads or ())),
             view=partial(KeywordView.at, place, turn.seen) if turn.origin == "agent" and turn.seen else None,
             speaker=self.speakers.get(turn.agent, ""),
             remarks=with_edit_noted(remarks, output, turn.answer, turn.origin, self.private),
             origin=turn.origin,
+            basis="inferred" if inferred or turn.reads is None else "declared",
         )
 
     @property
