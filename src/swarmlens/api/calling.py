@@ -1,6 +1,7 @@
 """What every function that can call a model shares: its options, the question before spending, and the run."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -72,6 +73,13 @@ async def carry_out(plan: Plan, options: CallOptions, workers: int | None = None
     if plan.paid:
         forecast = await forecast_of(plan)
         confirm(forecast, config, options.get("yes", False))
+    elif any(c.game.keeps_trace for c in plan.conditions) and not all(
+        s.route.takes_tools for s in plan.services.values()
+    ):
+        # Only playing shows whether a user's game has tools, and a route that takes none must refuse before any call.
+        first_seed = copy(plan)
+        first_seed.seeds = plan.seeds[:1]
+        await forecast_of(first_seed)
     await run_study(plan, forecast, config)
 
 

@@ -9,7 +9,7 @@ from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, tabulate
 from swarmlens.report.transcript import prompt_lines
 from swarmlens.runner.condition import Design
-from swarmlens.runner.forecast import Forecast
+from swarmlens.runner.forecast import TOOL_ROUNDS_GUESSED, Forecast
 from swarmlens.text import dollars, printable
 
 if TYPE_CHECKING:
@@ -82,7 +82,10 @@ class Estimate:
                 )
                 notes.append(printable(f"{name}: {price}{tier}. Token counts are {basis}."))
         if forecast.example and forecast.example.tools:
-            notes.append("Placeholders call no tools. The worst case allows for every round; --pilot K measures them.")
+            notes.append(
+                f"A dry run calls no tools. Until --pilot K has measured them, each question with tools is expected to "
+                f"take {TOOL_ROUNDS_GUESSED} more calls. The worst case allows for every round."
+            )
         if forecast.spent:
             unsure = f", of which {dollars(forecast.unmetered)} is the worst case of open batches and unsettled calls"
             notes.append(f"The folder has spent {dollars(forecast.spent)}{unsure * bool(forecast.unmetered)}.")

@@ -28,6 +28,8 @@ class Demand:
 
     calls: int = 0
     reused: int = 0
+    with_tools: int = 0
+    """Of the new calls, those that offer tools, and so may be followed by more."""
     resent: int = 0
     """Of the new calls, those that an open batch owes. Only its service knows whether it is lost."""
     usage: Usage = Usage(0, 0, 0, 0)  # noqa: RUF009 (a tuple)
@@ -86,6 +88,7 @@ class DryRunClient:
         quoted = sum(message.text.count(PLACEHOLDER) for message in request.messages if message.role != "assistant")
         bound = size.bound + quoted * MAX_TEXT_BYTES
         demand.calls += 1
+        demand.with_tools += bool(request.tools)
         demand.usage = Usage(*map(add, demand.usage, usage))
         demand.prompt_bound += bound
         demand.longest_prompt = max(demand.longest_prompt, bound)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from swarmlens.errors import ungrouped
 from swarmlens.models.aliases import alias
 from swarmlens.models.request import Request
 from swarmlens.models.service import Service
@@ -17,6 +18,8 @@ from swarmlens.store.database import previewing
 from swarmlens.store.journal import Journal, Usage
 from swarmlens.store.ledger import Ledger
 
+TOOL_ROUNDS_GUESSED = 2
+"""For each question that offers tools, until a trial has shown how many there are."""
 FORESEEN = "foreseen_questions"
 """A measure of work that never stops early, such as grading: how many questions a rehearsal of the trial asks."""
 
@@ -76,7 +79,10 @@ class Forecast:
             condition, service = self.plan.conditions[position], self.plan.services[variant]
             played, calls = self._trials[condition.id], max(demand.calls, 1)
             foreseen = self._foreseen[condition.id] or played * full[position]
-            expected_calls = demand.calls * (self._calls[condition.id] / foreseen if self._calls[condition.id] else 1)
+            if self._calls[condition.id]:
+                expected_calls = demand.calls * self._calls[condition.id] / foreseen
+            else:
+                expected_calls = demand.calls + TOOL_ROUNDS_GUESSED * demand.with_tools
             usage = service.expected_usage(Usage(*(tokens / calls for tokens in demand.usage)))
             usual = service.cost(usage, service.tier)
             worst = service.cost(service.worst_usage(demand.prompt_bound / calls), service.tier, at_most=True)
@@ -145,8 +151,9 @@ async def forecast_of(plan: Plan) -> Forecast:
                 forecast.demands[seed] = fresh[left]
                 continue
             dry_run = DryRunClient(journal, plan.services, plan.resubmit)
-            for position in left:
-                await play(plan.conditions[position], seed, position, dry_run)
+            with ungrouped():
+                for position in left:
+                    await play(plan.conditions[position], seed, position, dry_run)
             forecast.demands[seed] = dry_run.demands
             forecast.example = forecast.example or dry_run.example
             if untouched:
