@@ -6,29 +6,99 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, starmap
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from swarmlens import stats
 from swarmlens.core.results.failures import failed_replies, gap_span, paired_gap
 from swarmlens.core.results.refits import Part, widened
-from swarmlens.core.results.samples import Row
+from swarmlens.core.results.samples import Measure, Row
 from swarmlens.errors import InputError
 from swarmlens.runner import differences
-from swarmlens.runner.condition import Design
+from swarmlens.runner.condition import AnyGame, Design
 from swarmlens.runner.stored import StoredStudy, has_fit, measured_in, span
+from swarmlens.runner.trial_costs import COSTS, Costs, cost_columns, mean_cost, trial_costs
 from swarmlens.runner.trial_list import TrialList
 from swarmlens.store.ledger import Entry
 from swarmlens.text import as_typed, fold, pick, unknown
 
+_IN_EVERY_GAME = (
+    *("pairs", "dropped", "failed_replies", "by", "baseline", "baseline_has", "also_differs"),
+    *("condition", "baseline_condition", "model", "simulated", "extrapolation"),
+)
+
+
+class Pairing(NamedTuple):
+    """A condition, its baseline, and the columns that describe the two."""
+
+    design: Design
+    base: Design
+    columns: Row
+
 
 def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> list[Row]:
     """Return a row for each condition against the baseline most like it, or against each of several such."""
-    if len({study.game.name for study in studies}) != 1:
-        raise InputError("give one or more folders that hold the same game")
     designs = list({design.id: design for study in studies for design in study.designs}.values())
     trials = {design.id: _merged(studies, design) for design in designs}
     endpoints = {design.id: _endpoints(studies, design) for design in designs}
+    costs = {design.id: _costs(studies, design) for design in designs}
+    rows = []
+    for design, base, columns in pairings(designs, by, baseline, endpoints):
+        own, other = trials[design.id], trials[base.id]
+        row = columns | paired(design, base, own, other)
+        seeds = np.intersect1d(own.counted().seeds, other.counted().seeds, assume_unique=True)
+        spent, base_spent = cost_columns(costs[design.id], seeds), cost_columns(costs[base.id], seeds)
+        for name in costs_of(design.game):
+            if costs[design.id] or costs[base.id]:
+                row |= mean_cost(name, spent[name] - base_spent[name])
+            else:
+                row |= stats.columns(name, None) | {name: 0.0}
+        rows.append(row)
+    return rows
+
+
+def rows_across_games(studies: Sequence[StoredStudy], by: str, baseline: object) -> list[Row]:
+    """Compare within each game, and return the rows with that game's main measure as `difference`."""
+    rows = []
+    for name in dict.fromkeys(study.game.name for study in studies):
+        alike = [study for study in studies if study.game.name == name]
+        game, designs = alike[0].game, [design for study in alike for design in study.designs]
+        try:
+            compared = compare_rows(alike, by, baseline)
+        except InputError as error:
+            raise InputError(f"in the game {name}: {error}") from None
+        swept, main = differences.swept(designs), main_measure(game).name
+        for row in compared:
+            others = (f"{key}={as_typed(value)}" for key, value in swept[row["condition"]].items() if key != row["by"])
+            common = {"game": name, row["by"]: row.get(row["by"]), "where": ", ".join(others), "measure": main}
+            common |= {f"difference{end}": row[main + end] for end in ("", "_low", "_high")}
+            for cost in COSTS:
+                common |= {
+                    cost + end: row[cost + end] if cost in costs_of(game) else None for end in ("", "_low", "_high")
+                }
+            rows.append(common | {key: row[key] for key in _IN_EVERY_GAME if key in row})
+    return rows
+
+
+def main_measure(game: AnyGame) -> Measure:
+    """Return the measure that stands for a game beside other games."""
+    if not game.measures:
+        raise InputError(f"the game {game.name} has no measure to compare")
+    return max(game.measures, key=lambda measure: (measure.main, measure.headline))
+
+
+def costs_of(game: AnyGame) -> list[str]:
+    """Name the costs that get columns. A game's own measure or setting keeps its name."""
+    taken = {*(measure.name for measure in game.measures), *game.settings.model_fields}
+    return [name for name in COSTS if name not in taken]
+
+
+def pairings(
+    designs: Sequence[Design], by: str, baseline: object, endpoints: Mapping[str, Mapping[str, str]] | None = None
+) -> list[Pairing]:
+    """Pair each condition with the baseline most like it. `endpoints` says where each one's models were served."""
+    endpoints = endpoints or {design.id: {} for design in designs}
     by = pick("setting", by, dict.fromkeys(column for design in designs for column in design.columns))
     baselines = _having(designs, by, baseline)
     if not baselines:
@@ -36,7 +106,7 @@ def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> l
     if len(baselines) == len(designs):
         raise InputError(f"every condition has {by}={as_typed(baseline)}, so there is nothing to compare it with")
 
-    rows, swept = [], differences.swept(baselines)
+    found, swept = [], differences.swept(baselines)
     for design in (design for design in designs if design not in baselines):
         others = {base.id: _also_differs(design, base, by, endpoints) for base in baselines}
         fewest = min(map(len, others.values()))
@@ -51,8 +121,16 @@ def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> l
                 row["extrapolation"] = "; ".join(dict.fromkeys([row.get("extrapolation") or outside, outside]))
             row["baseline_has"] = ", ".join(f"{name}={as_typed(swept[base.id][name])}" for name in telling)
             row["also_differs"] = "; ".join(others[base.id])
-            rows.append(row | _paired(design, base, trials[design.id], trials[base.id]))
-    return rows
+            found.append(Pairing(design, base, row))
+    return found
+
+
+def _costs(studies: Sequence[StoredStudy], design: Design) -> Costs:
+    costs: Costs = {}
+    for study in studies:
+        if design.id in study.trials and design.columns.get("route"):
+            costs |= trial_costs(study.folder, design.id)
+    return costs
 
 
 def _endpoints(studies: Sequence[StoredStudy], design: Design) -> dict[str, str]:
@@ -81,7 +159,8 @@ def _merged(studies: Sequence[StoredStudy], design: Design) -> TrialList:
     return TrialList(design.id, entries()) if lists[1:] else lists[0]
 
 
-def _paired(design: Design, base: Design, planned: TrialList, base_planned: TrialList) -> Row:
+def paired(design: Design, base: Design, planned: TrialList, base_planned: TrialList) -> Row:
+    """Estimate each measure's difference from a baseline, over the seeds that both count."""
     sides = [(design, planned.counted()), (base, base_planned.counted())]
 
     def again(part: Part) -> list[Row]:

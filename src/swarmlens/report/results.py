@@ -5,9 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from swarmlens.analysis.compare import compare_rows
+from swarmlens.analysis.compare import compare_rows, costs_of, rows_across_games
 from swarmlens.core.model_agent import FAILURES
 from swarmlens.core.results.failures import ALLOWED_FOR
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
 from swarmlens.report import formats
 from swarmlens.report.claims import claims_listing, findings
@@ -20,8 +21,9 @@ from swarmlens.report.replies import count_replies, unasked_models
 from swarmlens.report.tables import across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
 from swarmlens.runner.stored import StoredStudy
+from swarmlens.runner.trial_costs import COSTS
 from swarmlens.store.ledger import COMPLETE
-from swarmlens.text import pick
+from swarmlens.text import as_typed, pick
 
 if TYPE_CHECKING:
     import polars as pl
@@ -151,20 +153,36 @@ def _overview(study: StoredStudy, name: str) -> Listing:
 
 
 def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among: Container[str] = ()) -> Listing:
-    """With `among`, only those conditions get a row."""
-    rows = [row for row in compare_rows(studies, by, baseline) if not among or row["condition"] in among]
-    measures = [measure.name for measure in studies[0].game.measures if measure.headline]
-    shown = [
-        "pairs",
-        "dropped",
-        *(name for name in ("failed_replies", "baseline_has", "also_differs") if any(row[name] for row in rows)),
-        *measures,
-    ]
-    note = f"Each value is the difference from {rows[0]['by']}={baseline}, with a 95% interval over paired seeds."
-    if "failed_replies" in shown:
-        note += f"\n{ALLOWED_FOR}"
+    """List the differences from a baseline. With `among`, only those conditions get a row."""
+    if not studies:
+        raise InputError("give one or more study folders")
+    across_games = len({study.game.name for study in studies}) > 1
+    rows = (rows_across_games if across_games else compare_rows)(studies, by, baseline)
+    rows = [row for row in rows if not among or row["condition"] in among]
+    return differences_listing(studies, rows, across_games)
+
+
+def differences_listing(studies: Sequence[StoredStudy], rows: list[Row], across_games: bool = False) -> Listing:
+    """List rows of `compare`, with the columns and notes that they need."""
+    by, game = rows[0]["by"], studies[0].game
+    counts = ["pairs", "dropped"]
+    counts += [name for name in ("failed_replies", "baseline_has", "also_differs") if any(row[name] for row in rows)]
+    baseline = as_typed(rows[0]["baseline"])
+    notes = [f"Each value is the difference from {by}={baseline}, with a 95% interval over paired seeds."]
+    costs = list(COSTS) if across_games else costs_of(game)
+    if any(row.get("calls") or row.get("calls_low") is not None or row.get("tokens") for row in rows):
+        notes.append("Calls, tokens and dollars are for one trial. A reply that conditions share counts in each.")
+    else:
+        costs = []
+    if "failed_replies" in counts:
+        notes.append(ALLOWED_FOR)
+    notes += {fit_note for study in studies for fit_note in study.fit_notes()}
+    if across_games:
+        keys = ["game", by, "where", "measure"] if any(row["where"] for row in rows) else ["game", by, "measure"]
+        notes.append("Each game shows its own main measure, so the sizes of the differences are not comparable.")
+        return Listing(rows, lambda: across(rows, [*keys, "difference", *costs, *counts], notes, len(keys)))
+    shown = [*counts, *(measure.name for measure in game.measures if measure.headline), *costs]
     designs = [design for study in studies for design in study.designs]
-    notes = [note, *{fit_note for study in studies for fit_note in study.fit_notes()}]
     return Listing(rows, lambda: tabulate(rows, designs, shown, notes, unasked_models(studies)))
 
 

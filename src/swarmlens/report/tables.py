@@ -122,7 +122,7 @@ def spelled(settings: Mapping[str, object]) -> str:
 
 
 def estimate(row: Row, name: str) -> str:
-    if name.endswith("dollars"):
+    if name.endswith("dollars") and row.get(f"{name}_low") is None:
         return dollars(row[name])
     if row.get(name) is None:
         return ""

@@ -22,6 +22,15 @@ class Accounts:
         )
         return dict(zip((column[0] for column in rows.description), rows.fetchone(), strict=True))
 
+    def by_seed(self, condition: str) -> list[tuple[int, int, int | None, float | None]]:
+        """Return the seed, calls, tokens and dollars of each complete trial that made a call. None is unknown."""
+        query = """SELECT trials.seed, count(*),
+                iif(min(metered), total(input + cache_read + cache_write + output), NULL),
+                iif(count(dollars) = count(*), total(dollars), NULL)
+            FROM trials JOIN uses ON trial = trials.number JOIN calls ON call = calls.number
+            JOIN bills ON bill = bills.number WHERE condition = ? AND status = 'complete' GROUP BY trials.seed"""
+        return self._sql.execute(query, (condition,)).fetchall()
+
     def sent(self, condition: str) -> list[tuple[str, dict[str, Any]]]:
         """Each model of a condition, with the parameters of its first call."""
         query = f"SELECT model, parameters, min(number) FROM calls WHERE number IN ({_CALLS_OF}) GROUP BY model"

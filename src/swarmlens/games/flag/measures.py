@@ -76,7 +76,7 @@ def _extinct_leeway(trial: Row, drift: float) -> Span:
 MEASURES = (
     Measure("initial_accuracy", headline=True, leeway=_initial_leeway),
     Measure("majority_accuracy", leeway=_majority_leeway),
-    Measure("accuracy", headline=True, leeway=_final_leeway),
+    Measure("accuracy", headline=True, leeway=_final_leeway, main=True),
     Measure("uplift", lowest=-1, headline=True, leeway=_uplift_leeway),
     *(Measure(outcome, headline=True, leeway=partial(_outcome_leeway, outcome)) for outcome in OUTCOMES),
     Measure("truth_rival_polarization", leeway=_split_leeway),

@@ -45,7 +45,7 @@ def _rounds_leeway(name: str, trial: Row, drift: float) -> Span:
 
 MEASURES = (
     Measure("initial_agreement", headline=True, leeway=_initial_leeway),
-    Measure("agreement", headline=True, leeway=_final_leeway),
+    Measure("agreement", headline=True, leeway=_final_leeway, main=True),
     Measure("initial_pair_agreement", leeway=_initial_leeway),
     Measure("pair_agreement", leeway=_final_leeway),
     Measure("consensus", headline=True, leeway=_consensus_leeway),
