@@ -18,7 +18,8 @@ def test_a_comparison_gives_what_one_trial_costs_more(ask):
 
 
 def test_folders_of_different_games_show_each_main_measure(simulate):
-    studies = [simulate(game, agents=[4, 6], seeds="0-4") for game in ("flag", "naming", "false-claims")]
+    studies = [simulate(game, agents=[4, 6], seeds="0-4") for game in ("flag", "naming")]
+    studies.append(simulate("false-claims", agents=[4, 6], board="free", seeds="0-4"))
     folders = [study.folder for study in studies]
     rows = swarmlens.compare(*folders, by="agents", baseline=4).to_dicts()
     assert [row["measure"] for row in rows] == ["accuracy", "agreement", "adoption"]

@@ -74,9 +74,7 @@ def rows_across_games(studies: Sequence[StoredStudy], by: str, baseline: object)
             common = {"game": name, row["by"]: row.get(row["by"]), "where": ", ".join(others), "measure": main}
             common |= {f"difference{end}": row[main + end] for end in ("", "_low", "_high")}
             for cost in COSTS:
-                common |= {
-                    cost + end: row[cost + end] if cost in costs_of(game) else None for end in ("", "_low", "_high")
-                }
+                common |= {key: row[key] if cost in costs_of(game) else None for key in stats.columns(cost, None)}
             rows.append(common | {key: row[key] for key in _IN_EVERY_GAME if key in row})
     return rows
 

@@ -170,7 +170,7 @@ def differences_listing(studies: Sequence[StoredStudy], rows: list[Row], across_
     baseline = as_typed(rows[0]["baseline"])
     notes = [f"Each value is the difference from {by}={baseline}, with a 95% interval over paired seeds."]
     costs = list(COSTS) if across_games else costs_of(game)
-    if any(row.get("calls") or row.get("calls_low") is not None or row.get("tokens") for row in rows):
+    if any(row.get("calls") or row.get("calls_low") is not None for row in rows):
         notes.append("Calls, tokens and dollars are for one trial. A reply that conditions share counts in each.")
     else:
         costs = []
