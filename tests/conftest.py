@@ -14,14 +14,18 @@ from standin import StandIn
 
 import swarmlens
 from swarmlens.api.running import RunOptions
+from swarmlens.blocking import STOP_SIGNALS
 from swarmlens.core.model_agent import ModelAgent
 from swarmlens.models.request import ChatMessage, ToolCall, ToolSpec
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
-# A shell starts a background job with Ctrl-C ignored, and the tests of interrupts need it.
+# A shell starts a background job with some signals ignored, as does nohup, and the tests of stopping need them.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+for _number in STOP_SIGNALS:
+    if signal.getsignal(_number) is signal.SIG_IGN:
+        signal.signal(_number, signal.SIG_DFL)
 
 COMMAND = [sys.executable, "-m", "swarmlens"]
 

@@ -443,6 +443,15 @@ def test_a_template_that_drops_the_system_message_still_gets_it(spare):
     assert details(reply)["prompt_changes"] == ["system message joined to the user's"]
 
 
+def test_a_template_that_reads_the_date_gives_the_same_prompt_on_every_day(spare):
+    def scored(date):
+        template = "{% for m in messages %}<|im_start|>DATE {{ m.content }}{% endfor %}".replace("DATE", date)
+        (spare / "chat_template.jinja").write_text(template)
+        return scores(*answers(spare, [request(COUNTRY)]))
+
+    assert scored("{{ strftime_now('%d %B %Y') }}") == pytest.approx(scored("01 January 2026"), abs=1e-6)
+
+
 def test_a_sweep_loads_one_model_and_leaves_no_thread(spare, simulate, monkeypatch):
     from swarmlens.models.local import engine
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property, lru_cache, partial
 from itertools import groupby
 from typing import Any
@@ -17,6 +18,8 @@ from swarmlens.text import brief
 
 Tokens = tuple[int, ...]
 
+# Some templates tell the model the date. With the real one, a stored call and a new one would get other prompts.
+_TODAY = datetime(2026, 1, 1)
 _ANSWER = "{the answer goes here}"
 
 
@@ -106,7 +109,8 @@ class Chat:
             images = [{"type": "image"} for message in joined for _ in message.pictures]
             parts = [*images, {"type": "text", "text": said}]
             turns.append({"role": role, "content": parts if self._loaded.sees else said})
-        text: str = self._loaded.processor.apply_chat_template(turns, tokenize=False).rpartition(_ANSWER)[0]
+        whole = self._loaded.processor.apply_chat_template(turns, tokenize=False, strftime_now=_TODAY.strftime)
+        text: str = whole.rpartition(_ANSWER)[0]
         # A template may rightly leave out the model's own earlier thinking.
         if any(message.text.strip() not in text for message in messages if message.role != "assistant"):
             raise TemplateError("it leaves out part of the prompt")
