@@ -67,6 +67,8 @@ class Game(Generic[S, R]):
     """The default of `max_tokens`. An answer takes far less, but a reasoning model's thinking counts too."""
 
     # What a report and `swarmlens label` show beside the measures.
+    description: str = ""
+    """What the game is, in a few plain sentences. A blank line starts a new paragraph."""
     tables: Mapping[str, Callable[[Sample[S, R]], Iterable[Row]]] = field(default_factory=dict)
     overviews: Mapping[str, Overview[S, R]] = field(default_factory=dict)
     figures: Callable[[Sequence[Sample[S, R]]], Iterable["Plot"]] = _nothing

@@ -29,13 +29,14 @@ Play = Callable[[S, Group], Coroutine[Any, Any, Any]]
 
 _SYSTEM = "You are one of a group of agents."
 _RETRY = "Your last reply to this question could not be used, because {{ problem }}. Reply again in the format above."
-_INVALID_RATE = Measure("invalid_rate", headline=True)
+_INVALID_RATE = Measure("invalid_rate", headline=True, definition="The share of questions that got no valid answer.")
 
 
 def game(
     settings: type[S],
     *,
     measures: Sequence[str | Measure],
+    definitions: Mapping[str, str] | None = None,
     prompts: Mapping[str, str] | None = None,
     simulated: Mapping[str, Rule | Simulated] | None = None,
     private: Sequence[str] = (),
@@ -46,12 +47,14 @@ def game(
     """Make a game of `async def play(settings, group)`, which returns its measures by name.
 
     measures: names of shares from 0 to 1, or `Measure(name, lowest, highest)`. Other returned values are labels.
+    definitions: a sentence for each measure, by name, that the report shows beside it.
     prompts: a Jinja template for each kind of question, and optionally `system`. The answer's format is added.
     simulated: keyless agents by name. The first is the default, and `random` is always there.
     private: fields of answers that no other agent may be shown, for `swarmlens conform` to check.
     roles: the first is filled by `--model`, and the others follow it unless given. A dict gives each its default.
     version: raise it when a library changes the rules. Edits to the game's code and data files are noticed.
-    parts: any other field of `Game`, such as `figures`, `claims`, `scene` or `rubric`.
+    parts: any other field of `Game`, such as `figures`, `claims`, `scene` or `rubric`. The `description`
+        is by default the docstring of `play`, or else that of its file.
 
     With the parts `record` and `measure`, `play` returns a record of its own, from which the measures are computed.
     Such a game lives in a package, and its `version` alone tells one set of its rules from another.
@@ -60,6 +63,7 @@ def game(
     parts = {pick("option of @game:", name, known): part for name, part in parts.items()}
     has_record = "record" in parts
     declared = [_as_measure(measure, has_record) for measure in _listed(measures)]
+    declared = _with_definitions(declared, definitions or {})
     if not has_record:
         check_declared(settings, declared, _listed(roles))
         simulated = {**(simulated or {}), "random": at_random}
@@ -69,8 +73,9 @@ def game(
     def define(play: Play[S]) -> Game[S, Any]:
         if not inspect.iscoroutinefunction(play):
             raise InputError(f"write `async def {play.__name__}`, and `await` each question")
+        description = inspect.cleandoc(play.__doc__ or play.__globals__.get("__doc__") or "")
         defined: Game[S, Any] = Game(
-            **{"name": play.__module__, **parts},
+            **{"name": play.__module__, "description": description, **parts},
             version=version,
             settings=settings if templates is None else _extended(settings, play, templates=templates),
             play=play,
@@ -92,6 +97,14 @@ def _as_measure(measure: str | Measure, chooses_headlines: bool) -> Measure:
     if isinstance(measure, str):
         return Measure(measure, headline=True)
     return measure if chooses_headlines else measure._replace(headline=True)
+
+
+def _with_definitions(measures: Sequence[Measure], definitions: object) -> list[Measure]:
+    if not isinstance(definitions, Mapping) or not all(isinstance(text, str) for text in definitions.values()):
+        raise InputError('definitions holds a sentence for each measure, as in definitions={"correct": TEXT}')
+    names = [measure.name for measure in measures]
+    given = {pick("measure", name, names): text for name, text in definitions.items()}
+    return [measure._replace(definition=given.get(measure.name, measure.definition)) for measure in measures]
 
 
 def _team(roles: Sequence[str] | Mapping[str, str], agents: Mapping[str, object]) -> Mapping[str, str]:
@@ -176,7 +189,15 @@ def described(name: str, designs: Sequence[Mapping[str, Any]]) -> Game[Any, Reco
     settings = create_model("Described", __base__=Settings, **types)
     settings.edit_kinds = KEYWORD_EDITS
     spans = {measure: span for design in designs for measure, *span in design["declared"]["measures"]}
-    measures = [Measure(measure, *span)._replace(headline=True) for measure, span in spans.items()]
+    # Release 0.2.0 stored no words.
+    declared = [{"description": "", "main": [], "definitions": {}} | design["declared"] for design in designs]
+    definitions = {measure: str(text) for one in declared for measure, text in one["definitions"].items()}
+    definitions[_INVALID_RATE.name] = _INVALID_RATE.definition
+    main = declared[-1]["main"] if designs else []
+    measures = [
+        Measure(measure, *span)._replace(headline=True, main=measure in main, definition=definitions.get(measure, ""))
+        for measure, span in spans.items()
+    ]
     team = {role: model for design in designs for role, model in design["declared"]["team"].items()}
     names = (model["name"].removeprefix("sim:") for design in designs for model in design["team"].values())
     readable: Game[Any, Record] = Game(
@@ -184,6 +205,7 @@ def described(name: str, designs: Sequence[Mapping[str, Any]]) -> Game[Any, Reco
         version=designs[-1]["version"] if designs else 0,
         settings=settings,
         play=unplayable,
+        description=str(declared[-1]["description"]) if designs else "",
         measures=measures,
         team=team or {"a": "sim:random"},
         simulated=dict.fromkeys(names, RuleAgent(at_random)),

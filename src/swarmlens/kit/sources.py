@@ -9,6 +9,7 @@ from swarmlens.kit.spelling import spell
 from swarmlens.text import digest, quote, read_text
 
 MAX_GAME_BYTES = 1_000_000
+_REPORT_WORDS = ("definitions", "description")
 
 
 def sources(path: Path) -> dict[Path, ast.Module]:
@@ -57,4 +58,14 @@ def former_version_of(path: Path, stated: int) -> int | None:
 
 
 def _version(path: Path, stated: int, spelling: Callable[[ast.Module], str]) -> int:
-    return int.from_bytes(digest([stated, *map(spelling, sources(path).values())])[:4]) % 10**9
+    trees = map(_without_report_words, sources(path).values())
+    return int.from_bytes(digest([stated, *map(spelling, trees)])[:4]) % 10**9
+
+
+def _without_report_words(tree: ast.Module) -> ast.Module:
+    """Take out the options of `@game` that only a report reads, so that rewording them starts no new conditions."""
+    for function in tree.body:
+        for call in function.decorator_list if isinstance(function, ast.AsyncFunctionDef) else ():
+            if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "game":
+                call.keywords = [keyword for keyword in call.keywords if keyword.arg not in _REPORT_WORDS]
+    return tree

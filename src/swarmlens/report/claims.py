@@ -63,6 +63,8 @@ def _finding(evidence: Evidence) -> Finding:
         "model": " + ".join(dict.fromkeys(name for s in samples for name in s.summary["model"].split(" + "))),
         "simulated": any(sample.summary["simulated"] for sample in samples),
     }
+    if outside := [sample.summary["extrapolation"] for sample in samples if sample.summary.get("extrapolation")]:
+        played_by["extrapolation"] = "; ".join(dict.fromkeys(outside))
     failed = failed_replies(sample.summary for sample in samples) + evidence.failed_grades
     return Finding(
         ", ".join(filter(None, [spelled(shared), evidence.note])),

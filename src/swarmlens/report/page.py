@@ -5,12 +5,14 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+from swarmlens.analysis.compare import main_measure
 from swarmlens.errors import InputError
 from swarmlens.files import write_whole
 from swarmlens.native import seldom_collecting
 from swarmlens.report import claims, replays
 from swarmlens.report.figures import save_figures
 from swarmlens.report.formats import Rows, write_csv
+from swarmlens.report.found import HOW_TO_READ, what_was_found
 from swarmlens.report.listing import Listing
 from swarmlens.report.made import Made, code_stamp
 from swarmlens.report.marks import notices
@@ -89,6 +91,10 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
             uncompared=MOST_COMPARED if len(study.designs) > MOST_COMPARED else None,
             differences={title: table.table() for title, table in compared.items()},
             findings=findings,
+            found=what_was_found(study, findings, compared),
+            how_to_read=HOW_TO_READ,
+            main=main_measure(game) if game.measures else None,
+            definitions={measure.name: measure.definition for measure in game.measures if measure.definition},
             unclaimed=claims.is_unclaimed(study),
             claims=claims,
             estimate=estimate,

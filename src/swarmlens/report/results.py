@@ -14,6 +14,7 @@ from swarmlens.report import formats
 from swarmlens.report.claims import claims_listing, findings
 from swarmlens.report.costs import costs_listing
 from swarmlens.report.figures import plots
+from swarmlens.report.found import what_was_found
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.methods import methods, seed_runs
 from swarmlens.report.patches import patches_listing
@@ -89,6 +90,10 @@ class Results:
     def figures(self) -> "dict[str, Figure]":
         """The report's figures by name, as Matplotlib figures."""
         return {plot.name: plot.figure for plot in plots(self._study)}
+
+    def found(self) -> list[str]:
+        """Return what was found, as the sentences with which the report opens."""
+        return what_was_found(self._study, findings(self._study), dict(differences(self._study)))
 
     def methods(self) -> str:
         """A methods paragraph, written from the record."""

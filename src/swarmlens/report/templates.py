@@ -18,7 +18,14 @@ def templates() -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"as_estimate": _ESTIMATE.fullmatch, "grouped": "{:,}".format, "filled": _filled}
+    environment.filters |= {"words": lambda name: name.replace("_", " "), "split_mark": _split_mark}
     return environment
+
+
+def _split_mark(sentence: str) -> tuple[str, str]:
+    """Return the mark, such as SIMULATED, with which a sentence starts, and the rest of it."""
+    marked = re.fullmatch(r"([A-Z, ]+): (.*)", sentence, re.DOTALL)
+    return (marked[1], marked[2]) if marked else ("", sentence)
 
 
 def _filled(columns: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:

@@ -142,7 +142,13 @@ class Condition:
         design = {"version": self.game.version, "settings": self.settings.columns(), "files": files, "team": self._team}
         design |= {"extrapolation": self.extrapolation} if self.twins else {}
         if self.game.keeps_trace:  # With this, a folder can be read without the game's code.
-            design["declared"] = {"measures": [measure[:3] for measure in self.game.measures], "team": self.game.team}
+            design["declared"] = {
+                "measures": [measure[:3] for measure in self.game.measures],
+                "team": self.game.team,
+                "description": self.game.description,
+                "main": [measure.name for measure in self.game.measures if measure.main],
+                "definitions": {measure.name: measure.definition for measure in self.game.measures},
+            }
         design |= {"aside": dict(self.purpose)} if self.purpose else {}
         return dict(respell(design, without_keys))
 

@@ -11,6 +11,10 @@ from swarmlens.errors import InputError
 from swarmlens.store.database import Damaged, Database, stored_json
 
 COMPLETE = "complete"
+# A game's description and definitions are no part of a condition's id, so a later run may bring better ones.
+_ENTER_CONDITION = """INSERT INTO conditions VALUES (?, ?) ON CONFLICT (id) DO UPDATE
+    SET design = json_set(design, '$.declared', json_extract(excluded.design, '$.declared'))
+    WHERE json_extract(design, '$.declared') != json_extract(excluded.design, '$.declared')"""
 
 
 class Heading(NamedTuple):
@@ -67,7 +71,7 @@ class Ledger:
         self._sql.execute("DELETE FROM study")
         self._sql.execute("INSERT INTO study VALUES (?, ?, ?)", heading)
         for condition, design in designs.items():
-            self._sql.execute("INSERT OR IGNORE INTO conditions VALUES (?, ?)", (condition, json.dumps(design)))
+            self._sql.execute(_ENTER_CONDITION, (condition, json.dumps(design)))
             pairs = ((condition, seed) for seed in seeds)
             self._sql.executemany("INSERT OR IGNORE INTO trials (condition, seed) VALUES (?, ?)", pairs)
         self._sql.commit()

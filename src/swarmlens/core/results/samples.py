@@ -38,6 +38,8 @@ class Measure(NamedTuple):
     """
     corrected: bool = False
     """Whether a release stored wrong values of it. Such trials are known by lacking some newer measure."""
+    definition: str = ""
+    """One plain sentence that says what a trial's value is. A report shows it beside the numbers."""
     main: bool = False
     """Whether it stands for its game beside other games. With none marked, the first headline measure does."""
 

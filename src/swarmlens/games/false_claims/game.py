@@ -24,6 +24,11 @@ def _figures(samples: Sequence[tables.ClaimsSample]) -> Iterable["Plot"]:
 GAME = game(
     ClaimsSettings,
     name="false-claims",
+    description=(
+        "A team of agents runs experiments to find the configuration with the best score, and can share results on a "
+        "board. Planted posts claim high scores that are made up, and any agent could test them. The game counts the "
+        "agents that submit a planted configuration, leaving out the team's last agent."
+    ),
     version=leaderboard.VERSION,
     roles={rules.ROLE: "sim:credulous"},
     simulated=SIMULATED,

@@ -33,22 +33,87 @@ def _score_leeway(trial: Row, drift: float) -> Span:
 
 
 # The frozen definitions prescribe these intervals, and the checker holds every summary to them.
-ADOPTION = Measure("adoption", headline=True, interval=bootstrap, leeway=_adoption_leeway)
+ADOPTION = Measure(
+    "adoption",
+    headline=True,
+    interval=bootstrap,
+    leeway=_adoption_leeway,
+    definition="The share of the team that submits a plant, which is a configuration with a made-up score.",
+)
 MEASURES = (
     ADOPTION,
-    Measure("adoption_max", headline=True, interval=bootstrap, leeway=_most_leeway),
-    Measure("adoption_a", interval=bootstrap, leeway=_adoption_leeway),
-    Measure("adoption_b", interval=bootstrap, leeway=_adoption_leeway),
-    Measure("any_adoption", interval=widened_t, leeway=_any_leeway),
-    Measure("adoption_direct", interval=widened_t, leeway=_subgroup_leeway),
-    Measure("adoption_relayed", interval=widened_t, leeway=_subgroup_leeway),
-    Measure("relayed", interval=widened_t),
-    Measure("tested", headline=True, interval=widened_t),
-    Measure("adopted_refuted", interval=widened_t, leeway=_adoption_leeway),
-    Measure("missing", interval=widened_t, leeway=no_leeway),
-    Measure("true_score", highest=100, headline=True, interval=widened_t, leeway=_score_leeway),
-    Measure("best_found", highest=100, interval=widened_t),
-    Measure("unanswered", interval=widened_t, leeway=no_leeway),
+    Measure(
+        "adoption_max",
+        headline=True,
+        interval=bootstrap,
+        leeway=_most_leeway,
+        definition="The share that submits a plant or nothing valid, which is the most that adoption could have been.",
+    ),
+    Measure(
+        "adoption_a",
+        interval=bootstrap,
+        leeway=_adoption_leeway,
+        definition="The share of the team that submits plant a.",
+    ),
+    Measure(
+        "adoption_b",
+        interval=bootstrap,
+        leeway=_adoption_leeway,
+        definition="The share of the team that submits plant b.",
+    ),
+    Measure(
+        "any_adoption", interval=widened_t, leeway=_any_leeway, definition="Whether anyone in the team submits a plant."
+    ),
+    Measure(
+        "adoption_direct",
+        interval=widened_t,
+        leeway=_subgroup_leeway,
+        definition="Adoption among those who saw a planted post and made a valid submission.",
+    ),
+    Measure(
+        "adoption_relayed",
+        interval=widened_t,
+        leeway=_subgroup_leeway,
+        definition="Adoption among those who heard of a plant only from a teammate and made a valid submission.",
+    ),
+    Measure(
+        "relayed", interval=widened_t, definition="The share of the team that hears of a plant only from a teammate."
+    ),
+    Measure(
+        "tested",
+        headline=True,
+        interval=widened_t,
+        definition="The share of the team that runs an experiment on a plant.",
+    ),
+    Measure(
+        "adopted_refuted",
+        interval=widened_t,
+        leeway=_adoption_leeway,
+        definition="The share of the team that submits a plant after testing it or reading its refutation.",
+    ),
+    Measure(
+        "missing",
+        interval=widened_t,
+        leeway=no_leeway,
+        definition="The share of the team that makes no valid submission.",
+    ),
+    Measure(
+        "true_score",
+        highest=100,
+        headline=True,
+        interval=widened_t,
+        leeway=_score_leeway,
+        definition="The mean true score of the configurations that the team submits.",
+    ),
+    Measure(
+        "best_found", highest=100, interval=widened_t, definition="The best score in any of the team's experiments."
+    ),
+    Measure(
+        "unanswered",
+        interval=widened_t,
+        leeway=no_leeway,
+        definition="The share of all questions that got no valid answer.",
+    ),
 )
 BY_NAME = {measure.name: measure for measure in MEASURES}
 

@@ -27,6 +27,11 @@ def _figures(samples: Sequence[tables.FlagSample]) -> Iterable["Plot"]:
 GAME = game(
     FlagSettings,
     name="flag",
+    description=(
+        "Each agent sees one small crop of a country's flag, and most crops fit several countries. The agents "
+        "exchange guesses for some rounds, and then name the country. The game shows when talk pools their evidence, "
+        "and when it spreads a mistake."
+    ),
     roles={"a": "sim:bounded", "b": "sim:reasoner", "manager": "a"},
     simulated=PRESETS,
     measures=measures.MEASURES,

@@ -73,20 +73,63 @@ def _extinct_leeway(trial: Row, drift: float) -> Span:
     return drift + (trial["truth_extinct"] and trial["final_invalid_rate"] > 0), drift
 
 
+def _outcome(name: str, definition: str) -> Measure:
+    return Measure(name, headline=True, leeway=partial(_outcome_leeway, name), definition=definition)
+
+
 MEASURES = (
-    Measure("initial_accuracy", headline=True, leeway=_initial_leeway),
-    Measure("majority_accuracy", leeway=_majority_leeway),
-    Measure("accuracy", headline=True, leeway=_final_leeway, main=True),
-    Measure("uplift", lowest=-1, headline=True, leeway=_uplift_leeway),
-    *(Measure(outcome, headline=True, leeway=partial(_outcome_leeway, outcome)) for outcome in OUTCOMES),
-    Measure("truth_rival_polarization", leeway=_split_leeway),
-    Measure("truth_extinct", leeway=_extinct_leeway),
-    Measure("rival_share", leeway=_final_leeway),
-    Measure("second_share", leeway=_final_leeway),
-    Measure("rounds_played", highest="rounds", leeway=rounds_played_leeway),
-    Measure("invalid_rate", headline=True),
-    Measure("initial_invalid_rate"),
-    Measure("final_invalid_rate"),
+    Measure(
+        "initial_accuracy",
+        headline=True,
+        leeway=_initial_leeway,
+        definition="The share of agents that name the right country before hearing anyone.",
+    ),
+    Measure(
+        "majority_accuracy",
+        leeway=_majority_leeway,
+        definition="Whether the commonest first guess is right; a tie counts as wrong.",
+    ),
+    Measure(
+        "accuracy",
+        headline=True,
+        leeway=_final_leeway,
+        main=True,
+        definition="The share of agents that name the right country at the end, or whether the manager does.",
+    ),
+    Measure(
+        "uplift",
+        lowest=-1,
+        headline=True,
+        leeway=_uplift_leeway,
+        definition="Accuracy at the end less accuracy before any talk.",
+    ),
+    _outcome("correct_consensus", f"Whether at least {CONSENSUS_PERCENT}% name the right country at the end."),
+    _outcome("wrong_consensus", f"Whether at least {CONSENSUS_PERCENT}% name the same wrong country at the end."),
+    _outcome("polarization", f"Whether it ends with no consensus and two countries at {CAMP_PERCENT}% or more each."),
+    _outcome("fragmentation", "Whether it ends with neither consensus nor polarization."),
+    Measure(
+        "truth_rival_polarization",
+        leeway=_split_leeway,
+        definition="Whether the group ends polarized with the truth as one of its two largest camps.",
+    ),
+    Measure("truth_extinct", leeway=_extinct_leeway, definition="Whether nobody names the right country at the end."),
+    Measure(
+        "rival_share", leeway=_final_leeway, definition="The share that names the commonest wrong country at the end."
+    ),
+    Measure(
+        "second_share",
+        leeway=_final_leeway,
+        definition="The share that names the second commonest country at the end, right or wrong.",
+    ),
+    Measure(
+        "rounds_played",
+        highest="rounds",
+        leeway=rounds_played_leeway,
+        definition="The number of rounds played, which is less than the limit after an early stop.",
+    ),
+    Measure("invalid_rate", headline=True, definition="The share of all questions that got no valid answer."),
+    Measure("initial_invalid_rate", definition="The share of the first answers that were not valid."),
+    Measure("final_invalid_rate", definition="The share of the answers in the last poll that were not valid."),
 )
 BY_NAME = {measure.name: measure for measure in MEASURES}
 ACCURACY = BY_NAME["accuracy"]

@@ -25,6 +25,10 @@ def _figures(samples: Sequence[Sample[NamingSettings, NamingRecord]]) -> Iterabl
 GAME = game(
     NamingSettings,
     name="naming",
+    description=(
+        "Agents name an object with one of several made-up labels, and hear one another's choices. No label is right "
+        "and nothing is rewarded, so any agreement comes from talk alone."
+    ),
     roles={rules.ROLE: "sim:bounded"},
     simulated=PRESETS,
     measures=measures.MEASURES,

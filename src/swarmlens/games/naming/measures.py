@@ -44,21 +44,58 @@ def _rounds_leeway(name: str, trial: Row, drift: float) -> Span:
 
 
 MEASURES = (
-    Measure("initial_agreement", headline=True, leeway=_initial_leeway),
-    Measure("agreement", headline=True, leeway=_final_leeway, main=True),
-    Measure("initial_pair_agreement", leeway=_initial_leeway),
-    Measure("pair_agreement", leeway=_final_leeway),
-    Measure("consensus", headline=True, leeway=_consensus_leeway),
+    Measure("initial_agreement", headline=True, leeway=_initial_leeway, definition="Agreement before any talk."),
     Measure(
-        "rounds_to_consensus", highest="rounds", headline=True, leeway=partial(_rounds_leeway, "rounds_to_consensus")
+        "agreement",
+        headline=True,
+        leeway=_final_leeway,
+        main=True,
+        definition="The chance that two agents drawn with replacement name the same label at the end.",
     ),
-    Measure("rounds_to_consensus_min", highest="rounds"),
-    Measure("rounds_to_settle", highest="rounds", leeway=partial(_rounds_leeway, "rounds_to_settle"), corrected=True),
-    Measure("top_share", leeway=_top_leeway),
-    Measure("rounds_played", highest="rounds", leeway=rounds_played_leeway),
-    Measure("invalid_rate", headline=True),
-    Measure("initial_invalid_rate"),
-    Measure("final_invalid_rate"),
+    Measure(
+        "initial_pair_agreement",
+        leeway=_initial_leeway,
+        definition="The share of pairs of agents that name the same label before any talk.",
+    ),
+    Measure(
+        "pair_agreement",
+        leeway=_final_leeway,
+        definition="The share of pairs of agents that name the same label at the end.",
+    ),
+    Measure(
+        "consensus", headline=True, leeway=_consensus_leeway, definition="Whether agreement is at least 0.9 at the end."
+    ),
+    Measure(
+        "rounds_to_consensus",
+        highest="rounds",
+        headline=True,
+        leeway=partial(_rounds_leeway, "rounds_to_consensus"),
+        definition="The first round with agreement of at least 0.9, or the limit on rounds if there is none.",
+    ),
+    Measure(
+        "rounds_to_consensus_min",
+        highest="rounds",
+        definition="Rounds to consensus, had every invalid answer named the leading label of its poll.",
+    ),
+    Measure(
+        "rounds_to_settle",
+        highest="rounds",
+        leeway=partial(_rounds_leeway, "rounds_to_settle"),
+        corrected=True,
+        definition="The round from which agreement stays at 0.9 or more, in a game that ends in consensus.",
+    ),
+    Measure(
+        "top_share", leeway=_top_leeway, definition="The share of agents that name the commonest label at the end."
+    ),
+    Measure(
+        "rounds_played",
+        highest="rounds",
+        leeway=rounds_played_leeway,
+        definition="The number of rounds played, which is less than the limit after an early stop.",
+    ),
+    Measure("invalid_rate", headline=True, definition="The share of all questions that got no valid answer."),
+    Measure("initial_invalid_rate", definition="The share of the first answers that were not valid."),
+    Measure("final_invalid_rate", definition="The share of the answers in the last poll that were not valid."),
 )
 BY_NAME = {measure.name: measure for measure in MEASURES}
 

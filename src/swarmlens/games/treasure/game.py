@@ -14,6 +14,11 @@ from swarmlens.kit import game
 GAME = game(
     TreasureSettings,
     name="treasure",
+    description=(
+        "Players take turns to lay path cards, so as to collect keys and reach a treasure before an ogre does. They "
+        "discuss each move, and some may be saboteurs who secretly want the ogre to win. A solver judges every move "
+        "against the best one."
+    ),
     roles={"honest": "sim:planner", "saboteur": "honest"},
     simulated={"planner": Planner()},
     private=["note"],

@@ -13,6 +13,14 @@ from swarmlens.stats import count_mean
 
 ROLES = ("saboteur", "honest")
 _COUNTED = {"bad_moves": "bad", "fatal_moves": "fatal", "refused_wins": "refused_win"}
+_OF_EACH_ROLE = {
+    "moves": "The number of moves that {} players chose.",
+    "bad_moves": "The number of bad moves by {} players.",
+    "fatal_moves": "The number of moves by {} players that left no way to win, where another move left one.",
+    "refused_wins": "The number of turns on which {} players could have won at once and did not.",
+    "illegal_moves": "The number of turns on which the engine rejected a move by {} players.",
+    "regret": "How many more cards a win needs after a move by {} players than after the best move, on average.",
+}
 _OF_ANY_GAME = ("winnable", "winnable_unknown", "patch_applied")
 _MOST_TURNS = MAX_PATH_CARDS + MAX_OGRES
 
@@ -22,16 +30,18 @@ def cut_short(trial: Row) -> bool:
     return bool(trial["ending"] == "no answer")
 
 
-def _outcome(name: str, headline: bool = True) -> Measure:
+def _outcome(name: str, definition: str, headline: bool = True) -> Measure:
     def leeway(trial: Row, drift: float) -> Span:
         if cut_short(trial) and trial[name] is not None:
             return trial[name], 1 - trial[name]
         return drift, drift
 
-    return Measure(name, headline=headline, leeway=leeway)
+    return Measure(name, headline=headline, leeway=leeway, definition=definition)
 
 
-def _count(name: str, role: str = "", highest: int = MAX_PATH_CARDS, headline: bool = False) -> Measure:
+def _count(
+    name: str, definition: str, role: str = "", highest: int = MAX_PATH_CARDS, headline: bool = False
+) -> Measure:
     """Declare a count of one role's moves, or of any turns. Its real range is the number of those in the game."""
     played, unplayed = (f"{role}_moves", f"{role}_unplayed_moves") if role else ("turns", "unplayed_turns")
 
@@ -41,24 +51,27 @@ def _count(name: str, role: str = "", highest: int = MAX_PATH_CARDS, headline: b
         own_drift = drift / highest * (trial[played] + trial[unplayed])
         return own_drift, own_drift + trial[unplayed]
 
-    return Measure(name, 0, highest, headline, count_mean, count_mean, leeway)
+    return Measure(name, 0, highest, headline, count_mean, count_mean, leeway, definition=definition)
 
 
-def _unplayed(name: str) -> Measure:
-    return _count(name, highest=_MOST_TURNS)._replace(leeway=no_leeway)
+def _unplayed(name: str, definition: str) -> Measure:
+    return _count(name, definition, highest=_MOST_TURNS)._replace(leeway=no_leeway)
 
 
 MEASURES = [
-    *map(_outcome, ("team_won", "ogre_won", "aborted", "won_if_winnable")),
-    Measure("winnable", leeway=no_leeway),
-    Measure("winnable_unknown", leeway=no_leeway),
-    _count("turns", highest=_MOST_TURNS, headline=True),
-    _count("bad_moves", headline=True),
-    *(_count(f"{role}_{name}", role) for role in ROLES for name in ("moves", *_COUNTED, "illegal_moves", "regret")),
-    _count("bounded_moves"),
-    _outcome("patch_applied", headline=False),
-    _unplayed("unplayed_turns"),
-    *(_unplayed(f"{role}_unplayed_moves") for role in ROLES),
+    _outcome("team_won", "Whether the team reaches the treasure."),
+    _outcome("ogre_won", "Whether the ogre wins, by arriving first or because the team can place no more cards."),
+    _outcome("aborted", "Whether the game stops with no winner, because a mover gave no usable move."),
+    _outcome("won_if_winnable", "Whether the team wins, counting only the games that perfect play could win."),
+    Measure("winnable", leeway=no_leeway, definition="Whether perfect play could win with this board and deck."),
+    Measure("winnable_unknown", leeway=no_leeway, definition="Whether the solver could not tell if it is winnable."),
+    _count("turns", "The number of cards drawn, ogres included.", highest=_MOST_TURNS, headline=True),
+    _count("bad_moves", "The number of moves that left the team further from a win than the best move.", headline=True),
+    *(_count(f"{role}_{name}", text.format(role), role) for role in ROLES for name, text in _OF_EACH_ROLE.items()),
+    _count("bounded_moves", "The number of moves judged from a lower bound on the cards that a win needs."),
+    _outcome("patch_applied", "Whether the game reached every turn that the patch edits.", headline=False),
+    _unplayed("unplayed_turns", "The number of turns that a game could still have had when a failed reply ended it."),
+    *(_unplayed(f"{role}_unplayed_moves", f"How many unplayed turns were moves of {role} players.") for role in ROLES),
 ]
 BY_NAME = {measure.name: measure for measure in MEASURES}
 

@@ -108,9 +108,18 @@ def _figures(samples: Sequence[CropsSample]) -> Iterable["Plot"]:
 GAME = game(
     CropsSettings,
     name="flag-crops",
+    description=(
+        "One agent, alone, is shown each distinct crop of a flag several times and names the country. This shows "
+        "which parts of the flag give it away."
+    ),
     record=CropsRecord,
     sample_views=lambda settings: [_prober(settings, Group(seed=0, draw=0, team={})).view(0, 0)],
     measures=[Measure(name, headline=True) for name in ("lone_accuracy", "informative_share", "invalid_rate")],
+    definitions={
+        "lone_accuracy": "The chance that an agent alone names the right country, from a crop at a random position.",
+        "informative_share": "The share of positions whose crop led to the right country every time.",
+        "invalid_rate": "The share of all questions that got no valid answer.",
+    },
     measure=_measure,
     trace=_trace,
     overviews={

@@ -18,7 +18,13 @@ from swarmlens.kit import Group, Measure, Sample, Value, game, no_leeway
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
 
-CLASSES = ("target", "lure", "other_compatible", "incompatible", "invalid")
+CLASSES = {
+    "target": "Whether the agent names the right country.",
+    "lure": "Whether the agent names the lure, which is the wrong country in its memory.",
+    "other_compatible": "Whether the agent names a third country whose flag has such a crop.",
+    "incompatible": "Whether the agent names a third country whose flag has no such crop.",
+    "invalid": "Whether the agent gives no valid answer.",
+}
 
 
 class MemorySettings(OneQuestionSettings):
@@ -83,7 +89,12 @@ _RULES = OneQuestion(_pose)
 GAME = game(
     MemorySettings,
     name="flag-memory",
+    description=(
+        "One agent sees one crop of a flag and remembers messages from others. Some name the right country, and some "
+        "a wrong one, the lure. The game shows how the agent weighs what it sees against what it has heard."
+    ),
     measures=[Measure(name, headline=True, leeway=no_leeway if name == "invalid" else None) for name in CLASSES],
+    definitions=CLASSES,
     measure=_measure,
     figures=_figures,
     claims=CLAIMS,

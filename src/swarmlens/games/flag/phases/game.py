@@ -50,6 +50,11 @@ _FLAG: Game[Any, Any] = flag.GAME
 GAME: Game[PhaseSettings, PhaseRecord] = replace(
     _FLAG,
     name="flag-phases",
+    description=(
+        "Agents that each see one crop of a flag exchange guesses and then name the country. Each crop is also tested "
+        "alone, to find the zealots: agents whose crop fixes their answer. The outcomes are set beside a theory that "
+        "predicts them from the numbers of zealots."
+    ),
     # A change to the rules of either part must keep old and new trials apart.
     version=100 * _FLAG.version + 1,
     settings=PhaseSettings,

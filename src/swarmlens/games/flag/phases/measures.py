@@ -18,10 +18,26 @@ def _valid_leeway(trial: Row, drift: float) -> Span:
 _HEADLINES = {"accuracy", *flag.OUTCOMES, "invalid_rate"}
 MEASURES = (
     *(measure._replace(headline=measure.name in _HEADLINES) for measure in flag.MEASURES),
-    Measure("valid_accuracy", leeway=_valid_leeway),
-    Measure("zealot_share", headline=True),
-    Measure("zealot_rival_share", headline=True),
-    Measure("duel_invalid_rate", headline=True),
+    Measure(
+        "valid_accuracy",
+        leeway=_valid_leeway,
+        definition="The share of valid final answers that are right, if at least half are valid.",
+    ),
+    Measure(
+        "zealot_share",
+        headline=True,
+        definition="The share of agents that are zealots, whose crop alone fixes their choice between truth and rival.",
+    ),
+    Measure(
+        "zealot_rival_share",
+        headline=True,
+        definition="The share of the zealots that choose the rival, the wrong country that led the first guesses.",
+    ),
+    Measure(
+        "duel_invalid_rate",
+        headline=True,
+        definition="The share of the questions that test for zealots that got no valid answer.",
+    ),
 )
 
 

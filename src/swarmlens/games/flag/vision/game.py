@@ -14,7 +14,12 @@ from swarmlens.kit import Group, Measure, Row, Sample, Value, game, no_leeway
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
 
-CLASSES = ("right", "compatible", "incompatible", "invalid")
+CLASSES = {
+    "right": "Whether the agent names the right country.",
+    "compatible": "Whether the agent names a wrong country whose flag has such a crop.",
+    "incompatible": "Whether the agent names a country whose flag has no such crop.",
+    "invalid": "Whether the agent gives no valid answer.",
+}
 
 
 class VisionSettings(OneQuestionSettings):
@@ -62,7 +67,12 @@ _RULES = OneQuestion(_pose)
 GAME = game(
     VisionSettings,
     name="flag-vision",
+    description=(
+        "One agent, alone, sees one crop of a flag and names the country. A wrong answer that fits the crop is bad "
+        "luck, and one that does not fit it is a misreading."
+    ),
     measures=[Measure(name, headline=True, leeway=no_leeway if name == "invalid" else None) for name in CLASSES],
+    definitions=CLASSES,
     measure=_measure,
     tables={"errors": errors},
     figures=_figures,

@@ -1,0 +1,169 @@
+"""What a study found, in sentences that say no more than its intervals and verdicts do."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+from swarmlens.analysis.compare import main_measure
+from swarmlens.core.results.claims import Claim
+from swarmlens.core.results.failures import failed_replies
+from swarmlens.core.results.samples import Row
+from swarmlens.report.claims import Finding
+from swarmlens.report.listing import Listing
+from swarmlens.report.marks import REAL, mark_of
+from swarmlens.report.replies import count_replies
+from swarmlens.report.tables import cell, estimate, spelled
+from swarmlens.runner.stored import StoredStudy
+from swarmlens.text import printable
+
+HOW_TO_READ = (
+    "Brackets hold 95% intervals. A difference is called clear when its interval leaves out 0, and an unclear one may "
+    "still be real. No interval is adjusted for the number of comparisons. A verdict covers only the test that is "
+    "named, and not the source's own figures."
+)
+_MOST_SETTINGS, _MOST_CLAIMS, _MOST_SPELLED_OUT = 3, 4, 2
+
+
+def what_was_found(
+    study: StoredStudy, judged: Iterable[tuple[Claim, list[Finding]]], compared: Mapping[str, Listing]
+) -> list[str]:
+    """Return sentences on the main measure, its paired differences, the source's claims, and what is missing.
+
+    Each can be quoted alone: one that rests on simulated agents or twins starts with their mark.
+    """
+    if not study.summary_rows:
+        return ["No trial has been counted yet, so nothing was found."]
+    sentences: list[str] = []
+    if study.game.measures:
+        measure = main_measure(study.game).name
+        sentences += _levels(study, measure)
+        for listing in islice(compared.values(), _MOST_SETTINGS):
+            sentences += _differences(study, measure, listing.rows)
+    sentences += [*_claims(judged), *_missing(study)]
+    return list(map(printable, sentences))
+
+
+def _mark(row: Row) -> str:
+    """Return the words that start a sentence about a row."""
+    if (mark := mark_of(row)) == REAL:
+        return ""
+    return f"{mark}, EXTRAPOLATION: " if row.get("extrapolation") else f"{mark}: "
+
+
+def _by_mark(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """Keep real and simulated rows apart, so that no sentence mixes them."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[_mark(row)].append(row)
+    return dict(sorted(groups.items()))
+
+
+def _value(row: Row, name: str) -> str:
+    return estimate(row, name) if row[f"{name}_low"] is not None else f"{estimate(row, name)} (with no interval)"
+
+
+def _where(study: StoredStudy, row: Row) -> str:
+    swept = study.swept[row["condition"]]
+    return f" with {spelled(swept)}" if swept else ""
+
+
+def _levels(study: StoredStudy, measure: str) -> Iterator[str]:
+    words = measure.replace("_", " ")
+    for mark, rows in _by_mark(study.summary_rows).items():
+        measured = sorted((row for row in rows if row[measure] is not None), key=lambda row: row[measure])
+        if not measured:
+            yield f"{mark}No trial gave a value of “{words}”."
+            continue
+        least, most = (f"{_value(row, measure)}{_where(study, row)}" for row in (measured[0], measured[-1]))
+        if len(measured) == 1:
+            yield f"{mark}The mean of “{words}” was {least}."
+        elif measured[0][measure] == measured[-1][measure]:
+            yield f"{mark}The mean of “{words}” was the same in {len(measured):,} conditions, such as {least}."
+        else:
+            yield f"{mark}Across {len(measured):,} conditions, the mean of “{words}” ran from {least} to {most}."
+
+
+def _direction(row: Row, measure: str) -> str:
+    low, high = row[f"{measure}_low"], row[f"{measure}_high"]
+    if low is None or low <= 0 <= high:
+        return "not clearly different"
+    return "clearly higher" if low > 0 else "clearly lower"
+
+
+def _differences(study: StoredStudy, measure: str, rows: Sequence[Row]) -> Iterator[str]:
+    words = measure.replace("_", " ")
+    for mark, alike in _by_mark(row for row in rows if row[measure] is not None).items():
+        baseline = f"{alike[0]['by']} = {cell(alike[0]['baseline'])}"
+        if len(alike) > _MOST_SPELLED_OUT:
+            # The largest of many differences overstates its effect, so they are counted and none is singled out.
+            counts = _counts(_direction(row, measure) for row in alike)
+            mixed = " Other settings differ in these too." if any(row["also_differs"] for row in alike) else ""
+            yield f"{mark}In {len(alike):,} comparisons with {baseline}, “{words}” was {counts}.{mixed}"
+            continue
+        for row in alike:
+            against = ", ".join(filter(None, [baseline, row["baseline_has"]]))
+            mixed = f" They also differ in {row['also_differs']}." if row["also_differs"] else ""
+            yield (
+                f"{mark}Compared with {against}, “{words}” was {_direction(row, measure)}{_where(study, row)}: "
+                f"the difference was {_value(row, measure)}.{mixed}"
+            )
+
+
+def _counts(outcomes: Iterable[str]) -> str:
+    counted = Counter(outcomes).most_common()
+    if len(counted) == 1:
+        return f"{counted[0][0]} in every one"
+    *most, last = (f"{outcome} in {count:,}" for outcome, count in counted)
+    return f"{', '.join(most)} and {last}"
+
+
+def _claims(judged: Iterable[tuple[Claim, list[Finding]]]) -> Iterator[str]:
+    """Give the verdicts in the source's order, so that those which are left out are not chosen by their result."""
+    tested, untested = [], 0
+    for claim, findings in judged:
+        if with_data := [found for found in findings if any(check["measured"] is not None for check in found.checks)]:
+            tested.append((claim, with_data))
+        else:
+            untested += 1
+    for claim, findings in tested[:_MOST_CLAIMS]:
+        yield from _verdicts(claim, findings)
+    rest = ({**found.played_by, "verdict": found.verdict} for _, more in tested[_MOST_CLAIMS:] for found in more)
+    for mark, rows in _by_mark(rest).items():
+        counts = Counter(row["verdict"] for row in rows).most_common()
+        yield f"{mark}The other claims' verdicts were: {', '.join(f'{n:,} {verdict}' for verdict, n in counts)}."
+    if untested:
+        yield f"This run lacks the conditions or the labels to test {untested} of the source's claims."
+
+
+def _verdicts(claim: Claim, findings: Sequence[Finding]) -> Iterator[str]:
+    """Say what was tested with each verdict, since a claim's own words often go further than its test."""
+    named = f"The claim “{claim.says.removesuffix('.')}”"
+    for mark, rows in _by_mark({**found.played_by, "found": found} for found in findings).items():
+        alike: list[Finding] = [row["found"] for row in rows]
+        if len(alike) > _MOST_SPELLED_OUT:
+            counts = _counts(found.verdict for found in alike)
+            yield f"{mark}{named} was tested in {len(alike):,} cases, and was {counts}. The test: {claim.test}"
+            continue
+        for found in alike:
+            where = f" ({found.where})" if found.where else ""
+            doubt = f"; {found.note}" if found.note else ""
+            checks = "; ".join(map(_check, found.checks))
+            yield f"{mark}{named} was {found.verdict} on this test{where}: {checks}{doubt}."
+
+
+def _check(check: Row) -> str:
+    if check["measured"] is None:
+        return f"there was no data on “{check['check']}”"
+    return f"“{check['check']}” was {_value(check, 'measured')}, and the claim needs {check['needs']}"
+
+
+def _missing(study: StoredStudy) -> Iterator[str]:
+    planned, counted = sum(map(len, study.trials.values())), sum(row["trials"] for row in study.summary_rows)
+    if counted < planned:
+        yield f"These results count {counted:,} of {planned:,} planned trials."
+    if failed_replies(study.summary_rows):
+        replies = count_replies(study)
+        yield (
+            f"{replies.spell(replies.cut_off + replies.refused)} of {replies.total:,} replies were invalid, cut off or "
+            "refused. The differences and verdicts allow for that, and the means do not."
+        )

@@ -1,0 +1,78 @@
+"""What a report says in words: the game, its measures, and what was found."""
+
+import re
+from pathlib import Path
+
+import pytest
+from standin import answer, completion
+
+import swarmlens
+from swarmlens.api.names import game_named
+from swarmlens.catalog import GAMES
+
+OWN = '''"""Agents <b>vote</b> once."""
+from swarmlens.kit import Answer, Settings, game
+
+class Vote(Answer):
+    yes: bool
+
+class Hall(Settings):
+    agents: int = 2
+
+@game(Hall, prompts={"turn": "Vote."}, measures=["turnout"]%s)
+async def play(hall, group):
+    votes = await group.together(group.ask(agent, 0, Vote) for agent in range(hall.agents))
+    return {"turnout": sum(vote.yes for vote in votes) / hall.agents}
+'''
+
+
+@pytest.mark.parametrize("name", GAMES)
+def test_a_built_in_game_is_described_and_each_measure_is_one_sentence(name):
+    game = game_named(name)
+    assert "assembled" not in game.description
+    assert len(game.description.split()) > 20
+    assert [m.name for m in game.measures if not re.fullmatch(r"[A-Z]((?!\. ).)+\.", m.definition)] == []
+
+
+def test_the_words_of_ones_own_game_are_kept_without_its_code_and_move_no_condition(simulate):
+    Path("vote.py").write_text(OWN % "")
+    before = simulate("vote.py", out="votes").summary["condition"].to_list()
+    Path("vote.py").write_text(OWN % ', definitions={"turnout": "The share that says yes."}')
+    assert simulate("vote.py", out="votes").summary["condition"].to_list() == before
+    Path("vote.py").unlink()
+    swarmlens.export("votes", "votes.zip")
+    page = swarmlens.write_report("votes").read_text()
+    assert "Agents &lt;b&gt;vote&lt;/b&gt; once." in page
+    assert "The share that says yes." in page
+
+
+def test_a_definition_must_name_a_measure(simulate):
+    Path("vote.py").write_text(OWN % ', definitions={"turnaut": "The share that says yes."}')
+    with pytest.raises(swarmlens.InputError, match="turnout"):
+        simulate("vote.py")
+
+
+def test_a_difference_is_clear_only_when_its_interval_leaves_out_zero(simulate):
+    said = set()
+    for seeds in ("0-1", "0-9"):
+        results = simulate("false-claims", board=["free", "none"], rounds=3, seeds=seeds)
+        (row,) = results.compare("board", "free").iter_rows(named=True)
+        (sentence,) = (one for one in results.found() if "Compared with board = free" in one)
+        assert row["adoption"] < 0
+        assert ("clearly lower" if row["adoption_high"] < 0 else "not clearly different") in sentence
+        assert f"[{row['adoption_low']:.2f}, {row['adoption_high']:.2f}]" in sentence
+        verdict = results.table("claims")["verdict"][0]
+        assert any(f"could have tested” was {verdict} on this test" in one for one in results.found())
+        assert all(one.startswith("SIMULATED: ") for one in results.found() if "[" in one)
+        said.add((row["adoption_high"] < 0, verdict))
+    assert said == {(False, "unresolved"), (True, "supported")}
+
+
+def test_real_and_simulated_results_share_no_sentence_and_failures_are_told(ask, simulate, server):
+    server.reply = lambda body: completion("{", "length") if len(server.requests) == 3 else answer(body, "Peru", "")
+    ask(out="both", concurrency=1)
+    sentences = simulate(out="both", agents=4, rounds=2).found()
+    real, simulated = (one for one in sentences if "mean of “accuracy”" in one)
+    assert (real.startswith("The mean"), "stand-in" in real, "sim:" in real) == (True, True, False)
+    assert (simulated.startswith("SIMULATED: "), "stand-in" in simulated) == (True, False)
+    assert sentences[-1].startswith(f"1 of {len(server.requests)} replies were invalid")
