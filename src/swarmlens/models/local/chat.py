@@ -20,6 +20,7 @@ Tokens = tuple[int, ...]
 
 # Some templates tell the model the date. With the real one, a stored call and a new one would get other prompts.
 _TODAY = datetime(2026, 1, 1)
+_ASKS_THE_DATE = re.compile(r"""strftime_now\(\s*(['"])(?P<format>.*?)\1\s*\)""")
 _ANSWER = "{the answer goes here}"
 
 
@@ -109,12 +110,19 @@ class Chat:
             images = [{"type": "image"} for message in joined for _ in message.pictures]
             parts = [*images, {"type": "text", "text": said}]
             turns.append({"role": role, "content": parts if self._loaded.sees else said})
-        whole = self._loaded.processor.apply_chat_template(turns, tokenize=False, strftime_now=_TODAY.strftime)
+        whole = self._loaded.processor.apply_chat_template(turns, tokenize=False, chat_template=self._template)
         text: str = whole.rpartition(_ANSWER)[0]
         # A template may rightly leave out the model's own earlier thinking.
         if any(message.text.strip() not in text for message in messages if message.role != "assistant"):
             raise TemplateError("it leaves out part of the prompt")
         return text
+
+    @cached_property
+    def _template(self) -> str:
+        """The model's chat template, with a fixed date wherever it asks for today's."""
+        template = self._loaded.processor.chat_template
+        template = template["default"] if isinstance(template, dict) else template
+        return _ASKS_THE_DATE.sub(lambda call: repr(_TODAY.strftime(call["format"])), template)
 
     def _process(self, text: str, pictures: tuple[Picture, ...]) -> dict[str, Any]:
         processor = self._loaded.processor
