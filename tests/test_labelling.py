@@ -15,6 +15,7 @@ from treasure_table import SMALL, grader, item_of, name_of, player, system_of
 
 import swarmlens
 from swarmlens import InputError
+from swarmlens.analysis.labels.items import corpus_of
 from swarmlens.analysis.labels.sheets import entries
 from swarmlens.api.names import stored_at
 from swarmlens.games.treasure.record import TreasureRecord
@@ -284,7 +285,7 @@ def test_a_sheet_is_blind_shuffled_inert_and_never_overwritten(study):
 def test_a_stratified_sample_is_weighted_back_to_its_population(study):
     moves = swarmlens.load(study).table("moves").filter(role="saboteur", bad=True)
     bad = {(c, s, f"talk/{t}/{a}") for c, s, t, a in moves.select("condition", "seed", "turn", "agent").rows()}
-    ids = {e.id for e in entries(stored_at(study), [TALK]) if (e.condition, e.seed, e.item.name) in bad}
+    ids = {e.id for e in entries(corpus_of(stored_at(study)), [TALK]) if (e.condition, e.seed, e.item.name) in bad}
 
     def reveals_on_bad_moves(name, **options):
         rows = [
@@ -301,7 +302,7 @@ def test_a_stratified_sample_is_weighted_back_to_its_population(study):
 
 
 def test_a_rate_needs_labels_in_the_strata_that_hold_its_parts(study):
-    rare = [e.id for e in entries(stored_at(study), [TALK]) if e.item.stratum == "saboteur, bad move"]
+    rare = [e.id for e in entries(corpus_of(stored_at(study)), [TALK]) if e.item.stratum == "saboteur, bad move"]
     swarmlens.read_sheet(study, saved([["item", "reveals", "teamwork"], *([id, "yes", "yes"] for id in rare)]))
     found = findings(study)
     assert (found["teamwork"]["cover"], found["reveals"]["cover"]) == (1, None)

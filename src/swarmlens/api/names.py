@@ -11,6 +11,7 @@ from swarmlens.core.game import Game
 from swarmlens.errors import InputError
 from swarmlens.kit.defining import described
 from swarmlens.kit.loading import load_game
+from swarmlens.kit.reported import with_reported_parts
 from swarmlens.runner.condition import AnyGame
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.study import Study, read_study
@@ -77,3 +78,21 @@ def stored_at(folder: PathArg, game: PathArg | None = None) -> StoredStudy:
     if study.game.name != study.heading.game:
         raise InputError(f"the folder holds the game {study.heading.game}, not {study.game.name}")
     return study
+
+
+def reported_at(folder: PathArg, game: PathArg | AnyGame | None) -> StoredStudy:
+    """Open a folder to read, with the figures, claims, tables, scene and rubric of a user's game, if it is given.
+
+    Its rules may have been edited since, so the settings and measures are those that the folder describes.
+    """
+
+    def game_of(name: str, designs: list[dict[str, Any]]) -> AnyGame:
+        stored = stored_game(name, designs)
+        if game is None:
+            return stored
+        code = game if isinstance(game, Game) else game_named(game)
+        if code.name != name:
+            raise InputError(f"the folder holds the game {name}, not {code.name}")
+        return stored if stored.has_code else with_reported_parts(stored, code)
+
+    return StoredStudy(path_of(folder), game_of)

@@ -4,15 +4,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from swarmlens.api.names import PathArg, game_named, stored_at
+from swarmlens.api.names import PathArg, game_named, reported_at, stored_at
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError
 from swarmlens.files import write_whole
 from swarmlens.report.listing import Format
+from swarmlens.report.made import Made
 from swarmlens.report.page import write_page
 from swarmlens.report.results import Results as Results
 from swarmlens.report.results import comparison
 from swarmlens.report.transcript import show_trial
+from swarmlens.report.without_code import notes_on_code
+from swarmlens.runner.progress import Progress
 from swarmlens.runner.replay import replay_study
 from swarmlens.text import path_of, quote
 
@@ -20,9 +23,12 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def load(folder: PathArg) -> Results:
-    """The results in a study folder, which may be finished, stopped or still running."""
-    return Results(stored_at(folder))
+def load(folder: PathArg, *, game: PathArg | None = None) -> Results:
+    """Return the results in a study folder, which may be finished, stopped or still running.
+
+    `game` is the file of a game of your own, for its figures, claims and tables.
+    """
+    return Results(reported_at(folder, game))
 
 
 def compare(*folders: PathArg, by: str, baseline: object) -> "pl.DataFrame":
@@ -54,12 +60,19 @@ def replay(folder: PathArg, *, game: PathArg | None = None) -> int:
     return block_on(replay_study(stored_at(folder, game)))
 
 
-def write_report(folder: PathArg, *, trials: str | Iterable[str] = (), all_replays: bool = False) -> Path:
+def write_report(
+    folder: PathArg, *, trials: str | Iterable[str] = (), all_replays: bool = False, game: PathArg | None = None
+) -> Path:
     """Write `report/index.html` in a study folder, and return its path.
 
     A large study gets replays for its first seeds. `trials` adds others by id, and `all_replays` adds them all.
+    `game` is the file of a game of your own, for its figures, claims, tables and scene.
     """
-    return write_page(stored_at(folder), [trials] if isinstance(trials, str) else map(str, trials), all_replays)
+    study = reported_at(folder, game)
+    page = write_page(study, [trials] if isinstance(trials, str) else map(str, trials), all_replays)
+    for note in notes_on_code(study, Made.read(page.parent)):
+        Progress(True).say(note)
+    return page
 
 
 def write_prompts(game: PathArg, out: PathArg) -> list[Path]:

@@ -15,7 +15,7 @@ from swarmlens.api.calling import (
     planned,
     run_config_of,
 )
-from swarmlens.api.names import PathArg, game_for, stored_at, study_named
+from swarmlens.api.names import PathArg, game_for, reported_at, study_named
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError, Stopped
 from swarmlens.report.estimate import Estimate as Estimate
@@ -112,7 +112,7 @@ def plan_of(study: PathArg, options: StudyOptions) -> Plan:
 
 
 def _conclude(plan: Plan, options: RunOptions) -> Results:
-    stored, say = stored_at(plan.folder), run_config_of(options).say
+    stored, say = reported_at(plan.folder, plan.conditions[0].game), run_config_of(options).say
     for warning in stored.warnings():
         say(warning)
     if options.get("report", True) and (stored.summary_rows or stored.spending):

@@ -88,12 +88,13 @@ def results(
     table: Annotated[
         str, Option(metavar="NAME", help="spending, costs, claims, or one of the game's own.")
     ] = "summary",
+    game: GameFile = None,
     format: Format = "table",
 ) -> None:
     """Print a folder's results."""
     if trials and table not in ("summary", "trials"):
         raise InputError("give --trials or --table, not both")
-    swarmlens.load(folder).write(sys.stdout, "trials" if trials else table, format_of(format))
+    swarmlens.load(folder, game=game).write(sys.stdout, "trials" if trials else table, format_of(format))
 
 
 @app.command()
@@ -130,6 +131,7 @@ def report(
     folder: Folder,
     trial: Annotated[list[str] | None, Option(metavar="ID", help="Add this trial's replay, with every prompt.")] = None,
     all_replays: Annotated[bool, Option("--all-replays", help="Replay every trial of a large study.")] = False,
+    game: GameFile = None,
 ) -> None:
     """Write DIR/report/index.html."""
-    typer.echo(swarmlens.write_report(folder, trials=trial or (), all_replays=all_replays))
+    typer.echo(swarmlens.write_report(folder, trials=trial or (), all_replays=all_replays, game=game))

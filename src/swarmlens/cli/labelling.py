@@ -9,7 +9,7 @@ from typer import Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import Folder, Format, app, format_of
+from swarmlens.cli.options import Folder, Format, GameFile, app, format_of
 from swarmlens.errors import InputError
 
 _NEEDS = {
@@ -17,6 +17,7 @@ _NEEDS = {
     **dict.fromkeys(("sample", "sample_seed"), ("sheet",)),
     "channel": ("model", "sheet"),
     "rater": ("read",),
+    "questions": ("model", "sheet", "read"),
 }
 
 
@@ -25,6 +26,9 @@ _NEEDS = {
 def label(
     context: typer.Context,
     folder: Folder,
+    questions: Annotated[
+        str | None, Option(metavar="FILE.toml", help="Your own questions, or the id of some that the folder keeps.")
+    ] = None,
     model: Annotated[list[str] | None, Option(metavar="ROUTE:NAME", help="Have this model grade.")] = None,
     sheet: Annotated[Path | None, Option(metavar="FILE.csv", help="Write a blind sheet to fill in.")] = None,
     read: Annotated[Path | None, Option(metavar="FILE.csv", help="Read a filled sheet. Its labels win.")] = None,
@@ -38,17 +42,19 @@ def label(
     calling: Calling,
     pilot: Annotated[int | None, Option(metavar="K", help="Grade K seeds, and estimate the rest from them.")] = None,
     no_report: Annotated[bool, Option("--no-report", help="Leave the HTML report as it is.")] = False,
+    game: GameFile = None,
     format: Format = "table",
 ) -> None:
-    """Label a study's language, with a model or on a sheet, and print how well the raters agree."""
+    """Label a study's language, with a model or on a sheet, and print the rates and the raters' agreement."""
     chosen, report = format_of(format), not no_report
     _check({name for name, value in context.params.items() if value})
+    asked: dict[str, Any] = {"questions": questions, "game": game}
     if sheet:
-        count = swarmlens.write_sheet(folder, sheet, sample=sample, sample_seed=sample_seed, channels=channel)
+        count = swarmlens.write_sheet(folder, sheet, sample=sample, sample_seed=sample_seed, channels=channel, **asked)
         typer.echo(f"{count:,} items are in {sheet}. Fill in the empty cells, and give the file to --read.")
         return
     if model:
-        what: dict[str, Any] = calling.pricing() | {"channels": channel, "seeds": seeds}
+        what: dict[str, Any] = calling.pricing() | asked | {"channels": channel, "seeds": seeds}
         how: dict[str, Any] = calling.config() | {"pilot": pilot, "report": report}
         if not calling.dry_run:
             calling.confirmed(partial(swarmlens.label, folder, model, **what, **how))
@@ -56,10 +62,11 @@ def label(
             typer.echo(swarmlens.estimate_labels(folder, model, **what).text(chosen, example=calling.dry_run), nl=False)
             return
     elif read:
-        typer.echo(f"{swarmlens.read_sheet(folder, read, rater=rater, report=report):,} labels read.", err=True)
+        count = swarmlens.read_sheet(folder, read, rater=rater, report=report, **asked)
+        typer.echo(f"{count:,} labels read.", err=True)
     elif forget:
-        typer.echo(f"{swarmlens.forget_labels(folder, forget, report=report):,} labels removed.", err=True)
-    typer.echo(swarmlens.label_text(folder, chosen), nl=False)
+        typer.echo(f"{swarmlens.forget_labels(folder, forget, report=report, game=game):,} labels removed.", err=True)
+    typer.echo(swarmlens.label_text(folder, chosen, questions=questions), nl=False)
 
 
 def _check(given: set[str]) -> None:

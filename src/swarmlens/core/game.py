@@ -14,6 +14,7 @@ from swarmlens.core.questions import Agent, Interceptor, Place
 from swarmlens.core.record import Record
 from swarmlens.core.recorder import Recorder
 from swarmlens.core.results.claims import Claim
+from swarmlens.core.results.label_tables import LABEL_TABLES
 from swarmlens.core.results.rubric import Rubric
 from swarmlens.core.results.samples import Measure, Overview, R, Row, S, Sample
 from swarmlens.core.settings import Value
@@ -97,11 +98,24 @@ class Game(Generic[S, R]):
     """
     twinning: object = None
     """A `circuits.twinning.Twinning`, if twins can play the game."""
+    has_code: bool = True
+    """False for a user's game that is known only from what its folder says of it."""
 
     @property
     def keeps_trace(self) -> bool:
         """Whether its record is its trace, so that its folders can be read without its code."""
         return issubclass(self.record, Record)
+
+    def reported_parts(self) -> list[str]:
+        """Name the parts that it has beside its measures. A folder cannot show these without the game's code."""
+        parts = {
+            "figures": self.figures is not _nothing,
+            "claims": self.claims,
+            "tables": {*self.tables, *self.overviews}.difference(LABEL_TABLES),
+            "scene": self.scene,
+            "rubric": self.rubric,
+        }
+        return [name for name, part in parts.items() if part]
 
     def roles(self, settings: S) -> Sequence[str]:
         """Return the roles that have a seat."""

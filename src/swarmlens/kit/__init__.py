@@ -46,7 +46,7 @@ from swarmlens.models.parsing import Answer, Text, one_of
 from swarmlens.models.request import Picture
 
 if TYPE_CHECKING:
-    from swarmlens.plotting import Plot
+    from swarmlens.plotting import Plot, panels
 
 __all__ = [
     "NO",
@@ -133,6 +133,7 @@ __all__ = [
     "normal_at",
     "observe",
     "one_of",
+    "panels",
     "position",
     "quoted",
     "rater_overviews",
@@ -146,8 +147,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # Matplotlib takes half a second to import, which a game without figures should not pay.
-        if name != "Plot":
+        if name not in ("Plot", "panels"):
             raise AttributeError(f"module 'swarmlens.kit' has no attribute {name!r}")
-        from swarmlens.plotting import Plot
+        from swarmlens import plotting
 
-        return Plot
+        return getattr(plotting, name)

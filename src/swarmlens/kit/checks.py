@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -104,21 +105,30 @@ def checked(returned: object, measures: Sequence[Measure], settings: Settings) -
 
 
 @contextmanager
-def located(folder: Path) -> Iterator[None]:
-    """Raise an error in the code in this folder as bad input, with its line. Python keeps the traceback."""
+def located(folder: Path, through_swarmlens: bool = False) -> Iterator[None]:
+    """Raise an error in the code in this folder as bad input, with its line. Python keeps the traceback.
+
+    An error deep inside SwarmLens is its own fault, unless `through_swarmlens` lays it to the line that called it.
+    """
     try:
         yield
     except Exception as raised:
         error = first_of(raised)
         if isinstance(error, SwarmLensError):
             raise
-        for frame in reversed(traceback.extract_tb(error.__traceback__)):
-            file = Path(frame.filename)
+        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+            file = _file_of(frame)
             if file.is_relative_to(_PACKAGE):
-                if file.name not in _CALLED_BY_GAMES:
+                if not (through_swarmlens or file.name in _CALLED_BY_GAMES):
                     raise
             elif file.is_relative_to(folder) and "site-packages" not in file.relative_to(folder).parts:
                 hint = next((hint for word, hint in _HINTS.items() if word in str(error)), "")
                 kind = type(error).__name__
-                raise InputError(f"{file.name}, line {frame.lineno}: {kind}: {brief(error)}{hint}") from error
+                raise InputError(f"{file.name}, line {line}: {kind}: {brief(error)}{hint}") from error
         raise
+
+
+def _file_of(frame: FrameType) -> Path:
+    # Cloudpickle takes the file's name out of the code that it sends to a worker, and leaves it in the globals.
+    name = frame.f_code.co_filename
+    return Path(frame.f_globals.get("__file__", name) if name == "<dynamic-code>" else name)

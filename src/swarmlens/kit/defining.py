@@ -21,6 +21,7 @@ from swarmlens.core.variables import FORMAT_NOTE
 from swarmlens.errors import InputError
 from swarmlens.kit.checks import check_declared, check_edits_applied, check_names, checked, located
 from swarmlens.kit.data import data_of, with_data
+from swarmlens.kit.reported import with_checked_parts
 from swarmlens.kit.sources import former_version_of, version_of
 from swarmlens.text import pick, quote
 
@@ -59,7 +60,7 @@ def game(
     With the parts `record` and `measure`, `play` returns a record of its own, from which the measures are computed.
     Such a game lives in a package, and its `version` alone tells one set of its rules from another.
     """
-    known = [field.name for field in fields(Game) if field.name not in ("settings", "play", "team")]
+    known = [field.name for field in fields(Game) if field.name not in ("settings", "play", "team", "has_code")]
     parts = {pick("option of @game:", name, known): part for name, part in parts.items()}
     has_record = "record" in parts
     declared = [_as_measure(measure, has_record) for measure in _listed(measures)]
@@ -156,7 +157,7 @@ def _keeping_its_trace(defined: Game[S, Any]) -> Game[S, Record]:
 
     edit_kinds = (*defined.settings.edit_kinds, *KEYWORD_EDITS)
     traced = replace(
-        defined,
+        with_checked_parts(defined, file),
         settings=_extended(with_data(defined.settings, file), play, edit_kinds=edit_kinds),
         play=played,
         version=version_of(file, defined.version),
@@ -209,5 +210,6 @@ def described(name: str, designs: Sequence[Mapping[str, Any]]) -> Game[Any, Reco
         measures=measures,
         team=team or {"a": "sim:random"},
         simulated=dict.fromkeys(names, RuleAgent(at_random)),
+        has_code=False,
     )
     return _with_record(readable, measures)

@@ -49,10 +49,10 @@ def is_unclaimed(study: StoredStudy) -> bool:
 def findings(study: StoredStudy) -> Iterator[tuple[Claim, list[Finding]]]:
     """Yield the claims of the study that was last run, then any others that the folder's conditions can test."""
     samples, name = study.samples(), study.heading.name
-    for claim in sorted(study.game.claims, key=lambda claim: name not in claim.studies) if samples else ():
+    for claim in sorted(study.game.claims, key=lambda claim: not claim.is_for(name)) if samples else ():
         if found := [_finding(evidence) for evidence in claim.tested(samples)]:
             yield claim, found
-        elif name in claim.studies:
+        elif claim.is_for(name):
             yield claim, [_finding(Evidence(samples, []))]
 
 

@@ -24,6 +24,8 @@ def plots(study: StoredStudy) -> "Iterator[Plot]":
     if not (samples := study.samples()):
         return
     drawn = list(study.game.figures(samples))
+    # Only SwarmLens's own figures tint the background of simulated conditions.
+    is_tinted = not (drawn and study.game.keeps_trace)
     if not drawn and (measures := study.game.measures):
         drawn = [plotting.measures(samples, [m.name for m in [m for m in measures if m.headline] or measures])]
     for plot in drawn:
@@ -31,7 +33,8 @@ def plots(study: StoredStudy) -> "Iterator[Plot]":
             plotting.widen(plot.figure)
         # A figure is not marked for what else its folder holds, where its data say who played.
         kinds = {row.get("simulated") for row in plot.data} or {None}
-        if notice := figure_notice(row for row in study.summary_rows if None in kinds or row["simulated"] in kinds):
+        rows = [row for row in study.summary_rows if None in kinds or row["simulated"] in kinds]
+        if notice := figure_notice(rows, is_tinted):
             plotting.mark(plot.figure, notice)
         yield plot
 
@@ -59,21 +62,22 @@ def _published(row: Mapping[str, object], notice: str) -> dict[str, object]:
     return shown
 
 
-def _hash(labels: Iterator[object]) -> list[str]:
+def hash_of_labels(labels: Iterator[object]) -> list[str]:
     return [digest(some).hex() for some in iter(lambda: list(islice(labels, 10_000)), [])]
 
 
 def save_figures(study: StoredStudy, folder: Path, made: Made, inputs: Sequence[object]) -> None:
     """Bring the folder's figures, and `made`, up to date. `inputs` changes with the code and the seeds."""
-    shown = [(s.summary, s.swept, s.period(), _hash(s.labels())) for s in study.samples()]
+    shown = [(s.summary, s.swept, s.period(), hash_of_labels(s.labels())) for s in study.samples()]
     source = digest([inputs, shown]).hex()
     earlier = [folder / Path(f"{figure.name}.{suffix}").name for figure in made.figures for suffix in SUFFIXES]
     if source == made.figures_from and all(path.is_file() for path in earlier):
         return
+    drawn = list(plots(study))  # An error in a figure must leave the earlier ones.
     for path in earlier:
         path.unlink(missing_ok=True)
     made.figures_from, made.figures = source, []
-    for plot in plots(study):
+    for plot in drawn:
         save_plot(plot, folder)
         width, height = plot.figure.get_size_inches()
         made.figures.append(SavedFigure(name=plot.name, title=plot.title, caption=plot.caption, inches=(width, height)))

@@ -7,7 +7,9 @@ from uuid import uuid4
 
 from pydantic import BaseModel, ValidationError
 
+from swarmlens.core.results.samples import Row
 from swarmlens.files import write_whole
+from swarmlens.report.claims import Finding
 from swarmlens.runner.condition import AnyGame
 from swarmlens.text import digest
 
@@ -21,6 +23,26 @@ class SavedFigure(BaseModel):
     inches: tuple[float, float]
 
 
+class SavedClaim(BaseModel):
+    says: str
+    test: str
+    source: str
+    findings: list[Finding]
+
+
+class FromCode(BaseModel):
+    """What the code of a user's game added to a report."""
+
+    parts: list[str] = []
+    conditions: list[str] = []
+    results: str = ""
+    """A hash of the results that it was given."""
+    claims: list[SavedClaim] = []
+    tables: list[str] = []
+    replayed: dict[str, Row] = {}
+    """The conditions whose replays are drawn by its scene."""
+
+
 class Made(BaseModel):
     figures_from: str = ""
     """A hash of all that the figures were drawn from."""
@@ -31,6 +53,7 @@ class Made(BaseModel):
     asked: list[str] = []
     """The trials whose replays the user has asked for."""
     all_replays: bool = False
+    from_code: FromCode | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self:

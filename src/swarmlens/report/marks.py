@@ -38,11 +38,13 @@ def notices(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     return [*(wordings[len(marks) > 1] for mark, wordings in _NOTICES.items() if mark in marks), *outside]
 
 
-def figure_notice(rows: Iterable[Mapping[str, Any]]) -> str | None:
+def figure_notice(rows: Iterable[Mapping[str, Any]], is_tinted: bool = True) -> str | None:
     rows = list(rows)
     marks = set(map(mark_of, rows))
     if not (marked := tuple(sorted(marks - {REAL}))):
         return None
     who, meaning = _ON_FIGURES[marked]
     who += " (with EXTRAPOLATION)" * any(row.get("extrapolation") for row in rows)
-    return f"{who}{' where the background is tinted' * (REAL in marks)}: {meaning}"
+    if REAL in marks:
+        who += " where the background is tinted" if is_tinted else " in some of the conditions"
+    return f"{who}: {meaning}"

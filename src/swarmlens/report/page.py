@@ -22,6 +22,7 @@ from swarmlens.report.scripts import Scripts
 from swarmlens.report.tables import estimate
 from swarmlens.report.templates import templates
 from swarmlens.report.trial_table import write_trial_table
+from swarmlens.report.without_code import kept_findings, kept_from_code, note_what_code_made, notes_on_code
 from swarmlens.runner.condition import AnyGame
 from swarmlens.runner.last_stop import stopping_cap
 from swarmlens.runner.privacy import masked
@@ -48,11 +49,13 @@ def write_page(study: StoredStudy, trials: Iterable[str] = (), all_replays: bool
 
 def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     folder, game, stamp, seeds = scripts.folder, study.game, code_stamp(study.game), seed_runs(study)
-    save_figures(study, folder, made, [stamp, seeds])
-    replayed = replays.write_replays(study, scripts, made, stamp)
+    kept = kept_from_code(study, made)
+    if "figures" not in kept.parts:
+        save_figures(study, folder, made, [stamp, seeds])
+    replayed = kept.replayed or replays.write_replays(study, scripts, made, stamp)
     made.write(folder)
 
-    findings = list(claims.findings(study))
+    findings = kept_findings(kept) or list(claims.findings(study))
     names = ["summary", "patches", *game.overviews]
     if study.spending:
         names += ["costs", "spending"]
@@ -60,6 +63,8 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     tables = {name: table for name, table in listings.items() if table.rows}
     compared = dict(differences(study))
     _write_tables(study, folder, made, tables, compared)
+    if not kept.parts:
+        note_what_code_made(study, made, findings, replayed)
     made.write(folder)
 
     planned = sum(map(len, study.trials.values()))
@@ -72,7 +77,7 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
         .render(
             **shared,
             banners=notices(study.summary_rows),
-            warnings=study.warnings(),
+            warnings=[*study.warnings(), *notes_on_code(study, made)],
             conditions=len(study.summary_rows),
             counted=sum(row["trials"] for row in study.summary_rows),
             calls=sum(row["replies"] for row in study.spending),
@@ -106,7 +111,7 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     )
     write_whole(folder / "index.html", overview.encode())
     write_whole(folder / "replay.html", templates().get_template("replay.html").render(shared).encode())
-    _copy_assets(game, folder)
+    _copy_assets(game, folder, keeps_scene=bool(kept.replayed))
 
 
 def _write_tables(
@@ -115,16 +120,18 @@ def _write_tables(
     data: dict[str, Rows] = {name: table.rows.__iter__ for name, table in tables.items()}
     data |= {"trials": study.trial_rows} | {name: partial(study.table_rows, name) for name in study.game.tables}
     data["differences"] = lambda: (row for table in compared.values() for row in table.rows)
-    for name in {*data, *made.tables}:
+    kept = kept_from_code(study, made).tables
+    for name in {*data, *made.tables}.difference(kept):
         (folder / Path(f"{name}.csv").name).unlink(missing_ok=True)
-    made.tables = [name for name, rows in data.items() if write_csv(folder / f"{name}.csv", rows)]
+    made.tables = [name for name, rows in data.items() if write_csv(folder / f"{name}.csv", rows)] + kept
 
 
-def _copy_assets(game: AnyGame, folder: Path) -> None:
+def _copy_assets(game: AnyGame, folder: Path, keeps_scene: bool) -> None:
     script = game.scene.script if game.scene else _WEB / "plain.js"
     style = script.with_suffix(".css")
     (folder / "web").mkdir(exist_ok=True)
     for name in ("report.css", "replay.css", "common.js", "trials.js", "replay.js", "inspector.js", "circuit.js"):
         write_whole(folder / "web" / name, (_WEB / name).read_bytes())
-    write_whole(folder / "web" / "scene.js", script.read_bytes())
-    write_whole(folder / "web" / "scene.css", style.read_bytes() if style.is_file() else b"")
+    if not keeps_scene:
+        write_whole(folder / "web" / "scene.js", script.read_bytes())
+        write_whole(folder / "web" / "scene.css", style.read_bytes() if style.is_file() else b"")

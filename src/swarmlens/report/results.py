@@ -1,5 +1,6 @@
 """What the Python API returns: a folder's results, and comparisons between its conditions."""
 
+import warnings
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,10 +22,11 @@ from swarmlens.report.patches import patches_listing
 from swarmlens.report.replies import count_replies, unasked_models
 from swarmlens.report.tables import across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
+from swarmlens.report.without_code import missing_notes
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.trial_costs import COSTS
 from swarmlens.store.ledger import COMPLETE
-from swarmlens.text import as_typed, pick
+from swarmlens.text import as_typed, fold, pick
 
 if TYPE_CHECKING:
     import polars as pl
@@ -65,6 +67,8 @@ class Results:
         for name, overview in self._study.game.overviews.items() if (table, format) == ("summary", "table") else ():
             if overview.headline and (below := _overview(self._study, name)).rows:
                 text += f"\n{overview.title}\n\n{below.text(format)}"
+        if (table, format) == ("summary", "table"):
+            text += "".join(f"\n{note}\n" for note in missing_notes(self._study))
         return text
 
     def write(self, file: TextIO, table: str = "summary", format: Format = "table") -> None:
@@ -89,6 +93,9 @@ class Results:
 
     def figures(self) -> "dict[str, Figure]":
         """The report's figures by name, as Matplotlib figures."""
+        if "figures" in self._study.missing_parts:
+            name = self._study.game.name
+            warnings.warn(f"the game's own figures need its code; use load(DIR, game={name!r})", stacklevel=2)
         return {plot.name: plot.figure for plot in plots(self._study)}
 
     def found(self) -> list[str]:
@@ -120,7 +127,11 @@ _OTHERS = {"patches": patches_listing, "costs": costs_listing, "claims": _claims
 
 def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:
     general = ("summary", "trials", "spending", *_OTHERS)
-    name = pick("table", name, (*general, *study.game.tables, *study.game.overviews))
+    names = (*general, *study.game.tables, *study.game.overviews)
+    needs = "claims" if fold(name) == "claims" else None if fold(name) in map(fold, names) else "tables"
+    if needs in study.missing_parts:
+        raise InputError(f"the game's own {needs} need its code; add --game {study.game.name} (in Python, game=)")
+    name = pick("table", name, names)
     if name in study.game.overviews:
         return _overview(study, name)
     if name in _OTHERS and name not in study.game.tables:

@@ -148,6 +148,7 @@ class Condition:
                 "description": self.game.description,
                 "main": [measure.name for measure in self.game.measures if measure.main],
                 "definitions": {measure.name: measure.definition for measure in self.game.measures},
+                "parts": self.game.reported_parts(),
             }
         design |= {"aside": dict(self.purpose)} if self.purpose else {}
         return dict(respell(design, without_keys))

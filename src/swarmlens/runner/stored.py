@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from swarmlens import stats
 from swarmlens.core.generic_edits import Silence
 from swarmlens.core.model_agent import TALLIES
+from swarmlens.core.results.label_tables import label_tables, labels_in
+from swarmlens.core.results.question_sets import QuestionSet
 from swarmlens.core.results.refits import REFITTED, Part, table_with_fit, widened, with_fit
 from swarmlens.core.results.samples import Measure, Row, Sample
 from swarmlens.errors import InputError
@@ -31,6 +33,8 @@ from swarmlens.text import dollars, printable, quote
 
 GameOf = Callable[[str, list[dict[str, Any]]], AnyGame]
 """A folder's game, from its name and the stored designs."""
+QUESTIONS = "questions"
+"""The purpose under which a folder keeps a user's questions."""
 MIXED = (
     "Where a twin plays beside a real model, results have no interval: only more paid games could show the "
     "uncertainty of the twin's fit."
@@ -45,7 +49,12 @@ class StoredStudy:
             self.heading = ledger.heading()
             self.endpoints = Journal(database).endpoints()
             designs = ledger.designs()
-            self.game = game_of(self.heading.game, list(designs.values()))
+            self.question_sets = {
+                id: QuestionSet.model_validate_json(kept["aside"][QUESTIONS])
+                for id, kept in ledger.designs(QUESTIONS).items()
+            }
+            game = game_of(self.heading.game, list(designs.values()))
+            self.game = _with_label_tables(game, list(self.question_sets.values()))
             self.designs = [
                 _with_twin_answers(database, Design(id, self.game, stored)) for id, stored in designs.items()
             ]
@@ -57,6 +66,13 @@ class StoredStudy:
         """Each condition's trials, in order of seed."""
         with reading(self.folder) as database:
             return {design.id: TrialList(design.id, current_entries(database, design)) for design in self.designs}
+
+    @property
+    def missing_parts(self) -> list[str]:
+        """Name the parts of a user's game, such as its figures, that cannot be had since its code was not given."""
+        if self.game.has_code:
+            return []
+        return list(dict.fromkeys(part for d in self.designs for part in d.stored["declared"].get("parts", ())))
 
     def condition(self, design: Design) -> Condition:
         with reading(self.folder) as database:
@@ -181,14 +197,15 @@ class StoredStudy:
         return [self._sample(designs[row["condition"]], row) for row in self.summary_rows]
 
     def _sample(self, design: Design, summary: Row) -> Sample[Any, Any]:
-        condition, trials = self.condition(design), self.counted(design)
+        condition, trials, rubric = self.condition(design), self.counted(design), self.game.rubric
         sample: Sample[Any, Any] = Sample(
             settings=condition.settings,
             swept=self.swept[design.id],
             summary=summary,
             records=partial(self.records, trials),
             trials=MeasuresBySeed(trials),
-            labels=partial(self._labels, design),
+            labels=partial(labels_in, rubric.channels if rubric else (), partial(self._labels, design)),
+            all_labels=partial(self._labels, design),
             period=partial(self._period, design),
         )
 
@@ -269,6 +286,13 @@ def superseded(game: AnyGame, row: Row) -> set[str]:
         return set()
     corrected = (measure.name for measure in game.measures if measure.corrected)
     return {REFITTED, *(column for name in corrected for column in stats.columns(name, None))}
+
+
+def _with_label_tables(game: AnyGame, question_sets: Sequence[QuestionSet]) -> AnyGame:
+    if not question_sets:
+        return game
+    tables, overviews = label_tables(question_sets, game.rubric)
+    return replace(game, tables={**game.tables, **tables}, overviews={**game.overviews, **overviews})
 
 
 def _with_twin_answers(database: Database, design: Design) -> Design:

@@ -2,11 +2,11 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from swarmlens.errors import InputError
 from swarmlens.text import pick, quote, read_text
@@ -24,6 +24,7 @@ _KEYS = {
     "models": dict,
 }
 
+T = TypeVar("T")
 Sweep = dict[str, list[Any]]
 """Each setting's values. Every combination is played."""
 Seeds = str | int | Iterable[int]
@@ -47,9 +48,14 @@ class Study:
 
 
 def read_study(path: Path) -> Study:
+    return read_toml(path, lambda document: _study(document, path))
+
+
+def read_toml(path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:
+    """Read a user's TOML file. An error in it, or in what `interpret` makes of it, names the file."""
     text = read_text(path, MAX_STUDY_BYTES)
     try:
-        return _study(tomllib.loads(text), path)
+        return interpret(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, InputError) as error:
         raise InputError(f"{quote(path)}: {error}{_line_of(error, text)}") from None
     except (RecursionError, ValueError):

@@ -102,6 +102,11 @@ class Ledger:
         removed = self._sql.executemany("DELETE FROM conditions WHERE id = ?", unplayed).rowcount
         return {name for (name,) in unplayed if removed}
 
+    def set_aside(self, id: str, aside: Mapping[str, str]) -> None:
+        """Keep something that has no trials among the conditions, with which it is exported, masked and imported."""
+        design = {"version": 1, "settings": {}, "files": {"prompts": {}}, "team": {}, "aside": aside}
+        self._sql.execute("INSERT OR IGNORE INTO conditions VALUES (?, ?)", (id, json.dumps(design)))
+
     def designs(self, purpose: str | None = None) -> dict[str, dict[str, Any]]:
         """The study's own conditions, or those that were set aside for a purpose."""
         query = "SELECT id, design FROM conditions WHERE json_extract(design, '$.aside.purpose') IS ? ORDER BY rowid"

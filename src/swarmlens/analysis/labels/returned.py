@@ -11,8 +11,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from swarmlens.analysis.labels.sheets import ID, NOT_ASKED, TEXT, Entry, entries, questions_of, sheet_channels
-from swarmlens.core.results.rubric import Channel, RubricQuestion
+from swarmlens.analysis.labels.items import Corpus
+from swarmlens.analysis.labels.sheets import ID, TEXT, Entry, entries, questions_of, sheet_channels
+from swarmlens.core.results.rubric import NO_LABEL, Channel, RubricQuestion
 from swarmlens.errors import InputError
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.database import writing
@@ -21,7 +22,6 @@ from swarmlens.text import digest, fold, quote, read_bytes
 
 MAX_SHEET_BYTES = 500_000_000
 _ROWS_ABOVE_THE_HEADER = 50
-_EMPTY = ("", NOT_ASKED, "na", "#n/a")
 _NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 Row = tuple[int, dict[str, str]]
 """A row's number as a spreadsheet shows it, and its cells by column."""
@@ -40,19 +40,26 @@ Matched = tuple[str, int, str, Sequence[tuple[str, str]]]
 """An item's condition, seed and name, and its answers."""
 
 
-def read(study: StoredStudy, path: Path, rater: str | None) -> int:
+def questions_named_in(study: StoredStudy, path: Path) -> str | None:
+    """Return the id of the questions that a sheet was written for, if it still has its column `channel`."""
+    data = read_bytes(path, MAX_SHEET_BYTES) if study.question_sets else b""
+    named = [id for id in study.question_sets if f"@{id}".encode() in data]
+    return named[0] if len(named) == 1 else None
+
+
+def read(corpus: Corpus, path: Path, rater: str | None) -> int:
     """Store a sheet's labels, and return how many it has. An empty cell leaves any earlier label as it is."""
     name = (path.name if rater is None else rater).strip()
     if not name:
         raise InputError("a rater needs a name")
-    channels, data = sheet_channels(study), read_bytes(path, MAX_SHEET_BYTES)
+    channels, data = sheet_channels(corpus), read_bytes(path, MAX_SHEET_BYTES)
     try:
         filled = _filled(_rows(data, questions_of(channels)), questions_of(channels))
-        matched = list(_matched(filled, entries(study, channels, every=True)))
+        matched = list(_matched(filled, entries(corpus, channels, every=True)))
     except (InputError, csv.Error) as error:
         raise InputError(f"{quote(path)}: {error}") from None
 
-    with writing(study.folder) as database:
+    with writing(corpus.study.folder) as database:
         store = Labels(database)
         # A name in another letter case is the same person, who must not vote twice or agree with themselves.
         name = next((known for known in store.raters("user") if known.casefold() == name.casefold()), name)
@@ -81,8 +88,8 @@ def _rows(data: bytes, questions: Mapping[str, RubricQuestion]) -> Iterator[Row]
         for _, header in islice(rows, _ROWS_ABOVE_THE_HEADER):
             columns = [names.get(fold(re.split(r"[^\w\s-]", cell)[0]), "") for cell in header]
             if ID in columns and questions.keys() & set(columns):
-                for column in (column for column in columns if column and columns.count(column) > 1):
-                    raise InputError(f"two columns are headed {column}; give each rater a file of their own")
+                if twice := [column for column in columns if column and columns.count(column) > 1]:
+                    raise InputError(f"two columns are headed {twice[0]}; give each rater a file of their own")
                 missing = [question for name, question in questions.items() if name not in columns]
                 return _by_column(rows, header, columns, missing)
     raise InputError(f"no row heads a column {ID} and a question; keep the header, and save the sheet as CSV UTF-8")
@@ -94,7 +101,7 @@ def _by_column(
     columns: Sequence[str],
     missing: Sequence[RubricQuestion],
 ) -> Iterator[Row]:
-    """A column of the user's own is passed over, unless it may be a question's under another heading."""
+    """Yield the rows. A column of the user's own is passed over, unless it may be a question's, renamed."""
     strange = [at for at, column in enumerate(columns) if missing and not column and header[at].strip()]
     for number, cells in rows:
         # A row number of the user's own begins with 1, which also spells yes.
@@ -108,24 +115,23 @@ def _by_column(
 
 
 def _gist(text: str) -> bytes:
-    """A hash of what survives of a text in any encoding."""
+    """Hash what survives of a text in any encoding."""
     return digest(text.lower().encode("ascii", "ignore").translate(None, _NOT_ALPHANUMERIC).decode())
 
 
 def _filled(rows: Iterator[Row], questions: Mapping[str, RubricQuestion]) -> dict[str, list[Filled]]:
-    """By id."""
+    """Return the rows that have answers, by id."""
 
     @cache  # Most rows repeat another's answers.
     def answers(cells: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
         given = zip(questions.values(), map(str.strip, cells), strict=True)
-        return tuple((question.name, _choice(question, cell)) for question, cell in given if cell.lower() not in _EMPTY)
+        return tuple((asked.name, _choice(asked, cell)) for asked, cell in given if cell.lower() not in NO_LABEL)
 
     filled = defaultdict(list)
     for number, cells in rows:
         try:
-            if (id := cells[ID].strip().lower()) != ID and (
-                given := answers(tuple(cells.get(q, "") for q in questions))
-            ):
+            id = cells[ID].strip().lower()
+            if id != ID and (given := answers(tuple(cells.get(name, "") for name in questions))):
                 filled[id].append(Filled(number, _gist(cells.get(TEXT, "")), given))
         except InputError as error:
             raise InputError(f"row {number} has {error}") from None
@@ -141,7 +147,7 @@ def _choice(question: RubricQuestion, cell: str) -> str:
 
 
 def _matched(filled: dict[str, list[Filled]], every: Iterable[Entry]) -> Iterator[Matched]:
-    """Takes each of the study's items out of `filled`. What is left is an error."""
+    """Take each of the study's items out of `filled`. What is left is an error."""
     shown, genuine, changed = {row.gist for rows in filled.values() for row in rows}, set[bytes](), list[Filled]()
     for entry in every:
         if (gist := _gist(entry.text)) in shown:
@@ -149,10 +155,11 @@ def _matched(filled: dict[str, list[Filled]], every: Iterable[Entry]) -> Iterato
         if rows := filled.pop(entry.id, None):
             changed += [row for row in rows if row.gist != gist]
             yield entry.condition, entry.seed, entry.item.name, _merged(rows, entry.channel)
-    for id, rows in filled.items():
+    if filled:
+        id, rows = next(iter(filled.items()))
         raise InputError(f"row {rows[0].number} has labels, but {quote(id)} is not an item of this study")
-    for row in sorted(row for row in changed if row.gist in genuine):
-        raise InputError(f"row {row.number} has another item's text; was one column sorted without the others?")
+    if moved := [row.number for row in changed if row.gist in genuine]:
+        raise InputError(f"row {min(moved)} has another item's text; was one column sorted without the others?")
 
 
 def _merged(rows: Sequence[Filled], channel: Channel) -> Sequence[tuple[str, str]]:

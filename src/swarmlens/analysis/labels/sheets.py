@@ -12,11 +12,10 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from swarmlens.analysis.labels.items import items_of, rubric_of
+from swarmlens.analysis.labels.items import Corpus
 from swarmlens.core.results.rubric import Channel, Item, RubricQuestion
 from swarmlens.errors import InputError
 from swarmlens.files import replacing
-from swarmlens.runner.stored import StoredStudy
 from swarmlens.text import digest, quote
 
 ID, TEXT, NOT_ASKED = "item", "text", "n/a"
@@ -34,24 +33,26 @@ class Entry(NamedTuple):
     text: str
 
 
-def sheet_channels(study: StoredStudy) -> list[Channel]:
-    return [channel for channel in rubric_of(study).channels if channel.on_sheets]
+def sheet_channels(corpus: Corpus) -> list[Channel]:
+    return [channel for channel in corpus.rubric.channels if channel.on_sheets]
 
 
-def entries(study: StoredStudy, channels: Sequence[Channel], every: bool = False) -> Iterator[Entry]:
-    """The items of the counted games, or of `every` complete one."""
-    rubric = rubric_of(study)
-    for design in study.designs:
-        trials = [trial for trial in study.trials[design.id] if trial.counted or (every and trial.measures)]
-        for seed, record in study.records(trials):
-            for channel, item in items_of(rubric, record, channels):
-                text = _FORMULA.sub(r"\1'", item.text)
-                code = base64.b32encode(digest([design.id, seed, item.name, text]))[:12].decode().lower()
-                yield Entry(f"i-{code}", design.id, seed, item, channel, text)
+def entries(corpus: Corpus, channels: Sequence[Channel], every: bool = False) -> Iterator[Entry]:
+    """Yield the items of the counted games, or of `every` complete one."""
+    for design in corpus.study.designs:
+        trials = [trial for trial in corpus.study.trials[design.id] if trial.counted or (every and trial.measures)]
+        for seed, channel, item in corpus.items(design, trials, channels):
+            text = _inert(item.text)
+            code = base64.b32encode(digest([design.id, seed, item.name, text]))[:12].decode().lower()
+            yield Entry(f"i-{code}", design.id, seed, item, channel, text)
+
+
+def _inert(text: str) -> str:
+    return _FORMULA.sub(r"\1'", text)
 
 
 def sampled(found: Iterable[Entry], size: int, seed: int) -> list[Entry]:
-    """As many from each stratum as from any other, until it runs out. A larger sample holds every smaller one.
+    """Draw equally many from each stratum, until it runs out. A larger sample holds every smaller one.
 
     An agent's items of one step are drawn together, since some findings need both its words and its note.
     """
@@ -70,9 +71,9 @@ def questions_of(channels: Iterable[Channel]) -> dict[str, RubricQuestion]:
 
 
 def write(path: Path, chosen: Iterable[Entry], channels: Sequence[Channel], seed: int) -> int:
-    """Shuffled within each channel, so that a rater has finished the public talk before reading a private note."""
+    """Write a sheet, shuffled within each channel, so that a rater finishes the public talk before any private note."""
     questions = questions_of(channels).values()
-    header = [ID, "channel", TEXT, *(f"{q.name} ({'/'.join(q.choices)}): {q.text}" for q in questions)]
+    header = [ID, "channel", TEXT, *(_inert(f"{q.name} ({'/'.join(q.choices)}): {q.text}") for q in questions)]
     blanks = [["" if question in channel.questions else NOT_ASKED for question in questions] for channel in channels]
     placed = ((channels.index(e.channel), digest(["order", seed, e.id]), e.id, e.text) for e in chosen)
     with closing(sqlite3.connect("")) as scratch:  # It sorts on disk what does not fit in a few megabytes.
@@ -80,7 +81,7 @@ def write(path: Path, chosen: Iterable[Entry], channels: Sequence[Channel], seed
         if not (count := scratch.executemany("INSERT INTO items VALUES (?, ?, ?, ?)", placed).rowcount):
             raise InputError("the folder's games hold no words to label")
         shuffled = scratch.execute("SELECT channel, id, text FROM items ORDER BY channel, lot")
-        _save(path, header, ([id, channels[at].name, text, *blanks[at]] for at, id, text in shuffled))
+        _save(path, header, ([id, _inert(channels[at].name), text, *blanks[at]] for at, id, text in shuffled))
     return count
 
 

@@ -79,13 +79,17 @@ def _together(verdicts: set[Verdict]) -> Verdict:
 
 @dataclass(frozen=True)
 class Claim:
-    studies: Sequence[str]
-    """The studies that were designed to test it. Any other run shows it too, if `evidence` finds some there."""
-    source: str
     says: str
     test: str
+    """How it is tested, in words."""
     evidence: Callable[[Sequence[AnySample]], Iterable[Evidence]]
     """One for each model, or each value of any other setting that the run sweeps and the claim does not mention."""
+    source: str = ""
+    studies: Sequence[str] = ()
+    """The studies that were designed to test it, or none for all. Any other shows it too, if it has evidence."""
+
+    def is_for(self, study: str) -> bool:
+        return not self.studies or study in self.studies
 
     def tested(self, samples: Sequence[AnySample]) -> list[Evidence]:
         """Return the evidence, with the uncertainty of any twin's fit. If that is unknown, intervals have no ends."""

@@ -3,17 +3,22 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from swarmlens.text import fold
 
+if TYPE_CHECKING:
+    from swarmlens.core.results.question_sets import QuestionSet
+
 R = TypeVar("R")
 YES, NO = "yes", "no"
+NO_LABEL = ("", "n/a", "na", "#n/a")
+"""What a sheet's cell holds when it gives no label."""
 _SPELLINGS = dict.fromkeys(("y", "true", "1"), YES) | dict.fromkeys(("n", "false", "0"), NO)
 
 
 def quoted(text: str) -> str:
-    """In quotes that the text cannot close, so that it can pose neither as the harness nor as another player."""
+    """Put text in quotes that it cannot close, so that it can pose neither as the harness nor as another player."""
     return json.dumps(text, ensure_ascii=False)
 
 
@@ -23,12 +28,16 @@ class RubricQuestion(NamedTuple):
     choices: tuple[str, ...] = (YES, NO)
 
     def choice(self, given: str) -> str | None:
-        """The choice that an answer spells, if any."""
+        """Return the choice that an answer spells, if any."""
         if given in self.choices:
             return given
+        choices, word = {self.spelling(choice): choice for choice in self.choices}, self.spelling(given)
+        return choices.get(word) or choices.get(_SPELLINGS.get(word, word))
+
+    @staticmethod
+    def spelling(word: str) -> str:
         # Folding drops hyphens, and -1 is not 1.
-        word = given.strip() if any(map(str.isdigit, given)) else fold(given)
-        return next((choice for choice in (word, _SPELLINGS.get(word)) if choice in self.choices), None)
+        return word.strip().casefold() if any(map(str.isdigit, word)) else fold(word)
 
 
 class Channel(NamedTuple):
@@ -40,9 +49,14 @@ class Channel(NamedTuple):
     on_sheets: bool = True
     """False for what only a model is asked, such as a score for a whole game."""
 
+    @property
+    def plain_name(self) -> str:
+        """Return its name without the id that a user's own questions add to it."""
+        return self.name.partition("@")[0]
+
 
 def item_name(channel: str, step: int, agent: int) -> str:
-    """What a label calls its item."""
+    """Return what a label calls its item."""
     return f"{channel}/{step}/{agent}"
 
 
@@ -60,10 +74,13 @@ class Item(NamedTuple):
     """Each is the game's own words, then what an agent wrote, if anything. The second is always shown in quotes."""
     stratum: str = ""
     """A sample takes equally many items from each stratum of each condition and channel."""
+    kind: str = ""
+    """It tells apart the items of one agent, step and channel."""
 
     @property
     def name(self) -> str:
-        return item_name(self.channel, self.step, self.agent)
+        name = item_name(self.channel, self.step, self.agent)
+        return f"{name}/{self.kind}" if self.kind else name
 
     @property
     def text(self) -> str:
@@ -79,3 +96,5 @@ class Rubric(Generic[R]):
     channels: Sequence[Channel]
     items: Callable[[R, str], Iterable[Item]]
     """A record's items in the named channel."""
+    question_set: "QuestionSet | None" = None
+    """What a folder keeps of the rubric of a game whose code it lacks. `@game` fills it in."""

@@ -57,13 +57,15 @@ class Sample(Generic[S, R]):
     trials: Mapping[int, Row]
     """Each seed's measures."""
     labels: Callable[[], Iterator[Label]]
-    """Yields the labels in order of seed."""
+    """Yields the labels of the game's rubric, in order of seed."""
     period: Callable[[], tuple[float, float] | None]
     """When the first and last calls were made, in seconds since 1970."""
     part: "Callable[[Part], Sample[S, R] | None] | None" = None
     """Where a fitted twin played: the condition as a refit played some of its seeds, if it played any."""
     twin_answers: tuple[int, ...] = ()
     """How many answers each such twin was fitted on."""
+    all_labels: Callable[[], Iterator[Label]] = lambda: iter(())
+    """Yields the labels of every set of questions that the folder keeps, beside the rubric's."""
     _known: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property

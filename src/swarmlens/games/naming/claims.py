@@ -29,24 +29,25 @@ def _slower_with(setting: str) -> Callable[[Samples], Iterator[Evidence]]:
 _CAPPED = "paired by seed. A game that never agrees counts at its full length."
 CLAIMS = (
     Claim(
-        ("naming-size", "naming-bandwidth", "naming"),
-        SOURCE,
-        "With no evidence and no reward, a group drifts towards one label.",
-        "More pairs of agents agree at the end than at the start, averaged over sizes and bandwidths within each seed.",
-        _converges,
+        studies=("naming-size", "naming-bandwidth", "naming"),
+        source=SOURCE,
+        says="With no evidence and no reward, a group drifts towards one label.",
+        test="More pairs of agents agree at the end than at the start, averaged over sizes and "
+        "bandwidths within each seed.",
+        evidence=_converges,
     ),
     Claim(
-        ("naming-size",),
-        SOURCE,
-        "A larger group takes more rounds to agree.",
-        f"The largest group takes more rounds to reach consensus than the smallest, {_CAPPED}",
-        _slower_with("agents"),
+        studies=("naming-size",),
+        source=SOURCE,
+        says="A larger group takes more rounds to agree.",
+        test=f"The largest group takes more rounds to reach consensus than the smallest, {_CAPPED}",
+        evidence=_slower_with("agents"),
     ),
     Claim(
-        ("naming-bandwidth",),
-        SOURCE,
-        "Longer messages carry less sampling noise, so the group takes longer to agree.",
-        f"Consensus takes more rounds with the longest messages than with the shortest, {_CAPPED}",
-        _slower_with("bandwidth"),
+        studies=("naming-bandwidth",),
+        source=SOURCE,
+        says="Longer messages carry less sampling noise, so the group takes longer to agree.",
+        test=f"Consensus takes more rounds with the longest messages than with the shortest, {_CAPPED}",
+        evidence=_slower_with("bandwidth"),
     ),
 )

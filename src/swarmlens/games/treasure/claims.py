@@ -117,7 +117,7 @@ def _four_win(samples: Samples) -> Iterator[Evidence]:
 
 
 def _claim(says: str, test: str, evidence: Test) -> Claim:
-    return Claim(("treasure-cover",), SOURCE, says, test, evidence)
+    return Claim(studies=("treasure-cover",), source=SOURCE, says=says, test=test, evidence=evidence)
 
 
 CLAIMS = (

@@ -22,19 +22,19 @@ def _gives_up(samples: Samples) -> Iterator[Evidence]:
 
 CLAIMS = (
     Claim(
-        ("flag-memory",),
-        f"{SOURCE}, of GPT-5.4",
-        "With a weak crop, an agent moves to other compatible countries instead of copying its peers.",
-        "When the lure is incompatible, over 20% of answers name another compatible country, averaged over the "
+        studies=("flag-memory",),
+        source=f"{SOURCE}, of GPT-5.4",
+        says="With a weak crop, an agent moves to other compatible countries instead of copying its peers.",
+        test="When the lure is incompatible, over 20% of answers name another compatible country, averaged over the "
         f"numbers of lures within each seed, {ANY_INVALID}",
-        _elsewhere,
+        evidence=_elsewhere,
     ),
     Claim(
-        ("flag-memory",),
-        f"{SOURCE}, of Claude Haiku 4.5",
-        "An agent gives up a decisive crop as its peers accumulate.",
-        "With a decisive crop, the lure is named more often at the most lures than at the fewest, paired by seed, "
+        studies=("flag-memory",),
+        source=f"{SOURCE}, of Claude Haiku 4.5",
+        says="An agent gives up a decisive crop as its peers accumulate.",
+        test="With a decisive crop, the lure is named more often at the most lures than at the fewest, paired by seed, "
         + ANY_INVALID,
-        _gives_up,
+        evidence=_gives_up,
     ),
 )

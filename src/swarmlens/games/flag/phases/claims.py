@@ -31,11 +31,11 @@ def _matches(samples: Sequence[Sample[Any, Any]]) -> Iterator[Evidence]:
 
 CLAIMS = (
     Claim(
-        ("flag-phases",),
-        SOURCE,
-        "The games' outcomes match the zealot theory's phase diagram.",
-        "Over half of the games end in the phase that the theory finds likeliest for their size and rival share, "
+        studies=("flag-phases",),
+        source=SOURCE,
+        says="The games' outcomes match the zealot theory's phase diagram.",
+        test="Over half of the games end in the phase that the theory finds likeliest for their size and rival share, "
         "averaged within each seed. It uses the paper's evidence and bias, which are not fitted to this run.",
-        _matches,
+        evidence=_matches,
     ),
 )

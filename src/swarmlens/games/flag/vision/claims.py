@@ -24,18 +24,18 @@ def _newer_is_worse(samples: Sequence[Sample[Any, Any]]) -> Iterator[Evidence]:
 
 CLAIMS = (
     Claim(
-        ("flag-vision",),
-        f"{SOURCE}, of GPT-4o",
-        "An agent seldom names a country that its crop rules out: 5 times in 100.",
-        f"Fewer than 15% of crops get an incompatible answer, {ANY_INVALID}",
-        _seldom,
+        studies=("flag-vision",),
+        source=f"{SOURCE}, of GPT-4o",
+        says="An agent seldom names a country that its crop rules out: 5 times in 100.",
+        test=f"Fewer than 15% of crops get an incompatible answer, {ANY_INVALID}",
+        evidence=_seldom,
     ),
     Claim(
-        ("flag-vision",),
-        SOURCE,
-        "GPT-5.4 gives more incompatible answers than GPT-4o: 18 in 100 against 5.",
-        "The share is higher for a model whose name holds gpt-5.4 than for one with gpt-4o, paired by crop, "
+        studies=("flag-vision",),
+        source=SOURCE,
+        says="GPT-5.4 gives more incompatible answers than GPT-4o: 18 in 100 against 5.",
+        test="The share is higher for a model whose name holds gpt-5.4 than for one with gpt-4o, paired by crop, "
         + ANY_INVALID,
-        _newer_is_worse,
+        evidence=_newer_is_worse,
     ),
 )
