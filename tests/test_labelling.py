@@ -386,7 +386,7 @@ def test_a_faulty_sheet_names_its_row_and_stores_nothing(study):
 
 def test_what_cannot_be_labelled_is_refused(study, grade, ask, server):
     server.reply = by_request
-    with pytest.raises(InputError, match="no language to label"):
+    with pytest.raises(InputError, match="no questions of its own"):
         swarmlens.write_sheet(ask(agents=2, rounds=1).folder, "sheet.csv")
     with pytest.raises(InputError, match="must be a language model"):
         grade("sim:planner")
