@@ -11,8 +11,9 @@ from swarmlens.errors import InputError
 from swarmlens.native import seldom_collecting
 from swarmlens.report.exchanges import by_place
 from swarmlens.report.formats import csv_file, csv_lines, encoded
+from swarmlens.report.messages import read_trials
 from swarmlens.runner.condition import Design
-from swarmlens.runner.recorded import RecordedTrial
+from swarmlens.runner.recorded import most_entries
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.workers import local_workers
 from swarmlens.store.database import Database, reading
@@ -29,13 +30,17 @@ _Share = tuple[Path, Design, list[StoredTrial]]
 
 
 def messages_csv(study: StoredStudy, database: Database) -> Iterator[bytes]:
-    """A study with too many is refused at once. A long file is written on all cores, in the same order."""
+    """Return the file in pieces, or refuse at once if it is too long. A long one is written on all cores."""
     shares, most, largest = list[_Share](), 0, 0
     for design in study.designs:
-        trials = list(Ledger(database).complete(design.id))
-        each = design.restore(database).settings.most_questions()
-        most, largest, size = most + each * len(trials), max(largest, each), -(-_ROWS_IN_A_SHARE // max(each, 1))
-        shares += ((study.folder, design, trials[start : start + size]) for start in range(0, len(trials), size))
+        condition, room = design.restore(database), 0
+        for trial in Ledger(database).complete(design.id):
+            if room <= 0:
+                shares.append((study.folder, design, []))
+                room = _ROWS_IN_A_SHARE
+            shares[-1][2].append(trial)
+            size = most_entries(database, design, condition, trial)
+            most, largest, room = most + size, max(largest, size), room - max(size, 1)
     if most > MAX_MESSAGES:
         raise InputError(
             f"messages.csv could have {most:,} rows and the limit is {MAX_MESSAGES:,}; add --no-messages, which "
@@ -70,13 +75,14 @@ def _written(share: _Share) -> bytes:
 
 def _rows(folder: Path, design: Design, trials: list[StoredTrial]) -> Iterator[tuple[object, ...]]:
     with reading(folder) as database:
-        condition = design.restore(database)
-        for trial in trials:
+        for recorded in read_trials(folder, database, design, trials):
+            trial, trace = recorded.stored, recorded.trace
             last = {
                 place: (call.model, call.address.attempt + 1, reply.ending, reply.text)
                 for place, (*_, (call, reply)) in by_place(Journal(database).calls(trial.number)).items()
             }
             lead = trial.id, design.id, trial.seed, design.columns["simulated"]
-            trace = RecordedTrial.read(folder, database, design, condition, trial).trace
             for event in trace.events():
-                yield *lead, event.entry, *event.place, event.text, trace.line(event), *last.get(event.place, _NO_CALL)
+                _, kind, step = event.place
+                said = event.entry, trace.agent_of(event), kind, step, event.words, trace.line(event)
+                yield *lead, *said, *last.get(event.place, _NO_CALL)

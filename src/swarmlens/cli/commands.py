@@ -86,7 +86,7 @@ def results(
     folder: Folder,
     trials: Annotated[bool, Option("--trials", help="One row for each trial.")] = False,
     table: Annotated[
-        str, Option(metavar="NAME", help="spending, costs, claims, or one of the game's own.")
+        str, Option(metavar="NAME", help="messages, spending, costs, claims, or one of the game's own.")
     ] = "summary",
     game: GameFile = None,
     format: Format = "table",

@@ -12,6 +12,8 @@ Fields = dict[str, Any]
 """An answer as JSON. One in prose has the single field `text`."""
 NO_ANSWER = "(no valid answer)"
 NOTHING = "(nothing)"
+_READS = {"declared": " [reads {}]", "inferred": " [reads {}, inferred]", "possible": " [possibly saw {}]"}
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Event(NamedTuple):
@@ -35,8 +37,19 @@ class Event(NamedTuple):
     remarks: str = ""
     """What a reader should know and no agent did, such as a claim's true score."""
     origin: Origin = "agent"
-    basis: Literal["declared", "inferred"] = "declared"
-    """Whether all of `reads` is known from the game, or some of it was inferred from the words."""
+    basis: Literal["declared", "inferred", "possible"] = "declared"
+    """Whether all of `reads` is known from the game, or some of it was inferred from the words.
+
+    In a log without prompts it is only possible that they were read.
+    """
+    prompt: str | None = None
+    """What an agent was shown, where a log tells it."""
+
+    @property
+    def words(self) -> str:
+        """Its text, and for prose without the quotes and escapes that a transcript needs."""
+        prose = self.delivered.get("text") if self.delivered and self.text.startswith('"') else None
+        return prose if isinstance(prose, str) and self.text == _quoted(prose) else self.text
 
 
 Narration = str
@@ -67,6 +80,12 @@ class Trace:
     """Yields the events with the narration between them."""
     private: Collection[str] = ()
     """The fields of answers that no other agent may be shown."""
+    names: Sequence[str | int] = ()
+    """What a log calls each agent."""
+
+    def agent_of(self, event: Event) -> str | int:
+        """Return an event's agent as tables give it: a game's number, or a log's own name."""
+        return self.names[event.place.agent] if self.names else event.place.agent
 
     def events(self) -> Iterator[Event]:
         return (event for event in self.narrated() if isinstance(event, Event))
@@ -110,10 +129,10 @@ class Trace:
         if event.remarks:
             line += f" {event.remarks}"
         if event.reads:
-            line += f" [reads {_ranges(event.reads)}{', inferred' if event.basis == 'inferred' else ''}]"
+            line += _READS[event.basis].format(entry_numbers(event.reads))
         for name in self.private:
             if event.output and event.output.get(name):
-                line += f"\n      private {name}: {json.dumps(event.output[name], ensure_ascii=False)}"
+                line += f"\n      private {name}: {_quoted(event.output[name])}"
         return line
 
 
@@ -122,7 +141,7 @@ def in_words(fields: Fields | None, origin: Origin = "agent", private: Collectio
     if fields is None:
         return {"agent": NO_ANSWER, "tool call": "(not a valid call)"}.get(origin, NOTHING)
     public = {name: value for name, value in fields.items() if name not in private}
-    return json.dumps(public["text"] if list(public) == ["text"] else public, ensure_ascii=False)
+    return _quoted(public["text"] if list(public) == ["text"] else public)
 
 
 def with_edit_noted(
@@ -134,14 +153,21 @@ def with_edit_noted(
     return f"{remarks} [patched, from {in_words(output, origin, private)}]".lstrip()
 
 
-def _ranges(entries: Sequence[int]) -> str:
+def entry_numbers(entries: Sequence[int]) -> str:
     """Write entry numbers, with a long run as its two ends."""
     if len(entries) <= 8:
         return " ".join([f"#{entry}" for entry in entries])
+    return " ".join(f"#{first}" if first == last else f"#{first}-#{last}" for first, last in runs_of(entries))
+
+
+def runs_of(entries: Sequence[int]) -> list[list[int]]:
+    """Return the first and last number of each unbroken run."""
+    if isinstance(entries, range) and entries:
+        return [[entries[0], entries[-1]]]
     runs: list[list[int]] = []
     for entry in entries:
         if runs and entry == runs[-1][1] + 1:
             runs[-1][1] = entry
         else:
             runs.append([entry, entry])
-    return " ".join(f"#{first}" if first == last else f"#{first}-#{last}" for first, last in runs)
+    return runs

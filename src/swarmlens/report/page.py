@@ -127,7 +127,7 @@ def _write_tables(
 
 
 def _copy_assets(game: AnyGame, folder: Path, keeps_scene: bool) -> None:
-    script = game.scene.script if game.scene else _WEB / "plain.js"
+    script = game.scene.script if game.scene else _WEB / "trace.js"
     style = script.with_suffix(".css")
     (folder / "web").mkdir(exist_ok=True)
     for name in ("report.css", "replay.css", "common.js", "trials.js", "replay.js", "inspector.js", "circuit.js"):

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 from swarmlens.core.results.refits import REFITTED
 from swarmlens.core.results.samples import Row
-from swarmlens.core.trace import Narration, Trace
 from swarmlens.errors import InputError
 from swarmlens.report.exchanges import recorded, unsent, write_exchanges
 from swarmlens.report.made import Made
 from swarmlens.report.marks import mark_of, notices
 from swarmlens.report.scripts import Scripts
 from swarmlens.report.tables import spelled
+from swarmlens.report.trace_scene import trace_scene
 from swarmlens.runner.condition import Condition, Design
-from swarmlens.runner.recorded import RecordedTrial
+from swarmlens.runner.recorded import RecordedTrial, most_entries
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.accounts import Accounts
 from swarmlens.store.database import Database, reading
@@ -45,7 +45,7 @@ def ask_for(study: StoredStudy, made: Made, trials: Iterable[str]) -> None:
         if trial.status != COMPLETE:
             raise InputError(f"trial {trial.id} is {trial.status}; run the study again to complete it")
         with reading(study.folder) as database:
-            questions = design.restore(database).settings.most_questions()
+            questions = most_entries(database, design, design.restore(database), trial)
         if questions > LARGEST_ASKED:
             raise InputError(f"trial {trial.id} has up to {questions:,} entries, and a replay holds {LARGEST_ASKED:,}")
         made.asked = list(dict.fromkeys([*made.asked, trial.id]))
@@ -103,9 +103,6 @@ class _Writer:
         designs = {design.id: design for design in [*study.designs, *study.patches]}
         self._condition = cache(lambda id: designs[id].restore(database))
 
-    def _questions(self, design: Design) -> int:
-        return self._condition(design.id).settings.most_questions()
-
     def wanted(self, made: Made) -> Iterator[Wanted]:
         """What the user asked for, then patches, then as many of each condition's first seeds as the limits allow."""
         for id in made.asked:
@@ -113,7 +110,8 @@ class _Writer:
                 yield from self._with_parent(*self._study.find(id), prompted=True)
         trials, questions, calls, prompts = MOST_TRIALS, MOST_QUESTIONS, MOST_CALLS, _MOST_UNSENT
         for design, trial in chain(self._patched(), self._by_seed(made.all_replays)):
-            size, called = self._questions(design), trial.measures.get("calls", 0)
+            size = most_entries(self._database, design, self._condition(design.id), trial)
+            called = trial.measures.get("calls", 0)
             fits = trials > 0 and size <= min(questions, LARGEST) and called <= calls
             if fits or (made.all_replays and size <= LARGEST_ASKED):
                 prompted = design.columns["simulated"] and size <= prompts
@@ -148,7 +146,9 @@ class _Writer:
             rest, prompted = unsent(played.trace.events(), condition.prompts, {made.place for made in exchanges})
             exchanges += rest
         scene: Any = (
-            game.scene.data(condition.settings, played.group, played.record) if game.scene else _plain(played.trace)
+            game.scene.data(condition.settings, played.group, played.record)
+            if game.scene
+            else trace_scene(played.trace)
         )
         parts = write_exchanges(self._scripts, self._database, trial.id, exchanges)
         replay = {
@@ -162,14 +162,3 @@ class _Writer:
 
 def _complete(trials: Iterable[StoredTrial]) -> Iterator[StoredTrial]:
     return (trial for trial in trials if trial.status == COMPLETE)
-
-
-def _plain(trace: Trace) -> object:
-    public, lines = Trace(trace.narrated), list[object]()
-    for item in trace.narrated():
-        if isinstance(item, Narration):
-            lines.append((item, None, None, ""))
-        else:
-            text, without_private = trace.line(item), public.line(item)
-            lines.append((text, item.entry, item.place, "" if text == without_private else without_private))
-    return {"lines": lines}

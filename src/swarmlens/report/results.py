@@ -17,6 +17,7 @@ from swarmlens.report.costs import costs_listing
 from swarmlens.report.figures import plots
 from swarmlens.report.found import what_was_found
 from swarmlens.report.listing import Format, Listing
+from swarmlens.report.messages import message_pieces, message_rows, messages_table
 from swarmlens.report.methods import methods, seed_runs
 from swarmlens.report.patches import patches_listing
 from swarmlens.report.replies import count_replies, unasked_models
@@ -58,11 +59,17 @@ class Results:
         return formats.to_frame(self._study.trial_rows())
 
     def table(self, name: str) -> "pl.DataFrame":
-        """`spending` by model, `costs` by condition, `claims`, or one of the game's own tables."""
+        """`spending` by model, `costs` by condition, `claims`, `messages`, or one of the game's own tables."""
+        if self._is_messages(name):
+            return formats.to_frame(message_rows(self._study))
         return listing(self._study, name).frame()
 
     def text(self, table: str = "summary", format: Format = "table") -> str:
         """`summary`, `trials` or one of the game's tables, as the command line prints it."""
+        if self._is_messages(table):
+            if format in formats.PIECES:
+                return "".join(message_pieces(self._study, format))
+            return Listing([], partial(messages_table, self._study)).text(format)
         text = listing(self._study, table).text(format)
         for name, overview in self._study.game.overviews.items() if (table, format) == ("summary", "table") else ():
             if overview.headline and (below := _overview(self._study, name)).rows:
@@ -72,13 +79,18 @@ class Results:
         return text
 
     def write(self, file: TextIO, table: str = "summary", format: Format = "table") -> None:
-        """`text`, into an open file. As CSV or JSON, the trials and a game's tables are never all in memory."""
+        """`text`, into an open file. As CSV or JSON, trials, messages and a game's tables are streamed."""
         study, pieces = self._study, formats.PIECES.get(format)
-        if pieces and table in ("trials", *study.game.tables):
+        if pieces and self._is_messages(table):
+            file.writelines(message_pieces(study, format))
+        elif pieces and table in ("trials", *study.game.tables):
             rows = study.trial_rows if table == "trials" else partial(study.table_rows, table)
             file.writelines(pieces(*formats.aligned(rows)))
         else:
             file.write(self.text(table, format))
+
+    def _is_messages(self, table: str) -> bool:
+        return _table_named(self._study, table) == "messages" and "messages" not in self._study.game.tables
 
     def compare(self, by: str, baseline: object) -> "pl.DataFrame":
         """Differences from the conditions in which setting `by` equals `baseline`, paired by seed."""
@@ -125,13 +137,18 @@ def _claims(study: StoredStudy) -> Listing:
 _OTHERS = {"patches": patches_listing, "costs": costs_listing, "claims": _claims}
 
 
-def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:
-    general = ("summary", "trials", "spending", *_OTHERS)
+def _table_named(study: StoredStudy, name: str) -> str:
+    general = ("summary", "trials", "messages", "spending", *_OTHERS)
     names = (*general, *study.game.tables, *study.game.overviews)
     needs = "claims" if fold(name) == "claims" else None if fold(name) in map(fold, names) else "tables"
     if needs in study.missing_parts:
         raise InputError(f"the game's own {needs} need its code; add --game {study.game.name} (in Python, game=)")
-    name = pick("table", name, names)
+    return pick("table", name, names)
+
+
+def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listing:
+    """Return any table but `messages`, which can be too long to hold."""
+    name = _table_named(study, name)
     if name in study.game.overviews:
         return _overview(study, name)
     if name in _OTHERS and name not in study.game.tables:

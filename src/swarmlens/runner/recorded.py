@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from swarmlens.blocking import block_on
 from swarmlens.core.group import Group
+from swarmlens.core.record import Record
 from swarmlens.core.recorder import Recorder
 from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Event, Narration, Switch, Trace
@@ -85,6 +86,16 @@ class RecordedTrial:
     def switches(self) -> Iterable[Switch]:
         belief = self.condition.game.belief
         return self.trace.switches(belief) if belief else ()
+
+
+def most_entries(database: Database, design: Design, condition: Condition, trial: StoredTrial) -> int:
+    """Return how large a complete trial's trace can be. Where its game cannot say beforehand, it is counted."""
+    if most := condition.settings.most_questions():
+        return most
+    recorded = RecordedTrial.read(database.folder, database, design, condition, trial)
+    if isinstance(recorded.record, Record):
+        return len(recorded.record.turns)
+    return sum(1 for _ in recorded.trace.events())
 
 
 class _StoredReplies(NoClient):

@@ -6,7 +6,7 @@
   const $ = (id) => document.getElementById(id);
   const scene = SwarmLens.scene;
   const MOST_SEEDS_AT_ONCE = 100, trials = new Map(), options = {};
-  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown;
+  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown, marked = [];
 
   const idOf = (condition, seed) => `${condition.id}-${seed}`;
   const parent = (id) => `${trials.get(id).condition.parent}-${trials.get(id).seed}`;
@@ -15,8 +15,9 @@
   function address() {
     const state = { trial: runs.at(-1).id, t: now };
     for (const { name, initial } of scene.options?.(runs[0].data) ?? []) if (options[name] !== initial) state[name] = options[name];
+    if (marked.length) state.marked = marked.join(",");
     if (inspected) state[inspected.run === runs.at(-1) ? "entry" : "original"] = inspected.place.join(":");
-    return `#${new URLSearchParams(state).toString().replaceAll("%3A", ":")}`;
+    return `#${new URLSearchParams(state).toString().replaceAll("%3A", ":").replaceAll("%2C", ",")}`;
   }
 
   /** The browser tells of a new address only later. Until its trial is open, the old one must not write over it. */
@@ -90,7 +91,9 @@
     $("stages").append(html("section.run",
       html("header", heading, html("code", run.id), html("small.model", run.condition.settings.model), run.ended, run.condition.settings.patch && note), stage,
       listed("Settings", run.condition.settings), listed("Measures at the end", run.measures)));
-    run.view = scene.mount(stage, run.data, { options, other: other?.data, seek, inspect: (place) => inspect(run, place) });
+    // A patch can renumber entries, so the numbers in an address are those of the original.
+    const own = new Set(run === runs[0] ? marked : []);
+    run.view = scene.mount(stage, run.data, { options, other: other?.data, marked: own, seek, inspect: (place) => inspect(run, place) });
     heading.textContent = patched ? "Patched" : other ? "Original" : run.view.title ?? `Seed ${run.seed}`;
     if (other && !patched) $("options").prepend(html("b", run.view.title));
   }
@@ -143,6 +146,7 @@
     pause();
     [runs, shown] = [loaded, hash];
     inspected = null;
+    marked = asked.get("marked")?.match(/\d+/g)?.map(Number) ?? [];
     inspector.dialog.close();
     menus(id);
     $("notice").textContent = [...new Set(runs.map((run) => run.condition.notice))].join(" ").trim();
@@ -156,7 +160,8 @@
       : html("button", { id: "divergence", onclick: () => seek(divergence) }, "Go to the first difference"));
     $("time").max = last = Math.max(...runs.map((run) => run.view.last));
     document.querySelector(".controls").hidden = false;
-    show(Number(asked.get("t")));
+    const message = asked.has("message") ? Number(asked.get("message")) : marked[0];
+    show(Number(asked.get("t") ?? runs[0].view.momentOf?.(message)));
     const [agent, kind, step] = (asked.get("entry") ?? asked.get("original"))?.split(":") ?? [];
     const run = asked.has("entry") ? runs.at(-1) : runs[0], place = [Number(agent), kind, Number(step)];
     if (kind && run.view.about(place)) await inspect(run, place);
