@@ -379,12 +379,37 @@ def test_a_game_of_ones_own_hides_its_private_fields(simulate, server, watch, pa
     game = Path(__file__).parents[1] / "examples/hidden_profile.py"
     watch(simulate(game, model="openai:stand-in", base_url=server.url, rounds=1, seeds="0"))
     expect(page.locator(".run .model")).to_have_text("openai:stand-in")
-    page.click("button.entry:has-text('Hello.')")
+    expect(page.locator(".card")).to_contain_text("Hello.")
+    page.click(".card .prompt")
     expect(page.locator("dialog")).to_contain_text("Show the prompt and reply")
     assert "A secret." not in page.text_content("body")
     page.keyboard.press("Escape")
     page.check("[name=private]")
-    expect(page.locator("button.entry")).to_contain_text("A secret.")
+    expect(page.locator(".card")).to_contain_text("A secret.")
+
+
+def test_the_default_replay_draws_who_read_whom(simulate, watch, page):
+    game = Path(__file__).parents[1] / "examples/message_board.py"
+    results = simulate(game)
+    rows = results.table("messages").to_dicts()
+    post = next(row["entry"] for row in rows if row["kind"].endswith(".post"))
+    reader = next(row for row in rows if post in row["reads"] and row["agent"] == 3)
+    watch(results, message=reader["entry"], marked=post)
+    assert attributes(page, ".links path", "data-from") == list(map(str, reader["reads"]))
+    assert attributes(page, ".reads .entry", "data-entry") == list(map(str, reader["reads"]))
+    assert attributes(page, ".lanes .marked", "data-entry") == [str(post)]
+    page.locator(".lanes .marked").click(force=True)
+    expect(page.locator(".card")).to_contain_text(f"#{post} agent 0 · calls post")
+    expect(page.locator(".card .result")).to_have_text("Posted.")
+    page.wait_for_url(f"**t={post}&marked={post}")
+    fits_a_phone_and_a_desktop(page)
+
+    swarmlens.patch(results.folder, "0", f"replace message={post} to='{MARKUP}'", game=game, replicates=2)
+    watch(results, swarmlens.load(results.folder).table("patches")["trial"][0])
+    page.click("#divergence")
+    expect(page.locator(".card .delivered")).to_have_text([rows[post]["text"], MARKUP])
+    expect(page.locator(".card .said")).to_have_text(rows[post]["text"])
+    fits_a_phone_and_a_desktop(page)
 
 
 def test_the_overview_shows_its_figures_and_keeps_names_as_text(simulate, page):
