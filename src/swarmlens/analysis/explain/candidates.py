@@ -1,0 +1,111 @@
+"""The entries of a trial that could be a cause, and the ways of removing them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.core.trace import Event
+from swarmlens.errors import InputError
+
+MAX_ENTRIES = 20_000
+Way = Literal["drop", "redraw", "trusted"]
+"""A message is hidden from its readers. An answer is drawn again, or is given by a trusted model."""
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+
+class Removal(NamedTuple):
+    """What one replay changes. All that comes before it is held as it was recorded, and all that follows is redrawn."""
+
+    way: Way
+    items: tuple[int, ...]
+    """Positions among the candidates, in order."""
+    agents: tuple[int, ...] = ()
+    """If any, the items are all that these agents said, and whatever else they say in a replay goes too."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Messages and answers, in the order of the trace."""
+
+    events: Sequence[Event]
+    is_message: Mask
+    """Whether dropping it would change what somebody is shown."""
+    moments: Indices
+    """Entries of one moment are said at once, so removing one of them redraws none of the others."""
+
+    @classmethod
+    def of(cls, trace: Iterable[Event]) -> Self:
+        events: dict[int, Event] = {}
+        for event in trace:
+            events[event.entry] = event
+            if len(events) > MAX_ENTRIES:
+                raise InputError(f"explain takes a trial of at most {MAX_ENTRIES:,} entries, and this one has more")
+        messages = _messages(events)
+        kept = [
+            event
+            for event in events.values()
+            if event.place.agent >= 0 and (event.entry in messages or event.origin == "agent")
+        ]
+        if not kept:
+            raise InputError("nobody says anything in this trial, so there is nothing to remove")
+        return cls(kept, np.array([event.entry in messages for event in kept]), _moments(kept))
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    @cached_property
+    def agents(self) -> Indices:
+        return np.array([event.place.agent for event in self.events])
+
+    @cached_property
+    def is_answer(self) -> Mask:
+        """Whether an agent was asked for it, unlike a plant or a tool's result."""
+        return np.array([event.origin == "agent" for event in self.events])
+
+    @cached_property
+    def is_scripted(self) -> Mask:
+        return np.array([event.origin == "script" for event in self.events])
+
+    @cached_property
+    def share_later(self) -> NDArray[np.float64]:
+        """For each candidate, the share of all answers that come at a later moment, and that a replay must pay for."""
+        so_far = np.bincount(self.moments, self.is_answer).cumsum()
+        return np.asarray(1 - so_far[self.moments] / max(so_far[-1], 1))
+
+    def removable(self, way: Way) -> Indices:
+        return np.flatnonzero(self.is_message if way == "drop" else self.is_answer)
+
+    def of_agents(self, way: Way, agents: Iterable[int]) -> Removal:
+        """Return the removal of all that some agents say."""
+        items, listed = self.removable(way), sorted(agents)
+        return Removal(way, tuple(items[np.isin(self.agents[items], listed)].tolist()), tuple(listed))
+
+
+def _messages(events: dict[int, Event]) -> set[int]:
+    """Return the entries that reach another agent, or that bring an agent something from outside the group."""
+    heard, reread, found = set[int](), set[int](), set[int]()
+    for event in events.values():
+        others = [read for read in event.reads if events[read].place.agent != event.place.agent]
+        heard.update(others)
+        reread.update(event.reads)
+        if event.origin == "tool result" and not others:
+            found.add(event.entry)
+    # In a program with one system prompt, every call counts as the same agent's.
+    is_solo = len({event.place.agent for event in events.values()}) == 1
+    return reread if is_solo else heard | found
+
+
+def _moments(events: Sequence[Event]) -> Indices:
+    moments, current, step = [], set[int](), events[0].place.step
+    moment = 0
+    for event in events:
+        if event.place.step != step or not current.isdisjoint(event.reads):
+            moment, current, step = moment + 1, set(), event.place.step
+        current.add(event.entry)
+        moments.append(moment)
+    return np.array(moments)

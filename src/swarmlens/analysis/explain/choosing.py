@@ -1,0 +1,83 @@
+"""Choosing the next replays: those that teach most about the cause for the calls that they take."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from swarmlens.analysis.explain.candidates import Candidates, Removal, Way
+from swarmlens.analysis.explain.hypotheses import Agents, Exposure, Floats, Tests
+from swarmlens.analysis.explain.posterior import Posterior, Sampled
+
+_HYPOTHESES = 200
+_QUANTILES = np.linspace(0, 1, 7)
+_OVERHEAD = 0.3
+"""What a replay costs beside its calls, as a share of a whole trial. Without it, late replays would seem free."""
+
+
+def next_removals(candidates: Candidates, posterior: Posterior, count: int) -> list[Removal]:
+    """Choose replays to play side by side. Each adds most to what those chosen before it will tell."""
+    sampled = posterior.sample(_HYPOTHESES)
+    if not sampled:
+        return []
+    options = list(dict.fromkeys(removal for removal in _options(candidates, sampled) if removal.items))
+    tests = Tests(candidates, options)
+    chances = np.hstack([_predicted(some, tests) for some in sampled])
+    weights = np.concatenate([some.weights for some in sampled])
+    noise, cost = _entropy(chances) @ weights, _OVERHEAD + candidates.share_later[tests.first]
+    outcomes, chosen = weights[None], []  # A row for each way in which the chosen replays can come out.
+    for _ in range(count):
+        totals = outcomes.sum(axis=1)
+        information = _entropy(chances @ outcomes.T / totals) @ totals - noise
+        best = int(np.argmax(np.round(information / cost, 6)))  # Rounding errors must not break a tie.
+        chosen.append(options[best])
+        outcomes = np.vstack([outcomes * chances[best], outcomes * (1 - chances[best])])
+    return chosen
+
+
+def _predicted(some: Sampled, tests: Tests) -> Floats:
+    exposure = Exposure(*(part[:, some.indices] for part in some.family.exposure(tests)))
+    return some.noise.chance_of_change(exposure, tests.share_dropped[:, None])
+
+
+def _entropy(chance: Floats) -> Floats:
+    return np.asarray(-chance * np.log(chance) - (1 - chance) * np.log1p(-chance))
+
+
+def _options(candidates: Candidates, sampled: Sequence[Sampled]) -> Iterator[Removal]:
+    """Yield the replays that are worth weighing: stretches of the trace, likely explanations, and groups of agents."""
+    for way in dict.fromkeys(some.family.way for some in sampled):
+        own = [some for some in sampled if some.family.way == way]
+        yield from _stretches(candidates, way, own)
+    for some in sampled:
+        likeliest = some.indices[np.argsort(-some.weights, kind="stable")]
+        for index in likeliest[:3].tolist():
+            if hypothesis := some.family.hypothesis(index):
+                yield hypothesis.removal
+        if isinstance(some.family, Agents):
+            agents = some.family.agents[likeliest].tolist()
+            for size in (2, 3, len(agents) // 2):
+                yield candidates.of_agents(some.family.way, agents[:size])
+
+
+def _stretches(candidates: Candidates, way: Way, sampled: Sequence[Sampled]) -> Iterator[Removal]:
+    """Yield runs of consecutive entries. A run that ends before the cause holds none of its relays either."""
+    pool = candidates.removable(way)
+    weights, families = Counter[int](), Counter[tuple[int, ...]]()
+    for some in sampled:
+        families[some.family.needed] += some.weights.sum()
+        for rank, weight in zip(pool.searchsorted(some.family.positions[some.indices]), some.weights, strict=True):
+            weights[int(rank)] += weight
+    ranks = sorted(weights)
+    so_far = np.cumsum([weights[rank] for rank in ranks])
+    by_weight = np.minimum(so_far.searchsorted(_QUANTILES * so_far[-1]), len(ranks) - 1)
+    by_count = np.rint(_QUANTILES[1::2] * (len(ranks) - 1)).astype(int)
+    likeliest = weights.most_common(1)[0][0]
+    ends = {0, max(likeliest - 1, 0), min(likeliest + 1, len(pool) - 1)}
+    ends.update(ranks[index] for index in (*by_weight, *by_count))
+    items = pool.tolist()
+    for needed in dict.fromkeys([(), *(needed for needed, _ in families.most_common(2))]):
+        for start, end in combinations_with_replacement(sorted(ends), 2):
+            if not needed or items[end] < needed[0]:
+                yield Removal(way, (*items[start : end + 1], *needed))
