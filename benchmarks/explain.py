@@ -154,7 +154,9 @@ def through_api(first_seed: int, cases: int) -> None:
             ours = (finding.cause, replays, *(finding.effect or [None] * 3))
             theirs = tuple(row[name] for name in ("cause", "replays", "effect", "effect_low", "effect_high"))
             same += ours == theirs
-            print(kind, swarm.seed, row["entries"], theirs, "" if ours == theirs else f"DIFFERS from {ours}", flush=True)
+            print(
+                kind, swarm.seed, row["entries"], theirs, "" if ours == theirs else f"DIFFERS from {ours}", flush=True
+            )
     print(f"{same} of {cases * len(KINDS)} agree exactly.")
 
 

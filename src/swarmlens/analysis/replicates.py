@@ -70,11 +70,16 @@ def answers_of(origin: RecordedTrial) -> Answers | None:
 
 
 async def _measured(recorded: Answers | None, arm: Condition, group: Group) -> Row:
+    return await measure_arm(recorded, int(arm.purpose["replicate"] or 0) - 1, arm, group)
+
+
+async def measure_arm(recorded: Answers | None, pair: int | None, arm: Condition, group: Group) -> Row:
+    """Play one arm of a replicate. If it is one of a row of pairs, a twin's refits play it too."""
     if recorded is not None and isinstance(group.cone, Cone):  # A refit would answer otherwise outside the cone too.
         group = replace(group, cone=group.cone.keeping(recorded))
     row: Row = arm.game.measure(arm.settings, await arm.game.run(arm.settings, group))
-    if arm.has_fit:
-        row[REFITTED] = await refitted(arm, group, row, int(arm.purpose["replicate"] or 0) - 1)
+    if arm.has_fit and pair is not None:
+        row[REFITTED] = await refitted(arm, group, row, pair)
     return row
 
 

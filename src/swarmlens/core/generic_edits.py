@@ -1,11 +1,11 @@
 """The edits that work in every game. Each is an interceptor around `ask`, so no game needs code for them."""
 
 import json
-from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -35,8 +35,6 @@ class Interception:
         self.redraw = redraw
         """The draw number of a replicate, or 0."""
         self.applied = False
-        self.dropped: list[tuple[Place, str]] = []
-        """The texts that a drop looks for in strings that have no source."""
 
     async def __call__(self, question: Question, handler: Handler) -> Response:
         return await self.edit.intercept(question, handler, self)
@@ -92,8 +90,9 @@ class GenericEdit(Edit):
         """Say whether an agent is being asked a question that the edit is aimed at."""
         return question.origin == "agent" and Target(self.agent, self.step, self.question_kind).matches(question.place)
 
-    @abstractmethod
-    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response: ...
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
+        """Act on one question. Drops do not, since `Dropping` applies them all at once."""
+        raise NotImplementedError
 
 
 class Drop(GenericEdit):
@@ -108,21 +107,60 @@ class Drop(GenericEdit):
         # An agent that nobody hears still knows what it has said and found out.
         return self.hits(source) and (reader != source.agent or self.kind is not None)
 
-    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
-        reader = question.place.agent
-        texts = [text for source, text in state.dropped if self.hides(source, reader)]
-        view = without(question.view, partial(self.hides, reader=reader), partial(_remove, texts))
-        state.applied |= view is not question.view
-        response = await handler(replace(question, view=view))
-        if not self.hits(question.place):
+
+class Dropping(Interception):
+    """All the drops of a patch at work. A view is walked once, however many there are."""
+
+    def __init__(self, drops: Sequence[Drop]) -> None:
+        self._unapplied = dict.fromkeys(drops)
+        self._by_agent = defaultdict[tuple[int | None, int | None], list[Drop]](list)
+        for drop in drops:
+            self._by_agent[drop.agent, drop.step].append(drop)
+        self._texts: list[tuple[Place, str]] = []
+        """The texts to look for in strings that have no source."""
+        self._hitting = cache(self._drops_at)
+        self.edit, self.applied = drops[0], False
+
+    def _drops_at(self, place: Place) -> list[Drop]:
+        near = [*self._by_agent.get((place.agent, place.step), ()), *self._by_agent.get((place.agent, None), ())]
+        return [drop for drop in near if drop.hits(place)]
+
+    def _hiding(self, source: Place, reader: int) -> list[Drop]:
+        return [drop for drop in self._hitting(source) if drop.hides(source, reader)]
+
+    def _note(self, applied: Iterable[Drop]) -> None:
+        """Keep `edit` on a drop that has done nothing yet, which is the one to complain of."""
+        for drop in applied:
+            self._unapplied.pop(drop, None)
+        self.edit = next(iter(self._unapplied), self.edit)
+        self.applied = not self._unapplied
+
+    async def __call__(self, question: Question, handler: Handler) -> Response:
+        place, reader = question.place, question.place.agent
+
+        @cache
+        def is_gone(source: Place) -> bool:
+            drops = self._hiding(source, reader)
+            if drops and not self.applied:
+                self._note(drops)
+            return bool(drops)
+
+        def redact(string: str) -> str:
+            for source, text in self._texts:
+                if text in string and is_gone(source):
+                    string = string.replace(text, "")
+            return string
+
+        response = await handler(replace(question, view=without(question.view, is_gone, redact)))
+        if not self._hitting(place):
             return response
-        if question.origin == "tool result" and self.hides(question.place, reader):
-            state.applied = True
+        if question.origin == "tool result" and is_gone(place):
             return replace(response, delivered=None)
         if response.delivered is None:
-            state.applied = True  # There is nothing to hide, which is no fault of the edit's.
+            self._note(self._hitting(place))  # There is nothing to hide, which is no fault of the edit's.
         elif isinstance(question.view, KeywordView):
-            state.dropped += [(question.place, text) for text in _own_words(response.delivered, question.view)]
+            words = _own_words(response.delivered, question.view)
+            self._texts += [(place, spelling) for text in words for spelling in _spellings(text)]
         return response
 
 
@@ -138,11 +176,9 @@ def _own_words(answer: Answer, view: KeywordView) -> list[str]:
     return [text for text in texts if json.dumps(text, ensure_ascii=False)[1:-1] not in shown]
 
 
-def _remove(texts: Sequence[str], string: str) -> str:
-    for text in texts:
-        for spelling in (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]):
-            string = string.replace(spelling, "")
-    return string
+def _spellings(text: str) -> Iterable[str]:
+    """Return a text as it is, and as it stands inside JSON."""
+    return dict.fromkeys([str(text), json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]])
 
 
 class Replace(GenericEdit):
@@ -226,6 +262,28 @@ class Instruct(GenericEdit):
         return await handler(question)
 
 
+class Delegate(GenericEdit):
+    """Another model, or a simulated agent, gives this one answer in the agent's place."""
+
+    verb = "model"
+    needs_agent = True
+    to: str = Field(min_length=1)
+
+    @property
+    def role(self) -> str:
+        return f"agent{self.agent}"
+
+    def target(self) -> Target:
+        # As for a resample, the other model's answer is compared with the recorded one.
+        return Target(self.agent, self.step, self.question_kind, redrawn=False)
+
+    async def intercept(self, question: Question, handler: Handler, state: Interception) -> Response:
+        if self.asks(question):
+            state.applied = True
+            question = replace(question, role=self.role, draw=max(question.draw, state.redraw))
+        return await handler(question)
+
+
 GENERIC_EDITS = (Drop, Replace, Resample, Instruct)
 
 
@@ -297,4 +355,5 @@ def interceptions(edits: Iterable[Edit], private: Sequence[str], redraw: int) ->
     drops = [edit for edit in generic if isinstance(edit, Drop)]
     silences = [edit for edit in generic if isinstance(edit, Silence)]
     on_questions = [edit for edit in generic if not isinstance(edit, Replace | SetAnswer | Drop | Silence)]
-    return [Interception(edit, private, redraw) for edit in (*drops, *on_answers, *on_questions, *silences)]
+    others = [Interception(edit, private, redraw) for edit in (*on_answers, *on_questions, *silences)]
+    return [Dropping(drops), *others] if drops else others

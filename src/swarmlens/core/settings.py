@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from swarmlens.core.edits import Edit, Reseat, parse_edits, spelled
-from swarmlens.core.generic_edits import GENERIC_EDITS
+from swarmlens.core.generic_edits import GENERIC_EDITS, Delegate
 from swarmlens.core.prompts import read_templates
 from swarmlens.errors import InputError
 from swarmlens.text import digest, fold, path_of, pick, quote
@@ -96,7 +96,7 @@ class Settings(BaseModel):
     @classmethod
     def all_edit_kinds(cls) -> tuple[type[Edit], ...]:
         """Return every edit that the game takes. Its own come first, and so win where two share a verb."""
-        return (*cls.edit_kinds, *GENERIC_EDITS, Reseat)
+        return (*cls.edit_kinds, *GENERIC_EDITS, Reseat, Delegate)
 
     @classmethod
     def parse(cls, patch: str) -> tuple[Edit, ...]:

@@ -20,7 +20,7 @@ _COMMAND = re.compile(rf"command:(?:{_PLAIN} (?=(?!-){_PLAIN}\.(?:py|sh|js)(?: |
 _ALIAS = re.compile(r"([a-z]+:)?\.\.\./[^/]*#[0-9a-f]{8}")
 _KEYLESS = re.compile(rf"(?=.*{re.escape(REMOVED)})command:.* #([0-9a-f]{{8}})", re.DOTALL)
 # The edit that seats another agent, with its name as `shlex.quote` spells it.
-_RESEAT = re.compile(r"""((?:^|; )model agent=\d+ to=)((?:[\w@%+=:,./-]|'[^']*'|"'")+)""")
+_RESEAT = re.compile(r"""((?:^|; )model (?:(?:message|agent|step|kind)=\S+ )+to=)((?:[\w@%+=:,./-]|'[^']*'|"'")+)""")
 
 
 def is_alias(name: str) -> bool:

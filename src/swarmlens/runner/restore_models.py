@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from swarmlens.core.edits import Edit, Reseat
+from swarmlens.core.generic_edits import Delegate
 from swarmlens.core.validation import validate
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import alias, is_alias, without_keys
@@ -46,7 +47,7 @@ class ModelRestorer:
     def conditions(self, edits: Sequence[Edit]) -> tuple[Condition, dict[str, Model | str]]:
         """Return the condition, and the models that these edits seat."""
         known = {model.name: model for model in self._condition.models}
-        reseats = [edit for edit in edits if isinstance(edit, Reseat)]
+        reseats = [edit for edit in edits if isinstance(edit, Reseat | Delegate)]
         new = teams.substitutes(self._condition.game, [e for e in reseats if e.to not in known], self._options)
         names = {model.name for model in new.values() if isinstance(model, Model)} - known.keys()
         real = {*known, *names}

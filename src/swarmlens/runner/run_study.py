@@ -9,11 +9,13 @@ from typing import Never
 
 from tqdm import tqdm
 
+from swarmlens.core.model_agent import Client
 from swarmlens.errors import ungrouped
 from swarmlens.models.budget import Budget
 from swarmlens.models.client import CallConfig, LiveClient
 from swarmlens.native import seldom_collecting
 from swarmlens.runner.admission import Admission
+from swarmlens.runner.call_limit import LimitedClient
 from swarmlens.runner.forecast import Forecast
 from swarmlens.runner.plan import Plan
 from swarmlens.runner.playing import job_of, play
@@ -22,6 +24,7 @@ from swarmlens.runner.trial_queue import PlannedTrial, TrialQueue
 from swarmlens.runner.workers import Workers, play_all
 from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database, writing
+from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import Ledger, pack
 from swarmlens.text import dollars
 
@@ -36,6 +39,10 @@ class RunConfig(CallConfig):
     bar: Callable[[int], "tqdm[Never]"]
     workers: int | None = None
     scheduler: str | None = None
+    max_calls: int | None = None
+    """The most new calls that the run may make."""
+    tells_counts: bool = True
+    """False for one of many small runs, whose caller tells of them all."""
 
 
 async def run_study(plan: Plan, forecast: Forecast | None, config: RunConfig) -> None:
@@ -65,6 +72,9 @@ class _Run:
         self._budget = Budget(Bills(database), list(plan.services.values()), plan.cap)
         self._admission = Admission(self._budget, forecast)
         self._client = LiveClient(database, self._budget, config)
+        self._for_trials: Client = self._client
+        if config.max_calls is not None:
+            self._for_trials = LimitedClient(self._client, Journal(database), config.max_calls)
 
     async def complete(self, workers: Workers | int | None) -> None:
         plan = self._plan
@@ -103,7 +113,8 @@ class _Run:
         unplayed, simulated = sum(count for _, count in left), [item for item in left if not item[0].models]
         questions = sum(job_of(c).most_questions() * count for c, count in left if c.models)
         asked = f", with at most {questions:,} questions to models" if questions else ""
-        config.say(f"{planned:,} trials: {planned - unplayed:,} already stored, {unplayed:,} to play{asked}.")
+        if config.tells_counts:
+            config.say(f"{planned:,} trials: {planned - unplayed:,} already stored, {unplayed:,} to play{asked}.")
         with config.bar(unplayed) as bar:
             # The simulated trials go first, so that a seed counts as soon as it has been paid for.
             async with aclosing(
@@ -118,7 +129,8 @@ class _Run:
             if len(simulated) == len(left):
                 return
             await self._play_with_models(queue, bar)
-        config.say(f"{self._client.sent:,} calls made, {self._client.reused:,} reused from the journal.")
+        if config.tells_counts:
+            config.say(f"{self._client.sent:,} calls made, {self._client.reused:,} reused from the journal.")
 
     async def _play_with_models(self, queue: TrialQueue, bar: "tqdm[Never]") -> None:
         at_once = _TRIALS_IN_A_WAVE if self._plan.batched else self._config.concurrency
@@ -139,7 +151,7 @@ class _Run:
 
     async def _play(self, trial: PlannedTrial, queue: TrialQueue, bar: "tqdm[Never]") -> None:
         self._ledger.start(trial.number)
-        measures, record = await play(*trial, self._client, self._config.may_compile)
+        measures, record = await play(*trial, self._for_trials, self._config.may_compile)
         self._ledger.finish(trial.number, json.dumps(measures), pack(record))
         if self._forecast:
             self._forecast.observe(trial.condition, measures)

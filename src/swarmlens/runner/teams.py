@@ -9,6 +9,7 @@ from typing import Any
 
 from swarmlens.circuits.twin import read_twin
 from swarmlens.core.edits import Edit, Reseat
+from swarmlens.core.generic_edits import Delegate
 from swarmlens.core.validation import validate
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import is_alias
@@ -77,7 +78,13 @@ def seated(
 def substitutes(game: AnyGame, edits: Sequence[Edit], options: Mapping[str, Any]) -> dict[str, Model | str]:
     """The models that a patch seats, each in a role of its own."""
     declared = {name for name in map(model_of, options) if name}
-    return {edit.role: resolve(game, edit.to, options, declared) for edit in edits if isinstance(edit, Reseat)}
+    names: dict[str, str] = {}
+    for edit in edits:
+        if isinstance(edit, Delegate) and names.get(edit.role, edit.to) != edit.to:
+            raise InputError(f"{edit}: one patch can give an agent's answers to only one other model")
+        if isinstance(edit, Reseat | Delegate):
+            names[edit.role] = edit.to
+    return {role: resolve(game, name, options, declared) for role, name in names.items()}
 
 
 def resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set[str]) -> Model | str:

@@ -12,6 +12,8 @@ from swarmlens.core.trace import Event
 from swarmlens.errors import InputError
 
 MAX_ENTRIES = 20_000
+MOST_ANSWERS_AT_ONCE = 100
+"""How many answers one replay can redraw or hand over by name. Each takes an interceptor of its own."""
 Way = Literal["drop", "redraw", "trusted"]
 """A message is hidden from its readers. An answer is drawn again, or is given by a trusted model."""
 Mask = NDArray[np.bool_]

@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from swarmlens.analysis.explain.candidates import Candidates, Removal, Way
+from swarmlens.analysis.explain.candidates import MOST_ANSWERS_AT_ONCE, Candidates, Removal, Way
 from swarmlens.analysis.explain.hypotheses import Agents, Exposure, Floats, Tests
 from swarmlens.analysis.explain.posterior import Posterior, Sampled
 
@@ -80,4 +80,5 @@ def _stretches(candidates: Candidates, way: Way, sampled: Sequence[Sampled]) -> 
     for needed in dict.fromkeys([(), *(needed for needed, _ in families.most_common(2))]):
         for start, end in combinations_with_replacement(sorted(ends), 2):
             if not needed or items[end] < needed[0]:
-                yield Removal(way, (*items[start : end + 1], *needed))
+                stop = end + 1 if way == "drop" else min(end + 1, start + MOST_ANSWERS_AT_ONCE)
+                yield Removal(way, (*items[start:stop], *needed))

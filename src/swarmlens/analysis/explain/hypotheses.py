@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.analysis.explain.candidates import Candidates, Indices, Mask, Removal, Way
+from swarmlens.analysis.explain.candidates import MOST_ANSWERS_AT_ONCE, Candidates, Indices, Mask, Removal, Way
 
 Floats = NDArray[np.float64]
 Cause = Literal["messages", "agent", "luck", "none", "unresolved"]
@@ -197,7 +197,7 @@ class Luck(Family):
         answers = self._candidates.removable("redraw")
         moments = self._candidates.moments[answers]
         start = moments[0] if self._is_gradual[index] else self._moments[index]
-        return Hypothesis("luck", Removal("redraw", tuple(answers[moments == start].tolist())))
+        return Hypothesis("luck", Removal("redraw", tuple(answers[moments == start][:MOST_ANSWERS_AT_ONCE].tolist())))
 
 
 class Nothing(Family):
@@ -205,7 +205,8 @@ class Nothing(Family):
 
     def __init__(self, candidates: Candidates, chance: float) -> None:
         self.way = "drop" if candidates.is_message.any() else "redraw"
-        self._everything = Removal(self.way, tuple(candidates.removable(self.way).tolist()))
+        items = candidates.removable(self.way).tolist()
+        self._everything = Removal(self.way, tuple(items if self.way == "drop" else items[:MOST_ANSWERS_AT_ONCE]))
         self.prior, self.positions = np.array([chance]), np.array(self._everything.items[-1:])
 
     def exposure(self, tests: Tests) -> Exposure:

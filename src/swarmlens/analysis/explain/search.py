@@ -17,6 +17,7 @@ FEWEST_REPLICATES = 8
 _SIDE_BY_SIDE = 3
 _SURE = 0.9
 """The chance at which an explanation goes to be confirmed."""
+_LONG_SEARCH = 150
 _LOOKS = (1, 1.5, 2, 3, 4.5, 6)
 """The multiples of the fewest replicates at which a confirmation may stop."""
 _RULED_OUT = 0.5
@@ -113,7 +114,7 @@ class Search:
 
     def _needed_chance(self) -> float:
         """Ask less of an explanation late in a search, where two may fit equally well. It must still be confirmed."""
-        return _SURE if self.replays < self._max_replays / 2 else 0.6
+        return _SURE if self.replays < _LONG_SEARCH else 0.6
 
     async def _explore(self) -> None:
         removals = next_removals(self._candidates, self._posterior, _SIDE_BY_SIDE)
