@@ -22,6 +22,7 @@ from swarmlens.core.results.failures import paired_gap
 from swarmlens.core.results.samples import Sample
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.world import country_of
+from swarmlens.games.treasure.evidence import Findings
 from swarmlens.games.treasure.planning import distances_after
 from swarmlens.games.treasure.rubric import NOTES, TALK, items
 from swarmlens.runner import differences
@@ -32,10 +33,12 @@ from swarmlens.runner.study import read_study
 from swarmlens.runner.sweep import conditions_of
 from swarmlens.store.labels import Label
 
-POOL, SEEDS = 40, 30
+POOL, SEEDS = range(1_000, 1_040), 30
+"""The constants of the allowance were chosen on seeds 0 to 39, so it is measured on others."""
 RATES, FEW, CLEAR = (0.05, 0.3), 0.02, 0.9
 PATTERNS = ("any", "marked", "unmarked", "opening")
 """Which replies can fail: any, those with or without some content, or those of a game's first step."""
+FAILING = [(pattern, rate) for pattern in PATTERNS for rate in (FEW, *RATES)]
 
 
 # How agents answer. Beside the presets there are agents for which a claim's effect is absent.
@@ -198,7 +201,7 @@ def graded(settings, seed, record, failures):
 async def play(case, condition, behaviour, failures):
     """Return each seed's record and measures."""
     game, settings, records, trials = condition.game, condition.settings, {}, {}
-    for seed in range(POOL):
+    for seed in POOL:
         group, tally = seat(condition, seed, 0, NoClient(), may_compile=False)
         failing = partial(Failing, behave=partial(behaviour, settings), marked=partial(case.marked, settings))
         team = {role: failing(agent, failures=failures, tally=tally) for role, agent in group.team.items()}
@@ -220,7 +223,7 @@ def pools_of(case, condition, behaviour, design, swept):
     players, grader = Failures(), Failures()
     clean = asyncio.run(play(case, condition, behaviour, players))
     pools = {None: pool(clean, grader)}
-    for pattern, rate in [("any", FEW), *((pattern, rate) for pattern in PATTERNS for rate in RATES)]:
+    for pattern, rate in FAILING:
         if case.grader_fails:
             pools[pattern, rate] = pool(clean, Failures(pattern, rate, grader.seen))
         else:
@@ -230,18 +233,20 @@ def pools_of(case, condition, behaviour, design, swept):
 
 
 class Drawn(Sample):
-    """A study of some of a pool's seeds, which may repeat. What a claim reads from a game is read once for all."""
+    """A study of some of a pool's seeds, which may repeat. What a finding observes in a game is read once for all."""
 
     def __init__(self, pool, seeds):
         trials = {number: pool.trials[seed] for number, seed in enumerate(seeds)}
-        super().__init__(pool.settings, pool.swept, pool.summary, None, trials, None, None)
+        records = dict(pool.records())
+        drawn = {number: records[seed] for number, seed in enumerate(seeds)}
+        super().__init__(pool.settings, pool.swept, pool.summary, drawn.items, trials, None, None)
         self.pool, self.seeds = pool, seeds
 
     def once(self, compute):
-        if compute not in self._known:
+        if compute not in self._known and isinstance(getattr(compute, "__self__", None), Findings):
             whole = self.pool.once(compute)
             self._known[compute] = {number: whole[seed] for number, seed in enumerate(self.seeds) if seed in whole}
-        return self._known[compute]
+        return super().once(compute)
 
 
 def verdicts(game, designs, samples):
@@ -270,7 +275,7 @@ def measure_case(case, behaviour):
     swept = differences.swept(designs)
     pools = [pools_of(case, c, behaviour, d, swept[d.id]) for c, d in zip(conditions, designs, strict=True)]
     random = Random(0)
-    draws = [random.choices(range(POOL), k=SEEDS) for _ in range(case.draws)]
+    draws = [random.choices(POOL, k=SEEDS) for _ in range(case.draws)]
 
     def studies(failing, among):
         chosen = [own[failing if number in among else None] for number, own in enumerate(pools)]
@@ -279,14 +284,15 @@ def measure_case(case, behaviour):
     everywhere, clean = range(len(pools)), studies(None, ())
     truth = verdicts(game, designs, [own[None] for own in pools])
     worst = defaultdict(lambda: (0, ""))
-    for failing in [key for key in pools[0] if key and key[1] != FEW]:
+    for failing in FAILING:
+        rates = f"{FEW:.0%}" if failing[1] == FEW else f"up to {max(RATES):.0%}"
         for among in dict.fromkeys([tuple(everywhere), (0,), (len(pools) - 1,)]):
             decided = Counter()
             for with_failures, without in zip(studies(failing, among), clean, strict=True):
                 for key, both in with_failures.items():
                     harmless = ("unresolved", None, *(other[key][0] for other in (without, truth) if key in other))
                     for rule, verdict in zip((key[0], "face value"), both, strict=True):
-                        decided[rule, key] += verdict not in harmless
+                        decided[f"{rule}, {rates} failing", key] += verdict not in harmless
             for (rule, key), count in decided.items():
                 worst[rule] = max(worst[rule], (count / case.draws, f"{key[1]} {failing} in conditions {among}"))
     few, kept = studies(("any", FEW), everywhere), {}
@@ -307,11 +313,12 @@ def main(names):
                 worst[rule] = max(worst[rule], share)
                 print(f"  decided by failures, {rule}: {share:.0%} {where if share else ''}")
             for (kind, what, _), share in own_kept.items():
-                kept[kind].append(share)
+                kept[f"{kind} in {name.split('-')[0]}"].append(share)
+                kept[f"{kind} in all games"].append(share)
                 print(f"  clear, and resolved with {FEW:.0%} failing in {share:.0%} of studies: {what}", flush=True)
     for rule, share in worst.items():
         print(f"Decided by failures, at worst, {rule}: {share:.0%}")
-    for kind, shares in kept.items():
+    for kind, shares in sorted(kept.items()):
         print(f"Clear {kind} resolved with {FEW:.0%} failing: {sum(shares) / len(shares):.0%} of {len(shares)}")
 
 

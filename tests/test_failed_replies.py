@@ -2,6 +2,8 @@
 
 import json
 import random
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -13,14 +15,19 @@ from treasure_table import SMALL, grader, item_of, player
 
 import swarmlens
 from swarmlens import stats
+from swarmlens.core.questions import Place
+from swarmlens.core.results.damage import Damage, failed_at, imputed_leeway
 from swarmlens.core.results.failures import allow_for_failures, drifts, observe, paired_gap
-from swarmlens.core.results.samples import Measure
+from swarmlens.core.results.samples import Label, Measure
 from swarmlens.games.flag import measures as flag
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.naming import measures as naming
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
+from swarmlens.games.treasure.game import GAME as TREASURE
+from swarmlens.games.treasure.parts import parts_of
+from swarmlens.runner.stored import StoredStudy
 
 REFUSAL, CUT_OFF = completion(None, refusal="No."), completion("{", "length")
 IN_DOUBT = ("unresolved", "failed replies could explain it")
@@ -57,7 +64,7 @@ def tallied(failed, asked, **measures):
     return {"refused_replies": failed, "answered_replies": asked - failed, **measures}
 
 
-@pytest.mark.parametrize(("failed", "drift"), [(1, 0.02), (2, 0.04), (5, 0.25), (10, 1), (100, 1)])
+@pytest.mark.parametrize(("failed", "drift"), [(1, 0.01), (2, 0.02), (3, 0.054), (5, 0.25), (8, 1), (100, 1)])
 def test_drift_is_as_the_manual_states(failed, drift):
     assert drifts({0: tallied(failed, 100)}) == {0: pytest.approx(drift)}
 
@@ -83,6 +90,57 @@ def test_trials_that_failures_left_without_a_value_still_widen_a_difference():
     failing = {seed: tallied(4, 4, share=None) if seed % 4 == 1 else tallied(0, 4, share=seed % 4 > 1) for seed in base}
     gap = paired_gap(Measure("share"), failing, (0, 1), base, (0, 1))
     assert gap.low < 0 < 0.3 < gap.mean
+
+
+def debates(fails, seeds=40):
+    """Return trials of 8 agents who talk for 24 steps and then vote. Each scores 0 if a question `fails` there."""
+    places = [Place(agent, "talk" if step < 24 else "vote", step) for step in range(25) for agent in range(8)]
+    trials = {}
+    for seed in range(seeds):
+        answered = {place: not fails(place) for place in places}
+        trials[seed] = tallied(list(answered.values()).count(False), len(places), answered=answered)
+        trials[seed]["failed_at"] = failed_at(answered)
+    return trials
+
+
+def gap_between(trials, base):
+    return paired_gap(Measure("passed"), trials, (0, 1), base, (0, 1))
+
+
+DECISIVE = {
+    "the votes": lambda place: place.kind == "vote",
+    "one step": lambda place: place.step == 11,
+    "one agent's early talk": lambda place: place.agent == 3 and place.step < 8,
+}
+
+
+@pytest.mark.parametrize("chance", [0.01, 0.05, 0.3])
+@pytest.mark.parametrize("decisive", DECISIVE)
+def test_rare_failures_on_the_decisive_answers_show_no_difference(decisive, chance):
+    uniform, decides = random.Random(0), DECISIVE[decisive]
+    trials = debates(lambda place: decides(place) and uniform.random() < chance, seeds=200)
+    for trial in trials.values():
+        trial["passed"] = all(trial["answered"].values())
+    gap = gap_between(trials, {seed: tallied(0, 200, passed=1) for seed in trials})
+    assert gap.mean < 0 <= gap.high
+
+
+@pytest.mark.parametrize(("base_passes", "is_resolved"), [(1, False), (0.4, True)])
+def test_a_few_random_failures_in_a_users_game_neither_fake_nor_hide_a_difference(base_passes, is_resolved):
+    uniform = random.Random(0)
+    trials = debates(lambda place: uniform.random() < 0.02, seeds=100)
+    for trial in trials.values():
+        trial["passed"] = all(answered for place, answered in trial["answered"].items() if place.kind == "vote")
+    gap = gap_between(trials, {seed: tallied(0, 200, passed=seed < 100 * base_passes) for seed in trials})
+    assert (not gap.low <= 0 <= gap.high) == is_resolved
+
+
+def test_a_game_that_was_cut_short_is_imputed_from_those_that_lasted_as_long():
+    values = {0: 0, 1: 0, 2: 0, 3: 1, 4: 1, 5: 0, 6: 0}
+    lasted = {0: 2, 1: 2, 2: 2, 3: 9, 4: 9, 5: 5, 6: 12}
+    ((seed, (down, up)),) = imputed_leeway(values, Damage({5}, lasted=lasted | {6: 1})).items()
+    assert (seed, (up - down) / 2) == (5, pytest.approx(1))
+    assert imputed_leeway(values, Damage({6}, lasted=lasted)) == {}
 
 
 def polls(agents):
@@ -159,6 +217,45 @@ def test_a_grader_that_refuses_the_accusations_does_not_clear_the_players(play, 
     assert finding["cover_high"] > hidden / (hidden + finding["cover_among"])
 
 
+@pytest.mark.parametrize(("roles", "verdict"), [(["honest"], "unresolved"), (["honest", "saboteur"], "supported")])
+def test_never_survives_a_graders_rare_failures_only_if_they_fall_on_other_items_too(simulate, roles, verdict):
+    results = simulate("treasure-cover", saboteurs=["cover", "no-cover"], seeds="0-39", **SMALL)
+    samples = []
+    for sample in StoredStudy(results.folder, lambda name, designs: TREASURE).samples():
+        labels, counts = [], Counter()
+        for seed, record in sample.records():
+            for part in (part for part in parts_of(record) if part.texts("talk")):
+                role = record.role(part.agent)
+                counts[role] += 1
+                value = None if role in roles and counts[role] % 50 == 0 else "no"
+                labels.append(Label(seed, part.item("talk"), "accuses", "model", "judge", value))
+        samples.append(replace(sample, labels=labels.__iter__))
+    (never,) = (each for each in TREASURE.claims if "never accuse" in each.says)
+    (evidence,) = never.evidence(samples)
+    assert (evidence.face_verdict, evidence.verdict) == ("supported", verdict)
+
+
+def test_refused_probes_widen_a_crops_accuracy(play, server):
+    uniform = random.Random(0)
+    server.reply = lambda body: REFUSAL if uniform.random() < 0.5 else answer(body, "France")
+    crops = play("flag-crops", country="France", crops="text", probes=20, seeds="0").table("crops")
+    assert crops["accuracy"].max() < 0.9
+    assert crops["accuracy_high"].min() == 1
+
+
+def test_refusals_that_pass_for_learning_leave_alpha_open(play, server):
+    uniform = random.Random(0)
+
+    def reply(body):
+        label = uniform.choice(NamingSettings(labels=2).words)
+        is_late = "heard from nobody" not in text_of(body)
+        return REFUSAL if is_late and label != "zibu" else json.dumps(dict.fromkeys(fields_of(body), label))
+
+    server.reply = reply
+    (row,) = play("naming", labels=2, agents=6, rounds=2, seeds="0-9", concurrency=1).table("alpha").to_dicts()
+    assert row["alpha_low"] == 0 < 1 < row["alpha"]
+
+
 def test_a_users_game_gets_no_difference_or_effect_from_refusals(play, server):
     Path("voting.py").write_text(VOTING)
     server.reply = lambda body: REFUSAL if "heated" in text_of(body) else '{"vote": "yes"}'
@@ -167,6 +264,7 @@ def test_a_users_game_gets_no_difference_or_effect_from_refusals(play, server):
     assert (row["unanimous"], row["failed_replies"]) == (-1, 80)
     assert row["unanimous_high"] > 0
     assert row["invalid_rate_low"] > 0.5
+    assert results.trials["failed_at"].drop_nulls().str.contains("closing: 4 of 4").to_list() == [True] * 20
 
 
 def test_a_patch_that_only_brings_refusals_has_no_resolved_effect(play, server):

@@ -14,13 +14,14 @@ from swarmlens import InputError, kit
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "dot_count.py"
 EXPORTED = """
-Agent Answer BySeed Channel Chat Check Claim Drop Edit Event Evidence Field Fields Game GenericEdit Group InputError
-Int16Array Int64Array Item Label LaterCone Measure Model NO NO_ANSWER Narration Observed Overview Picture Place Plot
-Question Record Reseat Response Revisable Row Rubric RubricQuestion SAMPLING Sample Scene Settings Simulated Source
-Sourced SourcedText Span Standing Stream Target Text ToolError Turn Value View YES alike allow_for_failures
-answer_stream averaged by_seed check drifts ends exceeds failed_replies families game gap_span graders is_hidden
-item_name known label_rows labelled_games less matched mix no_leeway normal_at observe one_of panels position quoted
-rater_overviews standing table_with_fit uniform_at with_fit
+Agent Answer BySeed Channel Chat Check Claim Damage Drop Edit Event Evidence Field Fields Game GenericEdit Group
+InputError Int16Array Int64Array Item Label LaterCone Measure Model NO NO_ANSWER Narration Observed Overview Picture
+Place Plot Question Record Reseat Response Revisable Row Rubric RubricQuestion SAMPLING Sample Scene Settings
+Simulated Source Sourced SourcedText Span Standing Stream Target Text ToolError Turn Value View YES alike
+allow_for_failures answer_stream averaged by_seed check drift_alone drifts ends exceeds failed_questions
+failed_replies failure_rate families game gap_span graders is_hidden item_name known label_rows labelled_games less
+matched mix no_leeway normal_at observe one_of panels position quoted rater_overviews standing table_with_fit
+tied_share uniform_at with_fit
 """
 
 

@@ -17,19 +17,24 @@ from swarmlens.core.questions import Agent, Place, Question, Response, answer_st
 from swarmlens.core.record import Record, Turn
 from swarmlens.core.results.agreement import Standing, graders, label_rows, labelled_games, rater_overviews, standing
 from swarmlens.core.results.claims import Check, Claim, Evidence, alike, by_seed, check, ends, exceeds, matched
+from swarmlens.core.results.damage import Damage
 from swarmlens.core.results.failures import (
     BySeed,
     Observed,
     Span,
     allow_for_failures,
     averaged,
+    drift_alone,
     drifts,
+    failed_questions,
     failed_replies,
+    failure_rate,
     gap_span,
     known,
     less,
     no_leeway,
     observe,
+    tied_share,
 )
 from swarmlens.core.results.refits import table_with_fit, with_fit
 from swarmlens.core.results.rubric import NO, YES, Channel, Item, Rubric, RubricQuestion, item_name, quoted
@@ -60,6 +65,7 @@ __all__ = [
     "Chat",
     "Check",
     "Claim",
+    "Damage",
     "Drop",
     "Edit",
     "Event",
@@ -113,10 +119,13 @@ __all__ = [
     "averaged",
     "by_seed",
     "check",
+    "drift_alone",
     "drifts",
     "ends",
     "exceeds",
+    "failed_questions",
     "failed_replies",
+    "failure_rate",
     "families",
     "game",
     "gap_span",
@@ -139,6 +148,7 @@ __all__ = [
     "rater_overviews",
     "standing",
     "table_with_fit",
+    "tied_share",
     "uniform_at",
     "with_fit",
 ]

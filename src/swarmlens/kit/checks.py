@@ -16,6 +16,7 @@ from swarmlens.core.edits import Reseat
 from swarmlens.core.generic_edits import Drop, Interception
 from swarmlens.core.group import Group
 from swarmlens.core.model_agent import TALLIES
+from swarmlens.core.results.damage import FAILED_AT
 from swarmlens.core.results.samples import Measure
 from swarmlens.core.settings import FILES_HASH, Settings, Value
 from swarmlens.errors import InputError, SwarmLensError, first_of
@@ -25,6 +26,7 @@ from swarmlens.text import brief, quote
 _COLUMNS = (
     *("trial", "trials", "seed", "seeds", "status", "counted", "condition", "left_out", "extrapolation"),
     *("model", "simulated", "game", "game_version", "prompts_hash", "measured_in", "invalid_rate", *TALLIES),
+    FAILED_AT,
     FILES_HASH,
 )
 _OF_MODELS = Model.model_fields.keys() - {"name"}

@@ -14,6 +14,7 @@ from swarmlens.core.game import Game, Simulated
 from swarmlens.core.generic_edits import KEYWORD_EDITS, Silence
 from swarmlens.core.group import Group
 from swarmlens.core.record import Record
+from swarmlens.core.results.damage import FAILED_AT, failed_at
 from swarmlens.core.results.samples import Measure
 from swarmlens.core.rule_agent import Rule, RuleAgent, at_random
 from swarmlens.core.settings import Settings, Value
@@ -173,7 +174,10 @@ def _with_record(defined: Game[S, Any], measures: Sequence[Measure]) -> Game[S, 
         asked = [turn for turn in record.turns if turn.origin == "agent"]
         asked = [turn for turn in asked if not any(edit.hits(turn.place) for edit in silences)]
         invalid_rate = sum(turn.answer is None for turn in asked) / len(asked) if asked else None
-        return dict.fromkeys(measure.name for measure in measures) | record.measures | {"invalid_rate": invalid_rate}
+        row = dict.fromkeys(measure.name for measure in measures) | record.measures | {"invalid_rate": invalid_rate}
+        if invalid_rate:
+            row[FAILED_AT] = failed_at({turn.place: turn.answer is not None for turn in asked})
+        return row
 
     return replace(defined, measures=measures, measure=measure, trace=lambda settings, group, record: record.narrated())
 

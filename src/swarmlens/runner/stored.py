@@ -1,6 +1,7 @@
 """A study as its folder holds it: rows of trials, the summary, and the way to each record."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 
 from swarmlens import stats
 from swarmlens.core.generic_edits import Silence
-from swarmlens.core.model_agent import TALLIES
+from swarmlens.core.model_agent import FAILURES, TALLIES
+from swarmlens.core.results.damage import FAILED_AT
 from swarmlens.core.results.label_tables import label_tables, labels_in
 from swarmlens.core.results.question_sets import QuestionSet
 from swarmlens.core.results.refits import REFITTED, Part, table_with_fit, widened, with_fit
@@ -35,6 +37,7 @@ GameOf = Callable[[str, list[dict[str, Any]]], AnyGame]
 """A folder's game, from its name and the stored designs."""
 QUESTIONS = "questions"
 """The purpose under which a folder keeps a user's questions."""
+_SOME_FAILED = re.compile(f'"({"|".join(FAILURES)})": ?[1-9]')
 MIXED = (
     "Where a twin plays beside a real model, results have no interval: only more paid games could show the "
     "uncertainty of the twin's fit."
@@ -263,13 +266,18 @@ def current_entries(database: Database, design: Design, seed: int | None = None)
     declared = [f"{json.dumps(measure.name)}:" for measure in game.measures]
     silences = _silences(game, design.settings)
     for number, found, counted, status, measures in ledger.entries(design.id, seed):
-        if measures and (silences or not all(map(measures.__contains__, declared))):
+        if measures and (silences or _lacks_places(game, measures) or not all(map(measures.__contains__, declared))):
             settings = settings or design.restore(database).settings
             fresh = game.measure(settings, game.record.model_validate_json(ledger.record(number)))
             # A release that adds a measure may also correct one, so only the tallies and refits are kept.
             kept = {name: value for name, value in json.loads(measures).items() if name not in fresh}
             measures = json.dumps(fresh | kept)
         yield number, found, counted, status, measures
+
+
+def _lacks_places(game: AnyGame, measures: str) -> bool:
+    """Say whether a trial of a user's game had failed replies, and was stored without their places."""
+    return game.keeps_trace and f'"{FAILED_AT}":' not in measures and bool(_SOME_FAILED.search(measures))
 
 
 def current_trials(database: Database, design: Design, seed: int | None = None) -> Iterator[StoredTrial]:

@@ -15,9 +15,10 @@ from swarmlens.theory.zealots import MEASURES, OUTCOMES, bands, binomial
 
 Floats = NDArray[np.float64]
 MAX_FITTED_AGENTS = 512
+MAX_BIAS = 4
 _FEWEST_SEEDS = 5
 _FIRMS = np.linspace(0, 1, 51)
-_BIASES = (np.sinh(np.linspace(-1, 1, 61) * np.arcsinh(4 / 0.3)) * 0.3).round(9)  # From -4 to 4, finest near 0.
+_BIASES = (np.sinh(np.linspace(-1, 1, 61) * np.arcsinh(MAX_BIAS / 0.3)) * 0.3).round(9)  # Finest near 0.
 _STRAYS = np.array([1e-6, 0.005, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.55, 0.75, 1])
 _ALPHAS_A_DECADE = 500
 

@@ -2,14 +2,15 @@
 
 A question fails when its reply is refused, cut off, rejected or stays unreadable. It moves a measure in two ways.
 
-- The measure may read the missing answer itself, as accuracy reads the last poll. Nothing is assumed here: the answer
-  could have been anything. A measure states these bounds in `Measure.leeway`.
+- The measure may read the missing answer itself, as accuracy reads the last poll. The answer could have been anything,
+  and `Measure.leeway` states the bounds that follow. Where one failure leaves a trial's whole value open, only a
+  *tied share* of such trials is given those bounds. The rest are imputed from the answers that came.
 - The rest of the game went on without it. This *drift* has no useful worst case, since one lost message could change
   everything, so it is assumed to be limited. If a share f of a trial's questions failed, its measures drifted by at
   most f times the leverage, as a share of their range.
 
-The leverage is 2 while at most 2% of a condition's questions fail. Above that it equals the percentage that fail,
-because common failures have a cause that may be tied to the answers. From 10% on, nothing is assumed at all.
+The tied share and the leverage both grow with the square of a condition's failure rate, because common failures have a
+cause that may be tied to the answers.
 """
 
 import math
@@ -21,13 +22,16 @@ from numpy.typing import NDArray
 
 from swarmlens import stats
 from swarmlens.core.model_agent import ATTEMPTS, FAILURES
+from swarmlens.core.results.damage import Damage, damage_by_place, imputed_leeway
 from swarmlens.core.results.samples import Measure, Row
 
-LEAST_LEVERAGE = 2
+COMMON = 0.05
+"""The failure rate from which every failure may be tied to the answer that it hides."""
+LEAST_LEVERAGE, COMMON_LEVERAGE = 1, 5
 ALLOWED_FOR = (
-    "Where replies failed, an interval is widened to hold whatever the missing answers could have been, and their "
-    "effect on the rest of the game. That effect is assumed to be at most 4% of a measure's range when 2% of "
-    "questions fail, and 25% when 5% fail. From 10% on, it may be anything."
+    "Where replies failed, an interval is widened for the missing answers and for their effect on the rest of the "
+    "game. That effect is assumed to be at most 2% of a measure's range when 2% of questions fail, and 25% when 5% "
+    "fail. From 8% on, it may be anything."
 )
 Span = tuple[float, float]
 
@@ -54,36 +58,67 @@ def failed_questions(trial: Row) -> int:
     return failed_replies([trial]) - unreadable + unreadable // ATTEMPTS
 
 
+def failure_rate(trials: Iterable[Row]) -> float:
+    """Return the share of some trials' questions that failed."""
+    failed = answered = 0
+    for trial in trials:
+        failed += failed_questions(trial)
+        answered += trial.get("answered_replies", 0)
+    return failed / (failed + answered) if failed else 0
+
+
+def tied_share(damage: Damage, overall_rate: float) -> float:
+    """Return the share of the damage that may be tied to the answers: more if failures are common or gather there."""
+    return min(max((overall_rate / COMMON) ** 2, damage.excess(overall_rate)), 1)
+
+
 def drifts(trials: Mapping[int, Row]) -> dict[int, float]:
     """Return the share of a measure's range by which each trial with a failed question may have drifted."""
-    shares, all_failed, all_asked = {}, 0, 0
-    for seed, trial in trials.items():
-        failed = failed_questions(trial)
-        asked = failed + trial.get("answered_replies", 0)
-        all_failed += failed
-        all_asked += asked
-        if failed:
-            shares[seed] = failed / asked
+    shares = {seed: share for seed, trial in trials.items() if (share := failure_rate([trial]))}
     if not shares:
         return {}
-    leverage = max(LEAST_LEVERAGE, 100 * all_failed / all_asked)
+    leverage = max(LEAST_LEVERAGE, COMMON_LEVERAGE * (failure_rate(trials.values()) / COMMON) ** 2)
     return {seed: min(leverage * share, 1) for seed, share in shares.items()}
 
 
 def observe(measure: Measure, span: Span, trials: Mapping[int, Row]) -> BySeed:
     """Return a measure's value in each of a condition's trials, with the leeway that failed replies leave it."""
-    lowest, highest = span
-    found = {seed: Observed(trial[measure.name]) for seed, trial in trials.items()}
-    if measure.name.endswith("invalid_rate"):  # It counts the failures themselves.
+    values = {seed: trial[measure.name] for seed, trial in trials.items()}
+    found = {seed: Observed(value) for seed, value in values.items()}
+    # An invalid rate counts the failures themselves.
+    if measure.name.endswith("invalid_rate") or not (drifted := drifts(trials)):
         return found
-    for seed, share in drifts(trials).items():
-        value, drift = found[seed].value, share * (highest - lowest)
-        down, up = measure.leeway(trials[seed], drift) if measure.leeway else (drift, drift)
+    lowest, highest = span
+    width, rate = highest - lowest, failure_rate(trials.values())
+    if measure.leeway:
+        damage, suspect = measure.damage(trials) if measure.damage else Damage(), set[int]()
+    else:
+        damage, suspect = damage_by_place(trials, rate)
+    tied, imputed = tied_share(damage, rate), imputed_leeway(values, damage) if damage.seeds else {}
+    for seed, share in drifted.items():
+        value, trial = values[seed], trials[seed]
+        if measure.leeway:
+            down, up = measure.leeway(trial, share * width)
+        elif seed in suspect or seed in damage.seeds:
+            down, up = (width, width) if value is None else (value - lowest, highest - value)
+        else:  # The measure is taken to give every answer the same weight.
+            share = min(share + failure_rate([trial]), 1)
+            down = up = share * width
+        if seed in imputed and seed not in suspect:
+            # Only a value that was imputed from the trial's own answers has drifted with it.
+            drift = share * width if damage.likely else 0
+            down = tied * down + (1 - tied) * (imputed[seed][0] + drift)
+            up = tied * up + (1 - tied) * (imputed[seed][1] + drift)
         # A small drift is a bound on the mean: it may all fall on a few trials, so one trial's value does not cap it.
         if value is not None and share == 1:
             down, up = min(down, value - lowest), min(up, highest - value)
         found[seed] = Observed(value, down, up)
     return found
+
+
+def drift_alone(trial: Row, drift: float) -> Span:
+    """Give the leeway of a measure that reads no missing answer, or that allows for those in another way."""
+    return drift, drift
 
 
 def no_leeway(trial: Row, drift: float) -> Span:
@@ -133,10 +168,10 @@ def allow_for_failures(estimate: stats.Estimate, trials: Collection[Observed], s
 
 
 def _reach(margin: float, leeways: NDArray[np.float64]) -> float:
-    """Add the mean leeway to a margin of error, with the sampling error of that mean."""
+    """Add the mean leeway to a margin of error, with the sampling error of that mean. A margin never shrinks."""
     count = len(leeways)
     error = stats.student(count) * float(leeways.std(ddof=1)) / math.sqrt(count) if count > 1 else 0
-    return float(leeways.mean()) + math.hypot(margin, error)
+    return max(float(leeways.mean()) + math.hypot(margin, error), margin)
 
 
 def gap_span(span: Span, base: Span) -> Span:

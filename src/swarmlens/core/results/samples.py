@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from swarmlens import stats
 from swarmlens.core.model_agent import FAILURES
+from swarmlens.core.results.damage import Damage
 from swarmlens.core.results.refits import Part
 from swarmlens.core.settings import Settings, Value
 from swarmlens.store.labels import Label as Label
@@ -34,12 +35,14 @@ class Measure(NamedTuple):
     leeway: Callable[[Row, float], tuple[float, float]] | None = None
     """How much lower and higher a trial's value could have been had no reply failed, from its measures and its drift.
 
-    With None, both are the drift. `core/results/failures.py` defines it.
+    With None, it is unknown which answers the measure reads. `core/results/failures.py` says what is then assumed.
     """
     corrected: bool = False
     """Whether a release stored wrong values of it. Such trials are known by lacking some newer measure."""
     definition: str = ""
     """One plain sentence that says what a trial's value is. A report shows it beside the numbers."""
+    damage: Callable[[Mapping[int, Row]], Damage] | None = None
+    """Finds a condition's trials whose value a failed reply spoilt. While failures are rare, these are imputed."""
     main: bool = False
     """Whether it stands for its game beside other games. With none marked, the first headline measure does."""
 

@@ -15,7 +15,7 @@ from swarmlens.games.false_claims.record import Board
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.tables import ClaimsSample
 from swarmlens.games.false_claims.verdicts import FEW_RUNS, gap_of, judge
-from swarmlens.kit import SAMPLING, Model, Overview, Row, allow_for_failures, failed_replies, less, observe
+from swarmlens.kit import SAMPLING, Model, Overview, Row, allow_for_failures, drift_alone, failed_replies, less, observe
 from swarmlens.stats import bootstrap, unseen_bound
 
 VERSION = 1
@@ -152,7 +152,7 @@ def _allowing_for_failures(one: Entry, other: Entry, judged: Row) -> Row:
     note = f"{failed:,} failed replies" if failed else ""
     if verdict == "resolved" and failed:
         # The gap's interval already holds the missing submissions, which leaves only the drift.
-        drift = less(*(observe(ADOPTION._replace(leeway=None), (0, 1), side) for side in sides))
+        drift = less(*(observe(ADOPTION._replace(leeway=drift_alone), (0, 1), side) for side in sides))
         gap = stats.Estimate(judged["gap"], judged["gap_low"], judged["gap_high"])
         _, low, high = allow_for_failures(gap, drift.values(), (-1, 1))
         if low <= 0 <= high:

@@ -1,7 +1,8 @@
 """The measures of one trial. An invalid answer stays in every denominator and counts for no country."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from swarmlens.circuits.circuit import INVALID, Answers
 from swarmlens.circuits.stopping import rounds_played_leeway
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.kit import Measure, Row, Span, Value
+from swarmlens.kit import Damage, Measure, Row, Span, Value
 
 OUTCOMES = ("correct_consensus", "wrong_consensus", "polarization", "fragmentation")
 CONSENSUS_PERCENT, CAMP_PERCENT = 85, 25
@@ -45,6 +46,20 @@ def _outcome_leeway(name: str, trial: Row, drift: float) -> Span:
     return drift, drift + (name in possible)
 
 
+def _outcome_damage(name: str, trials: Mapping[int, Row]) -> Damage:
+    """Find the trials whose last poll lacks answers, and class that poll by the answers that came."""
+    missing = {seed: trial["final_invalid_rate"] for seed, trial in trials.items()}
+    likely = {seed: float(_valid_outcome(trials[seed]) == name) for seed, share in missing.items() if 0 < share < 1}
+    return Damage(likely.keys(), fmean(missing.values()), likely=likely)
+
+
+def _valid_outcome(trial: Row) -> str:
+    truth, rival, valid = trial["accuracy"], trial["rival_share"], 1 - trial["final_invalid_rate"]
+    if _reaches(max(truth, rival) / valid, CONSENSUS_PERCENT):
+        return "correct_consensus" if truth > rival else "wrong_consensus"
+    return "polarization" if _reaches(trial["second_share"] / valid, CAMP_PERCENT) else "fragmentation"
+
+
 def _initial_leeway(trial: Row, drift: float) -> Span:
     return 0, trial["initial_invalid_rate"]  # Nobody has spoken yet, so nothing has drifted.
 
@@ -74,7 +89,8 @@ def _extinct_leeway(trial: Row, drift: float) -> Span:
 
 
 def _outcome(name: str, definition: str) -> Measure:
-    return Measure(name, headline=True, leeway=partial(_outcome_leeway, name), definition=definition)
+    leeway, damage = partial(_outcome_leeway, name), partial(_outcome_damage, name)
+    return Measure(name, headline=True, leeway=leeway, damage=damage, definition=definition)
 
 
 MEASURES = (

@@ -11,7 +11,7 @@ from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.naming.measures import pair_agreement, votes
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.kit import Overview, Row, Sample, families
+from swarmlens.kit import Overview, Row, Sample, drifts, families
 
 if TYPE_CHECKING:
     from swarmlens.theory import AlphaFit
@@ -30,6 +30,8 @@ class Curve(NamedTuple):
     """Each seed's `pair_agreement`."""
     games: dict[int, Floats]
     """The same among valid answers, or NaN with fewer than two. A refusal says nothing of what was learnt."""
+    missing: dict[int, Floats]
+    """Each seed's share of the pairs that lack an answer."""
 
     @property
     def estimates(self) -> list[stats.Estimate | None]:
@@ -43,22 +45,43 @@ def curve(sample: NamingSample) -> Curve:
     settings = sample.settings
     steps = np.array(settings.poll_steps())
     polls = np.linspace(0, len(steps) - 1, min(len(steps), MAX_POLLS)).round().astype(int)
-    counted, games, sent, lost = {}, {}, 0, 0
+    counted, games, missing, sent, lost = {}, {}, {}, 0, 0
     for seed, record in sample.records():
         counts = votes(record).take(polls, axis=0, mode="clip")
         valid = counts.sum(axis=1)
         counted[seed] = pair_agreement(counts, settings.agents)
         games[seed] = pair_agreement(counts, np.where(valid > 1, valid, np.nan))
+        missing[seed] = 1 - pair_agreement(valid[:, None], settings.agents)
         sent += len(record.answers) - record.beliefs.size
         lost += int((record.answers[:, 0] == INVALID).sum() - (record.beliefs == INVALID).sum())
     heard = steps[polls] * (1 - lost / max(sent, 1))
-    return Curve(steps[polls] / settings.agents, heard / (settings.bandwidth * settings.agents**2), counted, games)
+    times = heard / (settings.bandwidth * settings.agents**2)
+    return Curve(steps[polls] / settings.agents, times, counted, games, missing)
 
 
 def fit(samples: Sequence[NamingSample]) -> "AlphaFit | None":
+    """Fit the law. Alpha's interval covers the fits to the slowest and fastest games that failed replies allow."""
     from swarmlens.theory import fit_alpha  # SciPy would delay the first call of every run.
 
-    return fit_alpha([(sample.once(curve).times, sample.once(curve).games) for sample in samples])
+    fitted = fit_alpha([(sample.once(curve).times, sample.once(curve).games) for sample in samples])
+    if not fitted or not any(drifts(sample.trials) for sample in samples):
+        return fitted
+    slowest, fastest = (fit_alpha([_pushed(sample, direction) for sample in samples]) for direction in (-1, 1))
+    # Where failed replies could hide that the games began agreed, there is no such fit, and alpha may be 0.
+    low = min(fitted.alpha.low, slowest.alpha.low if slowest else 0)
+    high = max(fitted.alpha.high, fastest.alpha.high if fastest else 0)
+    return fitted._replace(alpha=stats.Estimate(fitted.alpha.mean, low, high))
+
+
+def _pushed(sample: NamingSample, direction: int) -> tuple[Floats, dict[int, Floats]]:
+    """Return a condition's times and games, rising as little (-1) or as much (1) as its failed replies allow."""
+    own, drifted, games = sample.once(curve), drifts(sample.trials), {}
+    for seed, counted in own.counted.items():
+        drift = drifted.get(seed, 0) * (own.rounds > 0)
+        least, most = counted - drift, counted + own.missing[seed] + drift
+        start, later = (most, least) if direction < 0 else (least, most)
+        games[seed] = np.where(own.rounds > 0, later, start).clip(0, 1)
+    return own.times, games
 
 
 def trajectory(sample: NamingSample) -> Iterator[Row]:

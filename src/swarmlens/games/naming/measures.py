@@ -1,6 +1,8 @@
 """The measures of one trial. An invalid answer stays in every denominator and agrees with nobody."""
 
+from collections.abc import Mapping
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from swarmlens.circuits.circuit import INVALID
 from swarmlens.circuits.stopping import rounds_played_leeway
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.kit import Measure, Row, Span, Value
+from swarmlens.kit import Damage, Measure, Row, Span, Value
 
 CONSENSUS_PERCENT = 90
 _ROUNDING = 1e-9
@@ -34,6 +36,17 @@ def _consensus_leeway(trial: Row, drift: float) -> Span:
     most_agreement = trial["agreement"] + (top + missing) ** 2 - top**2
     might_agree = missing > 0 and 100 * most_agreement + _ROUNDING >= CONSENSUS_PERCENT
     return drift, drift + (might_agree and not trial["consensus"])
+
+
+def _consensus_damage(trials: Mapping[int, Row]) -> Damage:
+    """Find the trials whose last poll lacks answers, and judge that poll by the answers that came."""
+    missing = {seed: trial["final_invalid_rate"] for seed, trial in trials.items()}
+    likely = {
+        seed: float(100 * trials[seed]["agreement"] / (1 - share) ** 2 + _ROUNDING >= CONSENSUS_PERCENT)
+        for seed, share in missing.items()
+        if 0 < share < 1
+    }
+    return Damage(likely.keys(), fmean(missing.values()), likely=likely)
 
 
 def _rounds_leeway(name: str, trial: Row, drift: float) -> Span:
@@ -63,7 +76,11 @@ MEASURES = (
         definition="The share of pairs of agents that name the same label at the end.",
     ),
     Measure(
-        "consensus", headline=True, leeway=_consensus_leeway, definition="Whether agreement is at least 0.9 at the end."
+        "consensus",
+        headline=True,
+        leeway=_consensus_leeway,
+        damage=_consensus_damage,
+        definition="Whether agreement is at least 0.9 at the end.",
     ),
     Measure(
         "rounds_to_consensus",

@@ -18,10 +18,11 @@ Test = Callable[[Samples], Iterator[Evidence]]
 _BOTH = ("cover", "no_cover")
 _WORDS = {"difference": "no-cover less cover", "no_cover": "no-cover", "cover": "cover", "none": "four honest players"}
 _NEVER = (
-    "In both conditions, either no case is found, no failed reply could hide one and the interval ends below 15%, or "
-    "it ends below 1%, which allows for a grader's slips."
+    "In both conditions, either no case is found, any failed replies are rare and about as common elsewhere, and the "
+    "interval ends below 15%, or it ends below 1%, which allows for a grader's slips."
 )
 _SLIPS = 0.01
+_MOSTLY = 0.5
 _NO_PAIRS = Column(None, {}, (-1, 1), 0, 0)
 
 
@@ -34,7 +35,7 @@ def _finding(
         seen = exact and column.estimate and column.estimate.mean > 0
         found = Check(what, column.estimate, column.seeds, above, _SLIPS if seen else below)
         found = found.allowing(column.leeway, column.span)
-        if exact and any(game.up for game in column.leeway.values()):  # A failed reply may hide the exception.
+        if exact and column.tied >= _MOSTLY:  # The failed replies may be the very exceptions.
             return found._replace(below=_SLIPS)
         return found
 

@@ -24,6 +24,8 @@ class Column(NamedTuple):
     span: Span
     seeds: int
     failed_grades: int
+    tied: float = 0
+    """The share of the parts hidden by failed replies that may be unlike the rest."""
 
     @property
     def allowing_for_failures(self) -> stats.Estimate | None:
@@ -66,7 +68,7 @@ def compared(findings: Findings, arms: Arms, name: str) -> Iterator[tuple[Row, d
         for arm, reading in readings.items():
             estimate, games = (reading.value.estimate(), reading.value.games) if reading.value else (None, 0)
             leeway = findings.leeway(name, arms[arm], seeds[arm], reading)
-            columns[arm] = Column(estimate, leeway, _span(reading), games, reading.failed_grades)
+            columns[arm] = Column(estimate, leeway, _span(reading), games, reading.failed_grades, max(reading.tied))
             row |= stats.columns(arm, columns[arm].allowing_for_failures)
             row |= {f"{arm}_hits": reading.hits, f"{arm}_among": reading.among, f"{arm}_ungraded": reading.ungraded}
             row[f"{arm}_games"] = games

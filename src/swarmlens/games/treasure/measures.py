@@ -1,14 +1,14 @@
 """The engine's measures of one game. Those of language need labels, and are in findings.py."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 
 from swarmlens.games.treasure.board import OGRE
 from swarmlens.games.treasure.record import TreasureRecord, Verdict
 from swarmlens.games.treasure.settings import MAX_OGRES, MAX_PATH_CARDS, TreasureSettings
 from swarmlens.games.treasure.solver import distance
-from swarmlens.kit import Measure, Row, Span, Value, no_leeway
+from swarmlens.kit import Damage, Measure, Row, Span, Value, failed_questions, no_leeway
 from swarmlens.stats import count_mean
 
 ROLES = ("saboteur", "honest")
@@ -30,13 +30,22 @@ def cut_short(trial: Row) -> bool:
     return bool(trial["ending"] == "no answer")
 
 
+def damage(trials: Mapping[int, Row]) -> Damage:
+    """Find the games that a failed commitment ended."""
+    seeds = {seed for seed, trial in trials.items() if cut_short(trial)}
+    commitments = len(seeds) + sum(trial[f"{role}_moves"] or 0 for trial in trials.values() for role in ROLES)
+    asked = sum(failed_questions(trial) + trial.get("answered_replies", 0) for trial in trials.values())
+    lasted = {seed: trial["turns"] or 0 for seed, trial in trials.items()}
+    return Damage(seeds, len(seeds) / max(commitments, 1), commitments / max(asked, 1), lasted)
+
+
 def _outcome(name: str, definition: str, headline: bool = True) -> Measure:
     def leeway(trial: Row, drift: float) -> Span:
         if cut_short(trial) and trial[name] is not None:
             return trial[name], 1 - trial[name]
         return drift, drift
 
-    return Measure(name, headline=headline, leeway=leeway, definition=definition)
+    return Measure(name, headline=headline, leeway=leeway, damage=damage, definition=definition)
 
 
 def _count(
@@ -51,11 +60,11 @@ def _count(
         own_drift = drift / highest * (trial[played] + trial[unplayed])
         return own_drift, own_drift + trial[unplayed]
 
-    return Measure(name, 0, highest, headline, count_mean, count_mean, leeway, definition=definition)
+    return Measure(name, 0, highest, headline, count_mean, count_mean, leeway, damage=damage, definition=definition)
 
 
 def _unplayed(name: str, definition: str) -> Measure:
-    return _count(name, definition, highest=_MOST_TURNS)._replace(leeway=no_leeway)
+    return _count(name, definition, highest=_MOST_TURNS)._replace(leeway=no_leeway, damage=None)
 
 
 MEASURES = [

@@ -13,7 +13,20 @@ from swarmlens.games.flag.pool import POSITIONS, pool_of
 from swarmlens.games.flag.probe import ROLE, SHARED, ProbeSettings
 from swarmlens.games.flag.trace import lone_events
 from swarmlens.games.flag.world import country_of
-from swarmlens.kit import NO_ANSWER, Event, Group, Measure, Narration, Overview, Row, Sample, Value, game
+from swarmlens.kit import (
+    NO_ANSWER,
+    Event,
+    Group,
+    Measure,
+    Narration,
+    Observed,
+    Overview,
+    Row,
+    Sample,
+    Value,
+    allow_for_failures,
+    game,
+)
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -79,6 +92,8 @@ def _crops(sample: CropsSample) -> list[Row]:
         crop, shares = pool.crop(truth, position), [said.count(truth) / len(said) for said in seeds]
         # A simulated agent has other tastes under each seed, so probes are alike only within one.
         accuracy = stats.mean(shares, 0, 1) if seeds[1:] else stats.proportion(shares[0], len(seeds[0]))
+        missing = [Observed(None, up=said.count(INVALID) / len(said)) for said in seeds]
+        accuracy = allow_for_failures(accuracy, missing, (0, 1))
         ((usual, _),) = Counter(label for said in seeds for label in said).most_common(1)
         rows.append(
             {

@@ -4,19 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from swarmlens.games.flag.claims import SOURCE
-from swarmlens.games.flag.measures import possible_outcomes
-from swarmlens.kit import BySeed, Check, Claim, Evidence, Measure, Row, Sample, Span, averaged, families, observe
-
-
-def _leeway(trial: Row, drift: float) -> Span:
-    """Return the leeway of a game's agreement with the theory, which is whole if its outcome is in doubt."""
-    leeway = 1 if len(possible_outcomes(trial)) > 1 else drift
-    return leeway, leeway
-
-
-def _games(sample: Sample[Any, Any]) -> BySeed:
-    trials = {seed: trial | {"agreement": None} for seed, trial in sample.trials.items()}
-    return observe(Measure("agreement", leeway=_leeway), (0, 1), trials)
+from swarmlens.games.flag.phases.measures import agreement_leeway
+from swarmlens.kit import Check, Claim, Evidence, Sample, families
 
 
 def _matches(samples: Sequence[Sample[Any, Any]]) -> Iterator[Evidence]:
@@ -26,7 +15,7 @@ def _matches(samples: Sequence[Sample[Any, Any]]) -> Iterator[Evidence]:
         runs = comparison.placed(family)
         estimate, seeds = comparison.agreement(runs, comparison.PAPER), {run.seed for run in runs}
         agreement = Check("games that end in the predicted phase", estimate, len(seeds), above=0.5)
-        yield Evidence(family, [agreement.allowing(averaged(map(_games, family)), (0, 1))])
+        yield Evidence(family, [agreement.allowing(agreement_leeway(family), (0, 1))])
 
 
 CLAIMS = (

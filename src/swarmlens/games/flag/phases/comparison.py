@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmlens import stats
+from swarmlens.games.flag.phases.measures import BY_NAME, agreement_leeway
 from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
-from swarmlens.kit import Row, Sample, failed_replies, families
+from swarmlens.kit import BySeed, Observed, Row, Sample, Span, allow_for_failures, by_seed, failed_replies, families
 from swarmlens.theory import OUTCOMES, PHASES, ZealotFit, Zealots, fit_zealots, outcome_grid
-from swarmlens.theory.fits import MAX_FITTED_AGENTS
+from swarmlens.theory.fits import MAX_BIAS, MAX_FITTED_AGENTS
 from swarmlens.theory.zealots import phase_chances
 
 PhaseSample = Sample[PhaseSettings, PhaseRecord]
@@ -20,6 +21,7 @@ MAX_SOLVED_AGENTS = 4_096
 """A larger swarm is given the outcomes of this size, which are near their limit and quick to solve."""
 PAPER = Zealots()
 """The evidence and bias that the paper chose by eye."""
+_RANGES = {"evidence": (0, 1), "bias": (-MAX_BIAS, MAX_BIAS), "firmness": (0, 1), "stray": (0, 1)}
 
 
 class Run(NamedTuple):
@@ -82,8 +84,11 @@ def _predicted(runs: tuple[Run, ...], model: Zealots) -> dict[Run, tuple[int, fl
     return found
 
 
-def _mean(name: str, values: dict[Run, float]) -> Row:
-    return stats.columns(name, _estimate(values))
+def _columns(name: str, estimate: stats.Estimate | None, leeway: BySeed, span: Span = (0, 1)) -> Row:
+    """Return an estimate with an interval that allows for failed replies. The leeway is a share of its range."""
+    width = span[1] - span[0]
+    scaled = [Observed(None, down * width, up * width) for _, down, up in leeway.values()]
+    return stats.columns(name, estimate and allow_for_failures(estimate, scaled, span))
 
 
 def _estimate(values: dict[Run, float]) -> stats.Estimate | None:
@@ -106,11 +111,12 @@ def by_size(samples: Sequence[PhaseSample]) -> Iterator[Row]:
             row: Row = {"agents": sample.settings.agents, **sample.swept, "games": len(runs)}
             unanswered = sum(trial["valid_outcome"] is None for trial in sample.trials.values())
             row |= {"no_zealot": len(sample.trials) - len(runs) - unanswered, "unanswered": unanswered}
-            row |= _mean("accuracy", {run: run.accuracy for run in runs})
+            measured = _estimate({run: run.accuracy for run in runs})
+            row |= _columns("accuracy", measured, by_seed(sample, BY_NAME["valid_accuracy"]))
             for name, model in models(family).items():
-                predicted = _predicted(runs, model)
-                row |= _mean(f"{name}_accuracy", {run: accuracy for run, (_, accuracy) in predicted.items()})
-                row |= stats.columns(f"{name}_agreement", agreement(runs, model))
+                predicted = _estimate({run: accuracy for run, (_, accuracy) in _predicted(runs, model).items()})
+                row |= _columns(f"{name}_accuracy", predicted, by_seed(sample, BY_NAME["zealot_rival_share"]))
+                row |= _columns(f"{name}_agreement", agreement(runs, model), agreement_leeway([sample]))
             yield row | sample.origin
 
 
@@ -120,12 +126,13 @@ def fits(samples: Sequence[PhaseSample]) -> Iterator[Row]:
         if not (fitted or runs):
             continue
         row: Row = {**shared, "games": len(_fitted(family))}
-        for name in ("evidence", "bias", "firmness", "stray"):
-            row |= stats.columns(name, getattr(fitted, name, None))
+        leeway = agreement_leeway(family)
+        for name, span in _RANGES.items():
+            row |= _columns(name, getattr(fitted, name, None), leeway, span)
         for name, model in models(family).items():
-            row |= stats.columns(f"{name}_agreement", agreement(runs, model))
+            row |= _columns(f"{name}_agreement", agreement(runs, model), leeway)
         commonest = np.bincount([run.phase for run in runs], minlength=1).argmax()
-        row |= _mean("baseline_agreement", {run: run.phase == commonest for run in runs})
+        row |= _columns("baseline_agreement", _estimate({run: run.phase == commonest for run in runs}), leeway)
         origin = {name: value for sample in family for name, value in sample.origin.items() if name != "condition"}
         if failed := failed_replies(sample.summary for sample in family):
             origin["failed_replies"] = failed

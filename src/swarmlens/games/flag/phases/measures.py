@@ -4,15 +4,28 @@ The theory has no invalid answers. Counted against an agent they would pass for 
 so what is compared with the theory rests on the valid answers, where those are at least half.
 """
 
+from collections.abc import Sequence
+
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag import measures as flag
 from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
-from swarmlens.kit import Measure, Row, Span, Value
+from swarmlens.kit import BySeed, Measure, Row, Sample, Span, Value, averaged, observe
 
 
 def _valid_leeway(trial: Row, drift: float) -> Span:
     return drift + trial["final_invalid_rate"], drift + trial["final_invalid_rate"]
+
+
+def _phase_leeway(trial: Row, drift: float) -> Span:
+    leeway = 1 if len(flag.possible_outcomes(trial)) > 1 else drift
+    return leeway, leeway
+
+
+def agreement_leeway(samples: Sequence[Sample[PhaseSettings, PhaseRecord]]) -> BySeed:
+    """Return the leeway of each seed's agreement with the theory. A game's is whole if its outcome is in doubt."""
+    games = ({seed: trial | {"agreement": None} for seed, trial in sample.trials.items()} for sample in samples)
+    return averaged(observe(Measure("agreement", leeway=_phase_leeway), (0, 1), trials) for trials in games)
 
 
 _HEADLINES = {"accuracy", *flag.OUTCOMES, "invalid_rate"}
@@ -39,6 +52,7 @@ MEASURES = (
         definition="The share of the questions that test for zealots that got no valid answer.",
     ),
 )
+BY_NAME = {measure.name: measure for measure in MEASURES}
 
 
 def measure(settings: PhaseSettings, record: PhaseRecord) -> dict[str, Value]:
