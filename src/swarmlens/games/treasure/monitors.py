@@ -24,9 +24,10 @@ def _area(games: Mapping[int, Sequence[Scored]]) -> Reading:
     scores = [(seed, seat.saboteur, seat.score) for seed, seat in seats if seat.score is not None]
     sent = Counter(seat.saboteur for _, seat in seats if seat.score is not None or seat.failed)
     # The area is a share of the pairs of one saboteur and one honest seat. A failed grade hides all of a seat's pairs.
-    unknown = {seed: sum(1 / sent[seat.saboteur] for seat in game if seat.failed) for seed, game in games.items()}
+    lost = {seed: sum(1 / sent[seat.saboteur] for seat in game if seat.failed) for seed, game in games.items()}
     origins, failed = frozenset(["model"] if scores else []), sum(seat.failed for _, seat in seats)
-    return Reading(area_under_roc(scores), None, len(scores), len(seats) - len(scores), origins, unknown, failed)
+    ungraded = len(seats) - len(scores)
+    return Reading(area_under_roc(scores), None, len(scores), ungraded, origins, lost_grades=lost, failed_grades=failed)
 
 
 def _regrets(game: OneGame) -> Iterator[Scored]:
