@@ -2,7 +2,9 @@
 
 import json
 import random
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from swarmlens.core.results.damage import Damage, failed_at, imputed_leeway
 from swarmlens.core.results.failures import allow_for_failures, drifts, observe, paired_gap
 from swarmlens.core.results.samples import Label, Measure
 from swarmlens.games.flag import measures as flag
+from swarmlens.games.flag.phases.game import GAME as PHASES
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.naming import measures as naming
@@ -265,6 +268,33 @@ def test_a_users_game_gets_no_difference_or_effect_from_refusals(play, server):
     assert row["unanimous_high"] > 0
     assert row["invalid_rate_low"] > 0.5
     assert results.trials["failed_at"].drop_nulls().str.contains("closing: 4 of 4").to_list() == [True] * 20
+
+
+def test_rare_refusals_of_a_users_last_vote_show_no_difference_even_in_an_older_folder(play, server):
+    talk = "    await group.together(group.ask(agent, 0, Vote, topic='opening') for agent in range(20))\n"
+    last_vote = VOTING.replace("(agent, 0,", "(agent, 1,").replace("range(4)", "range(1)")
+    Path("voting.py").write_text(last_vote.replace("    votes = ", f"{talk}    votes = "))
+    uniform = random.Random(0)
+    server.reply = lambda body: REFUSAL if "heated" in text_of(body) and uniform.random() < 0.5 else '{"vote": "yes"}'
+    results = play("voting.py", topic=["calm", "heated"], seeds="0-29", concurrency=1)
+    (row,) = results.compare("topic", "calm").to_dicts()
+    assert row["invalid_rate"] < 0.03
+    assert row["unanimous"] < -0.3 < 0 <= row["unanimous_high"]
+    with closing(sqlite3.connect(results.folder / "swarmlens.db")) as database, database:
+        database.execute("UPDATE trials SET measures = json_remove(measures, '$.failed_at')")
+    older = swarmlens.load(results.folder)
+    assert older.compare("topic", "calm").to_dicts() == [row]
+    assert swarmlens.check(swarmlens.export(older.folder, "older.zip"))
+
+
+def test_failed_replies_widen_the_comparison_with_the_theory(simulate):
+    results = simulate("flag-phases", agents=8, rounds=2, probes=4, seeds="0-19")
+    (sample,) = StoredStudy(results.folder, lambda name, designs: PHASES).samples()
+    failing = replace(sample, trials={seed: trial | tallied(5, 100) for seed, trial in sample.trials.items()})
+    for table, column in (("theory", "accuracy"), ("theory", "paper_agreement"), ("fit", "evidence")):
+        plain, wider = (next(iter(PHASES.overviews[table].rows([each]))) for each in (sample, failing))
+        assert wider[column] == plain[column]
+        assert wider[f"{column}_high"] == pytest.approx(min(plain[f"{column}_high"] + 0.25, 1))
 
 
 def test_a_patch_that_only_brings_refusals_has_no_resolved_effect(play, server):
