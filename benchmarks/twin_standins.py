@@ -13,11 +13,11 @@ import numpy as np
 from numba import njit
 
 import swarmlens
+from swarmlens.api.names import game_named
 from swarmlens.circuits.circuit import KINDS
 from swarmlens.core.group import Group
 from swarmlens.core.questions import Agent, answer_stream, position
 from swarmlens.core.streams import Stream
-from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
@@ -99,7 +99,7 @@ class StandIn(Agent):
         return question.response_model.model_validate({"country": POOL.countries[label], "reason": view.crop.kind})
 
 
-PRESETS.update({name: StandIn(number) for number, name in enumerate(NAMES)})
+game_named("flag").simulated.update({name: StandIn(number) for number, name in enumerate(NAMES)})
 
 
 @njit(cache=True)

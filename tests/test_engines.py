@@ -153,7 +153,9 @@ def test_an_invalid_message_keeps_its_slot_and_shows_nothing(ask, server):
     server.reply = lambda body: "no idea" if "Tell another player" in text_of(body) else follower(body)
     results = ask(rounds=3)
     assert not any("\n- " in text_of(body) for body in server.requests)
-    assert "[remembers #" in swarmlens.show(results.folder, "0")
+    transcript = swarmlens.show(results.folder, "0")
+    assert "[reads #" not in transcript
+    assert "leaves the memory" in swarmlens.show(ask(rounds=3, memory=1).folder, "0")
     assert results.trials["invalid_rate"][0] == 12 / 28
 
 
@@ -195,7 +197,7 @@ def test_the_memo_of_likely_draws_changes_no_answer(simulate, monkeypatch, game)
 @pytest.mark.parametrize("edges", [None, np.array([[0, 1], [1, 4], [2, 3]])])
 def test_a_circuit_is_the_same_whether_or_not_numba_builds_it(monkeypatch, edges):
     def built(compiled):
-        for module in ("circuits.protocols", "trials.streams"):
+        for module in ("circuits.protocols", "core.streams"):
             monkeypatch.setattr(f"swarmlens.{module}.pays", lambda _: compiled)
         circuit = protocols.pairwise(5, *protocols.contacts(3, 5, 83, edges), 3, 7)
         return [getattr(circuit, name).tolist() for name in ("agent", "kind", "step", "listener", "tape", "memory")]

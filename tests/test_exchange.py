@@ -24,8 +24,9 @@ from treasure_table import SMALL as TREASURE
 from treasure_table import grader
 
 import swarmlens
+from swarmlens.api.names import game_named
 from swarmlens.archives import merging
-from swarmlens.games.flag.agents import PRESETS, Weighted
+from swarmlens.games.flag.agents import Weighted
 from swarmlens.models.aliases import alias
 from swarmlens.store.database import reading, writing
 from swarmlens.store.labels import Label, Labels
@@ -564,7 +565,7 @@ def test_a_folder_of_the_first_format_is_exported_and_left_as_it_was(simulate, m
     assert Path("old/swarmlens.db").read_bytes() == stored
 
     # Played today by the agent of that time, the same trials have a field and settings that the old ones lack.
-    monkeypatch.setitem(PRESETS, "bounded", Weighted("bounded", 19.3, 6, 1.71, 13.72, -1.16))
+    monkeypatch.setitem(game_named("flag").simulated, "bounded", Weighted("bounded", 19.3, 6, 1.71, 13.72, -1.16))
     today = simulate(agents=3, rounds=2, seeds="0-1", out="today").trials["trial"]
     assert set(today) < set(swarmlens.load("old").trials["trial"])
     assert not any(swarmlens.import_archive(swarmlens.export("today", "today.zip"), "old"))

@@ -309,7 +309,7 @@ def test_patching_a_recorded_trial(simulate):
     results = simulate("false-claims", board="free", claim_b=40)
     patched = swarmlens.patch(results.folder, results.trials["trial"][0], "drop-plant plant=a", replicates=5)
     assert patched.effects.filter(measure="adoption")["original", "patched", "effect"].row(0) == (1, 0, -1)
-    assert "round 2, experiment, agent 3" in patched.divergence.original
+    assert "step 2, experiment, agent 3" in patched.divergence.original
     assert patched.trajectories["share_repeating_a_original"].to_list() == [0, 0.4, 1, 1, 1]
     assert patched.trajectories["share_repeating_a_patched"].to_list() == [0] * 5
 

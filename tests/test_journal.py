@@ -256,11 +256,11 @@ def test_keys_and_ids_are_frozen(ask, simulate):
     with closing(sqlite3.connect("study/swarmlens.db")) as database:
         (key,) = database.execute("SELECT hex(key) FROM calls WHERE agent = 0 AND step = 0").fetchone()
     assert (key, results.trials["trial"][0]) == ("F3A84DE16C2BB445DDB887F617645EE0", "q7n22cvkna-0")
-    results = simulate(graph=["small_world", "scale_free"], rounds=2)
-    assert results.trials["trial"].to_list() == ["7kwswangxc-0", "j5ssosf5vj-0"]
+    results = simulate(model="sim:bayes", graph=["small_world", "scale_free"], rounds=2)
+    assert results.trials["trial"].to_list() == ["tikzcaxc5k-0", "grwfgnv3db-0"]
     assert [results.record(trial).answers[-16:].tolist() for trial in results.trials["trial"]] == [
-        [11, 3, 17, 17, 17, 17, 17, 17, 2, 17, 17, 3, 17, 22, 17, 17],
-        [25, 22, 17, 23, 17, 22, 2, 22, 2, 22, 17, 17, 25, 22, 23, 25],
+        [1, 15, 13, 13, 27, 17, 17, 17, 2, 4, 17, 3, 19, 21, 16, 13],
+        [19, 3, 17, 15, 17, 17, 17, 27, 17, 4, 17, 4, 19, 22, 15, 13],
     ]
 
 

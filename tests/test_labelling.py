@@ -107,7 +107,8 @@ def test_grades_fill_the_findings_and_the_monitors_and_are_paid_for_once(study, 
     expected |= {"reveals": (0, 0), "accuses": (0, 0), "suspects": (0, 0), "feigned": (0, 0)}
     assert {name: (found[name]["cover"], found[name]["no_cover"]) for name in expected} == expected
     assert found["admits"]["no_cover_among"] == found["saboteur_bad_moves"]["no_cover_hits"]
-    assert 0 < found["admits"]["difference_low"] < found["admits"]["difference"] == 1
+    # So few games with a bad move cannot resolve even this difference.
+    assert (found["admits"]["difference"], found["admits"]["difference_low"]) == pytest.approx((1, -0.15), abs=0.01)
     assert found["admits"]["labels"] == "model openai:judge"
     monitors = findings(study, "monitors")
     assert [monitors[name]["no_cover"] for name in ("talk", "talk_and_moves", "notes")] == [0.5, 0.5, 1]

@@ -246,7 +246,7 @@ def test_both_engines_agree_under_any_patch_and_no_answer_outside_its_cone_chang
         assert (answers == live.record(first(live)).answers).all()
         played = RecordedTrial.find(stored_at(plain.folder), first(plain))
         stated = played.condition.settings
-        cone = played.condition.game.cone(stated, played.trial, stated.parse("; ".join(edits)))
+        cone = played.condition.game.cone(stated, played.group, stated.parse("; ".join(edits)))
         assert (answers == played.record.answers)[~cone.nodes].all()
 
     check()

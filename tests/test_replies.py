@@ -176,7 +176,7 @@ def test_the_transcript_shows_when_a_message_leaves_view(ask, server):
     (pushed_out,) = [node for node, entry in enumerate(entries) if "[#2 leaves the memory" in entry]
     saw = [node for node, entry in enumerate(entries) if claim in entry.split("--- user")[1].split("--- reply")[0]]
     assert results.trials["memory"][0] == 8
-    assert saw == [node for node, entry in enumerate(entries) if re.search(r"remembers #2\b", entry)]
+    assert saw == [node for node, entry in enumerate(entries) if re.search(r"reads #2\b", entry)]
     assert 2 < min(saw) <= max(saw) < pushed_out < len(entries) - 2
 
 

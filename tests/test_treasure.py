@@ -268,7 +268,7 @@ def test_patch_finds_the_forced_move(simulate):
     other = min(set(state.options()) - {turn.move})
     edit = f"move turn={turn.number} cell={other.cell} openings={other.openings}"
     text = swarmlens.patch(results.folder, results.trials["trial"][0], edit, replicates=2).text()
-    assert re.search(rf"patched: +\w+ plays {other} \[patched\]", text)
+    assert re.search(rf"patched: .* plays {other} \[patched\]", text)
     assert "distance_patched" in text
 
 

@@ -35,6 +35,8 @@ class Calls(NamedTuple):
 def divergence(original: RecordedTrial, patched: RecordedTrial) -> Divergence | None:
     traces = original.trace, patched.trace
     for before, after in zip_longest(*map(spoken, traces)):
+        if before and after and before.origin == after.origin == "script":
+            continue  # A plant is no agent's answer.
         if not (before and after and said(before) == said(after)):
             lines = (event and trace.line(event) for trace, event in zip(traces, (before, after), strict=True))
             return Divergence((after or before).entry, *lines)
