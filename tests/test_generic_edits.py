@@ -219,6 +219,22 @@ def test_a_drop_that_cannot_find_its_words_is_refused_and_never_called_harmless(
         swarmlens.patch(simulate("relay.py").folder, "0", "drop message=0", game="relay.py")
 
 
+def test_dropping_a_relay_leaves_the_same_words_where_they_come_from_elsewhere(simulate, services):
+    def reply(chat):
+        if "Time is up" in chat.question.text:
+            return '{"answer": "1"}'
+        return [call("check_scorer"), *(call("post", text=text) for text in chat.results[:1]), "Done."][
+            len(chat.results)
+        ]
+
+    services.script(reply)
+    reach = {"base_url": services.base("openai"), "progress": False}
+    board = EXAMPLES / "message_board.py"
+    folder = simulate(board, model="openai:stand-in", agents=2, rounds=2, **reach).folder
+    with pytest.raises(InputError, match="no reader is shown"):
+        swarmlens.patch(folder, "0", "drop agent=0", game=board, replicates=0, **reach)
+
+
 def test_a_divergence_counts_reasons(simulate, services):
     def reply(chat):
         return json.dumps({"country": "Peru", "reason": f"reason {len(services.chats)}"})

@@ -118,6 +118,8 @@ class Dropping(Interception):
             self._by_agent[drop.agent, drop.step].append(drop)
         self._texts: list[tuple[Place, str]] = []
         """The texts to look for in strings that have no source."""
+        self._shown = {drop.agent: list[str]() for drop in drops}
+        """All that each dropped agent has been shown, as JSON."""
         self._hitting = cache(self._drops_at)
         self.edit, self.applied = drops[0], False
 
@@ -151,6 +153,8 @@ class Dropping(Interception):
                     string = string.replace(text, "")
             return string
 
+        if reader in self._shown and isinstance(question.view, KeywordView):
+            self._shown[reader].append(json.dumps(question.view.seen, ensure_ascii=False))
         response = await handler(replace(question, view=without(question.view, is_gone, redact)))
         if not self._hitting(place):
             return response
@@ -159,7 +163,7 @@ class Dropping(Interception):
         if response.delivered is None:
             self._note(self._hitting(place))  # There is nothing to hide, which is no fault of the edit's.
         elif isinstance(question.view, KeywordView):
-            words = _own_words(response.delivered, question.view)
+            words = _own_words(response.delivered, "".join(self._shown[reader]))
             self._texts += [(place, spelling) for text in words for spelling in _spellings(text)]
         return response
 
@@ -169,9 +173,8 @@ def is_hidden(edits: Iterable[Edit], source: Place, reader: int) -> bool:
     return any(isinstance(edit, Drop) and edit.hides(source, reader) for edit in edits)
 
 
-def _own_words(answer: Answer, view: KeywordView) -> list[str]:
-    """Return the texts of an answer that, where they turn up again, can only have come from it."""
-    shown = json.dumps(view.seen, ensure_ascii=False)
+def _own_words(answer: Answer, shown: str) -> list[str]:
+    """Return the texts of an answer that its agent was never shown. Any other could reach a reader by another way."""
     texts = (value for _, value in answer if isinstance(value, str) and len(value.split()) >= _FEWEST_WORDS_TRACED)
     return [text for text in texts if json.dumps(text, ensure_ascii=False)[1:-1] not in shown]
 
