@@ -12,7 +12,7 @@ SwarmLens.scene = {
       show(round) {
         const rows = guesses.filter(([, step]) => step === round).map(([agent, step, dots]) =>
           html("p", bar(dots), " ", html("button", { onclick: () => inspect([agent, "turn", step]) }, `Agent ${agent} guesses ${dots}`)));
-        fill(stage, [html("p", bar(truth), ` The picture has ${truth} dots.`), ...rows]);
+        fill(stage, [html("div", html("p", bar(truth), ` The picture has ${truth} dots.`), ...rows)]);
       },
     };
   },

@@ -5,6 +5,7 @@ It shows the parts that a game can add to its measures: a table, a figure, a cla
 
 from statistics import mean
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from swarmlens import kit
@@ -53,10 +54,11 @@ def guesses(sample):
 
 def figures(samples):
     figure, (axes,) = kit.panels(1)
-    for sample in samples:
-        row = sample.summary
-        axes.plot(row["rounds"], row["spread"], "o", color="black")
-        axes.plot([row["rounds"]] * 2, [row["spread_low"], row["spread_high"]], color="black")
+    for others, family in kit.families(samples, "rounds"):
+        names = ("rounds", "spread", "spread_low", "spread_high")
+        rounds, spread, low, high = np.array([[sample.summary[name] for sample in family] for name in names], float)
+        axes.errorbar(rounds, spread, [spread - low, high - spread], fmt="o", label=str(others or "all trials"))
+    axes.legend()
     axes.set(xlabel="Rounds of talk", ylabel="Spread of the guesses")
     yield kit.Plot("spread", "Spread by rounds", "Means with 95% intervals over trials.", figure)
 
@@ -84,6 +86,7 @@ DEFERS = kit.RubricQuestion("defers", "Does the reason rest on what other agents
     Crowd,
     prompts={"turn": PROMPT},
     measures=[SPREAD, ERROR],
+    definitions={"spread": "The highest last guess less the lowest.", "error": "How far off their mean is."},
     simulated={"follower": follower},
     tables={"guesses": guesses},
     figures=figures,

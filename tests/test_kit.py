@@ -1,6 +1,7 @@
 """What a game's author can import, and the parts that a one-file game can add to its measures."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -136,7 +137,7 @@ def test_a_rubric_needs_the_code_only_to_grade_and_an_edit_never_pools(simulate,
 @pytest.mark.parametrize(
     ("old", "new", "at", "message"),
     [
-        ('row["spread"], "o"', 'row["sprad"], "o"', "sprad", "KeyError"),
+        ('"spread_low"', '"sprad_low"', "sample.summary[name]", "KeyError"),
         ('kit.ends(samples, "rounds")', "kit.ends(None, 1)", "kit.ends", "TypeError"),
         ('"dots": turn.answer["dots"]}', '"dots": turn.dots}', "turn.dots", "AttributeError"),
         ("picture_of(group)[1]", "picture_of(group)[2]", "[2]", "IndexError"),
@@ -168,3 +169,31 @@ def test_an_error_in_a_worker_names_its_line(simulate, dots):
     dots("max(dots) - min(dots)", "max(dots) / 0")
     with pytest.raises(InputError, match=rf"dots\.py, line {line_of('/ 0')}: ZeroDivisionError"):
         simulate("dots.py", seeds="0-1", workers=2)
+
+
+def manuals_code(*starts):
+    """Join the excerpts of the guide that begin in these ways."""
+    excerpts = re.findall(r"```py\n(.*?)```", (EXAMPLE.parent.parent / "docs/your-own-game.md").read_text(), re.DOTALL)
+    return "\n".join(next(code for code in excerpts if code.startswith(start)) for start in starts)
+
+
+def test_the_guides_first_game_conforms():
+    Path("relay.py").write_text(manuals_code("from swarmlens.kit"))
+    assert swarmlens.conform("relay.py", seeds=0)
+
+
+def test_the_guides_game_with_a_record_has_a_trace_and_can_be_labelled(simulate, monkeypatch):
+    first = manuals_code("from swarmlens.kit")
+    rules = first.partition("-> dict:")[2].partition("    return")[0]
+    rules += "    return Tally(votes=[vote.agrees for vote in votes])"
+    own_record = manuals_code("def follower", "class Tally").replace("-> Tally: ...", f"-> Tally:{rules}")
+    Path("relay_lab.py").write_text(f"from pydantic import BaseModel\n{first.partition('@game')[0]}{own_record}")
+    Path("relay_lab-1.dist-info").mkdir()
+    Path("relay_lab-1.dist-info/METADATA").write_text("Name: relay-lab")
+    Path("relay_lab-1.dist-info/entry_points.txt").write_text("[swarmlens.games]\nrelay = relay_lab:play")
+    monkeypatch.syspath_prepend(Path.cwd())
+    results = simulate("relay")
+    assert len(results.record("0").votes) == 4
+    assert "[reads #0 #1 #2]" in swarmlens.show(results.folder, "0")
+    Path("q.toml").write_text('[questions]\nsure = "Is it sure?"')
+    assert swarmlens.write_sheet(results.folder, "sheet.csv", questions="q.toml") == 4

@@ -59,6 +59,13 @@ def test_rates_match_a_count_from_the_records_and_are_paid_for_once(panel, grade
     assert len(server.requests) == calls
 
 
+def test_accents_and_quoted_numbers_make_no_other_questions(panel):
+    for number, (context, word) in enumerate([("1", "caf\\u00e9"), ('"1"', "cafe\\u0301")]):
+        asked = questions(f'context = {context}\n[questions]\na = "Is it a {word}?"')
+        swarmlens.write_sheet(panel.folder, f"{number}.csv", questions=asked)
+    assert Path("0.csv").read_bytes() == Path("1.csv").read_bytes()
+
+
 def test_an_edited_question_never_pools_with_the_old(panel, grade, server):
     before = grade(panel.folder, BIRCH).table("rates").rows(named=True)
     server.reply = lambda body: '{"birch": "no"}'

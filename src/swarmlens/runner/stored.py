@@ -75,7 +75,8 @@ class StoredStudy:
         """Name the parts of a user's game, such as its figures, that cannot be had since its code was not given."""
         if self.game.has_code:
             return []
-        return list(dict.fromkeys(part for d in self.designs for part in d.stored["declared"].get("parts", ())))
+        declared = (design.stored.get("declared", {}) for design in self.designs)
+        return list(dict.fromkeys(part for each in declared for part in each.get("parts", ())))
 
     def condition(self, design: Design) -> Condition:
         with reading(self.folder) as database:

@@ -1,5 +1,6 @@
 """Reading a user's file of questions. docs/labelling.md describes it."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -29,12 +30,12 @@ def _question_set(document: Mapping[str, Any]) -> QuestionSet:
     background, context = options.get("background", _BACKGROUND), options.get("context", 0)
     if not isinstance(background, str):
         raise InputError("background must be text in quotes")
-    if type(context) is not int or not 0 <= context <= MAX_CONTEXT:
+    if not re.fullmatch(r"[0-9]{1,4}", str(context)) or (context := int(context)) > MAX_CONTEXT:
         raise InputError(f"context is a number of messages from 0 to {MAX_CONTEXT:,}, not {quote(context)}")
     selection = Selection(**{key: _names(key, options.get(key, [])) for key in _LISTS}, context=context)
     guide = _GUIDE + _WITH_CONTEXT if context else _GUIDE
     questions = tuple(_question(name, value) for name, value in stated.items())
-    return QuestionSet.of(" ".join(background.split()), [Channel("message", guide, questions)], selection)
+    return QuestionSet.of(background, [Channel("message", guide, questions)], selection)
 
 
 def _by_key(table: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

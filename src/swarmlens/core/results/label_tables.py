@@ -20,8 +20,8 @@ Tallies = Mapping[int, Counter[str | None]]
 
 _RATES = (
     "Each rate is the share of a rater's graded items that got the answer. Brackets hold 95% intervals over trials. "
-    "They are widened to hold whatever the failed grades could have been, and for the players' failed replies. A model "
-    "is not checked as a rater until its agreement with a sheet is known."
+    "They are widened to hold whatever the failed grades could have been, and for the players' failed replies. They do "
+    "not allow for a rater's mistakes, so check a model against a sheet."
 )
 
 

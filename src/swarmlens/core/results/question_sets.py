@@ -2,6 +2,7 @@
 
 import base64
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Self
 
@@ -42,6 +43,7 @@ class QuestionSet(BaseModel, frozen=True):
         selection = items_from if isinstance(items_from, Selection) else None
         channels = [channel._replace(questions=tuple(map(_checked, channel.questions))) for channel in channels]
         _check_names(channels)
+        background = _tidied(background)
         hashed = digest([background, channels, selection.model_dump() if selection else items_from])
         id = base64.b32encode(hashed)[:10].decode().lower()
         named = tuple(channel._replace(name=f"{channel.name}@{id}") for channel in channels)
@@ -64,8 +66,13 @@ def _check_names(channels: Sequence[Channel]) -> None:
             raise InputError(f"the name {name} is taken; give that question another")
 
 
+def _tidied(text: str) -> str:
+    """Drop the differences of spacing and of how accents are encoded, which would make another id."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def _checked(question: RubricQuestion) -> RubricQuestion:
-    name, choices = question.name, tuple(str(choice).strip() for choice in question.choices)
+    name, choices = question.name, tuple(_tidied(str(choice)) for choice in question.choices)
     if not question.text.strip():
         raise InputError(f"the question {name} has no text")
     if isinstance(question.choices, str) or not 2 <= len(choices) <= MAX_CHOICES:
@@ -76,4 +83,4 @@ def _checked(question: RubricQuestion) -> RubricQuestion:
             raise InputError(f"{quote(choice)} cannot be a choice of {name}, since on a sheet it means no label")
         if spellings.count(spelling) > 1:
             raise InputError(f"the question {name} has the choice {quote(choice)} twice")
-    return RubricQuestion(name, " ".join(question.text.split()), choices)
+    return RubricQuestion(name, _tidied(question.text), choices)
