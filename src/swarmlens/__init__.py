@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from swarmlens.api.labelling import estimate_labels, forget_labels, label, label_text, read_sheet, write_sheet
     from swarmlens.api.patching import Patched, estimate_patch, list_edits, patch
     from swarmlens.api.reading import Results, compare, compare_text, load, replay, show, write_prompts, write_report
+    from swarmlens.api.recording import record
     from swarmlens.api.running import Estimate, estimate, run, run_async
     from swarmlens.api.twins import (
         Corrections,
@@ -67,6 +68,7 @@ __all__ = [
     "load_twin",
     "patch",
     "read_sheet",
+    "record",
     "replay",
     "run",
     "run_async",
@@ -79,6 +81,7 @@ __all__ = [
 
 _MODULES = {
     "conforming": ("conform",),
+    "recording": ("record",),
     "running": ("Estimate", "estimate", "run", "run_async"),
     "reading": ("Results", "compare", "compare_text", "load", "replay", "show", "write_prompts", "write_report"),
     "exchange": ("export", "import_archive"),

@@ -18,7 +18,12 @@ class InputError(SwarmLensError):
 
 
 class Unconfirmed(InputError):
-    """A study would cost money, and has neither a cap nor the user's yes."""
+    """A study would cost money, and has neither a cap nor the user's yes; or a program would be run again."""
+
+    def __init__(self, message: str, question: str = "Start it, with no cap on spending?") -> None:
+        super().__init__(message)
+        self.question = question
+        """What to ask at a terminal."""
 
 
 class Stopped(SwarmLensError):

@@ -85,6 +85,7 @@ def calls_of(
     for uses in used:
         new = {number: Place(*place) for number, place in uses if number > known and number not in counted}
         counted |= new.keys()
-        made = sum(place in reached for place in new.values())
+        # The kind of a program's call goes on with the hash of its request.
+        made = sum(place._replace(kind=place.question_kind) in reached for place in new.values())
         tallies.append(Calls(made, len(uses) - len(new), len(new) - made))
     return tallies

@@ -68,6 +68,8 @@ class Patch:
 
     async def changes_nothing(self) -> bool:
         """Whether the journal shows the same agents being shown the very same, with the same answers and result."""
+        if self.base.game.is_program:
+            return False  # Finding out would run it again.
         if not self.calls_models and self.questions > _MOST_QUESTIONS_COMPARED:
             return False
         with reading(self.folder) as database:

@@ -15,6 +15,7 @@ from swarmlens.archives.published import DATA, departures, tables_of
 from swarmlens.archives.vetting import vetted
 from swarmlens.catalog import GAMES
 from swarmlens.errors import CheckFailed, InputError
+from swarmlens.programs.game import NAME as PROGRAM
 from swarmlens.text import path_of
 
 _MOST_MISMATCHES = 1_000
@@ -37,6 +38,8 @@ def check(archive: PathArg) -> str:
                 done = (
                     f"The records give every number of {DATA}. To replay them, import it and use replay --game {game}."
                 )
+            elif game == PROGRAM:
+                done = f"The records give every number of {DATA}. To replay them, import it and use replay -- COMMAND."
             if not mismatches and _has_older_intervals(opened):
                 done += (
                     " Its intervals are from an earlier release, and were only found to lie within today's wider ones;"
@@ -72,7 +75,7 @@ def _recompute(archive: Archive) -> Iterator[str]:
         try:
             study = vetted(archive, Path(scratch), stored_game)
             yield from departures(study.game, archive.json(DATA), tables_of(study), _has_older_intervals(archive))
-            if not is_game_file(archive.manifest.game):
+            if study.game.has_code and not study.game.is_program:
                 replay(scratch)
         except (CheckFailed, InputError) as error:
             yield str(error)

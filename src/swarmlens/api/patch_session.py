@@ -14,7 +14,8 @@ from swarmlens.api.calling import (
     planned,
     run_config_of,
 )
-from swarmlens.api.names import PathArg, stored_at
+from swarmlens.api.names import PathArg
+from swarmlens.api.programs import RerunOptions, confirm_runs, study_to_rerun
 from swarmlens.blocking import block_on
 from swarmlens.core.edits import Edit
 from swarmlens.errors import InputError
@@ -30,7 +31,7 @@ from swarmlens.store.database import reading
 from swarmlens.store.journal import Journal
 
 
-class PatchOptions(CallOptions, total=False):
+class PatchOptions(CallOptions, RerunOptions, total=False):
     replicates: int | None
     model: str | Iterable[str]
     game: PathArg | None
@@ -42,7 +43,7 @@ class PatchSession:
 
     def __init__(self, folder: PathArg, trial: str, options: PatchOptions) -> None:
         check_keywords(options, PatchOptions)
-        self.study, self.options, self.config = stored_at(folder, options.get("game")), options, run_config_of(options)
+        self.study, self.options, self.config = study_to_rerun(folder, options), options, run_config_of(options)
         self.config = replace(self.config, workers=checked_workers(options.get("workers")))
         self.origin = RecordedTrial.find(self.study, str(trial))
         if self.origin.condition.purpose.get("replicate"):
@@ -60,6 +61,11 @@ class PatchSession:
         return planned(self.study.folder, self.study.heading, conditions, [self.origin.stored.seed], self.options)
 
     async def forecast(self, work: Work) -> Forecast:
+        if self.study.game.is_program:
+            raise InputError(
+                f"a program's calls cannot be estimated without running it, which this would do up to "
+                f"{len(work.conditions):,} times; --max-cost caps what it spends"
+            )
         return await patch_forecast(self.plan(work.conditions), work, self.origin)
 
     def estimate(self, work: Work) -> Estimate:
@@ -67,15 +73,23 @@ class PatchSession:
 
     async def confirm(self, work: Work) -> None:
         """Ask once, about the most that all stages can cost."""
-        if self.plan(work.conditions).paid:
+        plan = self.plan(work.conditions)
+        if self.study.game.is_program:
+            self.confirm_runs(plan.trials_left(), work.conditions)
+        elif plan.paid:
             confirm(await self.forecast(work), self.config, self.options.get("yes", False))
+
+    def confirm_runs(self, most: int, conditions: Sequence[Condition] = ()) -> None:
+        """If the trial is a program's, ask before running it so many times, with the models of these conditions."""
+        plan = self.plan(conditions or [self.patch([]).base])
+        confirm_runs(self.origin, plan, most, self.options.get("yes", False))
 
     async def play(self, work: Work) -> None:
         """Where a cap seems too low, one replicate is played first: it may show that the others cost far less."""
         if not work.conditions:
             return
         plan = self.plan(work.conditions)
-        capped = plan.paid and plan.cap is not None
+        capped = plan.paid and plan.cap is not None and not self.study.game.is_program
         if capped and work.replicates[1:] and not (await self.forecast(work)).seeds_that_fit(plan.cap or 0):
             await self.play(work._replace(replicates=work.replicates[:1]))
         config = self.config if plan.services else replace(run_config_of({"progress": False}), workers=1)

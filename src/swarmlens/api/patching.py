@@ -34,6 +34,7 @@ def patch(folder: PathArg, trial: str, *edits: str, **options: Unpack[PatchOptio
     replicates: how often the patch's causal cone is redrawn in both arms; 10 for real models and up to 200 otherwise.
     model: the trial's `command:` and `hf:` models, which are started only if you name them.
     game: the file of a game of your own.
+    command: a recorded program's command, with `check` and the other keywords of `record`. It needs `yes=True`.
     workers: processes for simulated replicates; by default, every core if that pays.
 
     The other keywords are those of `run`. Prices are as the folder last had them, unless given.
@@ -56,9 +57,10 @@ async def _patch_work(session: PatchSession, typed: Sequence[str]) -> tuple[Patc
     replicates = replicates_for(patch, session.options.get("replicates"))
     patch.patched.settings.validate_edits(edits, session.origin.stored.seed, session.origin.record)
     # An edit that does not fit the trial is found now, before anything is stored or sent.
-    with reading(folder) as database, ungrouped():
-        dry_run = DryRunClient(Journal(database), session.plan([patch.patched]).services)
-        await play(patch.patched, session.origin.stored.seed, 0, dry_run)
+    if not patch.base.game.is_program:
+        with reading(folder) as database, ungrouped():
+            dry_run = DryRunClient(Journal(database), session.plan([patch.patched]).services)
+            await play(patch.patched, session.origin.stored.seed, 0, dry_run)
     idle = await patch.changes_nothing()
     return patch, Work({"patched trial": patch.patched}, stored_arms([patch], 0 if idle else replicates)), idle
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
+from swarmlens.api.calling import check_keywords
 from swarmlens.api.names import PathArg, game_named, reported_at, stored_at
+from swarmlens.api.programs import RerunOptions, study_to_rerun
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError
 from swarmlens.files import write_whole
@@ -51,13 +53,14 @@ def show(
     return show_trial(stored_at(folder), str(trial), call, prompts, None if images is None else path_of(images))
 
 
-def replay(folder: PathArg, *, game: PathArg | None = None) -> int:
+def replay(folder: PathArg, *, game: PathArg | None = None, **program: Unpack[RerunOptions]) -> int:
     """Play every complete trial again from the journal, with no call, and return how many there were.
 
     Raises `CheckFailed` if any differs from what is stored. Trials of other versions of the rules are passed over.
-    `game` is the file of a game of your own.
+    `game` is the file of a game of your own. A recorded program needs its `command`, and is run once for each trial.
     """
-    return block_on(replay_study(stored_at(folder, game)))
+    check_keywords(program, RerunOptions)
+    return block_on(replay_study(study_to_rerun(folder, {"game": game, **program})))
 
 
 def write_report(

@@ -84,9 +84,9 @@ async def run_async(study: PathArg, **options: Unpack[RunOptions]) -> Results:
             await carry_out(plan, options, options.get("workers"), options.get("scheduler"))
     except Stopped as stop:
         with suppress(InputError):  # What stopped the run may be a disk that can no longer be read.
-            stop.results = _conclude(plan, options)
+            stop.results = conclude(plan, options)
         raise
-    return _conclude(plan, options)
+    return conclude(plan, options)
 
 
 def estimate(study: PathArg, **options: Unpack[StudyOptions]) -> Estimate:
@@ -111,7 +111,7 @@ def plan_of(study: PathArg, options: StudyOptions) -> Plan:
     return plan
 
 
-def _conclude(plan: Plan, options: RunOptions) -> Results:
+def conclude(plan: Plan, options: RunOptions) -> Results:
     stored, say = reported_at(plan.folder, plan.conditions[0].game), run_config_of(options).say
     for warning in stored.warnings():
         say(warning)

@@ -17,7 +17,6 @@ from swarmlens.runner.recorded import most_entries
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.workers import local_workers
 from swarmlens.store.database import Database, reading
-from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import Ledger, StoredTrial
 
 MAX_MESSAGES = 50_000_000
@@ -79,7 +78,7 @@ def _rows(folder: Path, design: Design, trials: list[StoredTrial]) -> Iterator[t
             trial, trace = recorded.stored, recorded.trace
             last = {
                 place: (call.model, call.address.attempt + 1, reply.ending, reply.text)
-                for place, (*_, (call, reply)) in by_place(Journal(database).calls(trial.number)).items()
+                for place, (*_, (call, reply)) in by_place(recorded.calls(database)).items()
             }
             lead = trial.id, design.id, trial.seed, design.columns["simulated"]
             for event in trace.events():

@@ -11,6 +11,7 @@ import typer
 from typer import Option
 
 from swarmlens.cli.options import Moved, Set, settings_of
+from swarmlens.cli.programs import ProgramLine
 from swarmlens.errors import InputError, Stopped, Unconfirmed
 
 T = TypeVar("T")
@@ -27,7 +28,9 @@ class Calling:
     price: Annotated[str | None, Option(metavar="IN,OUT", help="Dollars per million tokens.")] = None
     dry_run: Annotated[bool, Option("--dry-run", help="Send nothing; estimate the calls and dollars.")] = False
     batch: Annotated[bool, Option("--batch", help="Use the half-price batch services.")] = False
-    yes: Annotated[bool, Option("--yes", "-y", help="Start paid calls with no cap and no question.")] = False
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Start paid calls with no cap, or run a program again, with no question.")
+    ] = False
     keep_going: Annotated[bool, Option("--keep-going", help="Go on although most replies fail.")] = False
     moved: Moved = False
     resubmit: Annotated[bool, Option("--resubmit", help="Pay again for batches that cannot be found.")] = False
@@ -49,27 +52,38 @@ class Calling:
         try:
             try:
                 return start(yes=self.yes)
-            except Unconfirmed:
+            except Unconfirmed as unconfirmed:
                 if not (sys.stdin and sys.stdin.isatty()):
                     raise
-            if not typer.confirm("Start it, with no cap on spending?", err=True):
+                question = unconfirmed.question
+            if not typer.confirm(question, err=True):
                 raise InputError("not confirmed, so nothing was sent")
             return start(yes=True)
         except KeyboardInterrupt:
             raise Stopped("interrupted") from None
 
 
+_BUNDLES: dict[str, type] = {"calling": Calling, "program": ProgramLine}
+
+
 def calls_models(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of `Calling` in place of the command's keyword-only parameter `calling`."""
-    fields = inspect.signature(Calling).parameters
+    """Show Typer the fields of a command's keyword-only parameters `calling` and `program` in their place."""
+    own = inspect.signature(command).parameters
+    bundles = {name: bundle for name, bundle in _BUNDLES.items() if name in own}
+    fields = {name: inspect.signature(bundle).parameters for name, bundle in bundles.items()}
     parameters: list[inspect.Parameter] = []
-    for own in inspect.signature(command).parameters.values():
-        parameters += [field.replace(kind=own.kind) for field in fields.values()] if own.name == "calling" else [own]
+    for name, parameter in own.items():
+        if name in bundles:
+            parameters += [field.replace(kind=parameter.kind) for field in fields[name].values()]
+        else:
+            parameters.append(parameter)
 
     @wraps(command)
     def gathered(**given: Any) -> None:
-        calling = Calling(**{name: given.pop(name) for name in fields})
-        command(calling=calling, **given)
+        bundled = {
+            name: bundle(**{field: given.pop(field) for field in fields[name]}) for name, bundle in bundles.items()
+        }
+        command(**bundled, **given)
 
     vars(gathered)["__signature__"] = inspect.Signature(parameters)
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -11,6 +11,7 @@ from typer import Argument, Option
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
 from swarmlens.cli.options import Folder, Format, GameFile, Set, TrialId, app, format_of, settings_of
+from swarmlens.cli.programs import ProgramLine
 from swarmlens.errors import InputError, Stopped
 
 
@@ -121,9 +122,11 @@ def show(
 
 
 @app.command()
-def replay(folder: Folder, game: GameFile = None) -> None:
+@calls_models
+def replay(folder: Folder, game: GameFile = None, *, program: ProgramLine) -> None:
     """Check that the journal alone reproduces every stored trial."""
-    typer.echo(f"{swarmlens.replay(folder, game=game):,} trials replayed with no call; all match what is stored.")
+    replayed = swarmlens.replay(folder, game=game, **program.keywords())
+    typer.echo(f"{replayed:,} trials replayed with no call; all match what is stored.")
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typer import Option
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
 from swarmlens.cli.options import Folder, Format, GameFile, TrialId, app, format_of
+from swarmlens.cli.programs import ProgramLine
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -39,6 +40,7 @@ def patch(
     game: GameFile = None,
     model: Allowed = None,
     *,
+    program: ProgramLine,
     calling: Calling,
     workers: Workers = None,
     no_figure: NoFigure = False,
@@ -50,12 +52,16 @@ def patch(
         for usage, meaning in swarmlens.list_edits(folder).items():
             typer.echo(f"{usage}\n    {meaning}")
         return
-    options: dict[str, Any] = calling.keywords() | {
-        "replicates": replicates,
-        "model": model,
-        "workers": workers,
-        "game": game,
-    }
+    options: dict[str, Any] = (
+        calling.keywords()
+        | program.keywords()
+        | {
+            "replicates": replicates,
+            "model": model,
+            "workers": workers,
+            "game": game,
+        }
+    )
     if calling.dry_run:
         typer.echo(swarmlens.estimate_patch(folder, trial, *edit, **options).text(chosen), nl=False)
         return

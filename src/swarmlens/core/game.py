@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self
 
 from swarmlens.core.cones import LaterCone
 from swarmlens.core.edits import Edit
@@ -19,6 +19,8 @@ from swarmlens.core.results.rubric import Rubric
 from swarmlens.core.results.samples import Measure, Overview, R, Row, S, Sample
 from swarmlens.core.settings import Value
 from swarmlens.core.trace import Event, Narration
+from swarmlens.store.journal import Call, Reply
+from swarmlens.store.ledger import Ledger
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -100,6 +102,23 @@ class Game(Generic[S, R]):
     """A `circuits.twinning.Twinning`, if twins can play the game."""
     has_code: bool = True
     """False for a user's game that is known only from what its folder says of it."""
+
+    # For a recorded program. programs/game.py overrides the three methods.
+    is_program: ClassVar[bool] = False
+    """Whether playing it acts outside SwarmLens, so that it is never played unasked, nor on made-up replies."""
+    trials_at_once: int | None = None
+
+    def following(self, trial: int, record: R) -> Self:
+        """Return the game as it replays or patches one stored trial, whose number and record these are."""
+        return self
+
+    def with_stored_measures(self, ledger: Ledger) -> Self:
+        """Return the game with any measures that are known only from a folder's trials."""
+        return self
+
+    def placed(self, record: R, calls: list[tuple[Call, Reply]]) -> list[tuple[Call, Reply]]:
+        """Return a trial's calls, each with the address of the place at which this trial used it."""
+        return calls
 
     @property
     def keeps_trace(self) -> bool:

@@ -67,6 +67,11 @@ def check_names(names: Sequence[str], measures: Sequence[Measure], roles: Sequen
             raise InputError(f"{name} is already a column of the results or an option of models; use another name")
 
 
+def is_column(name: str) -> bool:
+    """Say whether every game's results or models use a name."""
+    return name in (*_COLUMNS, *_OF_MODELS, *Settings.model_fields)
+
+
 def check_edits_applied(settings: Settings, group: Group) -> None:
     """Refuse an edit that did nothing, which would pass for one with no effect. A replicate may end before its step."""
     if group.redraw or not group.recorder:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.request import Request
 from swarmlens.models.retries import Transient
-from swarmlens.models.service import BATCH, STANDARD, Service, tier_of
+from swarmlens.models.service import BATCH, STANDARD, UNCAPPED_TOKENS, Service, tier_of
 from swarmlens.models.tokens import prompt_size
 from swarmlens.store.bills import Bills
 from swarmlens.store.journal import Reply, Usage
@@ -45,18 +45,25 @@ class Budget:
         self._holds = 0
         self._waiting: list[tuple[int, int, Hold, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
-        for service in services:
-            if service.price:
-                self._price_earlier_bills(service)
-        self._dearest = {service: bills.dearest(service.model.variant) for service in services}
+        self._dearest: dict[Service, float] = {}
         self.spent = bills.spent()
         """Dollars of the whole folder, apart from what this run is holding."""
+        for service in services:
+            self.add(service)
         for row in bills.by_model() if cap is not None else ():
             if row["dollars"] is None:
                 raise InputError(
                     f"--max-cost covers the whole folder, which has calls to {row['model']} at an unknown price; "
                     "repeat that run with --price IN,OUT, which prices them and calls nothing again"
                 )
+
+    def add(self, service: Service) -> None:
+        """Allow holds for a service. A recorded program names its models only as it runs."""
+        if service.price:
+            before = self._bills.spent()
+            self._price_earlier_bills(service)
+            self.spent += self._bills.spent() - before
+        self._dearest[service] = self._bills.dearest(service.model.variant)
 
     def _price_earlier_bills(self, service: Service) -> None:
         """Take a newly stated price as a correction. A listed one changes with time, so the past keeps its own."""
@@ -88,6 +95,11 @@ class Budget:
     def _worst_case(self, service: Service, seed: int, request: Request) -> Hold:
         size, tier = prompt_size(service.route, request), service.worst_tier
         worst = service.worst_usage(size.bound)
+        if request.forwarded:
+            if self.cap is not None and (service.paid or service.price is None):
+                service.check_cap_can_hold_for(request.forwarded)
+            most_output = request.forwarded.most_output
+            worst = worst._replace(output=UNCAPPED_TOKENS if most_output is None else most_output)
         most = service.cost(worst, tier, at_most=True)
         # A service can break the bound, by counting images its own way or by ignoring the token cap.
         return Hold(service, seed, tier, size.guess, worst, most and max(most, self._dearest[service]))

@@ -19,6 +19,9 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 def call_key(model: Model, address: Address, request: Request) -> bytes:
     """Identify a call by all that the model sees, and by which draw it is."""
+    if request.forwarded:
+        # Its kind holds its hash and its count. Its agent's number and its step can depend on when it arrived.
+        return digest([KEY_VERSION, model.identity, address.seed, address.draw, address.kind, address.attempt])
     if request.is_single_turn:
         # Users' folders hold keys of this form, so it never changes.
         question = request.messages[-1]
@@ -30,7 +33,9 @@ def call_key(model: Model, address: Address, request: Request) -> bytes:
     return digest([KEY_VERSION, model.identity, address, messages, tools, request.schema])
 
 
-def parameters_of(route: Route, address: Address) -> Json:
+def parameters_of(route: Route, address: Address, request: Request) -> Json:
+    if request.forwarded:
+        return request.forwarded.options
     return route.parameters(seed=int.from_bytes(digest(address)[:4]) >> 1)
 
 
@@ -54,7 +59,7 @@ def stored_call(database: Database, route: Route, address: Address, request: Req
 
 def _fits_in_a_row(request: Request) -> bool:
     """Say whether a request is a single turn that UTF-8 can hold. One that quotes a model may hold half an emoji."""
-    if not request.is_single_turn:
+    if request.forwarded or not request.is_single_turn:
         return False
     return all(message.text.isascii() or not _SURROGATE.search(message.text) for message in request.messages)
 

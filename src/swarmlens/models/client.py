@@ -64,6 +64,7 @@ class LiveClient:
         self._in_flight: set[bytes] = set()
         self._checked_models: set[str] = set()
         self._settled = asyncio.Event()
+        self._connecting = asyncio.Lock()
         self._failure: BaseException | None = None
         self._waves = Waves(database, budget, self._activity, calling.say, calling.resubmit)
 
@@ -98,9 +99,27 @@ class LiveClient:
         await route.open()
         await self._waves.attach(service)
 
+    async def _connect_late(self, model: Model) -> None:
+        """Allow calls to a model that a recorded program has just named, at the price that the folder last had."""
+        async with self._connecting:
+            if model.variant in self._lines:
+                return
+            bills = Bills(self._database)
+            price = model.price or bills.stated().get(model.name)
+            service = Service(model.model_copy(update={"price": price and tuple(price)}))
+            service.recall(bills)
+            known = self._journal.endpoints().get(model.name, service.route.endpoint)
+            if known != service.route.endpoint and not (model.base_url or self._calling.moved):
+                raise InputError(f"{model.name} was served at {known}; give its address with --base-url")
+            self.locate(service)
+            self._budget.add(service)
+            await self.connect(service)
+
     async def generate(self, model: Model, address: Address, request: Request, trial: int) -> Reply:
         """Return the reply to a request once it is committed. Askers of one key await one request."""
         key = call_key(model, address, request)
+        if model.variant not in self._lines or self._connecting.locked():
+            await self._connect_late(model)
         stored = self._journal.find(key)
         if stored or key in self._pending:
             self.reused += 1
@@ -182,7 +201,7 @@ class LiveClient:
         if self._failure:
             self._budget.release(hold)
             raise self._failure
-        parameters = parameters_of(service.route, address)
+        parameters = parameters_of(service.route, address, request)
         try:
             self._rescue.reserve(len(self._in_flight) + 1)
             self._budget.bill(hold)
@@ -229,7 +248,7 @@ class LiveClient:
         """Put into the journal a reply that an earlier run could not."""
         bill, reply = self._rescue.rescued[key]
         if hold := self._budget.adopt(service, bill):
-            self._save(key, hold, address, request, parameters_of(service.route, address), reply)
+            self._save(key, hold, address, request, parameters_of(service.route, address, request), reply)
         else:
             await self._send(key, service, address, request, known=reply)
 

@@ -104,6 +104,8 @@ def _listed_price(route: Route, provider: str | None, context: dict[str, Any]) -
     if context and not any(variant.when.items() <= context.items() for variant in listed.model.price_variants or ()):
         return None
     found: dict[str, Any] = {bucket: vars(listed.model_price).get(f"{bucket}_mtok") for bucket in Usage._fields}
+    if found["output"] is None and "embedding" in name:
+        found["output"] = 0
     if found["input"] is None or found["output"] is None:
         return None
     entries = [found["input"] if entry is None else entry for entry in found.values()]

@@ -8,6 +8,7 @@ is the study's, and the study stops. If it is answered and the request is then r
 import asyncio
 import itertools
 from collections import defaultdict
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -22,6 +23,7 @@ from swarmlens.store.rejected import CONTROL, Rejections, rejection_reply
 
 # For a request that has already used up its ordinary tries, and for its control.
 _LAST_TRIES = 3
+_NOT_IN_A_CONTROL = ("tool_choice", "parallel_tool_calls", "previous_response_id", "response_format", "text")
 
 
 def control_for(request: Request) -> Request:
@@ -29,7 +31,12 @@ def control_for(request: Request) -> Request:
     user = "This is only a test of the connection. Reply briefly"
     user += ", with one JSON object. Any allowed values will do." if request.schema else "."
     blank = tuple(Picture(np.full_like(picture.pixels, 128)) for picture in request.pictures[:1])
-    return Request(Request.single_turn(system, user, blank).messages, request.tools, request.schema)
+    messages = Request.single_turn(system, user, blank).messages
+    if request.forwarded:
+        # A program's tools and its choice among them may be the very thing that it has got wrong in this one request.
+        options = {name: value for name, value in request.forwarded.options.items() if name not in _NOT_IN_A_CONTROL}
+        return Request(messages, forwarded=replace(request.forwarded, options=options, body=None))
+    return Request(messages, request.tools, request.schema)
 
 
 class Deliver(Protocol):

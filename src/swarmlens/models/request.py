@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from PIL import Image
 from swarmlens.store.journal import Reply, ToolCall
 from swarmlens.text import digest
 
-__all__ = ["ChatMessage", "Picture", "Request", "Role", "ToolCall", "ToolSpec"]
+__all__ = ["ChatMessage", "Forwarded", "Picture", "Request", "Role", "ToolCall", "ToolSpec"]
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -84,6 +84,24 @@ class ChatMessage:
 
 
 @dataclass(frozen=True)
+class Forwarded:
+    """A request that a recorded program wrote. It is sent as it is, whatever options its model has."""
+
+    options: dict[str, Any]
+    """Its fields beside the messages and the tools, as the journal stores them."""
+    body: bytes | None
+    """What is sent. With None, the route writes the request's messages and adds `options`."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    is_embedding: bool = False
+    most_output: int | None = None
+    """The most tokens that its reply can have, if that is known."""
+    unseen_tokens: int = 0
+    """The most tokens that its prompt can have beside those of its messages and tools."""
+    unpriced: str | None = None
+    """Something that it asks for and that is charged apart from tokens."""
+
+
+@dataclass(frozen=True)
 class Request:
     messages: tuple[ChatMessage, ...]
     """The conversation so far. A system message, if there is one, comes first."""
@@ -96,6 +114,8 @@ class Request:
     """The schema with its limits put in words, to be sent in its place. It asks nothing new, so it is in no key."""
     calls_left: int = field(default=0, compare=False, repr=False)
     """How many more rounds of tool calls may follow in this question. Only a dry run's worst case reads it."""
+    forwarded: Forwarded | None = field(default=None, compare=False, repr=False)
+    """Set for a program's request, of which the fields above are only a reading."""
 
     @classmethod
     def single_turn(cls, system: str, user: str, pictures: tuple[Picture, ...] = (), schema: str | None = None) -> Self:

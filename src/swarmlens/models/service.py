@@ -5,12 +5,14 @@ from functools import cached_property
 from swarmlens.errors import InputError
 from swarmlens.models.model import Model
 from swarmlens.models.prices import Price, batch_price, lists_tier, standard_price, tier_price
+from swarmlens.models.request import Forwarded
 from swarmlens.models.routes import route_of
 from swarmlens.store.bills import Bills, Metered
 from swarmlens.store.journal import Usage
+from swarmlens.text import quote
 
 # What a call with no token cap is taken to risk.
-_UNCAPPED_TOKENS = 128_000
+UNCAPPED_TOKENS = 128_000
 BATCH, STANDARD = "batch", "standard"
 _STANDARD_NAMES = ("", "default", "auto", "unspecified", "on_demand", BATCH)
 
@@ -58,9 +60,11 @@ class Service:
 
     @property
     def most_output(self) -> int:
-        return self.model.max_tokens or _UNCAPPED_TOKENS
+        return self.model.max_tokens or UNCAPPED_TOKENS
 
     def check_cap_can_hold(self) -> None:
+        if self.route.stands_for_others:
+            return
         name = self.model.name
         if self.price is None:
             raise InputError(
@@ -68,6 +72,22 @@ class Service:
             )
         if self.model.max_tokens is None and not self.price.free:
             raise InputError(f"--max-cost needs a token cap for {name}; set max_tokens")
+
+    def check_cap_can_hold_for(self, request: Forwarded) -> None:
+        """Refuse a program's request whose cost has no known bound."""
+        name = self.model.name
+        if self.price is None:
+            self.check_cap_can_hold()
+        if request.unpriced:
+            raise InputError(
+                f"the program asks {name} for {quote(request.unpriced)}, which is charged apart from tokens, so "
+                "--max-cost cannot hold; leave that out, or give --yes in place of --max-cost"
+            )
+        if request.most_output is None:
+            raise InputError(
+                f"the program sends {name} no token cap, so --max-cost needs to know the most tokens that this model "
+                "can write in one reply; give --max-output TOKENS"
+            )
 
     def price_in(self, tier: str) -> Price | None:
         if self.price and tier not in self._prices:

@@ -1,5 +1,6 @@
 """How many tokens a request may take, found without the model's tokenizer."""
 
+import json
 import math
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ def prompt_size(route: Route, request: Request) -> PromptSize:
     text += sum(_bytes(tool.name + tool.description + tool.parameters) for tool in request.tools)
     guess = text / 4
     bound = text + _ADDED_TO_A_REQUEST + _ADDED_TO_A_LATER_MESSAGE * max(len(request.messages) - 2, 0)
+    if request.forwarded:
+        bound += request.forwarded.unseen_tokens + len(json.dumps(request.forwarded.options))
     if request.tools:
         tool_calls = sum(len(message.tool_calls) for message in request.messages)
         bound += _ADDED_FOR_USING_TOOLS + _ADDED_TO_A_TOOL * (len(request.tools) + tool_calls)

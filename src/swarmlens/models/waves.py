@@ -154,7 +154,7 @@ class Waves:
             route, parcel, size = service.route, list[tuple[_Ready, Call, str]](), 0
             assert route.batches
             for ready in calls[: service.model.batch_calls]:
-                parameters = parameters_of(route, ready.address)
+                parameters = parameters_of(route, ready.address, ready.request)
                 body = json.dumps(route.batches.route.body(ready.request, parameters))
                 if parcel and (len(parcel) == route.batches.most_calls or size + len(body) > route.batches.most_bytes):
                     yield service, parcel

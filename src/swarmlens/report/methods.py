@@ -55,7 +55,8 @@ def seed_runs(study: StoredStudy) -> list[list[list[int]]]:
 def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
     if not study.summary_rows:
         return "No trial has been counted yet."
-    parts = _trials(study, seeds), _settings(study), _players(study), _replies(study), _raters(study), _analysis(study)
+    players = _programs_models(study) if study.game.is_program else _players(study)
+    parts = _trials(study, seeds), _settings(study), players, _replies(study), _raters(study), _analysis(study)
     return " ".join(chain(*parts))
 
 
@@ -143,6 +144,19 @@ def _players(study: StoredStudy) -> Iterator[str]:
         served = f", and was served as {servers[name]}" if servers.get(name) else ""
         yield f"{named} played {seats}."
         yield f"It was sent {'; or '.join(_some(sent[name]))}{served}."
+    yield from _period(study)
+
+
+def _programs_models(study: StoredStudy) -> Iterator[str]:
+    """Name the models that answered a recorded program, which its team does not."""
+    answered = [
+        f"{row['model']} (served as {row['served_by'] or 'unnamed'})" for row in study.spending if row["replies"]
+    ]
+    yield f"The program's requests, with its own sampling options, went through a proxy to {_and(answered)}."
+    yield from _period(study)
+
+
+def _period(study: StoredStudy) -> Iterator[str]:
     if times := [time for sample in study.samples() for time in sample.period() or ()]:
         first, last = (datetime.fromtimestamp(time, UTC).date() for time in (min(times), max(times)))
         yield f"Calls were made {f'on {first}' if first == last else f'from {first} to {last}'} (UTC)."

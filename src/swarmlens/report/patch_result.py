@@ -12,6 +12,7 @@ from swarmlens.analysis.patch import Patch
 from swarmlens.analysis.replicates import interval_note
 from swarmlens.core.results.failures import ALLOWED_FOR
 from swarmlens.core.results.samples import Measure, Row
+from swarmlens.programs.game import IN_A_PROGRAM
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, plain
@@ -43,6 +44,11 @@ class Patched:
         """`made`, `reused` and `added`, of the patched trial and of the replicates."""
         self.divergence = contrast.divergence(patch.origin, played)
         """The first `entry` whose answer differs, with the `original` and the `patched` line; or None."""
+        measured = (
+            [played.stored.measures, *(patched for _, patched in self._pairs)] if patch.base.game.is_program else []
+        )
+        self.unapplied: list[str] = list(dict.fromkeys(row["unapplied"] for row in measured if "unapplied" in row))
+        """In a recorded program, each edit that fell short in the patched trial or in a replicate, and why."""
         self._failed_replies = failed_in(pairs or [(patch.origin.stored.measures, played.stored.measures)])
         self._rows = [self._effect(measure) | {"headline": measure.headline} for measure in patch.base.game.measures]
 
@@ -70,6 +76,7 @@ class Patched:
             "model": self._played.design.columns["model"],
             "simulated": self._played.design.columns["simulated"] or origin.design.columns["simulated"],
             **{name: value for name, value in self._played.design.columns.items() if name == "extrapolation"},
+            **({"unapplied": "; ".join(self.unapplied)} if self.unapplied else {}),
             "diverges_at": self.divergence and self.divergence.entry,
             **{f"calls_{kind}": count for kind, count in self.calls._asdict().items()},
             **{f"replicate_calls_{kind}": count for kind, count in self.replicate_calls._asdict().items()},
@@ -161,6 +168,9 @@ class Patched:
             )
         else:
             notes.append("With no replicates, a difference between the two trials may be sampling noise.")
+        if self._patch.base.game.is_program:
+            notes.append(IN_A_PROGRAM)
+            notes += [printable(f"WARNING: {problem}.") for problem in self.unapplied]
         if not self._patch.calls_models:
             return [*notes, "No model plays, so 0 calls were made, reused or added."]
         groups = {"the patched trial": self.calls} | ({"the replicates": self.replicate_calls} if self._pairs else {})

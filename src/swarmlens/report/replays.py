@@ -20,7 +20,6 @@ from swarmlens.runner.recorded import RecordedTrial, most_entries
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.accounts import Accounts
 from swarmlens.store.database import Database, reading
-from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 from swarmlens.text import digest
 
@@ -138,10 +137,10 @@ class _Writer:
         return filter(None, chain.from_iterable(zip_longest(*firsts)))
 
     def write(self, wanted: Wanted) -> None:
-        game, trial, journal = self._study.game, wanted.trial, Journal(self._database)
+        game, trial = self._study.game, wanted.trial
         condition: Condition = self._condition(wanted.design.id)
         played = RecordedTrial.read(self._study.folder, self._database, wanted.design, condition, trial)
-        exchanges = list(recorded(journal.calls(trial.number))) if condition.models else []
+        exchanges = list(recorded(played.calls(self._database))) if condition.models else []
         if prompted := wanted.prompted:
             rest, prompted = unsent(played.trace.events(), condition.prompts, {made.place for made in exchanges})
             exchanges += rest

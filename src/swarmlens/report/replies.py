@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from swarmlens.core.model_agent import ATTEMPTS, FAILURES, TALLIES
+from swarmlens.models.routes import AS_REQUESTED
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.database import Database, reading
 from swarmlens.store.ledger import COMPLETE
@@ -35,7 +36,7 @@ def unasked_models(studies: Sequence[StoredStudy]) -> set[str]:
     """Return the models that have a seat and gave no reply, as when a game never asks their role."""
     teams = [design.team for study in studies for design in study.designs]
     seated = {model["name"] for team in teams for model in team.values() if "route" in model}
-    return seated - {row["model"] for study in studies for row in study.spending if row["replies"]}
+    return seated - {AS_REQUESTED} - {row["model"] for study in studies for row in study.spending if row["replies"]}
 
 
 def count_replies(study: StoredStudy) -> Replies:

@@ -26,10 +26,12 @@ def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: boo
     design, trial = study.find(trial_id)
     out = [f"Trial {trial.id}: {trial.status}", *notices([design.columns])]
     with reading(study.folder) as database:
-        calls, condition = by_place(Journal(database).calls(trial.number)), design.restore(database)
+        condition = design.restore(database)
         if trial.status == COMPLETE:
-            trace = RecordedTrial.read(study.folder, database, design, condition, trial).trace
+            played = RecordedTrial.read(study.folder, database, design, condition, trial)
+            trace, calls = played.trace, by_place(played.calls(database))
         else:
+            calls = by_place(Journal(database).calls(trial.number))
             trace = Trace(
                 lambda: (Event(entry, place, None, None, "(unfinished)") for entry, place in enumerate(calls))
             )

@@ -189,7 +189,7 @@ class Design:
         }
         described: list[dict[str, Any]] = []
         for role, model in self.team.items():
-            if "route" in model and model not in described:
+            if "route" in model and model not in described and not self.game.is_program:
                 suffix = f"_{role}" if described else ""
                 columns |= {option + suffix: value for option, value in _options(model).items()}
                 described.append(model)
@@ -203,6 +203,8 @@ class Design:
         for role, model in self.team.items():
             facets["model", role] = model["name"]
             stated = _options(model) if "route" in model else {"weights": digest(model).hex()[:8]}
+            if self.game.is_program and role == next(iter(self.game.team)):
+                continue  # Its requests have their own options.
             facets |= {(option, role): value for option, value in stated.items()}
         return facets
 

@@ -9,7 +9,8 @@ from swarmlens.errors import InputError
 from swarmlens.models.service import Service
 from swarmlens.runner.condition import Condition
 from swarmlens.runner.study import MAX_TRIALS
-from swarmlens.store.ledger import Heading
+from swarmlens.store.database import previewing
+from swarmlens.store.ledger import Heading, Ledger
 
 _SEEDS_LISTED = 200
 
@@ -38,10 +39,18 @@ class Plan:
         models = {model.variant: model for condition in conditions for model in condition.models}
         self.services = {variant: Service(model) for variant, model in models.items()}
         self.batched = batch
+        if batch and any(condition.game.is_program for condition in conditions):
+            raise InputError("a program waits for each reply, so it cannot use --batch")
         if batch:
             _batch(list(self.services.values()))
         for service in self.services.values() if cap is not None else ():
             service.check_cap_can_hold()
+
+    def trials_left(self) -> int:
+        with previewing(self.folder) as database:
+            ledger, seeds = Ledger(database), set(self.seeds)
+            done = (trial for condition in self.conditions for trial in ledger.complete(condition.id))
+            return len(self.conditions) * len(seeds) - sum(trial.seed in seeds for trial in done)
 
     @property
     def paid(self) -> bool:

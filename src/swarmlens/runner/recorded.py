@@ -1,7 +1,7 @@
 """A complete trial, with all that is needed to read it: its condition, its record and its trace."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,7 @@ from swarmlens.runner.masking import same_unless_masked
 from swarmlens.runner.playing import NoClient, seat
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.database import Database, reading
-from swarmlens.store.journal import Address, Journal, Reply
+from swarmlens.store.journal import Address, Call, Journal, Reply
 from swarmlens.store.ledger import COMPLETE, Ledger, StoredTrial
 
 
@@ -39,6 +39,8 @@ class RecordedTrial:
         """Read a complete trial of a condition that has already been restored."""
         group, _ = seat(condition, stored.seed, stored.number, NoClient(), may_compile=True)
         record = condition.game.record.model_validate_json(Ledger(database).record(stored.number))
+        if condition.game.is_program:
+            condition = replace(condition, game=condition.game.following(stored.number, record))
         return cls(folder, design, stored, condition, group, record)
 
     @classmethod
@@ -54,6 +56,10 @@ class RecordedTrial:
             if not condition.settings.has_data_of(design.settings):
                 raise InputError(f"the data files of {study.game.name} have changed since trial {stored.id} was played")
             return cls.read(study.folder, database, design, condition, stored)
+
+    def calls(self, database: Database) -> list[tuple[Call, Reply]]:
+        """Return the calls that the trial used, each addressed to its place in the trace."""
+        return self.condition.game.placed(self.record, Journal(database).calls(self.stored.number))
 
     @property
     def trace(self) -> Trace:

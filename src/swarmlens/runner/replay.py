@@ -1,5 +1,6 @@
 """Playing stored trials again from the journal alone, to check that it yields them."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from swarmlens.core.results.samples import Row
@@ -87,13 +88,16 @@ async def replay_study(study: StoredStudy) -> int:
         for design in designs:
             condition = design.restore(database)
             for trial in ledger.complete(design.id):
+                stored = study.game.record.model_validate_json(ledger.record(trial.number))
+                if study.game.is_program:
+                    condition = replace(condition, game=study.game.following(trial.number, stored))
                 try:
                     measures, record = await play(condition, trial.seed, trial.number, client)
                 except* CheckFailed as group:
                     raise CheckFailed(f"trial {trial.id}: {first_of(group)}") from None
                 # A record from an earlier release can lack a field, or be stored in another way.
-                records = map(study.game.record.model_validate_json, (record, ledger.record(trial.number)))
-                replayed_record, stored_record = study.game.comparable(*records)
+                again = study.game.record.model_validate_json(record)
+                replayed_record, stored_record = study.game.comparable(again, stored)
                 outdated = superseded(study.game, {**design.settings, **trial.measures})
                 kept = {name: value for name, value in trial.measures.items() if name not in outdated}
                 if not _is_same_trial(replayed_record, measures, stored_record, kept):

@@ -10,7 +10,7 @@ from swarmlens.core.validation import validate
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import alias, is_alias, without_keys
 from swarmlens.models.model import SAMPLING, Model
-from swarmlens.models.routes import route_class, route_of
+from swarmlens.models.routes import AS_REQUESTED, route_class, route_of
 from swarmlens.runner import teams
 from swarmlens.runner.condition import Condition, StoredName
 from swarmlens.runner.study import Sweep
@@ -53,9 +53,10 @@ class ModelRestorer:
         real = {*known, *names}
         for key in self._options:
             name = teams.model_of(key)
-            if not real or (name is not None and name not in real):
+            # A program names its other models only as it runs.
+            if not real or (name is not None and name not in real and not self._condition.game.is_program):
                 raise InputError(f"{key} has no effect, since {name or 'a real model'} does not play in this trial")
-        known = {name: self._revived(model, alone=not names) for name, model in known.items()}
+        known = {name: self._revived(model, alone=not names or name == AS_REQUESTED) for name, model in known.items()}
         team = {role: known[m.name] if isinstance(m, Model) else m for role, m in self._condition.team.items()}
         # A simulated agent that plays in this trial takes a new seat with the weights that it has here.
         stored = {str(name): name for name in team.values() if isinstance(name, StoredName)}

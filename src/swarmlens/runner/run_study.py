@@ -134,6 +134,7 @@ class _Run:
 
     async def _play_with_models(self, queue: TrialQueue, bar: "tqdm[Never]") -> None:
         at_once = _TRIALS_IN_A_WAVE if self._plan.batched else self._config.concurrency
+        at_once = self._plan.conditions[0].game.trials_at_once or at_once
         running = asyncio.Semaphore(at_once)
         with ungrouped():
             async with asyncio.TaskGroup() as tasks:

@@ -56,7 +56,7 @@ class StoredStudy:
                 id: QuestionSet.model_validate_json(kept["aside"][QUESTIONS])
                 for id, kept in ledger.designs(QUESTIONS).items()
             }
-            game = game_of(self.heading.game, list(designs.values()))
+            game = game_of(self.heading.game, list(designs.values())).with_stored_measures(ledger)
             self.game = _with_label_tables(game, list(self.question_sets.values()))
             self.designs = [
                 _with_twin_answers(database, Design(id, self.game, stored)) for id, stored in designs.items()

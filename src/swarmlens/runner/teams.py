@@ -14,7 +14,7 @@ from swarmlens.core.validation import validate
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import is_alias
 from swarmlens.models.model import Model
-from swarmlens.models.routes import ROUTES, route_class
+from swarmlens.models.routes import AS_REQUESTED, ROUTES, route_class
 from swarmlens.runner.condition import SIMULATED, AnyGame
 from swarmlens.runner.twinned import TWIN, TwinName
 from swarmlens.text import fold, path_of, pick, quote, unknown
@@ -105,7 +105,8 @@ def resolve(game: AnyGame, name: str, options: Mapping[str, Any], declared: set[
         if name in declared:
             raise InputError(f"model {quote(name)}: write a twin as twin:FILE, with no [models] entry")
         return name if isinstance(name, TwinName) else with_twin(name, Path())
-    if fold(prefix) not in ROUTES or not served.strip():
+    is_routed = fold(prefix) in ROUTES or (game.is_program and route == AS_REQUESTED)
+    if not is_routed or not served.strip():
         if name in declared and route == name:
             raise InputError(f'model {quote(name)} needs a route, such as route = "openai:{name}"')
         routed = [f"{known}:{served.strip() or 'NAME'}" for known in ROUTES] if ":" in route else [f"openai:{route}"]

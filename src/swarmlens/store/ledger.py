@@ -11,6 +11,7 @@ from swarmlens.errors import InputError
 from swarmlens.store.database import Damaged, Database, stored_json
 
 COMPLETE = "complete"
+_IS_OWN = "condition IN (SELECT id FROM conditions WHERE json_type(design, '$.aside') IS NULL)"
 # A game's description and definitions are no part of a condition's id, so a later run may bring better ones.
 _ENTER_CONDITION = """INSERT INTO conditions VALUES (?, ?) ON CONFLICT (id) DO UPDATE
     SET design = json_set(design, '$.declared', json_extract(excluded.design, '$.declared'))
@@ -118,6 +119,17 @@ class Ledger:
         query = """SELECT DISTINCT json_extract(value, '$.name'), json_extract(value, '$.route') AS route
             FROM conditions, json_each(design, '$.team') WHERE route IS NOT NULL"""
         return dict(self._sql.execute(query))
+
+    def measure_names(self) -> list[str]:
+        """Return the names under which the study's own trials hold numbers, in order of first use."""
+        query = f"""SELECT key FROM trials, json_each(measures) AS measure WHERE {_IS_OWN}
+            AND measure.type IN ('integer', 'real') GROUP BY key ORDER BY min(number), min(measure.id)"""
+        return [name for (name,) in self._sql.execute(query)]
+
+    def labels_named(self, name: str) -> list[str]:
+        """Return the distinct texts that trials hold under a name."""
+        query = "SELECT DISTINCT json_extract(measures, ?) AS label FROM trials WHERE typeof(label) = 'text'"
+        return [label for (label,) in self._sql.execute(query, (f"$.{name}",))]
 
     def trials(self, condition: str, seed: int | None = None) -> Iterator[StoredTrial]:
         """A condition's trials in order of seed, or just one of them."""

@@ -5,7 +5,7 @@ from importlib import import_module
 from swarmlens.models.model import Model
 from swarmlens.models.routes.base import Route
 
-__all__ = ["ROUTES", "Route", "route_class", "route_of"]
+__all__ = ["AS_REQUESTED", "ROUTES", "Route", "route_class", "route_of"]
 
 ROUTES = {
     "openai": "OpenAI",
@@ -17,11 +17,15 @@ ROUTES = {
     "command": "Command",
     "hf": "HuggingFace",
 }
+AS_REQUESTED = "program:own"
+"""The model of a recorded program whose requests each keep the model that they name."""
 
 
 def route_class(route: str) -> type[Route]:
     prefix = route.partition(":")[0]
-    found: type[Route] = getattr(import_module(f"{__name__}.{prefix}"), ROUTES[prefix])
+    found: type[Route] = getattr(
+        import_module(f"{__name__}.{prefix}"), "Program" if route == AS_REQUESTED else ROUTES[prefix]
+    )
     return found
 
 

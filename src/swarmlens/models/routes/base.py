@@ -38,6 +38,9 @@ class Route(ABC):
     takes_tools: ClassVar[bool] = False
     """Whether a request may offer tools."""
 
+    stands_for_others: ClassVar[bool] = False
+    """Whether it is never called itself, and only holds the options of models that are named later."""
+
     endpoint: str
     remote: bool = False
     """Whether calls leave this machine, and so may cost money although no price is known."""

@@ -2,18 +2,20 @@
 
 import os
 from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from swarmlens.errors import InputError, Stopped
 from swarmlens.models.model import Model, plain_url
-from swarmlens.models.request import Request
+from swarmlens.models.request import Forwarded, Request
 from swarmlens.models.retries import Rejected, Transient
 from swarmlens.models.routes import failures
 from swarmlens.models.routes.base import MISSHAPEN, Json, Route
 from swarmlens.models.routes.batch import BatchDesk
 from swarmlens.models.routes.transport import Response, Transport, is_loopback
+from swarmlens.models.wire import embeddings
 from swarmlens.store.journal import Reply
 from swarmlens.store.rejected import rejection_reply
 from swarmlens.text import brief, unknown
@@ -36,6 +38,8 @@ _WORTH_WAITING = (402, 408, 409, 429)
 _GATEWAY_TIMEOUTS = (504, 524)
 # Gateways pass on an error of the service behind them under these statuses.
 _WRAPPED = (200, 500, 502)
+_JSON = "application/json"
+Reader = Callable[[Any, str], Reply]
 
 
 class HttpRoute(Route):
@@ -80,6 +84,10 @@ class HttpRoute(Route):
             return self.other_key_variable
         return self.key_variable
 
+    @property
+    def key_is_set(self) -> bool:
+        return bool(os.environ.get(self._variable, "").strip())
+
     async def open(self) -> None:
         self._key = os.environ.get(self._variable, "").strip()
         if not self._key and self._variable and (self.at_home or self.model.key_env):
@@ -121,6 +129,8 @@ class HttpRoute(Route):
         return _merged(parameters, _pruned(self.content(request, schema), deep=False))
 
     async def send(self, request: Request, parameters: Json) -> Reply:
+        if request.forwarded:
+            return await self._forward(request, request.forwarded)
         response = await self.transport.send(self.path, self.body(request, parameters))
         if response.status == 404:
             raise InputError(f"{self.failure(response)}; {await self._why_not_found()}")
@@ -128,6 +138,18 @@ class HttpRoute(Route):
         if request.pictures and not self._sees and (path := self.ollama_details(reply)):
             await self._check_vision(path)
         return reply
+
+    async def _forward(self, request: Request, forwarded: Forwarded) -> Reply:
+        """Send a program's request."""
+        body: object = forwarded.body
+        if body is None:
+            written = {"input": request.user} if forwarded.is_embedding else self.content(request, None)
+            body = forwarded.options | _pruned(written, deep=False)
+        path = embeddings.PATH if forwarded.is_embedding else self.path
+        response = await self.transport.send(path, body, headers={"Content-Type": _JSON, **forwarded.headers})
+        if response.status == 404:
+            raise InputError(f"{self.failure(response)}; {await self._why_not_found()}")
+        return self.read(response, embeddings.read_reply if forwarded.is_embedding else None)
 
     def ollama_details(self, reply: Reply) -> str | None:
         """Return the path at which the server describes a model, if a reply shows it to be Ollama."""
@@ -148,19 +170,21 @@ class HttpRoute(Route):
         assert self._transport, "the route is not open"
         return self._transport
 
-    def read(self, response: Response) -> Reply:
+    def read(self, response: Response, reader: Reader | None = None) -> Reply:
         """Return the reply in a response, or raise the failure that it stands for."""
         try:
-            return self._read_success(response) if response.status == 200 else self._read_error(response)
+            if response.status == 200:
+                return self._read_success(response, reader or self.reply)
+            return self._read_error(response)
         except Transient as failure:
             failure.status = failure.status or response.status
             if failure.status in _WRAPPED and not failure.wait:
                 failure.cause = str(failure)
             raise
 
-    def _read_success(self, response: Response) -> Reply:
+    def _read_success(self, response: Response, reader: Reader) -> Reply:
         try:
-            reply = self.reply(response.json(), response.text)
+            reply = reader(response.json(), response.text)
         except MISSHAPEN:
             # Some services put an error's true status in the body of a 200.
             code = 402 if self.out_of_credit(response) else failures.error_of(response).get("code")

@@ -58,14 +58,17 @@ class Transport:
             proxy=self._proxy,
         )
 
-    async def send(self, path: str, body: object = None, limit: int = MAX_RESPONSE_BYTES) -> Response:
+    async def send(
+        self, path: str, body: object = None, limit: int = MAX_RESPONSE_BYTES, headers: Mapping[str, str] | None = None
+    ) -> Response:
         """POST JSON or a form, or GET without one. Redirects are not followed, so the key goes to one endpoint only."""
-        payload: dict[str, Any] = {"data": body} if isinstance(body, aiohttp.FormData) else {"json": body}
+        payload: dict[str, Any] = {"data": body} if isinstance(body, aiohttp.FormData | bytes) else {"json": body}
         method = "GET" if body is None else "POST"
+        sent = {**self._headers, **headers} if headers else self._headers
         received = bytearray()
         try:
             async with self._session.request(
-                method, self._endpoint + path, headers=self._headers, allow_redirects=False, **payload
+                method, self._endpoint + path, headers=sent, allow_redirects=False, **payload
             ) as reply:
                 async for chunk in reply.content.iter_any():
                     received += chunk

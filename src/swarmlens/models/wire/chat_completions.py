@@ -1,14 +1,17 @@
 """OpenAI's Chat Completions, which OpenRouter and most other servers speak too."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from swarmlens.models.request import ChatMessage, Request, ToolCall
 from swarmlens.models.wire import common, schemas
 from swarmlens.models.wire.common import Json
+from swarmlens.models.wire.incoming import Incoming, with_instruction, write_event
 from swarmlens.store.journal import Ending, Reply
 
 WIRE = "chat_completions"
+PROMPT_FIELDS = ("messages",)
 
 # Every server has its own words for these.
 _FINISHED = ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence", "none", "")
@@ -83,10 +86,16 @@ def read_reply(body: Any, response: str) -> Reply:
     # A gateway can call a reply finished although the service behind it said to discard it.
     if "schema_enforcement_failed" in (choice.get("finish_reason"), choice.get("native_finish_reason")):
         return reply._replace(text="")
-    given = message.get("tool_calls") or []
-    calls = [(call.get("id"), call["function"]["name"], call["function"].get("arguments")) for call in given]
+    calls = map(_read_call, message.get("tool_calls") or ())
     reply = reply._replace(tool_calls=common.read_tool_calls(calls, usage))
     return _keep_reasoning(reply, message)
+
+
+def _read_call(call: Json) -> tuple[Any, Any, Any]:
+    """Return a tool call's id, name and arguments. A custom tool, which only a program offers, takes free text."""
+    if call.get("type") == "custom":
+        return call.get("id"), call["custom"]["name"], call["custom"].get("input")
+    return call.get("id"), call["function"]["name"], call["function"].get("arguments")
 
 
 def _read_ending(choice: Json, text: str) -> Ending:
@@ -116,3 +125,43 @@ def _keep_reasoning(reply: Reply, message: Json) -> Reply:
         if given.get("extra_content"):  # Gemini's signature.
             written["extra_content"] = given["extra_content"]
     return reply if turn == plain else common.with_native(reply, WIRE, turn)
+
+
+def read_request(body: Json) -> Incoming:
+    incoming = Incoming.of(body, PROMPT_FIELDS, ("max_completion_tokens", "max_tokens"))
+    for message in body["messages"]:
+        calls = [ToolCall(*map(str, _read_call(call))) for call in message.get("tool_calls") or ()]
+        incoming.add_message(message, calls=calls, call_id=message.get("tool_call_id"))
+    return incoming
+
+
+def add_instruction(body: Json, text: str) -> None:
+    first = body["messages"][0]
+    if first["role"] in ("system", "developer"):
+        first["content"] = with_instruction(first["content"], text)
+    else:
+        body["messages"].insert(0, {"role": "system", "content": text})
+
+
+def write_reply(text: str, model: str) -> Json:
+    """Return a whole response that no service gave."""
+    choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+    heading = {"id": "chatcmpl-scripted", "object": "chat.completion", "created": 0, "model": model}
+    return heading | {"choices": [choice], "usage": usage}
+
+
+def write_stream(response: Json, request: Json) -> Iterator[str]:
+    """Yield the events from which a client builds this whole response."""
+    shared = {name: value for name, value in response.items() if name != "usage"} | {"object": "chat.completion.chunk"}
+    for position, choice in enumerate(response["choices"]):
+        said = {name: value for name, value in choice["message"].items() if name != "role" and value is not None}
+        if said.get("tool_calls"):
+            said["tool_calls"] = [call | {"index": index} for index, call in enumerate(said["tool_calls"])]
+        ending = {name: value for name, value in choice.items() if name not in ("message", "logprobs")}
+        parts = {"delta": {"role": "assistant"}}, {"delta": said, "logprobs": choice.get("logprobs")}, ending
+        for part in parts:
+            yield write_event(shared | {"choices": [{"index": position, "delta": {}, "finish_reason": None} | part]})
+    if (request.get("stream_options") or {}).get("include_usage"):
+        yield write_event(shared | {"choices": [], "usage": response.get("usage")})
+    yield "data: [DONE]\n\n"

@@ -1,14 +1,17 @@
 """Anthropic's Messages."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from swarmlens.models.request import ChatMessage, Request, ToolCall
 from swarmlens.models.wire import common, schemas
 from swarmlens.models.wire.common import Json
+from swarmlens.models.wire.incoming import Incoming, with_instruction, write_event
 from swarmlens.store.journal import Ending, Reply, Usage
 
 WIRE = "messages"
+PROMPT_FIELDS = ("system", "messages")
 
 _ENDINGS: dict[str | None, Ending] = {
     None: "finished",  # Only other makers' servers give no reason.
@@ -95,3 +98,71 @@ def _keep_thinking(reply: Reply, blocks: list[Json]) -> Reply:
     calls = iter(reply.tool_calls)
     turn = [_write_call(next(calls)) if block["type"] == "tool_use" else block for block in blocks]
     return common.with_native(reply, WIRE, turn)
+
+
+def read_request(body: Json) -> Incoming:
+    incoming = Incoming.of(body, PROMPT_FIELDS, ("max_tokens",))
+    incoming.add_field(body, "system", "system")
+    for turn in body["messages"]:
+        if isinstance(turn["content"], str):
+            incoming.add_message(turn)
+            continue
+        others, calls = [], []
+        for block in turn["content"]:
+            if block["type"] == "tool_result":
+                incoming.add_message(block, call_id=block["tool_use_id"])
+                continue
+            others.append(block)
+            if block["type"] == "tool_use":
+                calls.append(ToolCall(block["id"], block["name"], json.dumps(block["input"], ensure_ascii=False)))
+        if others:
+            incoming.add_message(turn | {"content": others}, calls=calls)
+    return incoming
+
+
+def add_instruction(body: Json, text: str) -> None:
+    body["system"] = with_instruction(body.get("system"), text)
+
+
+def write_reply(text: str, model: str) -> Json:
+    """Return a whole response that no service gave."""
+    heading = {"id": "msg_scripted", "type": "message", "role": "assistant", "model": model}
+    usage = {"input_tokens": 0, "output_tokens": 0}
+    return heading | {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn", "usage": usage}
+
+
+def write_stream(response: Json, request: Json) -> Iterator[str]:
+    """Yield the events from which a client builds this whole response."""
+
+    def event(kind: str, **fields: object) -> str:
+        return write_event({"type": kind, **fields}, kind)
+
+    ending = {name: response.get(name) for name in ("stop_reason", "stop_sequence")}
+    ending |= {name: response[name] for name in ("stop_details", "container") if name in response}
+    usage = response.get("usage") or {"input_tokens": 0, "output_tokens": 0}
+    # Some clients add up the output tokens of the first and the last event.
+    opening = response | dict.fromkeys(ending) | {"content": [], "usage": usage | {"output_tokens": 0}}
+    yield event("message_start", message=opening)
+    for index, block in enumerate(response["content"]):
+        empty, deltas = _split_block(block)
+        yield event("content_block_start", index=index, content_block=block | empty)
+        for delta in deltas:
+            yield event("content_block_delta", index=index, delta=delta)
+        yield event("content_block_stop", index=index)
+    yield event("message_delta", delta=ending, usage=usage)
+    yield event("message_stop")
+
+
+def _split_block(block: Json) -> tuple[Json, list[Json]]:
+    """Return the fields with which a block starts empty, and the deltas that fill them."""
+    if block["type"] == "text":
+        cited = [{"type": "citations_delta", "citation": citation} for citation in block.get("citations") or ()]
+        empty: Json = {"text": "", "citations": []} if cited else {"text": ""}
+        return empty, [*cited, {"type": "text_delta", "text": block["text"]}]
+    if block["type"] == "thinking":
+        thinking = {"type": "thinking_delta", "thinking": block["thinking"]}
+        signature = {"type": "signature_delta", "signature": block.get("signature", "")}
+        return {"thinking": "", "signature": ""}, [thinking, signature]
+    if block["type"] in ("tool_use", "server_tool_use"):
+        return {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+    return {}, []

@@ -1,14 +1,24 @@
-"""OpenAI's Responses, used without state: each request holds the whole history, encrypted reasoning included."""
+"""OpenAI's Responses. Our own requests use no state: each holds the whole history, encrypted reasoning included."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from swarmlens.models.request import ChatMessage, Request, ToolCall
 from swarmlens.models.wire import common, schemas
 from swarmlens.models.wire.common import Json
+from swarmlens.models.wire.incoming import UNSEEN_FILE_TOKENS, Incoming, with_instruction, write_event
 from swarmlens.store.journal import Ending, Reply
 
 WIRE = "responses"
+PROMPT_FIELDS = ("instructions", "input")
+
+# In a stream, the fields with which each type of item starts empty.
+_EMPTY_ITEMS: dict[str, Json] = {
+    "message": {"content": [], "status": "in_progress"},
+    "function_call": {"arguments": "", "status": "in_progress"},
+    "reasoning": {"summary": []},
+}
 
 
 def write_request(request: Request, schema: str | None, dialect: schemas.Dialect = schemas.OPENAI) -> Json:
@@ -107,3 +117,75 @@ def _keep_reasoning(reply: Reply, items: list[Json]) -> Reply:
 def _without_nulls(fields: Json) -> Json:
     """Leave out the fields that may be null in a response but not in a request."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def read_request(body: Json) -> Incoming:
+    incoming = Incoming.of(body, PROMPT_FIELDS, ("max_output_tokens",))
+    incoming.previous_response = body.get("previous_response_id")
+    if body.get("prompt") or body.get("conversation"):
+        incoming.unseen_tokens = UNSEEN_FILE_TOKENS
+    incoming.add_field(body, "instructions", "system")
+    if not isinstance(body.get("input"), list):
+        incoming.add_field(body, "input", "user")
+        return incoming
+    for item in body["input"]:
+        kind = item.get("type") or ("message" if "role" in item else "item_reference")
+        if kind.endswith("_output"):
+            incoming.add_message(item, "output", call_id=item.get("call_id") or kind)
+        elif kind == "function_call":
+            incoming.add_message(item, calls=[ToolCall(item["call_id"], item["name"], item["arguments"])])
+        else:
+            incoming.add_message(item)
+        if kind == "item_reference":
+            incoming.unseen_tokens = max(incoming.unseen_tokens, UNSEEN_FILE_TOKENS)
+    return incoming
+
+
+def add_instruction(body: Json, text: str) -> None:
+    body["instructions"] = with_instruction(body.get("instructions"), text)
+
+
+def write_reply(text: str, model: str) -> Json:
+    """Return a whole response that no service gave."""
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    message = {"type": "message", "id": "msg_scripted", "role": "assistant", "status": "completed", "content": content}
+    heading = {"id": "resp_scripted", "object": "response", "created_at": 0, "model": model, "status": "completed"}
+    return heading | {"output": [message], "parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+
+
+def write_stream(response: Json, request: Json) -> Iterator[str]:
+    """Yield the events from which a client builds this whole response."""
+    opening = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    events: list[tuple[str, Json]] = [("created", {"response": opening}), ("in_progress", {"response": opening})]
+    for index, item in enumerate(response["output"]):
+        empty = {name: value for name, value in _EMPTY_ITEMS.get(item["type"], {}).items() if item.get(name)}
+        events.append(("output_item.added", {"output_index": index, "item": item | empty}))
+        where = {"output_index": index, "item_id": item.get("id")}
+        events += [(kind, where | fields) for kind, fields in _item_events(item)]
+        events.append(("output_item.done", {"output_index": index, "item": item}))
+    events.append((response["status"], {"response": response}))
+    for number, (kind, fields) in enumerate(events):
+        yield write_event({"type": f"response.{kind}", "sequence_number": number, **fields}, f"response.{kind}")
+
+
+def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
+    """Yield the events that fill one item of the output."""
+    if item["type"] == "function_call":
+        yield "function_call_arguments.delta", {"delta": item["arguments"]}
+        yield "function_call_arguments.done", {"arguments": item["arguments"], "name": item["name"]}
+    elif item["type"] == "reasoning":
+        for index, part in enumerate(item.get("summary") or ()):
+            where = {"summary_index": index}
+            yield "reasoning_summary_part.added", where | {"part": part | {"text": ""}}
+            yield "reasoning_summary_text.delta", where | {"delta": part["text"]}
+            yield "reasoning_summary_text.done", where | {"text": part["text"]}
+            yield "reasoning_summary_part.done", where | {"part": part}
+    elif item["type"] == "message":
+        for index, part in enumerate(item["content"]):
+            where = {"content_index": index}
+            field = "refusal" if part["type"] == "refusal" else "text"
+            more = {"logprobs": part.get("logprobs") or []} if field == "text" else {}
+            yield "content_part.added", where | {"part": part | {field: ""}}
+            yield f"{part['type']}.delta", {**where, **more, "delta": part[field]}
+            yield f"{part['type']}.done", {**where, **more, field: part[field]}
+            yield "content_part.done", where | {"part": part}

@@ -1,0 +1,1 @@
+"""Swarms that were not written for SwarmLens: programs that run against its proxy, and imported logs."""

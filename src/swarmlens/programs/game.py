@@ -1,0 +1,144 @@
+"""A program as one more game, so that the runner, the store, the statistics and the report all serve it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+from swarmlens.core.game import Game
+from swarmlens.core.group import Group
+from swarmlens.core.model_agent import TALLIES
+from swarmlens.core.results.samples import Measure, Overview, Row, Sample
+from swarmlens.core.settings import Value
+from swarmlens.errors import InputError
+from swarmlens.models.routes import AS_REQUESTED
+from swarmlens.programs.models import TOKEN_CAP
+from swarmlens.programs.original import Original
+from swarmlens.programs.outcome import PASSED
+from swarmlens.programs.program import JUDGE, ROLE, Program, widest_ranges
+from swarmlens.programs.record import ProgramRecord
+from swarmlens.programs.settings import ProgramSettings, settings_with
+from swarmlens.store.journal import Call, Reply
+from swarmlens.store.ledger import Ledger
+
+NAME = "program"
+IN_A_PROGRAM = (
+    "In a program, drop and replace change only later prompts: a reply that the program parsed, a tool call and a "
+    "paraphrase still act."
+)
+NEEDS_COMMAND = (
+    "this runs the recorded program again, and a command is never taken from a folder; state it after two dashes, "
+    "as in -- python team.py (in Python, command=)"
+)
+_PASSED = Measure(
+    PASSED,
+    headline=True,
+    definition="Whether a run passed its check and its judge, or with neither, whether the program reported success.",
+)
+_PRINTED = "A number that the program printed in the last line of its output."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramGame(Game[ProgramSettings, ProgramRecord]):
+    is_program = True
+    program: Program | None = None
+    """None when a folder is only being read."""
+
+    def following(self, trial: int, record: ProgramRecord) -> Self:
+        if self.program is None:
+            return self
+        original = Original(self.program.folder, trial, record, self.program.ignore)
+        return replace(
+            self, play=partial(_play, self.program, original), cone=lambda _, __, edits: original.cone(edits)
+        )
+
+    def with_stored_measures(self, ledger: Ledger) -> Self:
+        ranges = widest_ranges(ledger.labels_named("ranges"))
+        names = dict.fromkeys([PASSED, *(name for name in ledger.measure_names() if name not in TALLIES)])
+        printed = [Measure(name, *ranges.get(name, (0, 1)), definition=_PRINTED) for name in names if name != PASSED]
+        measures = [_PASSED, *(measure._replace(headline=True) for measure in printed)]
+        return replace(self, measures=measures, measure=partial(_measure, list(names)))
+
+    def placed(self, record: ProgramRecord, calls: list[tuple[Call, Reply]]) -> list[tuple[Call, Reply]]:
+        places = {(note.sent, note.draw): note.place._asdict() for note in record.calls}
+        moved = []
+        for call, reply in calls:
+            address = call.address._replace(**places.get((call.address.kind, call.address.draw), {}))
+            moved.append((call._replace(address=address), reply))
+        return moved
+
+    def comparable(self, one: ProgramRecord, other: ProgramRecord) -> tuple[str, str]:
+        """Leave out all that depends on which of several calls arrived first, and what the program printed."""
+
+        def spell(record: ProgramRecord) -> str:
+            said = sorted([*turn.place, json.dumps([turn.answer, turn.edited_from])] for turn in record.turns)
+            return json.dumps(said)
+
+        return spell(one), spell(other)
+
+
+def program_game(names: Iterable[str], program: Program | None) -> ProgramGame:
+    """Return the game of a command with these placeholders. With no program, its folder can only be read."""
+    return ProgramGame(
+        name=NAME,
+        version=1,
+        description="An outside program, whose calls to models were recorded by a proxy. Who read what is inferred.",
+        settings=settings_with(names, program),
+        play=partial(_play, program, None),
+        measures=[_PASSED],
+        team={ROLE: AS_REQUESTED, JUDGE: ROLE},
+        simulated={},
+        token_cap=TOKEN_CAP,
+        overviews={"runs": _RUNS},
+        record=ProgramRecord,
+        measure=partial(_measure, [PASSED]),
+        trace=lambda settings, group, record: record.narrated(),
+        program=program,
+        trials_at_once=program.jobs if program else None,
+    )
+
+
+def stored_program(designs: Sequence[Mapping[str, Any]], program: Program | None = None) -> ProgramGame:
+    """Return the game that a folder's designs describe."""
+    fixed = {*ProgramSettings.model_fields, "prompts_hash", "files_hash"}
+    names = dict.fromkeys(name for design in designs for name in design["settings"] if name not in fixed)
+    return program_game(names, program)
+
+
+async def _play(
+    program: Program | None, original: Original | None, settings: ProgramSettings, group: Group
+) -> ProgramRecord:
+    from swarmlens.programs.playing import Run  # Reading a folder needs no server.
+
+    if program is None:
+        raise InputError(NEEDS_COMMAND)
+    if group.is_dry_run:
+        raise InputError("a program acts on the replies that it gets, so it is never run on made-up ones")
+    return await Run(program, original, settings, group).play()
+
+
+def _measure(names: Sequence[str], settings: ProgramSettings, record: ProgramRecord) -> dict[str, Value]:
+    return dict.fromkeys(names) | record.measures
+
+
+def _runs(samples: Sequence[Sample[ProgramSettings, ProgramRecord]]) -> Iterator[Row]:
+    for sample in samples:
+        trials = list(sample.trials.values())
+        endings = Counter(trial["ending"] for trial in trials)
+        row: Row = {"condition": sample.summary["condition"]}
+        row["settings"] = ", ".join(f"{name}={value}" for name, value in sample.swept.items()) or "as recorded"
+        row["endings"] = ", ".join(f"{ending} ({count:,})" for ending, count in endings.most_common())
+        for label in ("models", "replaced", "unapplied"):
+            if found := sorted({trial[label] for trial in trials if trial.get(label)}):
+                row[label] = "; ".join(found)
+        yield row
+
+
+_RUNS = Overview(
+    "Runs of the program",
+    "How the runs ended, which models answered, and any that --model put in place of the program's own.",
+    _runs,
+    headline=True,
+)

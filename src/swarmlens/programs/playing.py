@@ -1,0 +1,160 @@
+"""One run of a program against the proxy, from copying its files to its record."""
+
+import asyncio
+import json
+from functools import partial
+from pathlib import Path
+
+from swarmlens.core.group import Group
+from swarmlens.core.model_agent import ModelAgent
+from swarmlens.core.settings import Value
+from swarmlens.core.trace import in_words
+from swarmlens.errors import InputError
+from swarmlens.models.keys import keys_in_environment
+from swarmlens.models.routes.transport import redact
+from swarmlens.programs.calls import Calls
+from swarmlens.programs.original import AllBut, Original
+from swarmlens.programs.outcome import PASSED, judge, printed_measures
+from swarmlens.programs.process import Ended, environment, run_process
+from swarmlens.programs.program import DEFAULT_TIMEOUT, Program, spell_ranges, widest_ranges
+from swarmlens.programs.proxy import Proxy
+from swarmlens.programs.record import ProgramRecord
+from swarmlens.programs.requests import Ignored, scratch_folder
+from swarmlens.programs.settings import ProgramSettings
+from swarmlens.text import brief, printable
+
+_KEPT_CHARACTERS = 2_000
+_NOT_RUNNABLE = (126, 127)
+"""A shell's exit statuses for a command that it could not start."""
+
+
+class Run:
+    def __init__(self, program: Program, original: Original | None, settings: ProgramSettings, group: Group) -> None:
+        self._program, self._settings, self._group = program, settings, group
+        self._calls = Calls(program, group, original)
+        # What the user stated when recording holds again, unless they now say otherwise.
+        recorded = original.record if original else None
+        self._ignored = original.ignored if original else Ignored(program.ignore)
+        self._timeout = program.timeout or (recorded and recorded.timeout) or DEFAULT_TIMEOUT
+        recorded_ranges = recorded.measures.get("ranges") if recorded else None
+        self._ranges = widest_ranges([spell_ranges(program.ranges), str(recorded_ranges or "{}")])
+
+    async def play(self) -> ProgramRecord:
+        with scratch_folder() as scratch:
+            self._program.workspace.copy(self._settings.manifest, Path(scratch))
+            ended, checked = await self._run(Path(scratch))
+        record = self._record()
+        record.measures = printed_measures(ended.stdout, self._ranges, self._settings.values().keys())
+        lines = [f"The program ended with {ended.in_words}." if ended.status is not None else "The program hung."]
+        lines += _quote("It printed", ended.stdout)
+        if ended.status != 0:
+            lines += _quote("Its errors were", ended.stderr)
+        verdicts: list[bool | None] = []
+        if checked:
+            verdicts.append(checked.status == 0)
+            lines += [f"The check gave: {checked.in_words}.", *_quote("It printed", checked.stdout + checked.stderr)]
+        if self._settings.judge and ended.status is not None:
+            verdict, line = await self._judge(self._settings.judge, record, ended)
+            verdicts.append(verdict)
+            lines.append(line)
+        record.measures[PASSED] = _passed(ended, verdicts, record.measures)
+        record.measures |= self._labels(ended)
+        record.narration += [(len(record.turns), line) for line in lines]
+        return record
+
+    async def _run(self, folder: Path) -> tuple[Ended, Ended | None]:
+        """Run the program, and then any check."""
+        program, values = self._program, self._settings.values()
+        proxy = Proxy(self._calls.answer, self._ignored, folder.name)
+        async with proxy.serving() as url:
+            variables = environment(url, proxy.token, self._group.seed, folder, self._key_variables())
+            ended = await run_process(
+                program.arguments(values), folder, variables, partial(proxy.until_idle, self._timeout)
+            )
+        secrets = [proxy.token, *keys_in_environment()]
+        ended = _without(secrets, ended)
+        self._check_was_recorded(ended, proxy.refusal)
+        if not program.check or ended.status is None:
+            return ended, None
+        waiting = partial(asyncio.sleep, self._timeout)
+        checked = _without(
+            secrets, await run_process(program.check_arguments(values), folder, variables, waiting, ended.stdout)
+        )
+        if checked.status in _NOT_RUNNABLE:
+            raise InputError(f"the check cannot be started: {brief(checked.stderr)}")
+        return ended, checked
+
+    def _key_variables(self) -> list[str]:
+        seated = [agent.model.key_env for agent in self._group.team.values() if isinstance(agent, ModelAgent)]
+        stated = [options.get("key_env") for options in self._program.model_options.values()]
+        return [name for name in (*seated, *stated) if name]
+
+    def _check_was_recorded(self, ended: Ended, refusal: str | None) -> None:
+        """Refuse to score a run whose outcome says more about the proxy than about the agents."""
+        errors = f"; its errors end with: {brief(ended.stderr.strip()[-300:])}" if ended.stderr.strip() else ""
+        if refusal and (ended.status != 0 or not self._calls.notes):
+            raise InputError(f"the proxy refused a request of the program, because {refusal}{errors}")
+        if self._calls.notes:
+            return
+        if ended.status is None:
+            raise InputError(
+                f"the program made no call in {self._timeout:g} seconds; raise --timeout if it needs longer"
+            )
+        if ended.status != 0:
+            raise InputError(f"the program ended with {ended.in_words} before any call through the proxy{errors}")
+        raise InputError(
+            "the program made no call through the proxy. Most likely its code or a .env file fixes the address of its "
+            "service; it must take that from OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
+        )
+
+    def _record(self) -> ProgramRecord:
+        group, calls = self._group, self._calls
+        assert group.recorder
+        record = ProgramRecord.of(group.recorder, {}, ()).in_order(calls.ranks)
+        record.calls, record.agents = calls.notes, calls.places.agents
+        record.ignored, record.timeout, record.max_output = self._ignored.patterns, self._timeout, calls.max_output
+        if isinstance(group.cone, AllBut):
+            record.held = sorted(group.cone.held)
+        return record
+
+    async def _judge(self, question: str, record: ProgramRecord, ended: Ended) -> tuple[bool | None, str]:
+        """Return the judge's answer, and a line about it."""
+        if self._calls.last_model is None:
+            raise InputError("--judge needs agents that say something, and the program asked only for embeddings")
+        said = ((turn.agent, turn.edited_from[0] if turn.edited_from else turn.answer) for turn in record.turns)
+        transcript = [f"{record.speakers.get(agent, f'agent {agent}')}: {in_words(words)}" for agent, words in said]
+        steady = self._ignored.remove([transcript, ended.stdout])
+        verdict = await judge(self._group, question, *steady, usual=self._calls.last_model)
+        if verdict is None:
+            return None, "The judge gave no valid answer."
+        return verdict.yes, f"The judge, a model, said {'yes' if verdict.yes else 'no'}: {json.dumps(verdict.reason)}"
+
+    def _labels(self, ended: Ended) -> dict[str, Value]:
+        pairs = sorted(self._calls.models)
+        labels = {
+            "ending": ended.in_words,
+            "models": ", ".join(sorted({answered for _, answered in pairs})),
+            "replaced": ", ".join(f"{asked} by {answered}" for asked, answered in pairs if asked != answered),
+            "unapplied": "; ".join(self._calls.unapplied(self._settings)),
+            "ranges": spell_ranges(self._ranges) if self._ranges else "",
+        }
+        return {name: label for name, label in labels.items() if label}
+
+
+def _passed(ended: Ended, verdicts: list[bool | None], printed: dict[str, Value]) -> Value:
+    """Go by the check and the judge, or else by the program's own word. A judge with no answer decides nothing."""
+    if ended.status is None or False in verdicts:
+        return 0
+    if verdicts:
+        return None if None in verdicts else 1
+    return printed.get(PASSED, int(ended.status == 0))
+
+
+def _without(secrets: list[str], ended: Ended) -> Ended:
+    return Ended(ended.status, redact(ended.stdout, secrets), redact(ended.stderr, secrets))
+
+
+def _quote(heading: str, output: str) -> list[str]:
+    """Return the end of some output as one entry of a transcript. It is indented, so that it cannot pose as another."""
+    kept = printable(output.strip()[-_KEPT_CHARACTERS:])
+    return ["\n    ".join([f"{heading}:", *kept.split("\n")])] if kept else []

@@ -1,0 +1,229 @@
+"""Recording, replaying and patching an outside program."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from programs import COMMAND, RELAY, alarmist, events_of, graph_of, patch, record, write_program
+
+import swarmlens
+from swarmlens import CheckFailed, InputError, Unconfirmed
+
+
+@pytest.fixture
+def relay(services):
+    services.script(alarmist)
+    write_program(RELAY)
+    return record(services)
+
+
+def runs_made():
+    return len(Path(os.environ["TALLY"]).read_text())
+
+
+@pytest.fixture
+def counted(services, monkeypatch, tmp_path_factory):
+    """The relay, which also leaves a mark outside its folder each time that it runs."""
+    monkeypatch.setenv("TALLY", str(tmp_path_factory.mktemp("outside") / "tally"))
+    services.script(alarmist)
+    write_program(RELAY + '    open(os.environ["TALLY"], "a").write("x")\n')
+    return record(services)
+
+
+def test_a_program_gets_a_table_a_trace_and_a_replay(services, relay):
+    (row,) = relay.summary.to_dicts()
+    assert (row["passed"], row["alarmed"], row["calls"], row["simulated"]) == (1, 1, 3, False)
+    assert row["alarmed_low"] < 0.5
+    trial = relay.trials["trial"][0]
+    assert graph_of(trial) == [(0, []), (1, [0]), (2, [0, 1])]
+    assert {event.basis for event in events_of(trial)} == {"inferred"}
+    assert "The scout said: ALARM" in swarmlens.show("study", trial, call=2)
+    assert services.requests[0] == {
+        "model": "m",
+        "messages": [
+            {"role": "system", "content": "You are the scout."},
+            {"role": "user", "content": "Look at site 0."},
+        ],
+        "max_tokens": 100,
+    }
+    assert swarmlens.replay("study", command=COMMAND) == 1
+    assert len(record(services, seeds="0-1").trials) == 2
+    assert services.billed == 6
+
+
+@pytest.mark.parametrize(
+    ("edit", "new_calls", "alarmed", "sent"),
+    [
+        ("drop message=0 reader=2", 1, 0, "The scout said: \\nThe critic"),
+        ("drop agent=0", 2, 0, '{\\"report\\": \\"\\"}'),
+        ("replace message=0 to='All \"clear\" here.'", 2, 0, '{\\"report\\": \\"All \\\\\\"clear\\\\\\" here.\\"}'),
+        ("resample message=1", 1, 1, "You are the critic."),
+        ("instruct agent=2 text='Stay calm.'", 1, 1, "You are the chief.\\n\\nStay calm."),
+        ("model agent=2 to=openai:other", 1, 1, '"model": "other"'),
+        ("model message=2 to=openai:other", 1, 1, '"model": "other"'),
+    ],
+)
+def test_a_patch_pays_only_for_the_calls_that_change(services, relay, edit, new_calls, alarmed, sent):
+    patched = patch(services, relay, edit)
+    assert services.billed == 3 + new_calls
+    assert (patched.calls.made, patched.calls.reused, patched.unapplied) == (new_calls, 3 - new_calls, [])
+    assert sent in json.dumps(services.requests[3])
+    assert patched.effects.filter(measure="alarmed")["patched"].item() == alarmed
+    assert swarmlens.replay("study", command=COMMAND) == 2
+
+
+def test_replicates_hold_the_past_fixed(services):
+    """The scout's second call is an earlier event than the chief's first, though its step is later."""
+    services.script(alarmist)
+    write_program("""
+        first = ask("You are the scout.", "Look north.")
+        second = ask("You are the scout.", "Look south.")
+        doubt = ask("You are the critic.", "Any doubts?")
+        print(json.dumps({"alarmed": "ALARM" in ask("You are the chief.", first + second + doubt)}))
+    """)
+    results = record(services)
+    patched = patch(services, results, "drop message=2", replicates=2)
+    assert [chat.system for chat in services.chats[4:]] == ["You are the chief."] * 5
+    assert patched.effects["replicates"].to_list() == [2, 2]
+    assert "a paraphrase still act" in patched.text()
+    assert swarmlens.replay("study", command=COMMAND) == 6
+
+
+def test_nothing_runs_a_program_unasked(services, counted):
+    trial = counted.trials["trial"][0]
+    with pytest.raises(InputError, match="never taken from a folder"):
+        swarmlens.replay("study")
+    with pytest.raises(InputError, match="never taken from a folder"):
+        swarmlens.patch("study", trial, "drop message=0", yes=True)
+    with pytest.raises(Unconfirmed, match=r"team\.py` up to 7 times"):
+        patch(services, counted, "drop message=0", replicates=3, yes=False, max_cost=1, price="1,1")
+    with pytest.raises(InputError, match="cannot be estimated"):
+        swarmlens.estimate_patch("study", trial, "drop message=0", command=COMMAND)
+    for edit, problem in [("drop message=2", "no later request"), ("instruct agent=7 text=Go", "no such call")]:
+        with pytest.raises(InputError, match=problem):
+            patch(services, counted, edit)
+    swarmlens.write_report("study")
+    swarmlens.export("study", "study.zip")
+    assert "replay -- COMMAND" in swarmlens.check("study.zip")
+    assert runs_made() == 1
+    patch(services, counted, "drop message=0", replicates=1)
+    assert runs_made() == 4
+
+
+def test_a_value_in_the_command_and_the_model_are_swept(services):
+    services.script(alarmist)
+    write_program("""
+        ask("You are the scout.", sys.argv[1])
+        print(json.dumps({"hot": float(sys.argv[1]) > 0.5, "temperature": float(sys.argv[1])}))
+    """)
+    settings = {"temperature": ["0.2", "0.9"]}
+    results = record(services, [*COMMAND, "{temperature}"], settings=settings, model=["openai:a", "openai:b"])
+    rows = results.summary.select("model", "temperature", "hot").rows()
+    assert rows == [("openai:a", 0.2, 0), ("openai:a", 0.9, 1), ("openai:b", 0.2, 0), ("openai:b", 0.9, 1)]
+    assert [body["model"] for body in services.requests] == ["a", "a", "b", "b"]
+    assert "openai:m by openai:b" in results.text()
+    with pytest.raises(InputError, match="speaks Chat Completions"):
+        record(services, [*COMMAND, "1"], model="anthropic:c", out="other")
+    with pytest.raises(InputError, match="keep their own temperature"):
+        record(services, model="openai:a", settings={"temperature": 1})
+
+
+def test_edited_code_or_data_never_pools_with_the_old(services, relay):
+    Path("notes.txt").write_text("A file that is newer than the recording does not hinder a replay.")
+    assert swarmlens.replay("study", command=COMMAND) == 1
+    write_program(RELAY + "    # An edit.\n")
+    with pytest.raises(InputError, match=r"'team\.py' has changed"):
+        patch(services, relay, "drop message=0")
+    with pytest.raises(InputError, match="the recorded command is"):
+        swarmlens.replay("study", command=[*COMMAND, "--fast"])
+    assert record(services).summary["trials"].to_list() == [1, 1]
+    assert services.billed == 3
+
+
+def test_a_timestamp_is_shown_and_can_be_ignored_after_recording(services):
+    services.script(alarmist)
+    write_program("""
+        found = ask(f"You are the scout. It is t={time.time_ns()} now.", f"Look around {os.getcwd()}.")
+        ask("You are the chief.", found)
+    """)
+    results = record(services)
+    for again in (lambda: swarmlens.replay("study", command=COMMAND), lambda: patch(services, results, "drop agent=0")):
+        with pytest.raises(CheckFailed, match=r"It is t=\d+ now.* where the recorded one has .*It is t=\d+.*--ignore"):
+            again()
+    assert services.billed == 2
+    assert patch(services, results, "drop agent=0", ignore=r"t=\d+").calls.made == 1
+    assert swarmlens.replay("study", command=COMMAND, ignore=r"t=\d+") == 2
+    record(services, ignore=r"t=\d+", out="ignoring")
+    assert swarmlens.replay("ignoring", command=COMMAND) == 1
+
+
+def test_an_edit_whose_target_is_never_reached_is_reported(services):
+    services.script(alarmist)
+    write_program("""
+        if "ALARM" in ask("You are the chief.", ask("You are the scout.", "Look.")):
+            ask("You are the medic.", "Get ready.")
+    """)
+    patched = patch(services, record(services), "drop agent=0", "instruct agent=2 text=Hurry")
+    assert "WARNING: instruct agent=2 text=Hurry: the program never made that call" in patched.text()
+
+
+def test_measures_need_a_range_unless_they_are_shares(services):
+    services.script(alarmist)
+    write_program("""
+        ask("You are the scout.", "Look.")
+        print(json.dumps({"turns": 7, "calls": 0.5, "note": "text", "passed": False}))
+    """)
+    with pytest.raises(InputError, match="--range turns=LOW:HIGH"):
+        record(services)
+    (row,) = record(services, ranges={"turns": (0, 20)}).summary.to_dicts()
+    assert (row["turns"], row["program_calls"], row["passed"], row["left_out"], services.billed) == (7, 0.5, 0, 0, 1)
+    assert 7 < row["turns_high"] <= 20
+    assert swarmlens.replay("study", command=COMMAND) == 1
+
+
+def test_a_check_runs_in_the_programs_copy(services):
+    services.script(alarmist)
+    write_program("""
+        open("out.txt", "a").write(ask("You are the scout." if SEED else "You rest.", "Look."))
+        print("printed")
+    """)
+    check = "grep -q printed && grep -q ALARM out.txt"
+    assert record(services, check=check, seeds="0-1").trials["passed"].to_list() == [0, 1]
+    assert not Path("out.txt").exists()
+    with pytest.raises(InputError, match="with --check"):
+        swarmlens.replay("study", command=COMMAND)
+    assert swarmlens.replay("study", command=COMMAND, check=check) == 2
+    with pytest.raises(InputError, match="the check cannot be started"):
+        record(services, check="./no-such-check")
+
+
+def test_a_judge_with_no_answer_decides_nothing(services):
+    def model(chat):
+        if "You judge" not in chat.system:
+            return chat.question.text
+        assert "Is it calm?" in chat.question.text
+        return (
+            "I wonder."
+            if "garbled" in chat.question.text
+            else json.dumps({"reason": "So.", "yes": "fine" in chat.question.text})
+        )
+
+    services.script(model)
+    write_program('ask("Repeat it.", ["fine", "awful", "garbled"][SEED])')
+    results = record(services, judge="Is it calm?", model="judge=openai:wise", seeds="0-2")
+    assert results.trials["passed"].to_list() == [1, 0, None]
+    assert [body["model"] for body in services.requests[:2]] == ["m", "wise"]
+    assert swarmlens.replay("study", command=COMMAND) == 3
+    assert record(services, judge="Is it calm?", out="own").trials["passed"].to_list() == [1]
+    assert services.requests[-1]["model"] == "m"
+
+
+def test_the_command_line_records_and_asks_before_a_patch(services, cli):
+    services.script(alarmist)
+    write_program(RELAY)
+    url = ["--base-url", services.base("openai")]
+    done = cli("record", *url, "--seeds", "0", "--no-report", "--format", "json", "--", *COMMAND)
+    trial = f"{json.loads(done.stdout)[0]['condition']}-0"
+    refused = cli("patch", "runs/team", *url, "--trial", trial, "--edit", "drop message=0", "--", *COMMAND, status=2)
+    assert "up to 21 times" in refused.stderr
