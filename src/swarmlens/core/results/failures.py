@@ -37,7 +37,10 @@ Span = tuple[float, float]
 
 
 class Observed(NamedTuple):
-    """A trial's value, and how much lower or higher it could have been had no reply failed."""
+    """A trial's value, and how much lower or higher it could have been had no reply failed.
+
+    Where the value is imputed to have been higher, `down` is negative, and the other way round.
+    """
 
     value: float | None
     down: float = 0
