@@ -33,8 +33,8 @@ from swarmlens.runner.study import read_study
 from swarmlens.runner.sweep import conditions_of
 from swarmlens.store.labels import Label
 
-POOL, SEEDS = range(1_000, 1_040), 30
-"""The constants of the allowance were chosen on seeds 0 to 39, so it is measured on others."""
+POOL, SEEDS = range(2_000, 2_040), 30
+"""The method was chosen on seeds below 2,000, so it is measured on others."""
 RATES, FEW, CLEAR = (0.05, 0.3), 0.02, 0.9
 PATTERNS = ("any", "marked", "unmarked", "opening")
 """Which replies can fail: any, those with or without some content, or those of a game's first step."""

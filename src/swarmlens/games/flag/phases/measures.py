@@ -5,27 +5,36 @@ so what is compared with the theory rests on the valid answers, where those are 
 """
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag import measures as flag
 from swarmlens.games.flag.phases.record import PhaseRecord
 from swarmlens.games.flag.phases.settings import PhaseSettings
-from swarmlens.kit import BySeed, Measure, Row, Sample, Span, Value, averaged, observe
+from swarmlens.kit import BySeed, Damage, Measure, Row, Sample, Span, Value, averaged, failure_rate, observe, tied_share
 
 
 def _valid_leeway(trial: Row, drift: float) -> Span:
     return drift + trial["final_invalid_rate"], drift + trial["final_invalid_rate"]
 
 
-def _phase_leeway(trial: Row, drift: float) -> Span:
-    leeway = 1 if len(flag.possible_outcomes(trial)) > 1 else drift
-    return leeway, leeway
-
-
 def agreement_leeway(samples: Sequence[Sample[PhaseSettings, PhaseRecord]]) -> BySeed:
-    """Return the leeway of each seed's agreement with the theory. A game's is whole if its outcome is in doubt."""
-    games = ({seed: trial | {"agreement": None} for seed, trial in sample.trials.items()} for sample in samples)
-    return averaged(observe(Measure("agreement", leeway=_phase_leeway), (0, 1), trials) for trials in games)
+    """Return the leeway of each seed's agreement with the theory."""
+    return averaged(map(_agreement_leeway, samples))
+
+
+def _agreement_leeway(sample: Sample[PhaseSettings, PhaseRecord]) -> BySeed:
+    """Allow for the tied share of the outcomes in doubt. The rest are already classed by their valid answers."""
+    trials = {seed: trial | {"agreement": None} for seed, trial in sample.trials.items()}
+    last_poll = Damage(rate=fmean(trial["final_invalid_rate"] for trial in trials.values()))
+    tied = tied_share(last_poll, failure_rate(trials.values()))
+
+    def leeway(trial: Row, drift: float) -> Span:
+        doubt = tied if trial["valid_outcome"] else 1
+        either_way = min(drift + doubt, 1) if len(flag.possible_outcomes(trial)) > 1 else drift
+        return either_way, either_way
+
+    return observe(Measure("agreement", leeway=leeway), (0, 1), trials)
 
 
 _HEADLINES = {"accuracy", *flag.OUTCOMES, "invalid_rate"}
