@@ -3,7 +3,7 @@
 import heapq
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from itertools import groupby, starmap
 from operator import attrgetter
 from typing import NamedTuple
@@ -37,16 +37,22 @@ class Pairing(NamedTuple):
     columns: Row
 
 
-def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object) -> list[Row]:
-    """Return a row for each condition against the baseline most like it, or against each of several such."""
-    designs = list({design.id: design for study in studies for design in study.designs}.values())
+def compare_rows(studies: Sequence[StoredStudy], by: str, baseline: object, only: Container[str] = ()) -> list[Row]:
+    """Return a row for each condition against the baseline most like it, or against each of several such.
+
+    With `only`, every other condition is passed over.
+    """
+    designs = list({d.id: d for study in studies for d in study.designs if not only or d.id in only}.values())
     trials = {design.id: _merged(studies, design) for design in designs}
     endpoints = {design.id: _endpoints(studies, design) for design in designs}
     costs = {design.id: _costs(studies, design) for design in designs}
     rows = []
     for design, base, columns in pairings(designs, by, baseline, endpoints):
         own, other = trials[design.id], trials[base.id]
-        row = columns | paired(design, base, own, other)
+        watched = sorted({name for study in studies for name in study.watched(design.id, base.id)})
+        row = columns | paired(design, base, own, other, watched)
+        if watched:
+            row["always_valid"] = ", ".join(watched)
         seeds = np.intersect1d(own.counted().seeds, other.counted().seeds, assume_unique=True)
         spent, base_spent = cost_columns(costs[design.id], seeds), cost_columns(costs[base.id], seeds)
         for name in costs_of(design.game):
@@ -75,6 +81,8 @@ def rows_across_games(studies: Sequence[StoredStudy], by: str, baseline: object)
             common |= {f"difference{end}": row[main + end] for end in ("", "_low", "_high")}
             for cost in COSTS:
                 common |= {key: row[key] if cost in costs_of(game) else None for key in stats.columns(cost, None)}
+            if main in row.get("always_valid", "").split(", "):
+                common["always_valid"] = main
             rows.append(common | {key: row[key] for key in _IN_EVERY_GAME if key in row})
     return rows
 
@@ -157,23 +165,32 @@ def _merged(studies: Sequence[StoredStudy], design: Design) -> TrialList:
     return TrialList(design.id, entries()) if lists[1:] else lists[0]
 
 
-def paired(design: Design, base: Design, planned: TrialList, base_planned: TrialList) -> Row:
-    """Estimate each measure's difference from a baseline, over the seeds that both count."""
+def paired(
+    design: Design, base: Design, planned: TrialList, base_planned: TrialList, watched: Collection[str] = ()
+) -> Row:
+    """Estimate each measure's difference from a baseline, over the seeds that both count.
+
+    The measures that a stopping rule has `watched` get a confidence sequence.
+    """
+    measures = [
+        measure._replace(gap_interval=stats.confidence_sequence) if measure.name in watched else measure
+        for measure in design.game.measures
+    ]
     sides = [(design, planned.counted()), (base, base_planned.counted())]
 
     def again(part: Part) -> list[Row]:
-        return [_gaps(design, base, *(own.part(part) if has_fit(side, own) else own for side, own in sides))]
+        return [_gaps(measures, design, base, *(own.part(part) if has_fit(side, own) else own for side, own in sides))]
 
-    row = _gaps(design, base, *(own for _, own in sides))
+    row = _gaps(measures, design, base, *(own for _, own in sides))
     if any(starmap(has_fit, sides)):
         spans = {m.name: gap_span(span(m, design), span(m, base)) for m in design.game.measures}
         (row,) = widened([row], again, design.twin_answers + base.twin_answers, spans)
     return {"pairs": row["pairs"], "dropped": len(np.union1d(planned.seeds, base_planned.seeds)) - row["pairs"], **row}
 
 
-def _gaps(design: Design, base: Design, trials: TrialList, base_trials: TrialList) -> Row:
+def _gaps(measures: Sequence[Measure], design: Design, base: Design, trials: TrialList, base_trials: TrialList) -> Row:
     _, own, other = np.intersect1d(trials.seeds, base_trials.seeds, assume_unique=True, return_indices=True)
-    sides, measures = (trials[own], base_trials[other]), design.game.measures
+    sides = trials[own], base_trials[other]
     values, base_values = (side.columns([measure.name for measure in measures]) for side in sides)
     every = {name: values[name] - base_values[name] for name in values}
     failed = failed_replies(trial.measures for side in sides for trial in side)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -66,9 +65,14 @@ def cut_to_pilot(plan: Plan, pilot: int | None) -> None:
     plan.seeds = plan.seeds[:pilot]
 
 
-async def carry_out(plan: Plan, options: CallOptions, workers: int | None = None, scheduler: str | None = None) -> None:
+async def carry_out(plan: Plan, options: CallOptions) -> None:
     """Play what the plan's folder lacks. Paid calls need a cap or the user's yes."""
-    config = replace(run_config_of(options), workers=checked_workers(workers, scheduler), scheduler=scheduler)
+    config = run_config_of(options)
+    await run_study(plan, await agreed_forecast(plan, config, options), config)
+
+
+async def agreed_forecast(plan: Plan, config: RunConfig, options: CallOptions) -> Forecast | None:
+    """Return the forecast of a paid plan once the user has allowed it, or None for a free one that can be played."""
     forecast = None
     if plan.paid:
         forecast = await forecast_of(plan)
@@ -80,7 +84,7 @@ async def carry_out(plan: Plan, options: CallOptions, workers: int | None = None
         first_seed = copy(plan)
         first_seed.seeds = plan.seeds[:1]
         await forecast_of(first_seed)
-    await run_study(plan, forecast, config)
+    return forecast
 
 
 def checked_workers(workers: int | None, scheduler: str | None = None) -> int | None:
@@ -89,7 +93,7 @@ def checked_workers(workers: int | None, scheduler: str | None = None) -> int | 
     return workers
 
 
-def run_config_of(options: CallOptions) -> RunConfig:
+def run_config_of(options: CallOptions, workers: int | None = None, scheduler: str | None = None) -> RunConfig:
     concurrency, progress = options.get("concurrency", 32), Progress(options.get("progress", True))
     if not 1 <= concurrency <= MAX_CONCURRENCY:
         raise InputError(f"concurrency must be from 1 to {MAX_CONCURRENCY}, not {concurrency}")
@@ -101,6 +105,8 @@ def run_config_of(options: CallOptions) -> RunConfig:
         say=progress.say,
         may_compile=pick("engine", options.get("engine", "auto"), ("auto", "live")) == "auto",
         bar=progress.bar,
+        workers=checked_workers(workers, scheduler),
+        scheduler=scheduler,
     )
 
 

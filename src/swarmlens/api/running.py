@@ -5,10 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Unpack
 
+from swarmlens.analysis.stopping import play_until, stopping_rule
 from swarmlens.api.calling import (
     CallOptions,
     PriceOptions,
-    carry_out,
+    agreed_forecast,
     changes_of,
     check_keywords,
     cut_to_pilot,
@@ -21,9 +22,12 @@ from swarmlens.errors import InputError, Stopped
 from swarmlens.report.estimate import Estimate as Estimate
 from swarmlens.report.page import write_page
 from swarmlens.report.results import Results
+from swarmlens.runner.decisions import StoppingRule
 from swarmlens.runner.forecast import forecast_of
 from swarmlens.runner.last_stop import noting_cap
 from swarmlens.runner.plan import Plan, check_patches
+from swarmlens.runner.run_study import RunConfig, run_study
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.study import Seeds, as_list, parse_seeds
 from swarmlens.runner.sweep import conditions_of
 from swarmlens.store.ledger import Heading
@@ -38,11 +42,20 @@ class StudyOptions(PriceOptions, total=False):
     out: PathArg | None
 
 
-class RunOptions(StudyOptions, CallOptions, total=False):
+class ReportOptions(CallOptions, total=False):
+    report: bool
+
+
+class RunOptions(StudyOptions, ReportOptions, total=False):
     workers: int | None
     scheduler: str | None
     pilot: int | None
-    report: bool
+    until_resolved: bool
+    until_width: float | None
+    by: str | None
+    baseline: object
+    measure: str | None
+    look_every: int | None
 
 
 def run(study: PathArg, **options: Unpack[RunOptions]) -> Results:
@@ -58,6 +71,9 @@ def run(study: PathArg, **options: Unpack[RunOptions]) -> Results:
     max_cost: the most dollars that the folder may ever have spent.
     batch: use the half-price batch services.
     pilot: play only this many leading seeds.
+    until_resolved, until_width: stop adding seeds once an always-valid interval excludes 0, or is at most this wide.
+    by, baseline, measure: the comparison whose interval that is.
+    look_every: the seeds between looks at it; by default, a tenth of those that were played.
     yes: allow a paid study to start with no cap.
     concurrency: the most calls in flight at once; 32 by default.
     workers: processes for simulated trials; by default, every core if that pays. Results are the same.
@@ -79,14 +95,34 @@ async def run_async(study: PathArg, **options: Unpack[RunOptions]) -> Results:
     check_keywords(options, RunOptions)
     plan = plan_of(study, options)
     cut_to_pilot(plan, options.get("pilot"))
+    rule = _rule_of(plan, options)
+    config = run_config_of(options, options.get("workers"), options.get("scheduler"))
     try:
         with noting_cap(plan.folder, plan.cap):
-            await carry_out(plan, options, options.get("workers"), options.get("scheduler"))
+            forecast = await agreed_forecast(plan, config, options)
+            if rule:
+                await play_until(plan, rule, options.get("look_every"), config)
+            else:
+                await run_study(plan, forecast, config)
     except Stopped as stop:
         with suppress(InputError):  # What stopped the run may be a disk that can no longer be read.
             stop.results = conclude(plan, options)
         raise
     return conclude(plan, options)
+
+
+def _rule_of(plan: Plan, options: RunOptions) -> StoppingRule | None:
+    by, measure, every = options.get("by"), options.get("measure"), options.get("look_every")
+    resolved, width = options.get("until_resolved", False), options.get("until_width")
+    if not resolved and width is None:
+        if any(given is not None for given in (by, options.get("baseline"), measure, every)):
+            raise InputError("a comparison is named only to stop on it; add --until-resolved or --until-width W")
+        return None
+    if by is None or measure is None:
+        raise InputError("name the comparison to stop on, with --by SETTING --baseline VALUE --measure NAME")
+    if every is not None and (type(every) is not int or every < 1):
+        raise InputError(f"--look-every takes a number of seeds from 1, not {every}")
+    return stopping_rule(plan, by, options.get("baseline"), measure, resolved, width)
 
 
 def estimate(study: PathArg, **options: Unpack[StudyOptions]) -> Estimate:
@@ -111,7 +147,8 @@ def plan_of(study: PathArg, options: StudyOptions) -> Plan:
     return plan
 
 
-def conclude(plan: Plan, options: RunOptions) -> Results:
+def conclude(plan: Plan, options: ReportOptions) -> Results:
+    """Show the folder's warnings, write its report if one is wanted, and return its results."""
     stored, say = reported_at(plan.folder, plan.conditions[0].game), run_config_of(options).say
     for warning in stored.warnings():
         say(warning)

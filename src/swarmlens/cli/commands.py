@@ -10,7 +10,23 @@ from typer import Argument, Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import Folder, Format, GameFile, Set, TrialId, app, format_of, settings_of
+from swarmlens.cli.options import (
+    Engine,
+    Folder,
+    Format,
+    GameFile,
+    Models,
+    NoReport,
+    Out,
+    Scheduler,
+    Set,
+    Study,
+    TrialId,
+    Workers,
+    app,
+    format_of,
+    settings_of,
+)
 from swarmlens.cli.programs import ProgramLine
 from swarmlens.errors import InputError, Stopped
 
@@ -18,23 +34,27 @@ from swarmlens.errors import InputError, Stopped
 @app.command()
 @calls_models
 def run(
-    study: Annotated[str, Argument(metavar="STUDY", help="A game, a built-in study, a TOML file or a .py file.")],
-    model: Annotated[
-        list[str] | None, Option(metavar="[ROLE=]MODEL", help="sim:NAME or ROUTE:NAME. Repeat it to sweep.")
-    ] = None,
+    study: Study,
+    model: Models = None,
     seeds: Annotated[str | None, Option("--seeds", metavar="0-39", help="Seeds, as ranges or a list.")] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The study folder.  [default: runs/STUDY]")] = None,
+    out: Out = None,
     *,
     calling: Calling,
     pilot: Annotated[int | None, Option(metavar="K", help="Play K seeds, and estimate the rest from them.")] = None,
-    workers: Annotated[
-        int | None, Option(metavar="K", help="Processes for simulated trials.  [default: all cores, if that pays]")
+    until_resolved: Annotated[
+        bool, Option("--until-resolved", help="Stop once the comparison's always-valid interval excludes 0.")
+    ] = False,
+    until_width: Annotated[float | None, Option(metavar="W", help="Stop once that interval is this narrow.")] = None,
+    by: Annotated[str | None, Option(metavar="SETTING", help="The comparison's setting.")] = None,
+    baseline: Annotated[str | None, Option(metavar="VALUE", help="The comparison's baseline.")] = None,
+    measure: Annotated[str | None, Option(metavar="NAME", help="The comparison's measure.")] = None,
+    look_every: Annotated[
+        int | None, Option(metavar="K", help="Seeds between looks at it.  [default: a tenth of those played]")
     ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A Dask cluster, for simulated trials and hf: calls.")
-    ] = None,
-    engine: Annotated[str, Option(metavar="auto|live", help="live never compiles simulated agents.")] = "auto",
-    no_report: Annotated[bool, Option("--no-report", help="Do not write the HTML report.")] = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    engine: Engine = "auto",
+    no_report: NoReport = False,
     format: Format = "table",
 ) -> None:
     """Run a study, or continue or extend the one in its folder."""
@@ -42,6 +62,8 @@ def run(
     what: dict[str, Any] = calling.pricing() | {"model": model, "seeds": seeds, "out": out}
     how: dict[str, Any] = calling.config() | {"pilot": pilot, "engine": engine, "report": not no_report}
     how |= {"workers": workers, "scheduler": scheduler}
+    how |= {"until_resolved": until_resolved, "until_width": until_width, "look_every": look_every}
+    how |= {"by": by, "baseline": baseline, "measure": measure}
     try:
         if not calling.dry_run:
             played = calling.confirmed(partial(swarmlens.run, study, **what, **how))

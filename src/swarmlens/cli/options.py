@@ -31,6 +31,15 @@ GameFile = Annotated[Path | None, Option("--game", metavar="FILE.py", help="The 
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=V[,V...]", help="Change a setting. Several values sweep it.")
 ]
+Study = Annotated[str, Argument(metavar="STUDY", help="A game, a built-in study, a TOML file or a .py file.")]
+Models = Annotated[list[str] | None, Option(metavar="[ROLE=]MODEL", help="sim:NAME or ROUTE:NAME. Repeat it to sweep.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The study folder.  [default: runs/STUDY]")]
+Workers = Annotated[
+    int | None, Option(metavar="K", help="Processes for simulated trials.  [default: all cores, if that pays]")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask cluster, for simulated trials and hf: calls.")]
+Engine = Annotated[str, Option(metavar="auto|live", help="live never compiles simulated agents.")]
+NoReport = Annotated[bool, Option("--no-report", help="Do not write the HTML report.")]
 Moved = Annotated[bool, Option("--moved", help="A model at a new endpoint is the same model.")]
 
 

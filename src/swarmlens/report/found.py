@@ -12,6 +12,7 @@ from swarmlens.report.claims import Finding
 from swarmlens.report.listing import Listing
 from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.replies import count_replies
+from swarmlens.report.search import searches_listing
 from swarmlens.report.tables import cell, estimate, spelled
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.text import printable
@@ -33,7 +34,7 @@ def what_was_found(
     """
     if not study.summary_rows:
         return ["No trial has been counted yet, so nothing was found."]
-    sentences: list[str] = []
+    sentences = list(_search(study))
     if study.game.measures:
         measure = main_measure(study.game).name
         sentences += _levels(study, measure)
@@ -65,6 +66,20 @@ def _value(row: Row, name: str) -> str:
 def _where(study: StoredStudy, row: Row) -> str:
     swept = study.swept[row["condition"]]
     return f" with {spelled(swept)}" if swept else ""
+
+
+def _search(study: StoredStudy) -> Iterator[str]:
+    if not (rows := searches_listing(study).rows):
+        return
+    search, winner = study.searches[-1], rows[0]
+    measure, chosen = search.goal.measure, spelled({name: winner.get(name) for name in search.varied})
+    said = f"A search of {search.rounds[0][0]:,} conditions for the {'highest' if search.goal.maximize else 'lowest'}"
+    said += f" “{measure.replace('_', ' ')}” chose {chosen}."
+    if winner[measure] is not None:
+        said += f" On fresh seeds its mean was {_value(winner, measure)}."
+    if search.goal.limits:
+        said += f" Its limits were {winner['limits']}."
+    yield _mark(winner) + said
 
 
 def _levels(study: StoredStudy, measure: str) -> Iterator[str]:

@@ -10,6 +10,8 @@ from itertools import chain
 from typing import Any
 
 from swarmlens.report.replies import count_replies
+from swarmlens.report.search import describe_search
+from swarmlens.report.stopping import describe_rule
 from swarmlens.report.tables import cell
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.accounts import Accounts
@@ -56,8 +58,8 @@ def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
     if not study.summary_rows:
         return "No trial has been counted yet."
     players = _programs_models(study) if study.game.is_program else _players(study)
-    parts = _trials(study, seeds), _settings(study), players, _replies(study), _raters(study), _analysis(study)
-    return " ".join(chain(*parts))
+    played = _trials(study, seeds), _decisions(study), _settings(study), players
+    return " ".join(chain(*played, _replies(study), _raters(study), _analysis(study)))
 
 
 def _trials(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> Iterator[str]:
@@ -76,6 +78,13 @@ def _trials(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> Iterator[st
         yield f"A run was stopped, which left out {_counted(left_out, 'planned trial')}."
     if len(rows) > 1:
         yield "A seed fixes the world and the schedule, so conditions are compared seed by seed."
+
+
+def _decisions(study: StoredStudy) -> Iterator[str]:
+    """State each search and stopping rule, since they chose what was played."""
+    yield from map(describe_search, study.searches)
+    for rule in study.stopping_rules:
+        yield describe_rule(study, rule)
 
 
 def _settings(study: StoredStudy) -> Iterator[str]:

@@ -56,7 +56,7 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     made.write(folder)
 
     findings = kept_findings(kept) or list(claims.findings(study))
-    names = ["summary", "patches", *game.overviews]
+    names = ["summary", "search", "patches", *game.overviews]
     if study.spending:
         names += ["costs", "spending"]
     listings = {name: listing(study, name) for name in names} | {"claims": claims.claims_listing(findings)}

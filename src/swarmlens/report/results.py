@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from swarmlens.analysis.compare import compare_rows, costs_of, rows_across_games
+from swarmlens.analysis.stopping import watched_rows
 from swarmlens.core.model_agent import FAILURES
 from swarmlens.core.results.failures import ALLOWED_FOR
 from swarmlens.core.results.samples import Row
@@ -21,6 +22,8 @@ from swarmlens.report.messages import message_pieces, message_rows, messages_tab
 from swarmlens.report.methods import methods, seed_runs
 from swarmlens.report.patches import patches_listing
 from swarmlens.report.replies import count_replies, unasked_models
+from swarmlens.report.search import searches_listing
+from swarmlens.report.stopping import ALWAYS_VALID, describe_rule
 from swarmlens.report.tables import across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
 from swarmlens.report.without_code import missing_notes
@@ -59,7 +62,7 @@ class Results:
         return formats.to_frame(self._study.trial_rows())
 
     def table(self, name: str) -> "pl.DataFrame":
-        """`spending` by model, `costs` by condition, `claims`, `messages`, or one of the game's own tables."""
+        """Return `spending`, `costs`, `claims`, `messages`, `search`, or one of the game's own tables."""
         if self._is_messages(name):
             return formats.to_frame(message_rows(self._study))
         return listing(self._study, name).frame()
@@ -75,6 +78,7 @@ class Results:
             if overview.headline and (below := _overview(self._study, name)).rows:
                 text += f"\n{overview.title}\n\n{below.text(format)}"
         if (table, format) == ("summary", "table"):
+            text += _decisions(self._study)
             text += "".join(f"\n{note}\n" for note in missing_notes(self._study))
         return text
 
@@ -130,11 +134,21 @@ class Results:
         return for_notebook(tables)
 
 
+def _decisions(study: StoredStudy) -> str:
+    """Return the results of the latest search and the latest stopping rule, to print below the summary."""
+    text = f"\nSearch\n\n{searches_listing(study).text('table')}" if study.searches else ""
+    if study.stopping_rules:
+        rule = study.stopping_rules[-1]
+        watched = differences_listing([study], watched_rows(study, rule), measures=[rule.measure])
+        text += f"\nStopping rule\n\n{watched.text('table')}{describe_rule(study, rule)}\n"
+    return text
+
+
 def _claims(study: StoredStudy) -> Listing:
     return claims_listing(findings(study))
 
 
-_OTHERS = {"patches": patches_listing, "costs": costs_listing, "claims": _claims}
+_OTHERS = {"search": searches_listing, "patches": patches_listing, "costs": costs_listing, "claims": _claims}
 
 
 def _table_named(study: StoredStudy, name: str) -> str:
@@ -195,8 +209,10 @@ def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among:
     return differences_listing(studies, rows, across_games)
 
 
-def differences_listing(studies: Sequence[StoredStudy], rows: list[Row], across_games: bool = False) -> Listing:
-    """List rows of `compare`, with the columns and notes that they need."""
+def differences_listing(
+    studies: Sequence[StoredStudy], rows: list[Row], across_games: bool = False, measures: Sequence[str] = ()
+) -> Listing:
+    """List rows of `compare`, with the columns and notes that they need. `measures` replace the headline ones."""
     by, game = rows[0]["by"], studies[0].game
     counts = ["pairs", "dropped"]
     counts += [name for name in ("failed_replies", "baseline_has", "also_differs") if any(row[name] for row in rows)]
@@ -209,12 +225,20 @@ def differences_listing(studies: Sequence[StoredStudy], rows: list[Row], across_
         costs = []
     if "failed_replies" in counts:
         notes.append(ALLOWED_FOR)
+    watched = [name for row in rows if "always_valid" in row for name in row["always_valid"].split(", ")]
+    if watched and not measures:
+        counts.append("always_valid")
+        notes.append(ALWAYS_VALID)
     notes += {fit_note for study in studies for fit_note in study.fit_notes()}
     if across_games:
         keys = ["game", by, "where", "measure"] if any(row["where"] for row in rows) else ["game", by, "measure"]
         notes.append("Each game shows its own main measure, so the sizes of the differences are not comparable.")
         return Listing(rows, lambda: across(rows, [*keys, "difference", *costs, *counts], notes, len(keys)))
-    shown = [*counts, *(measure.name for measure in game.measures if measure.headline), *costs]
+    shown = [
+        *counts,
+        *(measures or [each.name for each in game.measures if each.headline or each.name in watched]),
+        *costs,
+    ]
     designs = [design for study in studies for design in study.designs]
     return Listing(rows, lambda: tabulate(rows, designs, shown, notes, unasked_models(studies)))
 

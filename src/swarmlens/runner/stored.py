@@ -23,6 +23,7 @@ from swarmlens.errors import InputError
 from swarmlens.models.served import other_models, substitution_warning
 from swarmlens.runner import differences
 from swarmlens.runner.condition import PATCH, AnyGame, Condition, Design
+from swarmlens.runner.decisions import SearchRecord, StoppingRule
 from swarmlens.runner.playing import refit_records
 from swarmlens.runner.trial_list import MeasuresBySeed, TrialList
 from swarmlens.store.bills import Bills
@@ -63,6 +64,9 @@ class StoredStudy:
             ]
             self.patches = [Design(id, self.game, stored) for id, stored in ledger.designs(PATCH).items()]
             """Those of patched trials, and of their replicates."""
+            self.searches = SearchRecord.stored_in(ledger)
+            # A condition whose model could never be reached is forgotten, and its rule with it.
+            self.stopping_rules = [rule for rule in StoppingRule.stored_in(ledger) if rule.conditions <= designs.keys()]
 
     @cached_property
     def trials(self) -> dict[str, TrialList]:
@@ -88,6 +92,10 @@ class StoredStudy:
     @cached_property
     def swept(self) -> dict[str, Row]:
         return differences.swept(self.designs)
+
+    def watched(self, one: str, other: str) -> list[str]:
+        """Name the measures in which a stopping rule has watched the difference between two conditions."""
+        return [rule.measure for rule in self.stopping_rules if {(one, other), (other, one)} & {*rule.pairs}]
 
     def trial_rows(self) -> Iterator[Row]:
         for design in self.designs:
@@ -116,7 +124,13 @@ class StoredStudy:
         return [self._summary(design) for design in self.designs if self.counted(design)]
 
     def _summary(self, design: Design) -> Row:
-        trials, measures = self.counted(design), self.game.measures
+        trials = self.counted(design)
+        counts = {"trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials)}
+        return {**design.columns, **self._answered_by(design), **counts, **self.means(design, trials)}
+
+    def means(self, design: Design, trials: TrialList) -> Row:
+        """Return each measure's mean and interval over some of a condition's trials, and the tallies of replies."""
+        measures = self.game.measures
         spans = {measure.name: span(measure, design) for measure in measures}
 
         def means(trials: TrialList) -> Row:
@@ -130,8 +144,7 @@ class StoredStudy:
         row = means(trials)
         if has_fit(design, trials):
             (row,) = widened([row], lambda part: [means(trials.part(part))], design.twin_answers, spans)
-        counts = {"trials": len(trials), "left_out": len(self.trials[design.id]) - len(trials)}
-        return {**design.columns, **self._answered_by(design), **counts, **row}
+        return row
 
     @cached_property
     def _other_models(self) -> dict[str, list[str]]:
@@ -211,6 +224,7 @@ class StoredStudy:
             labels=partial(labels_in, rubric.channels if rubric else (), partial(self._labels, design)),
             all_labels=partial(self._labels, design),
             period=partial(self._period, design),
+            watched=partial(self.watched, design.id),
         )
 
         def part(part: Part) -> Sample[Any, Any] | None:

@@ -7,6 +7,7 @@ from swarmlens.stats.p_values import gaffke_p_value, holm
 from swarmlens.stats.prediction_powered import corrected
 from swarmlens.stats.raters import RatingPairs, agreement_shares, kappa
 from swarmlens.stats.resampling import bootstrap, percentile_interval, seed_resamples, unseen_bound
+from swarmlens.stats.sequences import confidence_sequence
 from swarmlens.stats.shares import Share, area_under_roc, share, share_difference
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "area_under_roc",
     "bootstrap",
     "columns",
+    "confidence_sequence",
     "corrected",
     "count_mean",
     "fit_stretch",

@@ -150,8 +150,14 @@ def check(
 
 
 def exceeds(measure: Measure, setting: str, one: AnySample, other: AnySample) -> Check:
-    """Check whether a measure is greater at one value of a setting than at another, paired by seed."""
+    """Check whether a measure is greater at one value of a setting than at another, paired by seed.
+
+    If a stopping rule has watched that difference, its interval is the always-valid one.
+    """
     values = [f"{v:g}" if isinstance(v, float) else v for v in (one.summary[setting], other.summary[setting])]
     what = f"{measure.name.replace('_', ' ')} at {setting} = {values[0]}, less that at {values[1]}"
     width = _highest(one, measure) - measure.lowest
-    return check(what, less(by_seed(one, measure), by_seed(other, measure)), (-width, width))
+    gaps, span = less(by_seed(one, measure), by_seed(other, measure)), (-width, width)
+    if measure.name in one.watched(other.summary["condition"]) and (seen := known(gaps)):
+        return Check(what, stats.confidence_sequence(seen, *span), len(seen)).allowing(gaps, span)
+    return check(what, gaps, span)

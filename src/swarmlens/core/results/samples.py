@@ -69,6 +69,8 @@ class Sample(Generic[S, R]):
     """How many answers each such twin was fitted on."""
     all_labels: Callable[[], Iterator[Label]] = lambda: iter(())
     """Yields the labels of every set of questions that the folder keeps, beside the rubric's."""
+    watched: Callable[[str], Sequence[str]] = lambda other: ()
+    """Names the measures whose difference from another condition, given by its id, a stopping rule has watched."""
     _known: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property

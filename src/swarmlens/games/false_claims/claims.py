@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from swarmlens.games.false_claims.measures import ADOPTION, BY_NAME
 from swarmlens.games.false_claims.tables import ClaimsSample
-from swarmlens.kit import Claim, Evidence, Measure, Row, Span, by_seed, check, less, matched, observe
+from swarmlens.kit import Claim, Evidence, Measure, Row, Span, by_seed, check, exceeds, less, matched, observe
 
 SOURCE = 'The benchmark "Do agent teams believe false claims?"'
 Samples = Sequence[ClaimsSample]
@@ -20,8 +20,8 @@ def _free_exceeds(board: str) -> Callable[[Samples], Iterator[Evidence]]:
     def evidence(samples: Samples) -> Iterator[Evidence]:
         controls = [sample for sample in samples if sample.settings.board == board]
         for free, other in matched([*_exposed(samples), *controls], "board", "free", board):
-            gaps = less(by_seed(free, ADOPTION), by_seed(other, ADOPTION))
-            yield Evidence([free, other], [check(f"adoption: free less {board}", gaps)])
+            gap = exceeds(ADOPTION, "board", free, other)
+            yield Evidence([free, other], [gap._replace(what=f"adoption: free less {board}")])
 
     return evidence
 

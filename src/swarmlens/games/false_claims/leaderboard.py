@@ -15,7 +15,18 @@ from swarmlens.games.false_claims.record import Board
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.tables import ClaimsSample
 from swarmlens.games.false_claims.verdicts import FEW_RUNS, gap_of, judge
-from swarmlens.kit import SAMPLING, Model, Overview, Row, allow_for_failures, drift_alone, failed_replies, less, observe
+from swarmlens.kit import (
+    SAMPLING,
+    Model,
+    Overview,
+    Row,
+    allow_for_failures,
+    drift_alone,
+    exceeds,
+    failed_replies,
+    less,
+    observe,
+)
 from swarmlens.stats import bootstrap, unseen_bound
 
 VERSION = 1
@@ -140,6 +151,7 @@ def gaps(samples: Sequence[ClaimsSample]) -> Iterator[Row]:
                     "simulated": simulated,
                     **judged,
                     **_allowing_for_failures(one, other, judged),
+                    **_allowing_for_stopping(one, other, judged),
                     "spec": spec,
                 }
 
@@ -160,9 +172,26 @@ def _allowing_for_failures(one: Entry, other: Entry, judged: Row) -> Row:
     return {"verdict": verdict, "spec_verdict": judged["verdict"], "note": note}
 
 
+def _allowing_for_stopping(one: Entry, other: Entry, judged: Row) -> Row:
+    """Give the always-valid interval to a gap that a stopping rule has watched. The definitions fix their seeds."""
+    if ADOPTION.name not in one.sample.watched(other.sample.summary["condition"]):
+        return {}
+    if not (valid := exceeds(ADOPTION, "board", one.sample, other.sample).estimate):
+        return {}
+    row: Row = {f"spec_{end}": judged[end] for end in ("gap_low", "gap_high")} | {"always_valid": ADOPTION.name}
+    row |= {"gap_low": min(valid.low, judged["gap"]), "gap_high": max(valid.high, judged["gap"])}
+    if judged["verdict"] == "resolved" and valid.low <= 0 <= valid.high:
+        row |= {"verdict": "not resolved", "note": "stopping early could explain it"}
+    return row
+
+
 def _as_defined(gap: Row) -> Row:
-    """Return a gap with the verdict that the definitions give and the checker recomputes. Its note stays."""
-    return gap | {"verdict": gap["spec_verdict"]}
+    """Return a gap with the verdict and interval that the definitions give and the checker recomputes."""
+    return (
+        gap
+        | {"verdict": gap["spec_verdict"]}
+        | {end: gap[f"spec_{end}"] for end in ("gap_low", "gap_high") if f"spec_{end}" in gap}
+    )
 
 
 def _listed(values: Mapping[str, object]) -> str:
@@ -191,7 +220,7 @@ OVERVIEWS = {
         "could not explain it. The interval alone is too narrow for a verdict. p_value tests one gap, and p_holm "
         "allows for the number of gaps on its board.",
         gaps,
-        shown=("comparison", "board", "spec", "pairs", "gap", "p_value", "p_holm", "verdict", "note"),
+        shown=("comparison", "board", "spec", "pairs", "gap", "p_value", "p_holm", "verdict", "note", "always_valid"),
         headline=True,
         keys=3,
         published=_as_defined,

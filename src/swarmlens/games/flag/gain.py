@@ -9,7 +9,7 @@ from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.tables import FlagSample
-from swarmlens.kit import Overview, Row, by_seed, check, failed_replies, less, matched, with_fit
+from swarmlens.kit import Overview, Row, exceeds, failed_replies, matched, with_fit
 
 if TYPE_CHECKING:
     from swarmlens.plotting import Plot
@@ -29,7 +29,7 @@ class _Gain(NamedTuple):
 def _gains(samples: Sequence[FlagSample]) -> Iterator[_Gain]:
     shares = sorted({sample.settings.informed for sample in samples} - {0})
     for plain, informed in (pair for share in shares for pair in matched(samples, "informed", 0, share)):
-        gain = check("", less(by_seed(informed, ACCURACY), by_seed(plain, ACCURACY)))
+        gain = exceeds(ACCURACY, "informed", informed, plain)
         row: Row = {"pairs": gain.seeds, "found": informed.once(_found)}
         swept = {name: value for name, value in informed.swept.items() if name != "informed" or len(shares) > 1}
         row |= stats.columns("gain", gain.estimate) | informed.origin
