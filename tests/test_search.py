@@ -116,10 +116,12 @@ def test_a_search_asks_first_keeps_to_the_cap_and_resumes_for_free(paid, server)
     assert calls <= expected.calls < 2 * calls
 
     cheap = paid | {"settings": paid["settings"] | {"max_tokens": 50}}
+    rest = swarmlens.pilot_search("flag", 1, **cheap | QUIET, yes=True)
+    assert 0 < rest.calls < expected.calls
     with pytest.raises(swarmlens.Stopped):
-        swarmlens.search("flag", **cheap | QUIET | {"report": True}, max_cost=spent / 2)
-    assert 0 < swarmlens.load("study").table("spending")["dollars"].sum() <= spent / 2
-    assert swarmlens.load("study").summary.is_empty()
+        swarmlens.search("flag", **cheap | QUIET | {"report": True}, max_cost=0.8 * spent)
+    assert 0 < swarmlens.load("study").table("spending")["dollars"].sum() <= 0.8 * spent
+    assert swarmlens.load("study").table("search").is_empty()
     assert swarmlens.search("flag", **cheap | QUIET, max_cost=1).winner == whole.winner
     assert len(server.requests) == 2 * calls
     swarmlens.search("flag", **cheap | QUIET)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from swarmlens.api.reading import Results, compare, compare_text, load, replay, show, write_prompts, write_report
     from swarmlens.api.recording import record
     from swarmlens.api.running import Estimate, estimate, run, run_async
-    from swarmlens.api.searching import SearchResult, estimate_search, power, power_text, search
+    from swarmlens.api.searching import SearchResult, estimate_search, pilot_search, power, power_text, search
     from swarmlens.api.twins import (
         Corrections,
         TwinCheck,
@@ -70,6 +70,7 @@ __all__ = [
     "load",
     "load_twin",
     "patch",
+    "pilot_search",
     "power",
     "power_text",
     "read_sheet",
@@ -91,7 +92,7 @@ _MODULES = {
     "running": ("Estimate", "estimate", "run", "run_async"),
     "reading": ("Results", "compare", "compare_text", "load", "replay", "show", "write_prompts", "write_report"),
     "exchange": ("export", "import_archive"),
-    "searching": ("SearchResult", "estimate_search", "power", "power_text", "search"),
+    "searching": ("SearchResult", "estimate_search", "pilot_search", "power", "power_text", "search"),
     "checking": ("check",),
     "labelling": ("label", "estimate_labels", "write_sheet", "read_sheet", "forget_labels", "label_text"),
     "patching": ("Patched", "estimate_patch", "list_edits", "patch"),

@@ -73,6 +73,17 @@ async def _search(planned: Search, options: SearchOptions) -> SearchResult:
     return SearchResult(conclude(plan, config, options.get("report", True)), found)
 
 
+def pilot_search(study: PathArg, seeds_played: int, **options: Unpack[SearchOptions]) -> Estimate:
+    """Play a search's first few screening seeds, and estimate the rest from the tokens that they took."""
+    check_keywords(options, SearchOptions)
+    if seeds_played < 1 or options.get("screen_with"):
+        raise InputError("--pilot takes a number of seeds from 1, and no --screen-with beside it")
+    planned, config = _planned(study, options), run_config_of(options, options.get("workers"), options.get("scheduler"))
+    confirm(block_on(planned.prepare()), config, options.get("yes", False))
+    block_on(planned.play_pilot(seeds_played, config))
+    return Estimate(block_on(_planned(study, options).prepare()))
+
+
 def estimate_search(study: PathArg, **options: Unpack[GoalOptions]) -> Estimate:
     """Return the calls and dollars that `search` would need, less what is stored. Sends and writes nothing."""
     check_keywords(options, GoalOptions)

@@ -46,6 +46,7 @@ def search(
     out: Out = None,
     *,
     calling: Calling,
+    pilot: Annotated[int | None, Option(metavar="K", help="Screen on K seeds, and estimate the rest.")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     engine: Engine = "auto",
@@ -62,6 +63,10 @@ def search(
         return
     how: dict[str, Any] = calling.config() | {"engine": engine, "report": not no_report}
     how |= {"workers": workers, "scheduler": scheduler}
+    if pilot is not None:
+        estimate = calling.confirmed(partial(swarmlens.pilot_search, study, pilot, **what, **how))
+        typer.echo(estimate.text(chosen, example=False), nl=False)
+        return
     typer.echo(calling.confirmed(partial(swarmlens.search, study, **what, **how)).text(chosen), nl=False)
 
 

@@ -107,6 +107,11 @@ class Search:
         await play_stage(self._fresh_stage(int(halving.left[0])), config)
         return found
 
+    async def play_pilot(self, seeds: int, config: RunConfig) -> None:
+        """Play the first seeds of the first round, from whose calls the rest can be estimated."""
+        stage = self._screening_stage(range(len(self._screened)), self._halving.rounds[0])
+        await play_stage(stage_of(stage, stage.conditions, stage.seeds[:seeds]), config)
+
     def _screening_stage(self, positions: Sequence[int], played: Round) -> Plan:
         return stage_of(self.plan, [self._screened[position] for position in positions], _seeds_of(played))
 
