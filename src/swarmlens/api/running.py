@@ -26,8 +26,7 @@ from swarmlens.runner.decisions import StoppingRule
 from swarmlens.runner.forecast import forecast_of
 from swarmlens.runner.last_stop import noting_cap
 from swarmlens.runner.plan import Plan, check_patches
-from swarmlens.runner.run_study import RunConfig, run_study
-from swarmlens.runner.stored import StoredStudy
+from swarmlens.runner.run_study import run_study
 from swarmlens.runner.study import Seeds, as_list, parse_seeds
 from swarmlens.runner.sweep import conditions_of
 from swarmlens.store.ledger import Heading

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Unpack
 
 from swarmlens.analysis.compare import costs_of
 from swarmlens.analysis.power import power_rows
-from swarmlens.api.calling import CallOptions, check_keywords, confirm, run_config_of
+from swarmlens.api.calling import check_keywords, confirm, run_config_of
 from swarmlens.api.names import PathArg, stored_at
-from swarmlens.api.running import StudyOptions, conclude, plan_of
+from swarmlens.api.running import ReportOptions, StudyOptions, conclude, plan_of
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError, Stopped
 from swarmlens.report.estimate import Estimate
@@ -39,10 +39,9 @@ class GoalOptions(StudyOptions, total=False):
     screen_with: str | Iterable[str] | None
 
 
-class SearchOptions(GoalOptions, CallOptions, total=False):
+class SearchOptions(GoalOptions, ReportOptions, total=False):
     workers: int | None
     scheduler: str | None
-    report: bool
 
 
 def search(study: PathArg, **options: Unpack[SearchOptions]) -> SearchResult:
@@ -68,9 +67,10 @@ async def _search(planned: Search, options: SearchOptions) -> SearchResult:
             found = await planned.complete(config)
     except Stopped:
         with suppress(InputError):  # What stopped the search may be a disk that can no longer be read.
-            conclude(plan, config, options.get("report", True))
+            conclude(plan, options)
         raise
-    return SearchResult(conclude(plan, config, options.get("report", True)), found)
+    conclude(plan, options)
+    return SearchResult(stored_at(plan.folder), found)
 
 
 def pilot_search(study: PathArg, seeds_played: int, **options: Unpack[SearchOptions]) -> Estimate:

@@ -78,7 +78,7 @@ def _search(study: StoredStudy) -> Iterator[str]:
     if winner[measure] is not None:
         said += f" On fresh seeds its mean was {_value(winner, measure)}."
     if search.goal.limits:
-        said += f" Its limits were {winner['limits']}."
+        said += f" The verdict on each limit: {winner['limits'].replace(':', ' is')}."
     yield _mark(winner) + said
 
 

@@ -104,7 +104,7 @@ class Halving:
         modelled = next((played for played, _ in self._blocks if len(played) <= _MOST_MODELLED), self.left)
         table = _filled(np.hstack([_rows(played, values, modelled) for played, values in self._blocks]))
         if len(modelled) > _MOST_MODELLED:
-            return table.mean(axis=1)
+            return np.asarray(table.mean(axis=1))
         starts = [each.first for each in self.rounds[1 : self.played]]
         blocks = []
         for (played, _), values in zip(self._blocks, np.split(table, starts, axis=1), strict=True):
@@ -170,4 +170,4 @@ def _posterior_means(levels: NDArray[np.integer], blocks: Sequence[tuple[Indices
 def _noise(values: Floats) -> float:
     """Return the variance of a trial, once its condition and its seed are allowed for."""
     residuals = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
-    return float((residuals**2).sum()) / ((len(values) - 1) * (values.shape[1] - 1))
+    return float((residuals**2).sum() / ((len(values) - 1) * (values.shape[1] - 1)))
