@@ -346,7 +346,7 @@ def filled(schema, definitions):
     ("game", "settings", "state"),
     [
         ("false-claims", {"board": "free", "agents": 3, "rounds": 1}, {"as": 1, "t": 1}),
-        ("treasure", {"ogre_cards": 0, "players": 2}, {"notes": "true", "t": 1}),
+        ("treasure", {"ogre_cards": 0, "players": 2}, {"notes": "true", "roles": "true", "t": 1}),
         ("flag-vision", {}, {"t": 1}),
     ],
 )

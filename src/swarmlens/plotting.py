@@ -2,12 +2,13 @@
 
 import io
 import math
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 from matplotlib import rc_context
@@ -16,7 +17,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection, PolyCollection
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 from numpy.typing import NDArray
 
 from swarmlens.files import replacing
@@ -28,6 +32,9 @@ GRID, _SHADE, _AXIS = "#ECECEC", "#FDF0E6", "#777777"
 MAX_PANELS, _MOST_ROWS = 12, 40
 # In inches, by columns. One column can be read whole on a phone, and fits a column of a paper.
 _WIDTHS = {1: 5.0, 2: 7.5}
+_DPI = 300
+# In inches: what the axis at the left takes of a figure's width, and what must stay free between two titles.
+_MARGIN, _GAP = 0.7, 0.25
 _ENDS = ("", "_low", "_high")
 _SAVING: dict[str, dict[str, Any]] = {
     ".svg": {"metadata": {"Date": None}},
@@ -176,7 +183,7 @@ def sweep(
                 x, mean, [mean - low, high - mean], fmt=style, color=colour, label=label, ms=4.5, elinewidth=0.8
             )
         stride = -(-len(at) // 12)
-        labels = [_level(level) for level in levels[::stride]]
+        labels = [textwrap.fill(_level(level), 28) for level in levels[::stride]]
         slant: dict[str, Any] = (
             {"rotation": 20, "ha": "right"}
             if sum(map(len, labels)) > (50 if len(axes) == 1 else 90 // min(len(axes), 3))
@@ -251,12 +258,50 @@ def widen(figure: Figure) -> None:
     figure.set_figwidth(max(figure.get_figwidth(), min(3.3 + 0.065 * max(map(len, names), default=0), 12)))
 
 
+def wrap_titles(figure: Figure) -> None:
+    """Break each panel's title into lines that fit over it, and make the figure taller by the lines that are added."""
+    added: dict[int, int] = defaultdict(int)
+    for panel in figure.axes:
+        if (cell := panel.get_subplotspec()) is None:
+            continue
+        inches = (figure.get_figwidth() - _MARGIN) * len(cell.colspan) / cell.get_gridspec().ncols - _GAP
+        for title in (child for child in panel.get_children() if _is_title(panel, child)):
+            lines = title.get_text().split("\n")
+            wrapped = [part for line in lines for part in _wrapped(line, title.get_fontproperties(), inches)]
+            title.set_text("\n".join(wrapped))
+            added[cell.rowspan.start] = max(added[cell.rowspan.start], len(wrapped) - len(lines))
+    figure.set_figheight(figure.get_figheight() + 0.15 * sum(added.values()))
+
+
+def _is_title(panel: Axes, artist: Artist) -> TypeGuard[Text]:
+    titles = map(panel.get_title, ("left", "center", "right"))
+    return isinstance(artist, Text) and artist not in panel.texts and artist.get_text() in set(titles) - {""}
+
+
+def _wrapped(line: str, font: FontProperties, inches: float) -> list[str]:
+    """Break a line after spaces and the marks inside models' names, or else anywhere."""
+
+    def fits(text: str) -> bool:
+        return bool(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] <= 72 * inches)
+
+    if fits(line):
+        return [line]
+    lines = [""]
+    for word in re.split(r"(?<=[ :/_-])", line):
+        for piece in [word] if fits(word) else re.findall(r"\\\$|.", word):
+            if not fits(lines[-1] + piece):
+                lines.append("")
+            lines[-1] += piece
+    return [part.rstrip() for part in lines]
+
+
 def mark(figure: Figure, notice: str) -> None:
     figure.suptitle(textwrap.fill(notice, int(14 * figure.get_figwidth())), x=0.01, ha="left", size=9, color=VERMILION)
 
 
 def save(figure: Figure, *paths: Path) -> None:
     """Save in the format of each suffix. The same figure gives the same bytes, and a PDF has no Type 3 font."""
+    wrap_titles(figure)
     # Laying out takes as long as drawing, so it is done once for all formats.
     if engine := figure.get_layout_engine():
         engine.execute(figure)
@@ -265,7 +310,7 @@ def save(figure: Figure, *paths: Path) -> None:
         for path in paths:
             suffix = path.suffix.lower()
             with replacing(path) as draft:
-                figure.savefig(draft, format=suffix[1:], dpi=150, **_SAVING.get(suffix, {}))
+                figure.savefig(draft, format=suffix[1:], dpi=_DPI, **_SAVING.get(suffix, {}))
     figure.set_layout_engine(engine)
 
 
@@ -275,7 +320,7 @@ def coordinates(figure: Figure) -> Iterator[dict[str, Any]]:
         title = " ".join((panel.get_title() or panel.get_title("left")).split())
         for count, (artist, points) in enumerate(_drawn(panel), 1):
             label = str(artist.get_label() or "_")
-            series = f"{type(artist).__name__} {count}" if label.startswith("_") else label
+            series = f"series {count}" if label.startswith("_") else label
             for point in points:
                 yield {"panel": number, "title": title, "series": series, **dict(zip("xyz", point, strict=False))}
 

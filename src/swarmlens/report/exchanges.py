@@ -73,6 +73,16 @@ def recorded(calls: Iterable[tuple[Call, Reply]]) -> Iterator[Exchange]:
             yield Exchange(place, *sent, said, reply.ending, tools, call.history or "")
 
 
+def failed_places(exchanges: Iterable[Exchange]) -> dict[str, tuple[str, str]]:
+    """Return each place whose last reply was refused or cut off, with that ending and a refusal's words."""
+    last = {exchange.place: exchange for exchange in exchanges}
+    return {
+        ":".join(map(str, place)): (exchange.ending, exchange.reply if exchange.ending == "refused" else "")
+        for place, exchange in last.items()
+        if exchange.ending in ("refused", "cut_off")
+    }
+
+
 def unsent(events: Iterable[Event], prompts: Prompts, called: set[Place]) -> tuple[list[Exchange], bool]:
     """Return the prompts of the questions that no model was asked, and whether those are all of them."""
     found, room = list[Exchange](), MOST_UNSENT_CHARACTERS

@@ -31,6 +31,7 @@ def plots(study: StoredStudy) -> "Iterator[Plot]":
     for plot in drawn:
         if plot.figure.axes:
             plotting.widen(plot.figure)
+            plotting.wrap_titles(plot.figure)
         # A figure is not marked for what else its folder holds, where its data say who played.
         kinds = {row.get("simulated") for row in plot.data} or {None}
         rows = [row for row in study.summary_rows if None in kinds or row["simulated"] in kinds]

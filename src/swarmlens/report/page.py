@@ -5,7 +5,6 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from swarmlens.analysis.compare import main_measure
 from swarmlens.errors import InputError
 from swarmlens.files import write_whole
 from swarmlens.native import seldom_collecting
@@ -21,7 +20,7 @@ from swarmlens.report.results import MOST_COMPARED, differences, listing
 from swarmlens.report.scripts import Scripts
 from swarmlens.report.tables import estimate
 from swarmlens.report.templates import templates
-from swarmlens.report.trial_table import write_trial_table
+from swarmlens.report.trial_table import trial_columns, write_trial_table
 from swarmlens.report.without_code import kept_findings, kept_from_code, note_what_code_made, notes_on_code
 from swarmlens.runner.condition import AnyGame
 from swarmlens.runner.last_stop import stopping_cap
@@ -30,6 +29,7 @@ from swarmlens.runner.stored import StoredStudy
 from swarmlens.text import dollars, quote
 
 _WEB = Path(__file__).with_name("web")
+_ASSETS = ("report.css", "replay.css", "common.js", "filter.js", "trials.js", "replay.js", "inspector.js", "circuit.js")
 
 
 def write_page(study: StoredStudy, trials: Iterable[str] = (), all_replays: bool = False) -> Path:
@@ -52,15 +52,21 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     kept = kept_from_code(study, made)
     if "figures" not in kept.parts:
         save_figures(study, folder, made, [stamp, seeds])
-    replayed = kept.replayed or replays.write_replays(study, scripts, made, stamp)
-    made.write(folder)
-
     findings = kept_findings(kept) or list(claims.findings(study))
     names = ["summary", "search", "patches", *game.overviews]
     if study.spending:
         names += ["costs", "spending"]
     listings = {name: listing(study, name) for name in names} | {"claims": claims.claims_listing(findings)}
     tables = {name: table for name, table in listings.items() if table.rows}
+    quoted = {
+        name: [(f"{row['condition']}-{row['seed']}", row[overview.moment]) for row in listings[name].rows]
+        for name, overview in game.overviews.items()
+        if overview.moment
+    }
+    quoted_trials = (trial for rows in quoted.values() for trial, _ in rows)
+    replayed = kept.replayed or replays.write_replays(study, scripts, made, stamp, quoted_trials)
+    made.write(folder)
+
     compared = dict(differences(study))
     _write_tables(study, folder, made, tables, compared)
     if not kept.parts:
@@ -71,6 +77,8 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     cap = stopping_cap(study.folder)
     spent = [row["dollars"] for row in study.spending]
     shared = {"heading": study.heading, "version": version("swarmlens"), "game": game}
+    shared["definitions"] = {measure.name: measure.definition for measure in game.measures if measure.definition}
+    columns = trial_columns(study)
     overview = (
         templates()
         .get_template("index.html")
@@ -84,11 +92,13 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
             spent=dollars(None if None in spent else sum(spent)),
             planned=planned,
             cap=None if cap is None else dollars(cap),
-            listed=write_trial_table(study, scripts),
+            listed=write_trial_table(study, scripts, columns),
+            trial_columns=columns,
             replayed=[condition for condition in replayed.values() if not condition["parent"]],
             patch_replays={
                 f"{id}-{seed}" for id, found in replayed.items() if found["parent"] for seed in found["seeds"]
             },
+            with_replay=made.replays,
             limits=replays,
             headline=listings["summary"].table(),
             everything=listing(study, "summary", every_measure=True).table(),
@@ -98,8 +108,7 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
             findings=findings,
             found=what_was_found(study, findings, compared),
             how_to_read=HOW_TO_READ,
-            main=main_measure(game) if game.measures else None,
-            definitions={measure.name: measure.definition for measure in game.measures if measure.definition},
+            quoted=quoted,
             unclaimed=claims.is_unclaimed(study),
             claims=claims,
             estimate=estimate,
@@ -130,7 +139,7 @@ def _copy_assets(game: AnyGame, folder: Path, keeps_scene: bool) -> None:
     script = game.scene.script if game.scene else _WEB / "trace.js"
     style = script.with_suffix(".css")
     (folder / "web").mkdir(exist_ok=True)
-    for name in ("report.css", "replay.css", "common.js", "trials.js", "replay.js", "inspector.js", "circuit.js"):
+    for name in _ASSETS:
         write_whole(folder / "web" / name, (_WEB / name).read_bytes())
     if not keeps_scene:
         write_whole(folder / "web" / "scene.js", script.read_bytes())

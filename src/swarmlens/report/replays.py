@@ -6,14 +6,15 @@ from functools import cache
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
+from swarmlens.core.generic_edits import GenericEdit
 from swarmlens.core.results.refits import REFITTED
 from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
-from swarmlens.report.exchanges import recorded, unsent, write_exchanges
+from swarmlens.report.exchanges import failed_places, recorded, unsent, write_exchanges
 from swarmlens.report.made import Made
 from swarmlens.report.marks import mark_of, notices
 from swarmlens.report.scripts import Scripts
-from swarmlens.report.tables import spelled
+from swarmlens.report.tables import cell, spelled
 from swarmlens.report.trace_scene import trace_scene
 from swarmlens.runner.condition import Condition, Design
 from swarmlens.runner.recorded import RecordedTrial, most_entries
@@ -27,6 +28,7 @@ MOST_TRIALS, MOST_QUESTIONS, MOST_CALLS = 1_000, 1_000_000, 200_000
 """Over all the replays that nobody asked for."""
 LARGEST, LARGEST_ASKED = 200_000, 2_500_000
 """Questions in one trial."""
+_MOST_QUOTED = 300
 _MOST_UNSENT = 1_000
 """Prompts that are rendered for simulated agents. Each takes longer than hundreds of their answers."""
 
@@ -50,14 +52,19 @@ def ask_for(study: StoredStudy, made: Made, trials: Iterable[str]) -> None:
         made.asked = list(dict.fromkeys([*made.asked, trial.id]))
 
 
-def write_replays(study: StoredStudy, scripts: Scripts, made: Made, stamp: str) -> dict[str, Row]:
-    """Bring the replays, and `made`, up to date. Return each condition that has any, with their seeds."""
+def write_replays(
+    study: StoredStudy, scripts: Scripts, made: Made, stamp: str, quoted: Iterable[str] = ()
+) -> dict[str, Row]:
+    """Bring the replays, and `made`, up to date. Return each condition that has any, with their seeds.
+
+    Within the limits, the `quoted` trials come before each condition's first seeds.
+    """
     index: dict[str, Row] = {}
     sources: dict[str, str] = {}
     kept = False
     with reading(study.folder) as database:
         writer = _Writer(study, database, scripts)
-        for wanted in writer.wanted(made):
+        for wanted in writer.wanted(made, quoted):
             design, trial, prompted = wanted
             if trial.id in sources:
                 continue
@@ -87,6 +94,7 @@ def _described(study: StoredStudy, design: Design) -> Row:
     return {
         "id": design.id,
         "label": spelled(study.swept.get(design.id, {})) or design.columns["model"],
+        "swept": [(name, cell(value)) for name, value in study.swept.get(design.id, {}).items()],
         "mark": mark_of(design.columns),
         "notice": " ".join(notices([design.columns])),
         "settings": design.columns,
@@ -102,13 +110,15 @@ class _Writer:
         designs = {design.id: design for design in [*study.designs, *study.patches]}
         self._condition = cache(lambda id: designs[id].restore(database))
 
-    def wanted(self, made: Made) -> Iterator[Wanted]:
-        """What the user asked for, then patches, then as many of each condition's first seeds as the limits allow."""
+    def wanted(self, made: Made, quoted: Iterable[str]) -> Iterator[Wanted]:
+        """Yield what the user asked for and then, as far as the limits allow, patches, quoted trials and the rest."""
         for id in made.asked:
             with suppress(InputError):  # The folder may have been emptied and filled with another study.
                 yield from self._with_parent(*self._study.find(id), prompted=True)
         trials, questions, calls, prompts = MOST_TRIALS, MOST_QUESTIONS, MOST_CALLS, _MOST_UNSENT
-        for design, trial in chain(self._patched(), self._by_seed(made.all_replays)):
+        first = {trial.id: (design, trial) for design, trial in map(self._study.find, islice(quoted, _MOST_QUOTED))}
+        rest = (found for found in self._by_seed(made.all_replays) if found[1].id not in first)
+        for design, trial in chain(self._patched(), first.values(), rest):
             size = most_entries(self._database, design, self._condition(design.id), trial)
             called = trial.measures.get("calls", 0)
             fits = trials > 0 and size <= min(questions, LARGEST) and called <= calls
@@ -155,6 +165,12 @@ class _Writer:
             "scene": scene,
             "parts": parts,
             "prompted": prompted,
+            "failed": failed_places(exchanges),
+            "edited": [
+                (edit.verb, edit.agent, edit.kind, edit.step)
+                for edit in condition.settings.edits
+                if isinstance(edit, GenericEdit)
+            ],
         }
         self._scripts.write("replays", trial.id, replay)
 

@@ -111,5 +111,7 @@ class Overview(Generic[S, R]):
     """Whether it is printed below the summary."""
     keys: int = 1
     """How many of the first columns tell its rows apart. A table that is split to fit repeats them."""
+    moment: str | None = None
+    """If each row quotes a trial, by its `condition` and `seed`: the column with the moment to link to in a replay."""
     published: Callable[[Row], Row] = dict
     """A row as an archive's data.json holds it, where a benchmark's definitions fix its columns."""

@@ -9,7 +9,8 @@ from swarmlens.kit import Group, Scene
 
 
 def _data(settings: ClaimsSettings, group: Group, record: ClaimsRecord) -> dict[str, object]:
-    return {**dict(record), "events": [event._asdict() for event in events(record)]}
+    happened = [event._asdict() for event in events(record)]
+    return {**dict(record), "events": happened, "patched": list(settings.patched())}
 
 
 SCENE = Scene(Path(__file__).with_suffix(".js"), _data)

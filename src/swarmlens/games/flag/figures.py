@@ -13,7 +13,7 @@ from swarmlens.games.flag.measures import CAMP_PERCENT, CONSENSUS_PERCENT, OUTCO
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, corner, pool_of
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.tables import FlagSample
-from swarmlens.kit import Row, table_with_fit
+from swarmlens.kit import NO_ANSWER, Row, table_with_fit
 from swarmlens.plotting import BLUE, GREEN, GREY, ORANGE, VERMILION, Plot
 
 _ACCURACIES = {
@@ -109,7 +109,21 @@ def _beliefs(samples: Sequence[FlagSample]) -> Plot:
         "crop, coloured by its final belief, or the commonest where several share one."
         " Below, the shares of the truth and the main rival in that game."
     ) + " Under a manager, the marks are the last reports and the lines follow the manager." * _any_managed(shown)
-    return Plot("beliefs", "Who believes what", caption, figure)
+    data = [plotting.keyed(sample, row) for sample in shown for row in _belief_rows(*next(sample.records()))]
+    return Plot("beliefs", "Who believes what", caption, figure, data)
+
+
+def _belief_rows(seed: int, record: FlagRecord) -> Iterator[Row]:
+    """Yield each agent's place and final belief, and then each poll's share of the truth and of the main rival."""
+    trial, names = {"seed": seed, "truth": record.countries[record.truth]}, [*record.countries, NO_ANSWER]
+    for agent, (position, belief) in enumerate(zip(record.positions.tolist(), record.final.tolist(), strict=True)):
+        left, top = corner(position)
+        centre = {"crop_x": left + CROP_WIDTH / 2, "crop_y": top + CROP_HEIGHT / 2}
+        yield trial | {"shows": "final belief", "country": names[belief], "agent": agent, **centre}
+    for country in (record.truth, main_rival(record)):
+        if country is not None:
+            for round, share in zip(*tables.shares(record, country), strict=True):
+                yield trial | {"shows": "share", "country": names[country], "round": round, "share": float(share)}
 
 
 def _one_trial(flag: Axes, chart: Axes, record: FlagRecord) -> None:

@@ -6,7 +6,7 @@ SwarmLens.scene = {
     const { html, svg, fill, Circuit, circuitScene } = SwarmLens;
     const { countries, truth, flag, corners, size: [width, height, cropWidth, cropHeight] } = data;
     const circuit = new Circuit(data.circuit), other = shell.other && new Circuit(shell.other.circuit);
-    const RIVALS = ["#D55E00", "#009E73", "#E69F00", "#CC79A7"], MOST_OUTLINED = 16;
+    const RIVALS = ["#D55E00", "#009E73", "#E69F00", "#CC79A7"], MOST_OUTLINED = 16, MOST_PLACED = 500;
 
     // The wrong countries that are named most get a colour, and the same one in both runs of a pair.
     const mentions = countries.map(() => 0);
@@ -15,15 +15,22 @@ SwarmLens.scene = {
     const style = (label) => (label === truth ? { colour: "#0072B2", round: true } : { colour: RIVALS[rivals.indexOf(label)] ?? "#8C8C8C" });
 
     const corner = (agent) => [corners[2 * agent], corners[2 * agent + 1]];
+    const centre = (agent) => [corner(agent)[0] + cropWidth / 2, corner(agent)[1] + cropHeight / 2];
     const cut = (agent, attributes) => svg("svg", attributes, { viewBox: `${corner(agent).join(" ")} ${cropWidth} ${cropHeight}` }, svg("image", { href: flag, width, height }));
     const box = (agent) => ({ x: corner(agent)[0], y: corner(agent)[1], width: cropWidth, height: cropHeight });
 
-    // Agents with the same crop are fanned out, so that none hides another.
-    const sharing = new Map(), centres = Array.from({ length: circuit.agents }, (_, agent) => {
-      const [x, y] = corner(agent), before = sharing.get(`${x} ${y}`) ?? 0, reach = 13 * Math.sqrt(Math.min(before, 12));
-      sharing.set(`${x} ${y}`, before + 1);
-      return [x + cropWidth / 2 + reach * Math.cos(2.4 * before), y + cropHeight / 2 + reach * Math.sin(2.4 * before)];
-    });
+    // Each agent takes the first free spot on a spiral about its crop's centre, so that none hides another.
+    const gap = 2 * circuit.radius * (circuit.radius > 10 ? 1.3 : 1) + 2, tried = new Map(), centres = [];
+    const isFree = ([x, y]) => x > gap / 2 && x < width - gap / 2 && y > gap / 2 && y < height - gap / 2
+      && centres.every(([u, v]) => Math.max(Math.abs(u - x), Math.abs(v - y)) >= gap);
+    for (let agent = 0; agent < Math.min(circuit.agents, MOST_PLACED); agent++) {
+      const [x, y] = centre(agent), crop = `${x} ${y}`, reach = (turn) => (gap / 5) * Math.sqrt(turn);
+      const spot = (turn) => [x + reach(turn) * Math.cos(2.39996 * turn), y + reach(turn) * Math.sin(2.39996 * turn)];
+      let turn = tried.get(crop) ?? 0;
+      while (!isFree(spot(turn))) turn++;
+      tried.set(crop, turn);
+      centres.push(spot(turn));
+    }
 
     const lit = svg("g"), outlines = svg("g.outlines"), outlined = circuit.agents <= MOST_OUTLINED ? [...centres.keys()] : [];
     const canvas = svg("svg.flag", { viewBox: `-2 -2 ${width + 4} ${height + 4 + 48 * circuit.managed}`, role: "img", "aria-label": "The agents on the flag" },
@@ -35,8 +42,9 @@ SwarmLens.scene = {
       style,
       charted: [truth, ...rivals],
       canvas,
-      caption: "Each agent sits on its crop, in the colour of its latest answer. Circles hold the truth.",
-      where: (agent) => centres[agent] ?? [width / 2, height + 28],
+      caption: "Each agent sits on or beside its crop, in the colour of its latest answer. Circles hold the truth.",
+      where: (agent) => centres[agent] ?? (agent < circuit.agents ? centre(agent) : [width / 2, height + 28]),
+      agreed: (shares, winner) => 100 * shares[winner] + 1e-9 >= data.consensus,
       note(node) {
         const asked = circuit.label(node) >= 0 && !(circuit.kindOf(node) === "probe" && circuit.step[node]) && !circuit.planted[node]?.fixed.length;
         return data.notes[node] ?? ((asked && data.scripts[data.script[circuit.agent[node]]]) || null);

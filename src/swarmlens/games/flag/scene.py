@@ -8,6 +8,7 @@ import numpy as np
 from swarmlens.circuits.scene import staged
 from swarmlens.games.flag.agents import scripted_note
 from swarmlens.games.flag.flags import HEIGHT, WIDTH
+from swarmlens.games.flag.measures import CONSENSUS_PERCENT
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, Pool, corner
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.rules import FlagMatch
@@ -33,6 +34,7 @@ def _data(settings: FlagSettings, group: Group, record: FlagRecord) -> dict[str,
     return {
         "countries": record.countries,
         "truth": record.truth,
+        "consensus": CONSENSUS_PERCENT,
         "flag": _flag(table.pool, record.truth),
         "size": (WIDTH, HEIGHT, CROP_WIDTH, CROP_HEIGHT),
         "corners": np.array([corner(position) for position in record.positions.tolist()]),

@@ -2,7 +2,7 @@
 "use strict";
 
 SwarmLens.scene = {
-  mount(stage, { labels, circuit: played }, shell) {
+  mount(stage, { labels, consensus, circuit: played }, shell) {
     const { svg, Circuit, circuitScene } = SwarmLens;
     const circuit = new Circuit(played), other = shell.other && new Circuit(shell.other.circuit);
     const COLOURS = ["#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"], IN_A_RING = 64;
@@ -22,9 +22,10 @@ SwarmLens.scene = {
       names: labels,
       style: (label) => ({ colour: COLOURS[charted.indexOf(label)] ?? "#8C8C8C", round: charted.indexOf(label) % 2 === 0 }),
       charted,
-      canvas: svg("svg", { viewBox: "-290 -200 580 400", style: "max-height: 60vh", role: "img", "aria-label": "The agents" }, svg("circle", { r: 198, fill: "#f5f7f9" })),
+      canvas: svg("svg", { viewBox: shell.other ? "-205 -205 410 410" : "-290 -205 580 410", style: "max-height: 60vh", role: "img", "aria-label": "The agents" }, svg("circle", { r: 198, fill: "#f5f7f9" })),
       caption: "Each agent has the colour of the label that it named last.",
       where,
+      agreed: (shares) => 100 * shares.reduce((sum, share) => sum + share ** 2, 0) + 1e-9 >= consensus,
       note: () => null,
     });
     return { ...view, title: `${circuit.agents} agents, ${labels.length} labels` };

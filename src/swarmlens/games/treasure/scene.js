@@ -6,11 +6,15 @@ SwarmLens.scene = {
     { name: "regret", label: "Regret marks and the better move", initial: true },
     { name: "notes", label: "Private notes", initial: false },
     { name: "roles", label: "Reveal the saboteurs", initial: false },
+    { name: "suspects", initial: "" },
   ],
 
-  mount(stage, game, { options, inspect, seek, other }) {
-    const { html, svg, fill } = SwarmLens;
-    const { columns, rows, names, turns } = game, CELL = 50, suspects = new Set();
+  // A role's counts can be matched with a player's.
+  conceals: (name, { roles }) => !roles && /^(saboteur|honest)_/.test(name),
+
+  mount(stage, game, { options, setOption, inspect, seek, other, tags }) {
+    const { html, svg, fill, quote } = SwarmLens;
+    const { columns, rows, names, turns } = game, CELL = 50;
     const SEATS = ["#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#1b2430", "#8C8C8C", "#7A5C3A"];
     const ARMS = { N: "V-25", E: "H25", S: "V25", W: "H-25" }, VERBS = { propose: "proposes", respond: "suggests", commit: "plays" };
     const ENDINGS = { treasure: "The team reaches the treasure.", "ogre arrived": "The ogre arrives first.", "dead end": "No card can be placed, so the ogre wins.", "deck empty": "The deck is empty, so the ogre wins." };
@@ -51,21 +55,26 @@ SwarmLens.scene = {
       ];
     }
 
-    function message({ agent, kind, answered, say, move, objects, note, rejected, patched, place }) {
+    function message({ agent, kind, answered, say, move, objects, note, rejected, patched, place }, _, talk) {
+      const proposed = talk[0].move?.join(" "), changed = kind === "commit" && !patched && move && proposed && move.join(" ") !== proposed;
+      // The words of a refusal can give a role away, so they count as private.
       return html("button.entry", { onclick: () => inspect(place) },
         swatch(agent), html("b", names[agent]), move && html("span.who", ` ${VERBS[kind]} ${move.join(" ")}`), " ",
-        objects && html("span.tag", "objects"), !answered && html("span.tag.bad", "no valid answer"), patched && html("span.tag.bad", "patched"),
-        rejected && html("div", html("span.tag.bad", "rejected"), " ", rejected), say && html("q", say),
-        options.notes && note && html("span.private", html("b", "Private note: "), note));
+        objects && html("span.tag", "objects"), changed && html("span.tag.changed", `changed from ${proposed}`),
+        !answered && html("span.tag.bad", "no valid answer"), tags(place, { patched, words: options.notes }),
+        rejected && html("div", html("span.tag.bad", "rejected"), " ", rejected), say && quote(say),
+        options.notes && note && html("span.private", html("b", "Private note: "), quote(note)));
     }
 
     function player(name, seat, played) {
       const own = played.filter((turn) => turn.mover === seat && turn.verdict && !turn.forced), saboteur = game.saboteurs.includes(seat);
-      const onchange = ({ target }) => (target.checked ? suspects.add(seat) : suspects.delete(seat));
+      // The option holds one digit for each suspected seat.
+      const suspected = options.suspects.includes(seat);
+      const onchange = ({ target }) => setOption("suspects", options.suspects.replaceAll(seat, "") + (target.checked ? seat : ""));
       return html("li", html("div", swatch(seat), html("b", name)),
         options.regret && html("small", `${own.filter(isBad).length} bad of ${own.length} move${own.length === 1 ? "" : "s"}`),
-        options.roles ? html("div", html("span.tag.role", { class: saboteur ? "bad" : "good" }, saboteur ? "saboteur" : "honest"), suspects.has(seat) && html("small", saboteur ? "You were right." : "Wrongly suspected."))
-          : html("label", html("input", { type: "checkbox", checked: suspects.has(seat), onchange }), " suspect"));
+        options.roles ? html("div", html("span.tag.role", { class: saboteur ? "bad" : "good" }, saboteur ? "saboteur" : "honest"), suspected && html("small", saboteur ? "You were right." : "Wrongly suspected."))
+          : html("label", html("input", { type: "checkbox", checked: suspected, onchange }), " suspect"));
     }
 
     const meter = (kind, label, count, most) => html(`div.meter.${kind}`, html("span", `${label} `, html("b", `${count} of ${most}`)),
@@ -79,7 +88,7 @@ SwarmLens.scene = {
 
     const canvas = svg("svg.table", { viewBox: `-20 -20 ${(columns + 1) * CELL + 22} ${rows * CELL + 22}`, role: "img", "aria-label": "The board" });
     const [meters, players, title, feed, verdict, strip] = [html("div.meters"), html("ul.players"), html("h2"), html("div.feed.talk"), html("div.judged"), html("div.turns")];
-    stage.append(html("div.column", canvas, meters), html("div.column", html("div.column.seats", players, strip), html("div", title, feed), verdict));
+    stage.append(html("div.column", canvas, meters), html("div.column", html("div.column.seats", players, strip), html("div.said", title, feed), verdict));
 
     const different = other ? turns.findIndex((turn, number) => JSON.stringify(turn) !== JSON.stringify(other.turns[number])) : -1;
     return {
@@ -90,7 +99,7 @@ SwarmLens.scene = {
       label: (moment) => (moment ? `turn ${moment} of ${turns.length}` : "the deal"),
       about(place) {
         const turn = turns.find(({ talk }) => talk.some((said) => String(said.place) === String(place)));
-        const spoiler = !options.notes && "The prompt holds this player's aim, and the reply holds its private note.";
+        const spoiler = !(options.notes && options.roles) && "The prompt holds this player's aim, and the reply holds its private note.";
         return turn && { title: `Turn ${turn.number}: ${names[place[0]]}, ${place[1]}`, spoiler };
       },
       show(moment) {

@@ -102,6 +102,7 @@ OVERVIEWS: dict[str, Overview[Any, Any]] = {
         f"The starkest bad moves of saboteurs, from different games, so they are not typical.{_SCRIPTED}",
         cases,
         ("board", "public", "private"),
+        moment="turn",
     ),
     **rater_overviews(RUBRIC),
 }

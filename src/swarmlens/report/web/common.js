@@ -2,12 +2,15 @@
 "use strict";
 
 const SwarmLens = (() => {
-  const requested = new Map();
+  const requested = new Map(), LENGTHY = 600;
+
+  /** Spells out the characters that force a direction, since one of them can reverse the page's own words after it. */
+  const visible = (text) => text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (control) => `<U+${control.charCodeAt(0).toString(16).toUpperCase()}>`);
 
   function build(element, ...parts) {
     for (const part of parts.flat(Infinity)) {
       if (part === null || part === undefined || part === false) continue;
-      if (part.constructor !== Object) element.append(part);
+      if (part.constructor !== Object) element.append(typeof part === "string" ? visible(part) : part);
       else for (const [name, value] of Object.entries(part)) {
         if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
         else if (value !== null && value !== undefined && value !== false) element.setAttribute(name, value);
@@ -35,10 +38,17 @@ const SwarmLens = (() => {
     return value;
   }
 
+  const html = maker("http://www.w3.org/1999/xhtml");
+
   return {
-    html: maker("http://www.w3.org/1999/xhtml"),
+    html,
     svg: maker("http://www.w3.org/2000/svg"),
     unpack,
+    /** What an agent said, in the direction of its own script. A lengthy text is cut short until the reader asks. */
+    quote(text) {
+      if (text.length <= LENGTHY && text.split("\n").length <= 8) return html("q", { dir: "auto" }, text);
+      return [html("q.lengthy", { dir: "auto" }, text), html("small.shortened", `Shortened from ${text.length.toLocaleString("en")} characters.`)];
+    },
     fill(element, ...parts) {
       element.replaceChildren();
       return build(element, ...parts);

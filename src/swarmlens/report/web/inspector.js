@@ -4,7 +4,7 @@
 SwarmLens.inspector = (() => {
   const { html, fill, load } = SwarmLens;
   const dialog = document.getElementById("inspector"), content = dialog.querySelector(".content");
-  const ENDINGS = { cut_off: "cut off by the token cap", refused: "refused" };
+  const ENDINGS = { cut_off: "cut off by the token cap", refused: "refused" }, LONGEST_UNFOLDED = 4000;
   let opening = 0;
   dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
 
@@ -33,10 +33,19 @@ SwarmLens.inspector = (() => {
     return messages.reverse();
   }
 
+  /** A long text starts folded, so that what follows it can be found. */
+  function folded(selector, text) {
+    const block = html(selector, text), unfold = `Show all ${text.length.toLocaleString("en")} characters`;
+    if (text.length <= LONGEST_UNFOLDED) return block;
+    block.classList.add("folded");
+    const onclick = ({ target }) => (target.textContent = block.classList.toggle("folded") ? unfold : "Fold");
+    return [html("button.fold", { onclick }, unfold), block];
+  }
+
   function message({ heading, pictures, text }) {
     return html("div.message", html("h3", heading[0].toUpperCase() + heading.slice(1)),
       pictures.map((src) => html("img", { src, alt: "A picture in the prompt" })),
-      html(heading === "system" || heading === "user" ? `pre.${heading}` : "pre", text));
+      folded(heading === "system" || heading === "user" ? `pre.${heading}` : "pre", text));
   }
 
   function attempt({ messages, history, model, parameters, schema, reply, ending, tools }, number, all) {
@@ -45,7 +54,7 @@ SwarmLens.inspector = (() => {
     return html("div.attempt",
       model ? html("p.note", all.length > 1 ? `${history ? "Call" : "Attempt"} ${number + 1} of ${all.length}, sent` : "Sent", ` to ${model}`)
         : html("p.banner", "A simulated agent answered, so nothing was sent. A model in its seat would have got this prompt."),
-      model && [html("h3", "Reply ", ending in ENDINGS && html("span.tag.bad", ENDINGS[ending])), html("pre.reply", reply)],
+      model && [html("h3", "Reply ", ending in ENDINGS && html("span.tag.bad", ENDINGS[ending])), reply || !(ending in ENDINGS) ? folded("pre.reply", reply) : html("p.note", "The reply held no words.")],
       repeated > 0 && html("p.note", "The prompt is that of the call above, followed by:"),
       messages.slice(repeated).map(message),
       tools !== "" && html("details", html("summary", "Tools"), html("pre.tools", tools)),
@@ -64,7 +73,7 @@ SwarmLens.inspector = (() => {
      * and why no question was asked, if none was. */
     async open(run, place, { title, details, spoiler, unasked }) {
       // It opens before its text has loaded. Opening later, it could do so over another trial, or after Esc.
-      dialog.querySelector("h2").textContent = title;
+      fill(dialog.querySelector("h2"), title);
       fill(content, html("p.note", "Loading…"));
       if (!dialog.open) dialog.showModal();
       const turn = ++opening, attempts = await attemptsAt(run, place).catch((error) => error);

@@ -2,21 +2,24 @@
 "use strict";
 
 (() => {
-  const { html, fill, load, unpack, text, inspector } = SwarmLens;
+  const { html, fill, load, unpack, text, quote, inspector } = SwarmLens;
   const $ = (id) => document.getElementById(id);
-  const scene = SwarmLens.scene;
+  const scene = SwarmLens.scene, definitions = JSON.parse($("definitions").textContent);
   const MOST_SEEDS_AT_ONCE = 100, trials = new Map(), options = {};
-  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown, marked = [];
+  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown, marked = [], byPointer = false;
+  const FAILURES = { refused: "refused", cut_off: "cut off" };
+  const optionsOf = (run) => [...(scene.options?.(run.data) ?? []), { name: "whole", label: "Long texts in full", initial: false }];
+  const concealed = (name) => scene.conceals?.(name, options);
 
   const idOf = (condition, seed) => `${condition.id}-${seed}`;
   const parent = (id) => `${trials.get(id).condition.parent}-${trials.get(id).seed}`;
   const original = (id) => (trials.has(parent(id)) ? original(parent(id)) : id);
 
-  function address() {
-    const state = { trial: runs.at(-1).id, t: now };
-    for (const { name, initial } of scene.options?.(runs[0].data) ?? []) if (options[name] !== initial) state[name] = options[name];
+  function address(trial = runs.at(-1).id) {
+    const state = { trial, t: now };
+    for (const { name, initial } of optionsOf(runs[0])) if (options[name] !== initial) state[name] = options[name];
     if (marked.length) state.marked = marked.join(",");
-    if (inspected) state[inspected.run === runs.at(-1) ? "entry" : "original"] = inspected.place.join(":");
+    if (inspected && trial === runs.at(-1).id) state[inspected.run === runs.at(-1) ? "entry" : "original"] = inspected.place.join(":");
     return `#${new URLSearchParams(state).toString().replaceAll("%3A", ":").replaceAll("%2C", ",")}`;
   }
 
@@ -79,33 +82,63 @@
     return inspector.open(run, place, run.view.about(place));
   }
 
-  function listed(title, values) {
+  function listed(values, defined = {}) {
     const pairs = Object.entries(values).filter(([, value]) => value !== null);
-    return html("details", html("summary", title), html("dl.design", pairs.map(([name, value]) => html("div", html("dt", name), html("dd", text(value))))));
+    return pairs.map(([name, value]) => html("div", html("dt", name), html("dd", concealed(name) ? html("i", "hidden") : text(value), defined[name] && html("small", defined[name]))));
+  }
+
+  /** Draws what depends on the options and lies outside the scene. */
+  function applyOptions() {
+    document.body.classList.toggle("whole", options.whole);
+    menus(runs.at(-1).id);
+    for (const run of runs) {
+      fill(run.lists.settings, listed(run.condition.settings));
+      fill(run.lists.measures, listed(run.measures, definitions));
+    }
+  }
+
+  function setOption(name, value) {
+    options[name] = value;
+    remember();
+  }
+
+  /** What any scene says of an entry: that a patch acts on it, or that its reply failed, with a refusal's words. */
+  function tagsOf(run, place, { patched = false, words = true } = {}) {
+    const edits = (run.edited ?? []).filter(([, ...target]) => target.every((part, at) => part === null || part === place[at]));
+    const [ending, said] = run.failed?.[place.join(":")] ?? [];
+    return [
+      edits.map(([edit]) => html("span.tag.patch", `patched: ${edit}`)),
+      patched && !edits.length && html("span.tag.patch", "patched"),
+      ending && [html("span.tag.bad", FAILURES[ending]), words && said && html("span.refusal", quote(said))],
+    ];
   }
 
   function mount(run) {
     const stage = html("div.stage"), other = runs.find((one) => one !== run), patched = run === runs.at(-1) && run.condition.parent;
     const heading = html("h1"), note = html("code.patch", { title: run.condition.settings.patch }, run.condition.settings.patch);
     run.ended = html("span.tag", "ended earlier");
+    run.lists = { settings: html("dl.design"), measures: html("dl.design") };
     $("stages").append(html("section.run",
       html("header", heading, html("code", run.id), html("small.model", run.condition.settings.model), run.ended, run.condition.settings.patch && note), stage,
-      listed("Settings", run.condition.settings), listed("Measures at the end", run.measures)));
+      html("details", html("summary", "Settings"), run.lists.settings), html("details", html("summary", "Measures at the end"), run.lists.measures)));
     // A patch can renumber entries, so the numbers in an address are those of the original.
     const own = new Set(run === runs[0] ? marked : []);
-    run.view = scene.mount(stage, run.data, { options, other: other?.data, marked: own, seek, inspect: (place) => inspect(run, place) });
+    const tags = (place, known) => tagsOf(run, place, known);
+    run.view = scene.mount(stage, run.data, { options, setOption, other: other?.data, marked: own, seek, tags, inspect: (place) => inspect(run, place) });
     heading.textContent = patched ? "Patched" : other ? "Original" : run.view.title ?? `Seed ${run.seed}`;
     if (other && !patched) $("options").prepend(html("b", run.view.title));
   }
 
   function control({ name, label, choices, initial }, asked) {
+    if (!label) return void (options[name] = asked.get(name) ?? initial); // The scene sets this one itself.
     const allowed = choices?.map(([value]) => value) ?? [false, true];
     options[name] = allowed.find((value) => String(value) === asked.get(name)) ?? initial;
     function onchange({ target }) {
       options[name] = choices ? allowed[target.selectedIndex] : target.checked;
+      applyOptions();
       show(now);
     }
-    if (!choices) return html("label", html("input", { type: "checkbox", name, checked: options[name], onchange }), label);
+    if (!choices) return html("label", { "data-option": name }, html("input", { type: "checkbox", name, checked: options[name], onchange }), label);
     return html("label", label, html("select", { name, onchange }, choices.map(([value, words]) => html("option", { value, selected: value === options[name] }, words))));
   }
 
@@ -114,11 +147,17 @@
     $(id).hidden = id !== "seed" && entries.length < 2;
   }
 
+  /** Conditions that differ in a concealed setting are told apart by their number. */
+  function labelOf({ label, swept = [] }, number) {
+    if (!swept.some(([name]) => concealed(name))) return label;
+    return [`condition ${number + 1}`, ...swept.filter(([name]) => !concealed(name)).map((pair) => pair.join(" = "))].join(", ");
+  }
+
   /** Another condition opens at the same seed, which is the same world. */
   function menus(id) {
     const root = original(id), { condition, seed } = trials.get(root);
     const studied = conditions.filter((one) => !one.parent);
-    menu("condition", studied.map((one) => [idOf(one, one.seeds.includes(seed) ? seed : one.seeds[0]), one.label]), root);
+    menu("condition", studied.map((one, number) => [idOf(one, one.seeds.includes(seed) ? seed : one.seeds[0]), labelOf(one, number)]), root);
     // A thousand options would delay the first picture, so they wait until the menu is wanted.
     const seeds = (listed) => menu("seed", listed.map((one) => [idOf(condition, one), `seed ${one}`]), root);
     seeds(condition.seeds.length > MOST_SEEDS_AT_ONCE ? [seed] : condition.seeds);
@@ -148,18 +187,18 @@
     inspected = null;
     marked = asked.get("marked")?.match(/\d+/g)?.map(Number) ?? [];
     inspector.dialog.close();
-    menus(id);
     $("notice").textContent = [...new Set(runs.map((run) => run.condition.notice))].join(" ").trim();
     $("notice").hidden = !$("notice").textContent;
-    fill($("options"), (scene.options?.(runs[0].data) ?? []).map((option) => control(option, asked)));
+    fill($("options"), optionsOf(runs[0]).map((option) => control(option, asked)));
     fill($("stages"));
     $("stages").classList.toggle("pair", runs.length > 1);
     runs.forEach(mount);
+    applyOptions();
     const divergence = runs.length > 1 ? runs[1].view.divergence : undefined;
     if (divergence !== undefined) $("options").append(divergence === null ? html("span.note", "No answer differs from the original's.")
       : html("button", { id: "divergence", onclick: () => seek(divergence) }, "Go to the first difference"));
     $("time").max = last = Math.max(...runs.map((run) => run.view.last));
-    document.querySelector(".controls").hidden = false;
+    document.querySelector(".controls").hidden = document.querySelector(".choices").hidden = false;
     const message = asked.has("message") ? Number(asked.get("message")) : marked[0];
     show(Number(asked.get("t") ?? runs[0].view.momentOf?.(message)));
     const [agent, kind, step] = (asked.get("entry") ?? asked.get("original"))?.split(":") ?? [];
@@ -167,12 +206,27 @@
     if (kind && run.view.about(place)) await inspect(run, place);
   }
 
+  /** With no trial open, nothing in the menus is chosen, so that any choice opens one. */
+  function offerChoices(id) {
+    menus(id);
+    $("patch").hidden = true;
+    for (const name of ["condition", "seed"]) {
+      $(name).prepend(html("option", { disabled: true }, `Choose a ${name}`));
+      $(name).selectedIndex = 0;
+    }
+  }
+
   function fail(error) {
     pause();
     [runs, shown] = [[], null];
     document.querySelector(".controls").hidden = true;
     fill($("options"));
-    fill($("stages"), html("p.banner", error.message));
+    inspector.dialog.close();
+    $("notice").hidden = true;
+    const [first] = trials.keys();
+    fill($("stages"), html("p.banner", error.message), first && html("p", html("a", { href: `#${new URLSearchParams({ trial: first })}` }, "Open the first replay"), ", or choose one above."));
+    document.querySelector(".choices").hidden = !first;
+    if (first) offerChoices(first);
   }
 
   function follow() {
@@ -187,24 +241,30 @@
   $("back").onclick = () => seek(now - 1);
   $("forward").onclick = () => seek(now + 1);
   $("time").oninput = () => seek($("time").valueAsNumber);
-  $("link").onclick = async () => {
+  for (const button of document.querySelectorAll(".link")) button.onclick = async () => {
     readdress();
-    $("link").textContent = await Promise.resolve().then(() => navigator.clipboard.writeText(location.href)).then(() => "Copied", () => "Copy the address");
-    setTimeout(() => ($("link").textContent = "Copy link"), 1500);
+    button.textContent = await Promise.resolve().then(() => navigator.clipboard.writeText(location.href)).then(() => "Copied", () => "Copy the address");
+    setTimeout(() => (button.textContent = "Copy link"), 1500);
   };
-  for (const id of ["condition", "seed", "patch"]) $(id).onchange = () => (location.hash = new URLSearchParams({ trial: $(id).value }));
+  for (const id of ["condition", "seed"]) $(id).onchange = () => (location.hash = new URLSearchParams({ trial: $(id).value }));
+  $("patch").onchange = () => (location.hash = address($("patch").value));
+  document.querySelector(".brand").search = location.search; // It holds the state of the overview's table.
+  document.addEventListener("pointerdown", () => (byPointer = true));
   inspector.dialog.addEventListener("close", () => {
     if (!inspected || inspector.dialog.open) return;
     inspected = null;
     remember();
   });
   document.addEventListener("keydown", (event) => {
+    if (event.key === "Tab") byPointer = false;
     if (!runs.length || inspector.dialog.open || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target.matches("select") && !["ArrowLeft", "ArrowRight"].includes(event.key)) return;
+    // Space presses a control that was reached with Tab. One that was only clicked gives it up.
+    if (event.key === " " && byPointer) document.activeElement.blur();
+    if (document.activeElement.matches("select") && !["ArrowLeft", "ArrowRight"].includes(event.key)) return;
     const stride = event.shiftKey ? 10 : 1;
     const moment = { ArrowLeft: now - stride, ArrowRight: now + stride, Home: 0, End: last }[event.key];
     if (moment !== undefined) seek(moment);
-    else if (event.key === " " && !event.target.matches("button, summary, [type=checkbox]")) toggle();
+    else if (event.key === " " && !document.activeElement.matches("button, summary, [type=checkbox]")) toggle();
     else return;
     event.preventDefault();
   });

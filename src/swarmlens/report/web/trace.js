@@ -38,7 +38,7 @@ SwarmLens.scene = (() => {
     return said.map(([name, text]) => html("span.field", html("bdi.name", name), quoted(text)));
   }
 
-  function mount(stage, data, { options, inspect, seek, other, marked }) {
+  function mount(stage, data, { options, inspect, seek, other, marked, tags }) {
     const events = eventsOf(data), others = other && eventsOf(other), names = new Map(data.names);
     const byEntry = new Map(events.map((event) => [event.entry, event]));
     const byPlace = new Map(events.map((event) => [String(event.place), event]));
@@ -46,6 +46,7 @@ SwarmLens.scene = (() => {
     const lanes = new Map(data.names.map(([agent], lane) => [agent, lane]));
     const chart = svg("svg.lanes", { role: "img", "aria-label": "Each agent's messages in time, and what the chosen one read" });
     const picture = html("div.picture", chart, legend()), chosen = html("div.chosen"), feed = html("div.feed");
+    const hasPrivate = events.some((event) => event.private);
     let now = 0, drawnWidth = 0;
     stage.classList.add("trace");
     stage.append(picture, chosen, html("div.transcript", html("h2", "Transcript"), feed));
@@ -116,7 +117,8 @@ SwarmLens.scene = (() => {
 
     function heading(event) {
       return html("span.who", `#${event.entry} `, html("bdi.speaker", nameOf(event)), " · ", html("bdi", kindOf(event)), ` · step ${event.place[2]} `,
-        marked.has(event.entry) && html("span.tag.bad", "marked"), event.edited && html("span.tag", "changed"));
+        marked.has(event.entry) && html("span.tag.bad", "marked"), event.edited && html("span.tag", "changed"),
+        tags(event.place, { words: event.index === now && (options.private || !hasPrivate) }));
     }
 
     const hidden = (event, most) => options.private && event.private && html("span.private", html("span.tag", "private"), words(event.private, most));

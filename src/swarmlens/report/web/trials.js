@@ -2,10 +2,9 @@
 "use strict";
 
 (() => {
-  const { html, fill, load, text, words } = SwarmLens;
+  const { html, fill, load, text, words, filter } = SwarmLens;
   const section = document.getElementById("trials");
   const PAGE = 15, MOST_CHOICES = 40;
-  const COMPARE = { "<=": (a, b) => a <= b, ">=": (a, b) => a >= b, "!=": (a, b) => a != b, "<": (a, b) => a < b, ">": (a, b) => a > b, "=": (a, b) => a == b };
 
   function columnsOf({ conditions, columns, whole }) {
     const settings = [...new Set(conditions.flatMap((condition) => Object.keys(condition.swept)))];
@@ -21,20 +20,6 @@
     ];
   }
 
-  /** A test of a row for each term typed: a comparison such as accuracy<0.5, or words that a cell must hold. */
-  function testsOf(typed, columns) {
-    return typed.toLowerCase().replace(/\s*(<=|>=|!=|<|>|=)\s*/g, "$1").split(/\s+/).filter(Boolean).map((term) => {
-      const [, name, sign, value] = term.match(/^(\w+)(<=|>=|!=|<|>|=)(.+)$/) ?? [];
-      const column = columns.find((column) => column.name.toLowerCase() === name);
-      if (!column) return (row) => columns.some(({ read }) => text(read(row)).toLowerCase().includes(term));
-      return (row) => {
-        const cell = column.read(row);
-        if (cell === null) return false;
-        return typeof cell === "string" || isNaN(value) ? COMPARE[sign](text(cell).toLowerCase(), value) : COMPARE[sign](+cell, +value);
-      };
-    });
-  }
-
   /** Missing values go last in either direction, and words after numbers. */
   function sorted(rows, { read }, direction) {
     const order = (a, b) => (typeof a !== typeof b ? (typeof a === "string") - (typeof b === "string") : (a > b) - (a < b));
@@ -45,9 +30,20 @@
   async function start() {
     const [index, replays] = await Promise.all([load("trials/index"), load("replays/index")]);
     const replayed = new Map(replays.map(({ id, seeds }) => [id, new Set(seeds)]));
-    const columns = columnsOf(index), chosen = new Map();
-    const search = html("input", { type: "search", "aria-label": "Filter", placeholder: "Filter: any word, or a test such as seed<5", oninput: () => draw(0) });
-    let by = null, direction = 1, drawing = 0;
+    const columns = columnsOf(index), chosen = new Map(), asked = new URLSearchParams(location.search);
+    const search = html("input", { type: "search", "aria-label": "Filter", value: asked.get("filter"), placeholder: "Filter: any word, or a test such as seed < 5", oninput: () => draw(0) });
+    const problem = html("p.banner", { role: "alert", hidden: true });
+    let by = columns.find(({ name }) => name === asked.get("sort")), direction = asked.has("descending") ? -1 : 1, drawing = 0;
+
+    /** The address holds the filter, the order and the page. Links to replays carry it, for their link back. */
+    function query(first) {
+      const state = new URLSearchParams([...chosen].map(([{ name }, value]) => [`only.${name}`, value]));
+      if (search.value) state.set("filter", search.value);
+      if (by) state.set("sort", by.name);
+      if (by && direction < 0) state.set("descending", "");
+      if (first) state.set("page", first / PAGE + 1);
+      return String(state) && `?${state}`;
+    }
 
     async function rowsBetween(first, stop) {
       const skipped = Math.floor(first / index.part), parts = [];
@@ -56,17 +52,18 @@
     }
 
     async function pageAt(first) {
-      const tests = [...testsOf(search.value, columns), ...[...chosen].map(([{ read }, value]) => (row) => read(row) === value)];
-      if (!by && !tests.length) return [await rowsBetween(first, first + PAGE), index.rows];
-      const rows = (await rowsBetween(0, index.rows)).filter((row) => tests.every((test) => test(row)));
+      if (!by && !chosen.size && !search.value) return [await rowsBetween(first, first + PAGE), index.rows];
+      const all = await rowsBetween(0, index.rows);
+      const tests = [filter(search.value, columns, all), ...[...chosen].map(([{ read }, value]) => (row) => read(row) === value)];
+      const rows = all.filter((row) => tests.every((test) => test(row)));
       return [(by ? sorted(rows, by, direction) : rows).slice(first, first + PAGE), rows.length];
     }
 
     function line(row) {
       const [id, ...cells] = columns.map(({ read }) => text(read(row)));
       const linked = replayed.get(index.conditions[row[0]].id)?.has(row[1]);
-      const name = linked ? html("a", { href: `replay.html#${new URLSearchParams({ trial: id })}`, title: "Replay" }, id) : id;
-      return html("tr", html("th", { scope: "row" }, name), cells.map((cell) => html("td", cell)));
+      const name = linked ? html("a", { href: `replay.html${location.search}#${new URLSearchParams({ trial: id })}`, title: "Replay" }, id) : id;
+      return html("tr", html("th", { scope: "row" }, name), cells.map((cell) => html("td", { dir: "auto" }, cell)));
     }
 
     async function draw(first) {
@@ -74,9 +71,12 @@
       previous.onclick = next.onclick = null;
       const turn = ++drawing, [rows, total, failure] = await pageAt(first).catch((error) => [[], 0, error.message]);
       if (turn !== drawing) return;
+      if (first && !rows.length) return draw(0); // An old address may name a page that is no longer there.
+      if (query(first) !== location.search) history.replaceState(null, "", location.pathname + query(first) + location.hash);
+      fill(problem, failure).hidden = !failure;
       fill(section.querySelector("tbody"), rows.map(line));
       heads.forEach((head, at) => (columns[at] === by ? head.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending") : head.removeAttribute("aria-sort")));
-      count.textContent = total ? `${(first + 1).toLocaleString("en")} to ${(first + rows.length).toLocaleString("en")} of ${total.toLocaleString("en")}` : failure ?? "No trial matches.";
+      count.textContent = total ? `${(first + 1).toLocaleString("en")} to ${(first + rows.length).toLocaleString("en")} of ${total.toLocaleString("en")}` : failure ? "" : "No trial matches.";
       Object.assign(previous, { disabled: !first, onclick: () => draw(first - PAGE) });
       Object.assign(next, { disabled: first + PAGE >= total, onclick: () => draw(first + PAGE) });
     }
@@ -93,7 +93,9 @@
         else chosen.delete(column);
         draw(0);
       }
-      const options = ["any", ...choices].map((choice) => html("option", `${words(column.name)}: ${text(choice)}`));
+      const wanted = choices.findIndex((choice) => String(choice) === asked.get(`only.${column.name}`));
+      if (wanted >= 0) chosen.set(column, choices[wanted]);
+      const options = ["any", ...choices].map((choice, at) => html("option", { selected: at === wanted + 1 }, `${words(column.name)}: ${text(choice)}`));
       return html("select", { "aria-label": column.name, onchange }, options);
     }
 
@@ -102,7 +104,8 @@
     fill(section.querySelector("thead"), html("tr", heads));
     fill(section.querySelector(".filters"), search, columns.filter(({ choices }) => choices?.length <= MOST_CHOICES).map(menu));
     fill(section.querySelector(".pager"), count, previous, next);
-    await draw(0);
+    section.querySelector(".filters").after(problem);
+    await draw(PAGE * Math.max(parseInt(asked.get("page")) - 1 || 0, 0));
   }
 
   start().catch((error) => fill(section.querySelector(".pager"), html("p.banner", error.message)));
