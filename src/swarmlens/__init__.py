@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from swarmlens.api.checking import check
     from swarmlens.api.conforming import conform
     from swarmlens.api.exchange import export, import_archive
-    from swarmlens.api.genealogy import genealogy
+    from swarmlens.api.genealogy import Genealogy, estimate_claim, genealogy, trace_claim
     from swarmlens.api.labelling import estimate_labels, forget_labels, label, label_text, read_sheet, write_sheet
+    from swarmlens.api.logs import ImportedLog, import_logs
     from swarmlens.api.patching import Patched, estimate_patch, list_edits, patch
     from swarmlens.api.reading import Results, compare, compare_text, load, replay, show, write_prompts, write_report
     from swarmlens.api.recording import record
@@ -35,6 +36,8 @@ __all__ = [
     "CheckFailed",
     "Corrections",
     "Estimate",
+    "Genealogy",
+    "ImportedLog",
     "InputError",
     "Patched",
     "Results",
@@ -54,6 +57,7 @@ __all__ = [
     "estimate",
     "estimate_attribution",
     "estimate_check",
+    "estimate_claim",
     "estimate_labels",
     "estimate_patch",
     "estimate_search",
@@ -63,6 +67,7 @@ __all__ = [
     "forget_labels",
     "genealogy",
     "import_archive",
+    "import_logs",
     "label",
     "label_text",
     "list_edits",
@@ -81,6 +86,7 @@ __all__ = [
     "search",
     "show",
     "study_text",
+    "trace_claim",
     "write_prompts",
     "write_report",
     "write_sheet",
@@ -97,7 +103,8 @@ _MODULES = {
     "labelling": ("label", "estimate_labels", "write_sheet", "read_sheet", "forget_labels", "label_text"),
     "patching": ("Patched", "estimate_patch", "list_edits", "patch"),
     "attributing": ("Attribution", "attribute", "estimate_attribution"),
-    "genealogy": ("genealogy",),
+    "genealogy": ("Genealogy", "estimate_claim", "genealogy", "trace_claim"),
+    "logs": ("ImportedLog", "import_logs"),
     "twins": (
         "Corrections",
         "TwinCheck",

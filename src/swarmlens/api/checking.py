@@ -16,6 +16,7 @@ from swarmlens.archives.vetting import vetted
 from swarmlens.catalog import GAMES
 from swarmlens.errors import CheckFailed, InputError
 from swarmlens.programs.game import NAME as PROGRAM
+from swarmlens.programs.logs.game import GAME as LOG_GAME
 from swarmlens.text import path_of
 
 _MOST_MISMATCHES = 1_000
@@ -40,6 +41,8 @@ def check(archive: PathArg) -> str:
                 )
             elif game == PROGRAM:
                 done = f"The records give every number of {DATA}. To replay them, import it and use replay -- COMMAND."
+            elif game == LOG_GAME.name:
+                done = f"The entries can be read, and give the numbers of {DATA}. An imported log cannot be replayed."
             if not mismatches and _has_older_intervals(opened):
                 done += (
                     " Its intervals are from an earlier release, and were only found to lie within today's wider ones;"
@@ -75,7 +78,7 @@ def _recompute(archive: Archive) -> Iterator[str]:
         try:
             study = vetted(archive, Path(scratch), stored_game)
             yield from departures(study.game, archive.json(DATA), tables_of(study), _has_older_intervals(archive))
-            if study.game.has_code and not study.game.is_program:
+            if study.game.has_code and not (study.game.is_program or study.is_log):
                 replay(scratch)
         except (CheckFailed, InputError) as error:
             yield str(error)

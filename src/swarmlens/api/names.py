@@ -14,6 +14,7 @@ from swarmlens.kit.loading import load_game
 from swarmlens.kit.reported import with_reported_parts
 from swarmlens.programs.game import NAME as PROGRAM
 from swarmlens.programs.game import stored_program
+from swarmlens.programs.logs.game import GAME as LOG_GAME
 from swarmlens.runner.condition import AnyGame
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.study import Study, read_study
@@ -71,6 +72,8 @@ def stored_game(name: str, designs: list[dict[str, Any]]) -> AnyGame:
     """A folder can come from anyone, so a file that it names is never run."""
     if name == PROGRAM:
         return stored_program(designs)
+    if name == LOG_GAME.name:
+        return LOG_GAME
     return described(name, designs) if is_game_file(name) else _as_numbered(game_named(name), designs)
 
 

@@ -19,6 +19,7 @@ from swarmlens.api.programs import RerunOptions, confirm_runs, study_to_rerun
 from swarmlens.blocking import block_on
 from swarmlens.core.edits import Edit
 from swarmlens.errors import InputError
+from swarmlens.programs.logs.game import CANNOT_PLAY
 from swarmlens.report.estimate import Estimate
 from swarmlens.runner.condition import Condition
 from swarmlens.runner.forecast import Forecast
@@ -45,6 +46,8 @@ class PatchSession:
         check_keywords(options, PatchOptions)
         self.study, self.options, self.config = study_to_rerun(folder, options), options, run_config_of(options)
         self.config = replace(self.config, workers=checked_workers(options.get("workers")))
+        if self.study.is_log:
+            raise InputError(CANNOT_PLAY)
         self.origin = RecordedTrial.find(self.study, str(trial))
         if self.origin.condition.purpose.get("replicate"):
             raise InputError(f"trial {self.origin.stored.id} is a replicate of a patch; name the patch or its original")

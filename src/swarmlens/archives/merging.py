@@ -78,6 +78,8 @@ _STEPS = (
         WHERE a.number = own AND a.status != '{COMPLETE}' AND b.status != 'not started'""",
     """UPDATE main.trials SET counted = 1
         WHERE number IN (SELECT own FROM pairs JOIN theirs.trials ON number = other WHERE counted)""",
+    """INSERT OR REPLACE INTO main.log_entries SELECT own, entry, data
+        FROM pairs JOIN theirs.log_entries ON trial = other WHERE own NOT IN (SELECT trial FROM main.records)""",
     "INSERT OR IGNORE INTO main.records SELECT own, data FROM pairs JOIN theirs.records ON trial = other",
     f"""INSERT INTO main.bills ({_BILL}, {_SETTLED}) SELECT {_BILL}, {_SETTLED} FROM ({_lost("theirs")})
         WHERE ({_BILL}, copy) NOT IN (SELECT {_BILL}, copy FROM ({_lost("main")}))""",
@@ -94,7 +96,7 @@ _STEPS = (
     """INSERT OR IGNORE INTO main.uses SELECT own, a.number FROM theirs.uses
         JOIN pairs ON other = trial JOIN theirs.calls b ON b.number = call JOIN main.calls a USING (key)""",
 )
-_NOT_CALLS = ("study", "conditions", "trials", "records", "uses", "labels")
+_NOT_CALLS = ("study", "conditions", "trials", "records", "log_entries", "uses", "labels")
 _PLAYED = "SELECT count(*) FROM main.records JOIN main.trials ON number = trial JOIN main.conditions ON id = condition"
 _TOTALS = f"""SELECT ({_PLAYED} WHERE json_type(design, '$.aside') IS NULL), (SELECT count(*) FROM main.calls),
     ({_PLAYED} WHERE json_extract(design, '$.aside.purpose') = '{PATCH}'

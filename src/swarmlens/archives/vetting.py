@@ -4,6 +4,7 @@ import io
 import json
 import re
 import zlib
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from swarmlens.core.settings import Source
 from swarmlens.errors import InputError
 from swarmlens.models.model import Model
 from swarmlens.models.request import Picture, ToolSpec
+from swarmlens.programs.logs.game import Log
 from swarmlens.report.patches import patches_listing
 from swarmlens.runner.privacy import private_names
 from swarmlens.runner.stored import GameOf, StoredStudy
@@ -71,7 +73,9 @@ def vetted(archive: Archive, folder: Path, game_of: GameOf) -> StoredStudy:
                     raise InputError(f"the files of the setting {name} are missing")
                 design.restore(database)
                 for trial in ledger.complete(design.id):
-                    study.game.record.model_validate_json(ledger.record(trial.number))
+                    record = study.game.record.model_validate_json(ledger.record(trial.number))
+                    if isinstance(record, Log):
+                        deque(record.trace(folder, trial.number).events(), maxlen=0)  # Reading checks each entry.
         study.samples()
         patches_listing(study)
     except Exception as error:  # Stored JSON of the wrong shape can fail in any way.

@@ -1,5 +1,6 @@
-"""The command that draws a trial of the false-claims game."""
+"""The command that follows a claim through a trial."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,15 +8,37 @@ import typer
 from typer import Option
 
 import swarmlens
-from swarmlens.cli.options import Folder, TrialId, app
+from swarmlens.cli.calling import Calling, calls_models
+from swarmlens.cli.options import Folder, Format, TrialId, app, format_of
+from swarmlens.errors import InputError
 
 
 @app.command()
+@calls_models
 def genealogy(
     folder: Folder,
     trial: TrialId,
-    out: Annotated[Path, Option(metavar="FILE", help="A PNG, SVG or PDF file.")] = Path("genealogy.png"),
+    claim: Annotated[
+        str | None, Option(metavar="TEXT", help="The claim to follow. Without it, draw the plants of false-claims.")
+    ] = None,
+    model: Annotated[str | None, Option(metavar="ROUTE:NAME", help="Have this model grade each message.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="A PNG, SVG or PDF file for the figure.")] = None,
+    *,
+    calling: Calling,
+    format: Format = "table",
 ) -> None:
-    """Draw how a trial's false claims spread."""
-    swarmlens.genealogy(folder, trial, out=out)
-    typer.echo(out)
+    """Show how a claim spread: who said it first, who was shown it, and who repeated it."""
+    chosen = format_of(format)
+    if model is None and calling != Calling():
+        raise InputError("the options for calling a model go with --model")
+    if claim is None:
+        if model or chosen != "table":
+            raise InputError("--model and --format go with --claim TEXT")
+        swarmlens.genealogy(folder, trial, out=(out := out or Path("genealogy.png")))
+        typer.echo(out)
+    elif model and calling.dry_run:
+        estimate = swarmlens.estimate_claim(folder, trial, claim, model=model, **calling.pricing())
+        typer.echo(estimate.text(chosen, example=True), nl=False)
+    else:
+        start = partial(swarmlens.trace_claim, folder, trial, claim, model=model, out=out, **calling.keywords())
+        typer.echo(calling.confirmed(start).text(chosen), nl=False)

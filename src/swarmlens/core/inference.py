@@ -8,7 +8,7 @@ import re
 import sys
 from bisect import bisect_right
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, compress, count
 from typing import NamedTuple
@@ -278,6 +278,17 @@ class ReadFinder:
                 excess -= len(reply.words)
             else:
                 self._remember(reply)
+
+
+def words_of(text: str) -> list[str]:
+    """Return a text's words in the form in which they are compared."""
+    return list(map(str.casefold, _WORD.findall(_Words(text).plain if "\\" in text or "&" in text else text)))
+
+
+def has_words(phrase: str) -> Callable[[str], bool]:
+    """Return a test of whether a text has all the words of a phrase, together and in order."""
+    wanted = f" {' '.join(words_of(phrase))} "
+    return lambda text: wanted in f" {' '.join(words_of(text))} "
 
 
 def strings_in(value: object) -> Iterator[str]:

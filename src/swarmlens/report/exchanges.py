@@ -15,6 +15,8 @@ from swarmlens.store.database import Database
 from swarmlens.store.histories import Histories, StoredMessage
 from swarmlens.store.journal import Call, Reply, ToolCall
 
+LOGGED = "log"
+"""Stands for the model in an exchange from an imported log."""
 _IN_A_PART = 500
 # The prompts of a broadcast grow with the square of the swarm.
 MOST_UNSENT_CHARACTERS = 30_000_000
@@ -93,6 +95,17 @@ def unsent(events: Iterable[Event], prompts: Prompts, called: set[Place]) -> tup
                 return found, False
             found.append(Exchange(event.place, {p.hash: p.png for p in request.pictures}, request.system, request.user))
     return found, True
+
+
+def logged(events: Iterable[Event]) -> list[Exchange]:
+    """Return the first prompts that an imported log holds, up to the same limit."""
+    found, room = list[Exchange](), MOST_UNSENT_CHARACTERS
+    for event in events:
+        if event.prompt is not None:
+            if (room := room - len(event.prompt)) < 0:
+                break
+            found.append(Exchange(event.place, {}, "", event.prompt, LOGGED, reply=event.words))
+    return found
 
 
 def write_exchanges(

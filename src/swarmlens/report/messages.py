@@ -9,7 +9,7 @@ from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import entry_numbers
 from swarmlens.report import formats
 from swarmlens.report.marks import mark_of, notices
-from swarmlens.report.tables import Table, cell
+from swarmlens.report.tables import Table, cell, shortened
 from swarmlens.runner.condition import Design
 from swarmlens.runner.recorded import RecordedTrial
 from swarmlens.runner.stored import StoredStudy
@@ -64,14 +64,9 @@ def messages_table(study: StoredStudy) -> Table:
     if len(set(marks := list(map(mark_of, rows)))) > 1:
         keys["agents are"] = marks
     values = {name: [cell(row[name]) for row in rows] for name in ("agent", "step", "kind", "basis")}
-    values["reads"] = [_shortened(entry_numbers(row["reads"]), _WIDEST_TEXT // 2) for row in rows]
-    values["text"] = [_shortened(row["text"], _WIDEST_TEXT) for row in rows]
+    values["reads"] = [shortened(entry_numbers(row["reads"]), _WIDEST_TEXT // 2) for row in rows]
+    values["text"] = [shortened(row["text"], _WIDEST_TEXT) for row in rows]
     return Table(keys, values, notes)
-
-
-def _shortened(text: str, width: int) -> str:
-    line = cell(" ".join(text.split()))
-    return line if len(line) <= width else f"{line[: width - 3]}..."
 
 
 def _marks(study: StoredStudy) -> list[str]:

@@ -57,9 +57,21 @@ def seed_runs(study: StoredStudy) -> list[list[list[int]]]:
 def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
     if not study.summary_rows:
         return "No trial has been counted yet."
+    if study.is_log:
+        return " ".join([_logs(study), *_raters(study), f"Results were computed by SwarmLens {version('swarmlens')}."])
     players = _programs_models(study) if study.game.is_program else _players(study)
     played = _trials(study, seeds), _decisions(study), _settings(study), players
     return " ".join(chain(*played, _replies(study), _raters(study), _analysis(study)))
+
+
+def _logs(study: StoredStudy) -> str:
+    rows = study.summary_rows
+    return (
+        f"We imported {_counted(sum(row['trials'] for row in rows), 'trial')} from "
+        f"{_and(_some(row['file'] for row in rows))}. Where a message had a prompt, it was taken to have read the "
+        "earlier messages whose words that prompt held. Elsewhere it was taken only to have possibly seen those that "
+        "were sent to its agent or to all."
+    )
 
 
 def _trials(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from swarmlens.core.generic_edits import GenericEdit
 from swarmlens.core.results.refits import REFITTED
 from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
-from swarmlens.report.exchanges import failed_places, recorded, unsent, write_exchanges
+from swarmlens.report.exchanges import failed_places, logged, recorded, unsent, write_exchanges
 from swarmlens.report.made import Made
 from swarmlens.report.marks import mark_of, notices
 from swarmlens.report.scripts import Scripts
@@ -151,6 +151,8 @@ class _Writer:
         condition: Condition = self._condition(wanted.design.id)
         played = RecordedTrial.read(self._study.folder, self._database, wanted.design, condition, trial)
         exchanges = list(recorded(played.calls(self._database))) if condition.models else []
+        if self._study.is_log:
+            exchanges = logged(played.trace.events())
         if prompted := wanted.prompted:
             rest, prompted = unsent(played.trace.events(), condition.prompts, {made.place for made in exchanges})
             exchanges += rest

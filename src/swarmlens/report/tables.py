@@ -117,6 +117,12 @@ def cell(value: object) -> str:
     return "unset" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(str(value))
 
 
+def shortened(text: str, width: int) -> str:
+    """Return the start of a text, on one line."""
+    line = cell(" ".join(text.split()))
+    return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
 def spelled(settings: Mapping[str, object]) -> str:
     return ", ".join(f"{name} = {cell(value)}" for name, value in settings.items())
 

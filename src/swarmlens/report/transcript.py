@@ -101,7 +101,9 @@ class _CallPrinter:
 
 
 def _unsent(event: Event, prompts: Prompts) -> Iterator[str]:
-    if event.view:
+    if event.prompt is not None:
+        yield f"--- the prompt, as the log holds it\n{event.prompt}\n"
+    elif event.view:
         yield "--- A simulated agent answered, so nothing was sent. A model in its seat would have got this."
         yield from prompt_lines(prompts.request(event.view()))
         yield ""

@@ -32,6 +32,6 @@ def swept(designs: Sequence[Design]) -> dict[str, Row]:
             return not implied(facet, ("model", role))
         return not (name.endswith("_hash") and implied(facet, (name.removesuffix("_hash"), "")))
 
-    first_role = next(iter(designs[0].game.team)) if designs else ""
+    first_role = next(iter(designs[0].game.team), "") if designs else ""
     names = {(n, role): n if role in ("", first_role) else f"{n}_{role}" for n, role in filter(shown, varying)}
     return {d.id: {name: d.facets[facet] for facet, name in names.items() if facet in d.facets} for d in designs}

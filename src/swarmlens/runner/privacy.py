@@ -40,6 +40,7 @@ _TEXTS = {
     "calls": ("text", "user", "parameters", "response"),
     "turns": ("tool_calls", "native"),
     "trials": ("measures",),
+    "log_entries": ("data",),
     "conditions": ("design",),
     "study": ("description",),
 }

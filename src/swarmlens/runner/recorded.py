@@ -15,6 +15,7 @@ from swarmlens.core.trace import Event, Narration, Switch, Trace
 from swarmlens.errors import CheckFailed, InputError, ungrouped
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
+from swarmlens.programs.logs.game import Log
 from swarmlens.runner.condition import Condition, Design
 from swarmlens.runner.masking import same_unless_masked
 from swarmlens.runner.playing import NoClient, seat
@@ -64,6 +65,8 @@ class RecordedTrial:
     @property
     def trace(self) -> Trace:
         game = self.condition.game
+        if isinstance(self.record, Log):
+            return self.record.trace(self.folder, self.stored.number)
         if (from_record := game.trace) is None:
             return Trace(lambda: self._replayed, game.private)
         # A folder that is read without its game's code knows the private fields from the record alone.
@@ -101,6 +104,8 @@ def most_entries(database: Database, design: Design, condition: Condition, trial
     recorded = RecordedTrial.read(database.folder, database, design, condition, trial)
     if isinstance(recorded.record, Record):
         return len(recorded.record.turns)
+    if isinstance(recorded.record, Log):
+        return recorded.record.entries
     return sum(1 for _ in recorded.trace.events())
 
 

@@ -21,6 +21,8 @@ from swarmlens.core.results.refits import REFITTED, Part, table_with_fit, widene
 from swarmlens.core.results.samples import Measure, Row, Sample
 from swarmlens.errors import InputError
 from swarmlens.models.served import other_models, substitution_warning
+from swarmlens.programs.logs.game import GAME as LOG_GAME
+from swarmlens.programs.logs.game import TRIAL_NAME
 from swarmlens.runner import differences
 from swarmlens.runner.condition import PATCH, AnyGame, Condition, Design
 from swarmlens.runner.decisions import SearchRecord, StoppingRule
@@ -260,8 +262,21 @@ class StoredStudy:
     def overview_rows(self, name: str) -> list[Row]:
         return list(with_fit(self.game.overviews[name].rows, self._samples)) if self._samples else []
 
+    @property
+    def is_log(self) -> bool:
+        """Whether the folder holds imported logs, which were not played here."""
+        return self.game.name == LOG_GAME.name
+
+    def _named_in_log(self, name: str) -> tuple[Design, StoredTrial] | None:
+        """Return the trial that the logs call by this name, if only one is."""
+        trials = ((design, trial) for design in self.designs for trial in self.trials[design.id])
+        named = [(design, trial) for design, trial in trials if trial.measures.get(TRIAL_NAME) == name]
+        return named[0] if len(named) == 1 else None
+
     def find(self, trial_id: str) -> tuple[Design, StoredTrial]:
         """A trial by its id, CONDITION-SEED. Any start of the condition that is unique will do."""
+        if self.is_log and (named := self._named_in_log(trial_id.strip())):
+            return named
         start, _, seed = trial_id.strip().lower().rpartition("-")
         own, patches = ([d for d in among if d.id.startswith(start)] for among in (self.designs, self.patches))
         designs = own or patches

@@ -149,6 +149,15 @@ class Ledger:
         query = "SELECT seed, number, status = ?, counted FROM trials WHERE condition = ? ORDER BY seed"
         return self._sql.execute(query, (COMPLETE, condition))
 
+    def put_log_entries(self, trial: int, entries: Iterable[str]) -> None:
+        """Store the entries of a trial of an imported log, as JSON, in place of any from an interrupted import."""
+        rows = ((trial, number, entry) for number, entry in enumerate(entries))
+        self._sql.executemany("INSERT OR REPLACE INTO log_entries VALUES (?, ?, ?)", rows)
+
+    def log_entries(self, trial: int) -> Iterator[str]:
+        query = "SELECT data FROM log_entries WHERE trial = ? ORDER BY entry"
+        return (data for (data,) in self._sql.execute(query, (trial,)))
+
     def record(self, trial: int) -> bytes:
         if (row := self._sql.execute("SELECT data FROM records WHERE trial = ?", (trial,)).fetchone()) is None:
             raise Damaged("a trial's record is missing")

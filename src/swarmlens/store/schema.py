@@ -48,6 +48,7 @@ _ADDED = {
         "histories": "(hash TEXT PRIMARY KEY, earlier TEXT, message TEXT NOT NULL) WITHOUT ROWID",
         "turns": "(call INTEGER PRIMARY KEY, history TEXT, tools TEXT, tool_calls TEXT, native TEXT)",
         "tiers": "(bill INTEGER PRIMARY KEY, tier TEXT NOT NULL)",
+        "log_entries": "(trial INTEGER NOT NULL, entry INTEGER NOT NULL, data TEXT NOT NULL, UNIQUE (trial, entry))",
         "doubts": "(bill INTEGER PRIMARY KEY, batch INTEGER NOT NULL, key BLOB NOT NULL)",
     },
 }

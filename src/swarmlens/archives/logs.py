@@ -1,0 +1,98 @@
+"""Bringing logs into a study folder. Each file becomes a condition, and each of its trials a complete trial."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from swarmlens.core.model_agent import TALLIES
+from swarmlens.errors import InputError
+from swarmlens.native import seldom_collecting
+from swarmlens.programs.logs.game import ENTRY, GAME, TRIAL_NAME, Log, LogSettings
+from swarmlens.programs.logs.reads import EntryMaker
+from swarmlens.programs.logs.staging import StagedLog
+from swarmlens.runner.condition import Condition
+from swarmlens.store.database import Database, previewing, writing
+from swarmlens.store.ledger import COMPLETE, Heading, Ledger, pack
+from swarmlens.text import printable, quote
+
+_HEADING = Heading(GAME.name, "Imported logs", "Swarms that ran elsewhere. They can be read, and not played again.")
+
+
+class ImportedLog(NamedTuple):
+    """What the folder gained from one file. All counts are 0 if it had the file already."""
+
+    file: str
+    condition: str
+    trials: int
+    messages: int
+    with_prompts: int
+    """The messages whose reads are inferred. Those of the others were only possibly seen."""
+    strangers: list[str]
+    """Some recipients who never speak, such as a channel. No agent is taken to have seen what only they were sent."""
+
+    def __str__(self) -> str:
+        if not self.trials:
+            return f"{self.file}: the folder has this log already, as condition {self.condition}."
+        trials = "1 trial" if self.trials == 1 else f"{self.trials:,} trials"
+        lines = [f"{self.file}: added {trials} and {self.messages:,} messages, as condition {self.condition}."]
+        if without := self.messages - self.with_prompts:
+            lines.append(f"  {without:,} have no prompt, so what they read is only known as what they possibly saw.")
+        if self.strangers:
+            names = ", ".join(map(quote, self.strangers))
+            lines.append(f"  WARNING: some recipients never speak ({names}), so nobody saw what was sent only to them.")
+        return "\n".join(lines)
+
+
+def import_files(paths: Sequence[Path], folder: Path, columns: Mapping[str, str]) -> list[ImportedLog]:
+    """Add logs to a folder. Every file is read to its end first, so a fault in any leaves the folder as it was."""
+    with previewing(folder) as database:
+        held = database.sql.execute("SELECT game FROM study WHERE game != ?", (GAME.name,)).fetchone()
+    if held:
+        raise InputError(f"{quote(folder)} holds the game {held[0]}; import logs into a folder of their own")
+    # With no name, a database lies in a file that the system removes however the process ends.
+    with closing(sqlite3.connect("")) as scratch, seldom_collecting(200_000):
+        staged = [StagedLog(scratch, path, columns) for path in paths]
+        with writing(folder) as database:
+            return [_store(database, log) for log in staged]
+
+
+def _store(database: Database, log: StagedLog) -> ImportedLog:
+    ledger, name = Ledger(database), printable(log.path.name)
+    condition = Condition(GAME, LogSettings(file=name, log_hash=log.hash), {})
+    seeds = _as_numbers(list(log.trials)) or list(log.trials.values())
+    ledger.plan(_HEADING, {condition.id: condition.store(database)}, seeds)
+    stored = {trial.seed: trial for trial in ledger.trials(condition.id)}
+    gained, strangers = Counter[str](), set[str]()
+    for (trial_name, index), seed in zip(log.trials.items(), seeds, strict=True):
+        if stored[seed].status == COMPLETE:
+            continue
+        agents = log.agents(index)
+        numbers = sorted(_as_numbers(agents))
+        maker = EntryMaker([str(number) for number in numbers] or agents, log.has_prompts)
+        counts = Counter(messages=0, with_prompts=0)
+        ledger.put_log_entries(stored[seed].number, _counted(maker, log, index, counts))
+        measures = {TRIAL_NAME: trial_name, "agents": len(agents), **counts, **dict.fromkeys(TALLIES, 0)}
+        record = Log(agents=numbers or agents, entries=counts["messages"])
+        ledger.finish(stored[seed].number, json.dumps(measures), pack(record.model_dump_json().encode()))
+        gained.update(counts, trials=1)
+        strangers |= maker.strangers
+    ledger.count(trial.number for trial in stored.values())
+    some = sorted(strangers)[:5]
+    return ImportedLog(name, condition.id, gained["trials"], gained["messages"], gained["with_prompts"], some)
+
+
+def _counted(maker: EntryMaker, log: StagedLog, trial: int, counts: Counter[str]) -> Iterator[str]:
+    for entry in maker.entries(log.messages(trial)):
+        counts["messages"] += 1
+        counts["with_prompts"] += entry.reads is not None
+        yield ENTRY.dump_json(entry).decode()
+
+
+def _as_numbers(names: list[str]) -> list[int]:
+    """Return the numbers that these names spell, or none unless they all do."""
+    numbers = [int(name) for name in names if name.isdecimal() and len(name) <= 15]
+    return numbers if list(map(str, numbers)) == names else []

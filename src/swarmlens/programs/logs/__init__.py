@@ -1,0 +1,1 @@
+"""Logs of swarms that ran elsewhere. Each reader yields `Message`s, and they become ordinary traces."""
