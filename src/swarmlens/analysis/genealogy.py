@@ -9,7 +9,6 @@ from swarmlens.core.inference import has_words, strings_in
 from swarmlens.core.results.rubric import RubricQuestion, quoted
 from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Event, Fields, Trace, in_words
-from swarmlens.core.variables import KeywordView
 from swarmlens.errors import InputError
 from swarmlens.text import digest
 
@@ -98,7 +97,6 @@ class _Walk:
     """The agent of each entry that passes the claim on, if only to deny it."""
     ungraded: set[int] = field(default_factory=set)
     has_first: bool = False
-    reads_views: bool = True
 
     def stance_of(self, words: str) -> str | None:
         if self.grades:
@@ -166,13 +164,9 @@ class _Walk:
         """Say whether the claim's words are in what an agent was shown, or return None if that is not known."""
         if event.prompt is not None:
             return self.has_claim(event.prompt)
-        if event.view is None or not self.reads_views:
+        if event.seen is None:
             return None
-        # A built-in game's view lists every possible answer, so its words say nothing.
-        if not isinstance(view := event.view(), KeywordView):
-            self.reads_views = False
-            return None
-        shown = [value for name, value in view.seen.items() if name != "answer_schema"]
+        shown = [value for name, value in event.seen.items() if name != "answer_schema"]
         return any(map(self.has_claim, strings_in(shown))) or (None if _has_fields(shown) else False)
 
     def _row(self, event: Event, what: str, exposure: _Exposure | None, text: str) -> Row:

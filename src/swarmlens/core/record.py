@@ -122,6 +122,7 @@ class Record(BaseModel):
             speaker=self.speakers.get(turn.agent, ""),
             remarks=with_edit_noted(remarks, output, turn.answer, turn.origin, self.private),
             origin=turn.origin,
+            seen=turn.seen or None,
             basis="inferred" if inferred or turn.reads is None else "declared",
         )
 

@@ -44,6 +44,8 @@ class Event(NamedTuple):
     """
     prompt: str | None = None
     """What an agent was shown, where a log tells it."""
+    seen: Fields | None = None
+    """The variables of its question, where the record holds them. A tool call has those of the question behind it."""
 
     @property
     def words(self) -> str:

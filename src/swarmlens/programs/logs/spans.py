@@ -17,6 +17,7 @@ SIGNALS = {"resourceSpans", "resourceLogs", "resourceMetrics"}
 _AGENT, _OUTPUT = "gen_ai.agent.name", "gen_ai.output.messages"
 _NOT_MODEL_CALLS = ("invoke_agent", "invoke_workflow", "create_agent", "execute_tool")
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, OSError, RecursionError)
+_RECORD_CONTENT = "have the framework record the content of messages, in the current GenAI conventions"
 _DEEPEST = 1_000
 
 _Attributes = dict[str, Any]
@@ -50,11 +51,10 @@ def span_messages(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[str,
                 f"{where} does not follow the GenAI conventions ({type(error).__name__}: {brief(error)}); a limit on "
                 "the length of attributes may have cut its messages short"
             ) from None
+        except InputError as error:
+            raise InputError(f"{where} {error}") from None
     if not seen:
-        raise InputError(
-            f"no span of a model call has {_OUTPUT}; have the framework record the content of messages, in the "
-            "current GenAI conventions"
-        )
+        raise InputError(f"no span of a model call has {_OUTPUT}; {_RECORD_CONTENT}")
 
 
 def _inherited(family: Mapping[str, tuple[str, tuple[str, ...]]], key: str, column: int) -> str:
@@ -100,6 +100,8 @@ def _message(span: dict[str, Any], attributes: _Attributes, agent: str, trial: s
     given = [{"role": "system", "parts": listed("gen_ai.system_instructions")}, *listed("gen_ai.input.messages")]
     prompt = [shown for message in given for part in message["parts"] if (shown := _part(message["role"], part))]
     reply = [part for choice in listed(_OUTPUT)[:1] for part in choice["parts"]]
+    if any(part["type"] == "text" and "content" not in part for part in reply):
+        raise InputError(f"has a reply without its words; {_RECORD_CONTENT}")
     ended = int(span["endTimeUnixNano"])
     return Message(
         trial=str(trial),
