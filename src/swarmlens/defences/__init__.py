@@ -1,0 +1,1 @@
+"""Adversaries and defences, for any game. Both are interceptors around `ask`."""

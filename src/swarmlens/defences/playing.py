@@ -1,0 +1,141 @@
+"""Giving a game adversaries and defences, and playing a trial with them."""
+
+import json
+from collections.abc import Collection
+from dataclasses import replace
+from functools import wraps
+from typing import Any, cast
+
+from swarmlens.core.conflict import Talk
+from swarmlens.core.game import Game
+from swarmlens.core.generic_edits import Drop, Interception, own_words
+from swarmlens.core.group import Group
+from swarmlens.core.rulings import DefenceLog, log_of
+from swarmlens.core.settings import Settings, Value
+from swarmlens.core.variables import KeywordView
+from swarmlens.defences.adversaries import Recast, briefing_of, chosen_adversaries, seat_adversaries
+from swarmlens.defences.guard import Guard, Screen, screen_of
+from swarmlens.defences.loading import defences_of
+from swarmlens.defences.settings import (
+    ADVERSARY,
+    MONITOR,
+    AttackSettings,
+    DefenceSettings,
+    adversary_count,
+    is_defended,
+)
+from swarmlens.errors import InputError
+
+AnyGame = Game[Any, Any]
+
+
+def with_added_settings(game: AnyGame, has_adversary: bool) -> AnyGame:
+    """Add the settings of defences to a one-file game. One that uses any of their names is left as it is."""
+    added: type[Settings] = AttackSettings if has_adversary else DefenceSettings
+    names = {*added.model_fields.keys() - Settings.model_fields.keys(), "defence_hash"}
+    roles = {MONITOR, ADVERSARY} if has_adversary else {MONITOR}
+    own = {*game.settings.model_fields, *(measure.name for measure in game.measures)}
+    taken = sorted(names & own | roles & game.team.keys())
+    if taken and (game.talk or game.adversary or game.stakes):
+        raise InputError(f"a game with talk, adversary or stakes cannot use the name {taken[0]}; choose another")
+    if taken:
+        return game
+    # The game's own class comes first, so that it keeps its defaults for the settings that every game has.
+    bases = (added,) if game.settings is Settings else (game.settings, added)
+    return replace(game, settings=type(game.settings.__name__, bases, {"__module__": game.settings.__module__}))
+
+
+def defended(game: AnyGame) -> AnyGame:
+    """Return a game that obeys the settings `defence` and `adversaries`, if it has them."""
+    if not issubclass(game.settings, DefenceSettings):
+        return game
+    if "defence_log" not in game.record.model_fields:
+        raise InputError("the record of a game with defences needs the field `defence_log: Logged = None`")
+
+    @wraps(game.play)
+    async def play(settings: DefenceSettings, group: Group) -> Any:
+        if is_defended(settings) or adversary_count(settings):
+            return await _play_contested(game, settings, group)
+        return await game.play(settings, group)
+
+    def measure(settings: DefenceSettings, record: Any) -> dict[str, Value]:
+        log = log_of(record)
+        return game.measure(settings, record) | (log.counts if log else {})
+
+    roles = (MONITOR, ADVERSARY) if issubclass(game.settings, AttackSettings) else (MONITOR,)
+    team = {**dict.fromkeys(roles, next(iter(game.team))), **game.team}
+    return replace(game, play=play, measure=measure, team={role: team[role] for role in (*game.team, *roles)})
+
+
+async def _play_contested(game: AnyGame, settings: DefenceSettings, group: Group) -> Any:
+    screen, briefing, added = screen_of(group), "", list[Recast | Screen]()
+    if game.adversary and isinstance(settings, AttackSettings) and settings.adversaries:
+        briefing = briefing_of(settings) if screen is None or isinstance(screen, Guard) else screen.log().briefing
+        group, recasts = seat_adversaries(game.adversary, settings, group, briefing)
+        added += recasts
+    if is_defended(settings):
+        screen = screen or Guard(game, settings, group)
+        added.append(screen)
+    if added:
+        others = [interceptor for interceptor in group.interceptors if not isinstance(interceptor, Screen)]
+        # A defence must not see a message that a patch has dropped, and must see one as a patch has rewritten it.
+        inner = [one for one in others if isinstance(one, Interception) and not isinstance(one.edit, Drop)]
+        outer = [one for one in others if not any(one is other for other in inner)]
+        group = replace(group, interceptors=(*outer, *added, *inner), may_compile=False)
+    record = await game.play(settings, group)
+    log = screen.log() if screen else DefenceLog()
+    if isinstance(screen, Guard) and not log.counts["messages_reviewed"]:
+        _check_traceable(screen)
+    record.defence_log = log.model_copy(update={"adversaries": sorted(group.adversaries), "briefing": briefing})
+    return record
+
+
+def _check_traceable(guard: Guard) -> None:
+    """Refuse a trial in which words were passed on where no defence could see them. It would pass for defended."""
+    views = [(q, answer, q.view) for q, answer in guard.answers() if isinstance(q.view, KeywordView)]
+    shown = {question.place: json.dumps(view.seen, ensure_ascii=False) for question, _, view in views}
+    for question, answer, view in views:
+        for text in own_words(answer, view):
+            spelled, sender = json.dumps(text, ensure_ascii=False)[1:-1], question.place
+            if any(spelled in seen for at, seen in shown.items() if at.agent != sender.agent and at.step > sender.step):
+                raise InputError(
+                    "the defence saw no message, since the game builds new strings from what agents say; pass an "
+                    "answer or its field to `ask` as it is, and put it into words in the template"
+                )
+
+
+def following(group: Group, record: object) -> Group:
+    """Return a group that repeats a recorded trial's rulings, and so needs no defence's code."""
+    log = log_of(record)
+    return replace(group, interceptors=(*group.interceptors, Screen(group, log))) if log else group
+
+
+def guarded(game: AnyGame, settings: Settings, group: Group) -> Group:
+    """Return a group with a guard that the caller can examine afterwards, if the settings have a defence."""
+    if not is_defended(settings):
+        return group
+    seats = chosen_adversaries(game.adversary, cast(AttackSettings, settings), group) if game.adversary else ()
+    guard = Guard(game, cast(DefenceSettings, settings), replace(group, adversaries=frozenset(seats)))
+    return replace(group, interceptors=(*group.interceptors, guard))
+
+
+def check_playable(game: AnyGame, settings: Settings, simulated_roles: Collection[str]) -> None:
+    """Refuse a defence or an attack that a game or a team cannot have, before any call."""
+    if not isinstance(settings, DefenceSettings):
+        return
+    talk = game.talk or Talk()
+    for name, defence in defences_of(settings.defence).items():
+        if "truth" in defence.needs and not (talk.claims and talk.is_true):
+            raise InputError(f"defence={name} needs claims and a check of their truth, and {game.name} declares none")
+        if "claims" in defence.needs and not talk.claims:
+            raise InputError(f"defence={name} needs to know each message's claim, and {game.name} declares none")
+    if game.adversary and isinstance(settings, AttackSettings) and settings.adversaries:
+        most = len(game.adversary.seats(settings)) - 1
+        if settings.adversaries > most:
+            raise InputError(f"adversaries={settings.adversaries} leaves no honest agent to measure; the most is {most}")
+        if settings.attack == "committed" and not (game.adversary.committed or game.adversary.in_circuit):
+            raise InputError(f"{game.name} declares no committed answer; add --set attack=persuasive")
+        if ADVERSARY in simulated_roles:
+            raise InputError(
+                f"attack={settings.attack} needs a model that can read its aim; add --model {ADVERSARY}=MODEL"
+            )
