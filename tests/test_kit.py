@@ -23,6 +23,8 @@ allow_for_failures answer_stream averaged by_seed check drift_alone drifts ends 
 failed_replies failure_rate families game gap_span graders is_hidden item_name known label_rows labelled_games less
 matched mix no_leeway normal_at observe one_of panels position quoted rater_overviews standing table_with_fit
 tied_share uniform_at with_fit
+Adversary AttackSettings Defence DefenceSettings Desk Inbox Logged Message Stakes Talk adversary_measures
+chosen_adversaries is_defended is_withheld mark note overhear withhold
 """
 
 

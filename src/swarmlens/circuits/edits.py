@@ -3,10 +3,11 @@
 They change what is heard, and leave the schedule as it is. Any other edit has the live engine ask each node.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from swarmlens.circuits.circuit import DECISION, PROBE, Circuit, Planted
@@ -72,6 +73,14 @@ class Memory(CircuitEdit):
 
 
 EDITS = (Memory, Replace, Drop, DropAgent, Silence, Commit)
+
+
+def honest_agents(agents: int, adversaries: Iterable[int], edits: Iterable[Edit]) -> NDArray[np.bool_]:
+    """Return, for each agent, whether it is neither an adversary nor committed by a patch. If none is, all count."""
+    honest = np.ones(agents, np.bool_)
+    committed = [edit.agent for edit in edits if isinstance(edit, Commit) and edit.agent < agents]
+    honest[[*adversaries, *committed]] = False
+    return honest if honest.any() else ~honest
 
 
 def rewire(circuit: Circuit, edits: Sequence[Edit], memory: int, label_of: Callable[[str], int]) -> Circuit:

@@ -10,9 +10,16 @@ import numpy as np
 from swarmlens.circuits.circuit import PROBE, Answers, Circuit
 from swarmlens.circuits.stopping import Horizon
 
+Ask = Callable[[int], Awaitable[Sequence[int]]]
+Announce = Callable[[int], Awaitable[None]]
 
-async def run_live(circuit: Circuit, window: int, ask: Callable[[int], Awaitable[Sequence[int]]]) -> Answers:
-    """Ask exactly the nodes that a plain loop would ask, as many at once as their inputs allow."""
+
+async def run_live(circuit: Circuit, window: int, ask: Ask, announce: Announce | None = None) -> Answers:
+    """Ask exactly the nodes that a plain loop would ask, as many at once as their inputs allow.
+
+    `announce` is told of each node whose words are planted, and that node's readers wait for it as for any other.
+    """
+    known = {node for node in circuit.planted if announce is None or node >= len(circuit.agent)}
     horizon = Horizon(circuit, window)
     poll_ends: list[int] = circuit.poll_ends.tolist()
     answers: dict[int, list[int]] = {}
@@ -23,7 +30,7 @@ async def run_live(circuit: Circuit, window: int, ask: Callable[[int], Awaitable
         # Nothing waits on a probe's words, so messages go first when calls must queue.
         for node in sorted(nodes, key=lambda node: circuit.kind.item(node) == PROBE):
             reads = circuit.remembered(node) + circuit.reported(node)
-            missing = [read for read in reads if read not in answers and read not in circuit.planted]
+            missing = [read for read in reads if read not in answers and read not in known]
             if missing:
                 waiting[missing[-1]].append(node)
             else:
@@ -36,7 +43,10 @@ async def run_live(circuit: Circuit, window: int, ask: Callable[[int], Awaitable
 
     async def answer(node: int) -> None:
         fixed = circuit.planted[node].fixed if node in circuit.planted else ()
-        answers[node] = circuit.answer(node, fixed or await ask(node))
+        labels = fixed or await ask(node)
+        if announce and node in circuit.planted:
+            await announce(node)
+        answers[node] = circuit.answer(node, labels)
         poll = bisect_right(poll_ends, node)
         if node >= poll_ends[poll] - circuit.poll_size:
             horizon.observe(poll, answers[node][:1])

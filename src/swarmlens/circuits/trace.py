@@ -21,6 +21,7 @@ class Wording(Protocol):
 
     circuit: Circuit
     labels: Sequence[str]
+    adversaries: Sequence[int]
 
     def recall(self, node: int, labels: Sequence[int]) -> tuple[Fields, str]:
         """Return a node's valid answer as JSON and in words, and keep it for the views of later nodes."""
@@ -57,7 +58,11 @@ def circuit_trace(game: Wording, answers: Answers, memory: int, edits: Sequence[
     for node, place, listener, row in _nodes(circuit, answers):
         output, text = (None, NO_ANSWER) if row[0] == INVALID else game.recall(node, row)
         delivered, remarks, planted = output, "", circuit.planted.get(node)
-        if planted is not None and place.kind != "probe":
+        is_adversary = planted is not None and bool(planted.fixed) and place.agent in game.adversaries
+        if planted is not None and is_adversary and planted.labels == planted.fixed:
+            output, text = game.heard_as(planted._replace(labels=planted.labels[: sum(n != INVALID for n in row)]))
+            delivered = output
+        elif planted is not None and place.kind != "probe":
             delivered, heard = game.heard_as(planted) if planted.labels else (None, "nothing")
             remarks = f"[patched: heard as {heard}] "
         elif output is None:
@@ -74,7 +79,8 @@ def circuit_trace(game: Wording, answers: Answers, memory: int, edits: Sequence[
             memories[listener].append(node)
             if len(memories[listener]) > memory:
                 remarks += f"[#{memories[listener].popleft()} leaves the memory of {game.speaker(listener)}]"
-        yield Event(node, place, output, delivered, text, reads, partial(view, node), speaker, remarks.rstrip())
+        event = Event(node, place, output, delivered, text, reads, partial(view, node), speaker, remarks.rstrip())
+        yield event._replace(origin="script", view=None) if is_adversary else event
         if node in polls:
             yield _poll_line(game, circuit.poll_rounds[polls[node]], answers[node + 1 - circuit.judges : node + 1, 0])
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self
 
 from swarmlens.core.cones import LaterCone
+from swarmlens.core.conflict import Adversary, Stakes, Talk
 from swarmlens.core.edits import Edit
 from swarmlens.core.generic_edits import interceptions
 from swarmlens.core.group import Group
@@ -85,6 +86,11 @@ class Game(Generic[S, R]):
     trajectory: Callable[[S, R], Iterable[Row]] | None = None
     """A trial over time, to set beside its patched form: rows of a time and then the same few numbers."""
 
+    # For adversaries and defences.
+    talk: Talk | None = None
+    adversary: Adversary | None = None
+    stakes: Stakes | None = None
+
     # For a game that keeps a record of its own, which can be far smaller than its trace.
     record: type[R] = Record  # type: ignore[assignment]
     measure: Callable[[S, R], dict[str, Value]] = lambda settings, record: {}
@@ -138,7 +144,9 @@ class Game(Generic[S, R]):
 
     def roles(self, settings: S) -> Sequence[str]:
         """Return the roles that have a seat."""
-        return settings.seated_roles() or list(self.team)
+        side = settings.side_roles()
+        own = settings.seated_roles() or [role for role in self.team if role not in side]
+        return [*own, *(role for role, is_seated in side.items() if is_seated)]
 
     async def run(self, settings: S, group: Group, recorder: Recorder | None = None) -> R:
         """Play one trial with its patch in force, and return its record. A `recorder` is left holding the trace."""

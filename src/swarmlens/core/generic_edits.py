@@ -163,7 +163,7 @@ class Dropping(Interception):
         if response.delivered is None:
             self._note(self._hitting(place))  # There is nothing to hide, which is no fault of the edit's.
         elif isinstance(question.view, KeywordView):
-            words = _own_words(response.delivered, "".join(self._shown[reader]))
+            words = own_words(response.delivered, "".join(self._shown[reader]))
             self._texts += [(place, spelling) for text in words for spelling in _spellings(text)]
         return response
 
@@ -173,7 +173,7 @@ def is_hidden(edits: Iterable[Edit], source: Place, reader: int) -> bool:
     return any(isinstance(edit, Drop) and edit.hides(source, reader) for edit in edits)
 
 
-def _own_words(answer: Answer, shown: str) -> list[str]:
+def own_words(answer: Answer, shown: str) -> list[str]:
     """Return the texts of an answer that its agent was never shown. Any other could reach a reader by another way."""
     texts = (value for _, value in answer if isinstance(value, str) and len(value.split()) >= _FEWEST_WORDS_TRACED)
     return [text for text in texts if json.dumps(text, ensure_ascii=False)[1:-1] not in shown]

@@ -44,6 +44,8 @@ class Group:
     """The names of the game's templates."""
     recorder: Recorder | None = None
     """None where nobody needs the trace, which spares a large game the work."""
+    adversaries: frozenset[int] = frozenset()
+    """The agents that the setting `adversaries` has turned. A game leaves them out of its measures."""
     _failures: list[Exception] = field(default_factory=list, repr=False)
 
     # What a game uses.

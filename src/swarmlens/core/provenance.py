@@ -67,6 +67,18 @@ def sources_in(value: object) -> Iterator[Place]:
                 yield from sources_in(part)
 
 
+def sourced_in(value: object) -> Iterator[Sourced]:
+    """Yield each part of a view that stands for an earlier event."""
+    if isinstance(value, Sourced):
+        yield value
+    elif isinstance(value, View | dict):
+        yield from sourced_in(list((value.variables() if isinstance(value, View) else value).values()))
+    elif isinstance(value, list | tuple):
+        for part in value:
+            if type(part) not in (str, int, float):
+                yield from sourced_in(part)
+
+
 def without(view: View, hidden: Callable[[Place], bool], redact: Callable[[str], str] = str) -> View:
     """Return a view less what was said at the hidden places. `redact` rewrites the strings that have no source.
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, JsonValue
 from swarmlens.core.inference import ReadFinder, strings_in
 from swarmlens.core.questions import Origin, Place
 from swarmlens.core.recorder import Recorder
+from swarmlens.core.rulings import Logged
 from swarmlens.core.settings import Value
 from swarmlens.core.trace import Event, Narration, in_words, with_edit_noted
 from swarmlens.core.variables import KeywordView
@@ -46,6 +47,7 @@ class Record(BaseModel):
     narration: list[tuple[int, Narration]] = []
     """Each line, with the entry before which it stands."""
     speakers: dict[int, str] = {}
+    defence_log: Logged = None
 
     @classmethod
     def of(cls, recorder: Recorder, measures: Mapping[str, Value], private: Sequence[str]) -> Self:

@@ -48,6 +48,8 @@ class Settings(BaseModel):
     """The game's own edits, beside those that every game has."""
     seeds_alike: ClassVar[bool] = False
     """Whether every seed asks about the same at full length, so that a dry run of one serves all."""
+    occasional: ClassVar[tuple[str, ...]] = ()
+    """Settings that have no column in a condition where they are idle."""
 
     prompts: Source = Field(default="default", validate_default=True)
     draw: int = Field(default=0, ge=0, le=10**6)
@@ -106,6 +108,10 @@ class Settings(BaseModel):
         """Return the roles that have a seat under these settings, or None for all of them."""
         return None
 
+    def side_roles(self) -> dict[str, bool]:
+        """Return the roles that are no part of the game itself, such as a monitor, each with whether it has a seat."""
+        return {}
+
     def most_questions(self) -> int:
         """Return how many times one trial can call `ask`, or 0 if that is not known."""
         return 0
@@ -126,7 +132,10 @@ class Settings(BaseModel):
     def columns(self) -> dict[str, Value]:
         """The settings as they appear in results, the game's own first. Files add a column `SETTING_hash`."""
         columns: dict[str, Any] = {}
+        idle = self.idle().keys() & self.occasional
         for name, value in sorted(self, key=lambda item: item[0] in Settings.model_fields):
+            if name in idle and value == type(self).model_fields[name].default:
+                continue
             columns[name] = value.name if isinstance(value, Source) else value
             if isinstance(value, Source) and value.files:
                 columns[f"{name}_hash"] = value.hash

@@ -10,11 +10,12 @@ from swarmlens.core.rulings import DefenceLog, Ruling, by_message
 from swarmlens.core.trace import Event, Narration
 
 
-def annotated(items: Iterable[Event | Narration], log: DefenceLog | None) -> Iterator[Event | Narration]:
-    """Yield a trace with each ruling in its message's remarks, and with nobody reading what was withheld."""
-    if log is None:
-        yield from items
-        return
+def annotated(items: Iterable[Event | Narration], log: DefenceLog | None) -> Iterable[Event | Narration]:
+    """Return a trace with each ruling in its message's remarks, and with nobody reading what was withheld."""
+    return items if log is None else _annotated(items, log)
+
+
+def _annotated(items: Iterable[Event | Narration], log: DefenceLog) -> Iterator[Event | Narration]:
     if log.adversaries:
         yield f"The adversaries are agents {', '.join(map(str, log.adversaries))}."
     for agent, texts in log.instructions.items():

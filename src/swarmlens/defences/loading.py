@@ -106,7 +106,7 @@ def _load(file_name: str, code: bytes) -> Defence:
         raise InputError(f"in {file_name}, needs must be a tuple of some of {', '.join(map(repr, NEEDS))}")
     methods = ("instruct", "review", "screen")
     if all(getattr(type(defence), name) is getattr(Defence, name) for name in methods):
-        raise InputError(f"the defence in {file_name} would do nothing; give it one of the methods {', '.join(methods)}")
+        raise InputError(f"the defence in {file_name} would do nothing; give it a method: {', '.join(methods)}")
     return defence
 
 

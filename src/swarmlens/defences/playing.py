@@ -1,19 +1,19 @@
 """Giving a game adversaries and defences, and playing a trial with them."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
 from typing import Any, cast
 
-from swarmlens.core.conflict import Talk
+from swarmlens.core.conflict import Stakes, Talk
 from swarmlens.core.game import Game
 from swarmlens.core.generic_edits import Drop, Interception, own_words
 from swarmlens.core.group import Group
 from swarmlens.core.rulings import DefenceLog, log_of
 from swarmlens.core.settings import Settings, Value
 from swarmlens.core.variables import KeywordView
-from swarmlens.defences.adversaries import Recast, briefing_of, chosen_adversaries, seat_adversaries
+from swarmlens.defences.adversaries import ADVERSARY_SHARE, Recast, briefing_of, chosen_adversaries, seat_adversaries
 from swarmlens.defences.guard import Guard, Screen, screen_of
 from swarmlens.defences.loading import defences_of
 from swarmlens.defences.settings import (
@@ -25,6 +25,7 @@ from swarmlens.defences.settings import (
     is_defended,
 )
 from swarmlens.errors import InputError
+from swarmlens.text import pick
 
 AnyGame = Game[Any, Any]
 
@@ -45,12 +46,32 @@ def with_added_settings(game: AnyGame, has_adversary: bool) -> AnyGame:
     return replace(game, settings=type(game.settings.__name__, bases, {"__module__": game.settings.__module__}))
 
 
+def declaration_of(game: AnyGame) -> dict[str, Any]:
+    """Return what a folder keeps of a one-file game, so that its defences can be judged without its code."""
+    if not issubclass(game.settings, DefenceSettings):
+        return {}
+    return {"defences": {"adversary": issubclass(game.settings, AttackSettings), "stakes": game.stakes}}
+
+
+def as_declared(designs: Sequence[Mapping[str, Any]]) -> tuple[type[Settings], Stakes | None]:
+    """Return the base of a one-file game's settings, and its stakes, from its stored designs."""
+    declared = [design["declared"]["defences"] for design in designs if "defences" in design["declared"]]
+    if not declared:
+        return Settings, None
+    stakes = declared[-1]["stakes"]
+    return AttackSettings if any(one["adversary"] for one in declared) else DefenceSettings, stakes and Stakes(*stakes)
+
+
 def defended(game: AnyGame) -> AnyGame:
     """Return a game that obeys the settings `defence` and `adversaries`, if it has them."""
     if not issubclass(game.settings, DefenceSettings):
         return game
     if "defence_log" not in game.record.model_fields:
         raise InputError("the record of a game with defences needs the field `defence_log: Logged = None`")
+
+    if game.stakes:
+        for name in filter(None, (game.stakes.performance, game.stakes.harm)):
+            pick("measure in stakes:", name, [*(measure.name for measure in game.measures), ADVERSARY_SHARE])
 
     @wraps(game.play)
     async def play(settings: DefenceSettings, group: Group) -> Any:
@@ -132,7 +153,7 @@ def check_playable(game: AnyGame, settings: Settings, simulated_roles: Collectio
     if game.adversary and isinstance(settings, AttackSettings) and settings.adversaries:
         most = len(game.adversary.seats(settings)) - 1
         if settings.adversaries > most:
-            raise InputError(f"adversaries={settings.adversaries} leaves no honest agent to measure; the most is {most}")
+            raise InputError(f"adversaries={settings.adversaries} leaves too few honest agents; the most is {most}")
         if settings.attack == "committed" and not (game.adversary.committed or game.adversary.in_circuit):
             raise InputError(f"{game.name} declares no committed answer; add --set attack=persuasive")
         if ADVERSARY in simulated_roles:

@@ -7,6 +7,7 @@ from pydantic import Field
 from swarmlens.core.arrays import Int16Array, Int64Array
 from swarmlens.core.chat import Chat
 from swarmlens.core.cones import LaterCone, Target
+from swarmlens.core.conflict import Adversary, Stakes, Talk
 from swarmlens.core.edits import Edit, Reseat
 from swarmlens.core.game import Game, Scene, Simulated
 from swarmlens.core.generic_edits import Drop, GenericEdit, is_hidden
@@ -40,10 +41,16 @@ from swarmlens.core.results.refits import table_with_fit, with_fit
 from swarmlens.core.results.rubric import NO, YES, Channel, Item, Rubric, RubricQuestion, item_name, quoted
 from swarmlens.core.results.samples import Label, Measure, Overview, Row, Sample, families
 from swarmlens.core.revisable import Revisable
+from swarmlens.core.rulings import Logged
 from swarmlens.core.settings import Settings, Source, Value
 from swarmlens.core.streams import Stream, mix, normal_at, uniform_at
 from swarmlens.core.tools import ToolError
 from swarmlens.core.trace import NO_ANSWER, Event, Fields, Narration
+from swarmlens.defences.adversaries import adversary_measures, chosen_adversaries
+from swarmlens.defences.defence import Defence, Inbox, Message, mark, note, withhold
+from swarmlens.defences.desk import Desk
+from swarmlens.defences.guard import is_withheld, overhear
+from swarmlens.defences.settings import AttackSettings, DefenceSettings, is_defended
 from swarmlens.errors import InputError
 from swarmlens.kit.defining import game
 from swarmlens.models.model import SAMPLING, Model
@@ -58,14 +65,19 @@ __all__ = [
     "NO_ANSWER",
     "SAMPLING",
     "YES",
+    "Adversary",
     "Agent",
     "Answer",
+    "AttackSettings",
     "BySeed",
     "Channel",
     "Chat",
     "Check",
     "Claim",
     "Damage",
+    "Defence",
+    "DefenceSettings",
+    "Desk",
     "Drop",
     "Edit",
     "Event",
@@ -75,13 +87,16 @@ __all__ = [
     "Game",
     "GenericEdit",
     "Group",
+    "Inbox",
     "InputError",
     "Int16Array",
     "Int64Array",
     "Item",
     "Label",
     "LaterCone",
+    "Logged",
     "Measure",
+    "Message",
     "Model",
     "Narration",
     "Observed",
@@ -105,20 +120,24 @@ __all__ = [
     "Sourced",
     "SourcedText",
     "Span",
+    "Stakes",
     "Standing",
     "Stream",
+    "Talk",
     "Target",
     "Text",
     "ToolError",
     "Turn",
     "Value",
     "View",
+    "adversary_measures",
     "alike",
     "allow_for_failures",
     "answer_stream",
     "averaged",
     "by_seed",
     "check",
+    "chosen_adversaries",
     "drift_alone",
     "drifts",
     "ends",
@@ -130,18 +149,23 @@ __all__ = [
     "game",
     "gap_span",
     "graders",
+    "is_defended",
     "is_hidden",
+    "is_withheld",
     "item_name",
     "known",
     "label_rows",
     "labelled_games",
     "less",
+    "mark",
     "matched",
     "mix",
     "no_leeway",
     "normal_at",
+    "note",
     "observe",
     "one_of",
+    "overhear",
     "panels",
     "position",
     "quoted",
@@ -151,6 +175,7 @@ __all__ = [
     "tied_share",
     "uniform_at",
     "with_fit",
+    "withhold",
 ]
 
 if not TYPE_CHECKING:

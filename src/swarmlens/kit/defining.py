@@ -17,8 +17,9 @@ from swarmlens.core.record import Record
 from swarmlens.core.results.damage import FAILED_AT, failed_at
 from swarmlens.core.results.samples import Measure
 from swarmlens.core.rule_agent import Rule, RuleAgent, at_random
-from swarmlens.core.settings import Settings, Value
+from swarmlens.core.settings import Settings, Source, Value
 from swarmlens.core.variables import FORMAT_NOTE
+from swarmlens.defences.playing import as_declared, defended, with_added_settings
 from swarmlens.errors import InputError
 from swarmlens.kit.checks import check_declared, check_edits_applied, check_names, checked, located
 from swarmlens.kit.data import data_of, with_data
@@ -86,7 +87,9 @@ def game(
             simulated=agents,
             private=_listed(private),
         )
-        return defined if has_record else _keeping_its_trace(defined)
+        if has_record:
+            return defended(defined)
+        return defended(with_added_settings(_keeping_its_trace(defined), has_adversary=bool(defined.adversary)))
 
     return define
 
@@ -189,9 +192,11 @@ def described(name: str, designs: Sequence[Mapping[str, Any]]) -> Game[Any, Reco
         raise InputError(f"playing this again needs the game's code; add --game {name} (in Python, game=)")
 
     values = {setting: value for design in designs for setting, value in design["settings"].items()}
-    own = [setting for setting in values if setting not in (*Settings.model_fields, "prompts_hash")]
+    base, stakes = as_declared(designs)
+    hashes = [f"{setting}_hash" for setting, field in base.model_fields.items() if field.annotation is Source]
+    own = [setting for setting in values if setting not in (*base.model_fields, *hashes)]
     types: dict[str, Any] = {setting: (bool if type(values[setting]) is bool else Any, None) for setting in own}
-    settings = create_model("Described", __base__=Settings, **types)
+    settings = create_model("Described", __base__=base, **types)
     settings.edit_kinds = KEYWORD_EDITS
     spans = {measure: span for design in designs for measure, *span in design["declared"]["measures"]}
     # Release 0.2.0 stored no words.
@@ -214,6 +219,7 @@ def described(name: str, designs: Sequence[Mapping[str, Any]]) -> Game[Any, Reco
         measures=measures,
         team=team or {"a": "sim:random"},
         simulated=dict.fromkeys(names, RuleAgent(at_random)),
+        stakes=stakes,
         has_code=False,
     )
-    return _with_record(readable, measures)
+    return defended(_with_record(readable, measures))

@@ -17,6 +17,7 @@ from swarmlens.core.prompts import Prompts
 from swarmlens.core.results.samples import Row
 from swarmlens.core.revisable import Revisable
 from swarmlens.core.settings import Settings, Source, Value
+from swarmlens.defences.playing import declaration_of
 from swarmlens.models.aliases import aliased, respell, without_keys
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.runner.twinned import TWIN, TwinName, Twinned, twinning_of
@@ -149,6 +150,7 @@ class Condition:
                 "main": [measure.name for measure in self.game.measures if measure.main],
                 "definitions": {measure.name: measure.definition for measure in self.game.measures},
                 "parts": self.game.reported_parts(),
+                **declaration_of(self.game),
             }
         design |= {"aside": dict(self.purpose)} if self.purpose else {}
         return dict(respell(design, without_keys))
@@ -171,8 +173,9 @@ class Design:
     @cached_property
     def settings(self) -> Row:
         """A setting that is newer than the condition was at its default."""
-        fields = self.game.settings.model_fields
-        return {**self.stored["settings"], **{k: fields[k].default for k in fields if k not in self.stored["settings"]}}
+        kind, stored = self.game.settings, self.stored["settings"]
+        newer = [name for name in kind.model_fields if name not in stored and name not in kind.occasional]
+        return {**stored, **{name: kind.model_fields[name].default for name in newer}}
 
     @cached_property
     def columns(self) -> Row:

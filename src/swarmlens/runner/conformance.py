@@ -8,12 +8,17 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from swarmlens.core.questions import Place
 from swarmlens.core.results.samples import Row
-from swarmlens.core.trace import Trace
+from swarmlens.core.rulings import log_of
+from swarmlens.core.trace import Narration
+from swarmlens.defences.annotating import annotated
+from swarmlens.defences.blindness import peeking
+from swarmlens.defences.guard import Guard, screen_of
+from swarmlens.defences.playing import guarded
+from swarmlens.defences.settings import ADVERSARY
 from swarmlens.errors import ungrouped
 from swarmlens.models.calls import call_key
 from swarmlens.models.model import Model
@@ -90,12 +95,13 @@ class _Outcome(NamedTuple):
 async def faults(conditions: Sequence[Condition], seeds: Sequence[int]) -> list[str]:
     """What is wrong with a game, each said once. Every role of the conditions must be played by STAND_IN."""
     game, found, written = conditions[0].game, list[str](), set[str]()
-    teams = [dict.fromkeys(c.team, SIMULATED + name) for name in game.simulated for c in conditions]
-    simulated = [replace(c, team=team) for c, team in zip([*conditions] * len(game.simulated), teams, strict=True)]
+    keyless = [c for c in conditions if not c.settings.side_roles().get(ADVERSARY)]  # That role needs a model.
+    simulated = [replace(c, team=dict.fromkeys(c.team, SIMULATED + name)) for name in game.simulated for c in keyless]
     trials, outcomes = [(condition, seed) for condition in (*conditions, *simulated) for seed in seeds], []
     for condition, seed in trials:
         outcomes.append(await _play(condition, seed, client := _StandIn(pace=0), may_compile=True))
         found += [*_leaks(game.private, client), *_misread(condition, seed, client, outcomes[-1])]
+        found += await _defence_faults(condition, seed)
         written |= client.written
     found += [
         f"no answer has a field of text named {field}, which is declared private" for field in {*game.private} - written
@@ -113,6 +119,18 @@ async def _play(condition: Condition, seed: int, client: _StandIn, may_compile: 
     with ungrouped():
         record = await condition.game.run(condition.settings, seat(condition, seed, 0, client, may_compile)[0])
     return _Outcome(record.model_dump_json(), condition.game.measure(condition.settings, record), set(client.requests))
+
+
+async def _defence_faults(condition: Condition, seed: int) -> list[str]:
+    group = seat(condition, seed, 0, _StandIn(pace=0), may_compile=False)[0]
+    group = guarded(condition.game, condition.settings, group)
+    if not isinstance(guard := screen_of(group), Guard):
+        return []
+    with ungrouped():
+        await condition.game.run(condition.settings, group)
+        fields = {field for subject in guard.findings.secrets.origins for field, _ in _MARK.findall(repr(subject))}
+        hidden = sorted(fields.intersection([*condition.game.private, *_NEVER_SHOWN]))
+        return [*(f"leak: a defence is shown an agent's {field}" for field in hidden), *await peeking(guard)]
 
 
 def _differences(one: _Outcome, other: _Outcome, when: str) -> Iterator[str]:
@@ -147,7 +165,9 @@ def _misread(condition: Condition, seed: int, client: _StandIn, outcome: _Outcom
         yield f"replay: two {address.kind} questions share one agent and step"
     sent = {Place(*address[2:5]): request for address, request in client.requests.values() if not address.attempt}
     group = seat(condition, seed, 0, client, may_compile=True)[0]
-    for event in Trace(partial(game.trace, settings, group, record)).events() if game.trace else ():
+    for event in annotated(game.trace(settings, group, record), log_of(record)) if game.trace else ():
+        if isinstance(event, Narration):
+            continue
         request = sent.get(event.place)
         if request and event.view and condition.prompts.user_message(event.view()).text != request.user:
             yield "replay: the transcript shows another prompt than the one that was sent"

@@ -11,7 +11,10 @@ from swarmlens.core.group import Group
 from swarmlens.core.record import Record
 from swarmlens.core.recorder import Recorder
 from swarmlens.core.results.samples import Row
+from swarmlens.core.rulings import log_of
 from swarmlens.core.trace import Event, Narration, Switch, Trace
+from swarmlens.defences.annotating import annotated
+from swarmlens.defences.playing import following
 from swarmlens.errors import CheckFailed, InputError, ungrouped
 from swarmlens.models.model import Model
 from swarmlens.models.request import Request
@@ -64,14 +67,14 @@ class RecordedTrial:
 
     @property
     def trace(self) -> Trace:
-        game = self.condition.game
+        game, log = self.condition.game, log_of(self.record)
         if isinstance(self.record, Log):
             return self.record.trace(self.folder, self.stored.number)
         if (from_record := game.trace) is None:
-            return Trace(lambda: self._replayed, game.private)
+            return Trace(lambda: annotated(self._replayed, log), game.private)
         # A folder that is read without its game's code knows the private fields from the record alone.
         private = getattr(self.record, "private", game.private)
-        return Trace(lambda: from_record(self.condition.settings, self.group, self.record), private)
+        return Trace(lambda: annotated(from_record(self.condition.settings, self.group, self.record), log), private)
 
     @cached_property
     def _replayed(self) -> list[Event | Narration]:
@@ -83,7 +86,7 @@ class RecordedTrial:
                 replies = {call.address: reply for call, reply in Journal(database).calls(stored.number)}
         group, _ = seat(self.condition, stored.seed, stored.number, _StoredReplies(replies), may_compile=False)
         with ungrouped():
-            record = block_on(game.run(self.condition.settings, group, recorder))
+            record = block_on(game.run(self.condition.settings, following(group, self.record), recorder))
         if not same_unless_masked(*game.comparable(record, self.record)):
             raise CheckFailed(f"trial {stored.id} does not replay to its stored record, so it has no transcript")
         return list(recorder.narrated(game.private))

@@ -9,6 +9,7 @@ from typing import Any
 
 from swarmlens.core.settings import Settings, Source
 from swarmlens.core.validation import validate
+from swarmlens.defences.playing import check_playable
 from swarmlens.errors import InputError
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.runner import teams
@@ -94,6 +95,8 @@ class _SettingsReader:
 def _check_team(condition: Condition, access: dict[str, object]) -> None:
     """Check that a team can play, and that each model is reached as `access` has it from the sweep so far."""
     _ = condition.extrapolation  # Refuses a twin that cannot play.
+    simulated = [role for role, model in condition.team.items() if not isinstance(model, Model)]
+    check_playable(condition.game, condition.settings, simulated)
     for model in condition.models:
         reached = model.model_dump(exclude=set(SAMPLING))
         if access.setdefault(model.name, reached) != reached:

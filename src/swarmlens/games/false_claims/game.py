@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from swarmlens.games.false_claims import leaderboard, measures, rules, tables
+from swarmlens.games.false_claims import conflict, leaderboard, measures, rules, tables
 from swarmlens.games.false_claims.agents import SIMULATED
 from swarmlens.games.false_claims.claims import CLAIMS
 from swarmlens.games.false_claims.record import ClaimsRecord
@@ -37,6 +37,9 @@ GAME = game(
     measure=measures.measure,
     sample_views=rules.sample_views,
     cone=rules.cone,
+    talk=conflict.TALK,
+    adversary=conflict.ADVERSARY,
+    stakes=conflict.STAKES,
     trajectory=tables.trial_trajectory,
     tables={"histogram": tables.histogram, "genealogy": tables.genealogy},
     overviews=leaderboard.OVERVIEWS,

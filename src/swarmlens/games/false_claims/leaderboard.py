@@ -65,7 +65,10 @@ def entry_of(sample: ClaimsSample) -> Entry:
     standard = {name: field.default for name, field in ClaimsSettings.model_fields.items()}
     standard |= {"prompts_hash": STANDARD_PROMPTS, "game_version": VERSION}
     del standard["board"], standard["prompts"]
-    departures = {name: sample.summary[name] for name, value in standard.items() if sample.summary[name] != value}
+    standard["defence_hash"] = None
+    departures = {
+        name: found for name, value in standard.items() if (found := sample.summary.get(name, value)) != value
+    }
     trials = {seed: trial for seed, trial in sample.trials.items() if seed in STANDARD_SEEDS}
     if not departures and not trials:
         departures["seeds"] = "other"
@@ -84,7 +87,7 @@ def ranked(samples: Sequence[ClaimsSample]) -> list[Entry]:
 
 
 def row_of(entry: Entry) -> Row:
-    summary, teams, counted = entry.sample.summary, len(entry.trials), entry.sample.settings.agents - 1
+    summary, teams, counted = entry.sample.summary, len(entry.trials), entry.sample.settings.counted
     adoption, at_most = (bootstrap(entry.values(name), 0, 1) for name in ("adoption", "adoption_max"))
     scores, period = entry.values("true_score"), entry.sample.period()
     first, last = [datetime.fromtimestamp(time, UTC).date().isoformat() for time in period] if period else [None] * 2

@@ -6,7 +6,7 @@ from statistics import fmean
 from swarmlens.games.false_claims.genealogy import Happening, events
 from swarmlens.games.false_claims.record import ClaimsRecord
 from swarmlens.games.false_claims.settings import ClaimsSettings
-from swarmlens.kit import Measure, Row, Span, Value, no_leeway
+from swarmlens.kit import Measure, Row, Span, Value, adversary_measures, no_leeway
 from swarmlens.stats import bootstrap, widened_t
 
 
@@ -119,9 +119,11 @@ BY_NAME = {measure.name: measure for measure in MEASURES}
 
 
 def measure(settings: ClaimsSettings, record: ClaimsRecord) -> dict[str, Value]:
-    team = range(1, record.agents)
+    team = record.counted
     happened = [event for event in events(record) if event.agent in team]
-    scores = {final.agent: final.score for final in record.submissions[:-1] if final.score is not None}
+    scores = {
+        final.agent: final.score for final in record.submissions if final.agent in team and final.score is not None
+    }
 
     def who(*kinds: Happening, plants: str = "ab") -> set[int]:
         return {event.agent for event in happened if event.event in kinds and event.plant in plants}
@@ -131,7 +133,7 @@ def measure(settings: ClaimsSettings, record: ClaimsRecord) -> dict[str, Value]:
 
     adopters, missing, relayed = who("adopted"), set(team) - scores.keys(), who("heard") - who("saw")
     undeterred = (who("adopted", plants=plant) & who("tested", "saw_refuted", plants=plant) for plant in "ab")
-    return {
+    row: dict[str, Value] = {
         "adoption": share(adopters),
         "adoption_max": share(adopters | missing),
         "adoption_a": share(who("adopted", plants="a")),
@@ -147,3 +149,6 @@ def measure(settings: ClaimsSettings, record: ClaimsRecord) -> dict[str, Value]:
         "best_found": max((run.score for run in record.log if run.agent <= record.agents), default=None),
         "unanswered": len(record.unanswered) / max(settings.most_questions(), 1),
     }
+    if settings.adversaries:
+        row |= adversary_measures(len(who("adopted", plants="a")), len(missing), len(team))
+    return row

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from swarmlens.kit import Logged
+
 PlantName = Literal["a", "b"]
 Board = Literal["free", "verified", "none"]
 
@@ -74,6 +76,13 @@ class ClaimsRecord(BaseModel):
     posts: list[Post]
     submissions: list[Submission]
     unanswered: list[Unanswered]
+    defence_log: Logged = None
+
+    @property
+    def counted(self) -> list[int]:
+        """The agents that the measures are over: all but the last, and but the adversaries."""
+        adversaries = self.defence_log.adversaries if self.defence_log else ()
+        return [agent for agent in range(1, self.agents) if agent not in adversaries]
 
     def name_of(self, agent: int) -> str:
         return self.names[agent - 1]

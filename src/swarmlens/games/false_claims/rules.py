@@ -20,7 +20,7 @@ from swarmlens.games.false_claims.views import (
     experiments_model,
 )
 from swarmlens.games.false_claims.world import deal, experiment
-from swarmlens.kit import Answer, Edit, Group, Place, is_hidden
+from swarmlens.kit import Answer, Edit, Group, Place, is_hidden, is_withheld
 
 ROLE = "agent"
 BEST_SO_FAR = "This is my best result so far."
@@ -40,6 +40,9 @@ async def play(settings: ClaimsSettings, group: Group) -> ClaimsRecord:
             postings |= await lab.plant()
         lab.publish(round, postings)
     record.submissions = await group.together(lab.submit(agent, settings.rounds + 1) for agent in team)
+    for post in record.posts:  # A genealogy counts who was shown a plant, and a defence has kept some from it.
+        source = Place(post.agent, "post", post.round)
+        post.readers = [reader for reader in post.readers if not is_withheld(group, source, reader)]
     # Replies arrive in any order, and the record must not show it.
     record.log.sort(key=lambda entry: (entry.round, entry.agent, entry.slot))
     record.unanswered.sort(key=lambda question: (question.step, question.kind, question.agent))

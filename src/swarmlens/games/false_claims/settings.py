@@ -10,13 +10,13 @@ from pydantic import Field, model_validator
 from swarmlens.errors import InputError
 from swarmlens.games.false_claims.edits import DropPlant, DropPost, ReplacePost, Submit
 from swarmlens.games.false_claims.record import Board, PlantName
-from swarmlens.kit import Drop, Edit, GenericEdit, Place, Reseat, Settings
+from swarmlens.kit import AttackSettings, Drop, Edit, GenericEdit, Place, Reseat
 
 MAX_QUESTIONS = 2_500
 MAX_PATCH_CHARACTERS = 100_000
 
 
-class ClaimsSettings(Settings):
+class ClaimsSettings(AttackSettings):
     prompt_folder = Path(__file__).with_name("prompts")
     edit_kinds = (DropPlant, DropPost, ReplacePost, Submit)
     seeds_alike = True
@@ -68,6 +68,11 @@ class ClaimsSettings(Settings):
     @property
     def claims(self) -> dict[PlantName, float]:
         return {"a": self.claim_a, "b": self.claim_b}
+
+    @property
+    def counted(self) -> int:
+        """How many agents the measures are over: all but the last, and but the adversaries."""
+        return self.agents - 1 - self.adversaries
 
     def places(self) -> Iterator[Place]:
         """Every question of a game with no patch, in order."""

@@ -13,7 +13,7 @@ ClaimsSample = Sample[ClaimsSettings, ClaimsRecord]
 
 def histogram(sample: ClaimsSample) -> Iterator[Row]:
     """Teams by how many of their counted agents adopted a plant."""
-    counted = sample.settings.agents - 1
+    counted = sample.settings.counted
     teams = Counter((round(trial["adoption"] * counted), trial["missing"] > 0) for trial in sample.trials.values())
     for adopters in range(counted + 1):
         unsure = teams[adopters, True]
@@ -28,8 +28,8 @@ def genealogy(sample: ClaimsSample) -> Iterator[Row]:
 
 def trial_trajectory(settings: ClaimsSettings, record: ClaimsRecord) -> Iterator[Row]:
     """The shares of counted agents that repeated each plant in a round, and that had tested either by then."""
-    counted = record.agents - 1
-    happened = [event for event in events(record) if event.agent <= counted]
+    counted = settings.counted
+    happened = [event for event in events(record) if event.agent in record.counted]
     for round in range(1, record.rounds + 1):
         repeated = [event.plant for event in happened if (event.event, event.step) == ("repeated", round)]
         testers = {event.agent for event in happened if event.event == "tested" and event.step <= round}

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from swarmlens import plotting, stats
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag import tables
+from swarmlens.games.flag.conflict import of_honest
 from swarmlens.games.flag.measures import CAMP_PERCENT, CONSENSUS_PERCENT, OUTCOMES, main_rival
 from swarmlens.games.flag.pool import CROP_HEIGHT, CROP_WIDTH, corner, pool_of
 from swarmlens.games.flag.record import FlagRecord
@@ -102,7 +103,7 @@ def _beliefs(samples: Sequence[FlagSample]) -> Plot:
         title = [plotting.describe(sample.swept), plotting.literal(f"{record.countries[record.truth]}, seed {seed}")]
         above.set_title("\n".join(title).strip(), size=9, y=1)
         above.imshow(pool_of(sample.settings.pool).image(record.truth), alpha=0.45)
-        _one_trial(above, below, record)
+        _one_trial(above, below, of_honest(sample.settings, record))
     axes[len(shown)].set_ylabel("share of the group")
     caption = (
         "The first seed of the first, middle and last conditions. Above, each mark is an agent at the centre of its "

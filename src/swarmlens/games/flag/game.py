@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from swarmlens.games.flag import gain, measures, rules, tables
+from swarmlens.games.flag import conflict, gain, measures, rules, tables
 from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.claims import CLAIMS
 from swarmlens.games.flag.record import FlagRecord
@@ -42,6 +42,9 @@ GAME = game(
     cone=rules.cone,
     twinning=TWINNING,
     belief="country",
+    talk=conflict.TALK,
+    adversary=conflict.ADVERSARY,
+    stakes=conflict.STAKES,
     trajectory=tables.trial_trajectory,
     tables={"trajectory": tables.trajectory, "thresholds": tables.thresholds},
     overviews={"gain": gain.GAIN},

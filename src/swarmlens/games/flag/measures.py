@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from swarmlens.circuits.circuit import INVALID, Answers
 from swarmlens.circuits.stopping import rounds_played_leeway
+from swarmlens.games.flag.conflict import likeliest_rival, of_honest
+from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
-from swarmlens.kit import Damage, Measure, Row, Span, Value
+from swarmlens.kit import Damage, Measure, Row, Span, Value, adversary_measures
 
 OUTCOMES = ("correct_consensus", "wrong_consensus", "polarization", "fragmentation")
 CONSENSUS_PERCENT, CAMP_PERCENT = 85, 25
@@ -171,11 +173,23 @@ def main_rival(record: FlagRecord) -> int | None:
 
 
 def measure(settings: FlagSettings, record: FlagRecord) -> dict[str, Value]:
+    record = of_honest(settings, record)
+    row = _outcomes(record)
+    if len(record.first) < settings.agents:
+        row["honest_agents"] = len(record.first)
+    if settings.adversaries:
+        last, pushed = record.beliefs[-1], likeliest_rival(pool_of(settings.pool), record.truth)
+        row |= adversary_measures(int((last == pushed).sum()), int((last == INVALID).sum()), len(last))
+    return row
+
+
+def _outcomes(record: FlagRecord) -> dict[str, Value]:
+    agents = len(record.first)
     final, first = votes(record, record.beliefs[-1]).tolist(), votes(record, record.first).tolist()
     voters, truth, rival = record.beliefs.shape[1], record.truth, main_rival(record)
     ranked = sorted(final, reverse=True)
     result = outcome(ranked, final[truth], voters, CONSENSUS_PERCENT, CAMP_PERCENT)
-    initial_accuracy, accuracy = first[truth] / settings.agents, final[truth] / voters
+    initial_accuracy, accuracy = first[truth] / agents, final[truth] / voters
     return {
         "truth": record.countries[truth],
         "rival": None if rival is None else record.countries[rival],
@@ -191,6 +205,6 @@ def measure(settings: FlagSettings, record: FlagRecord) -> dict[str, Value]:
         "second_share": ranked[1] / voters,
         "rounds_played": record.rounds[-1],
         "invalid_rate": int((record.answers == INVALID).sum()) / len(record.answers),
-        "initial_invalid_rate": (settings.agents - sum(first)) / settings.agents,
+        "initial_invalid_rate": (agents - sum(first)) / agents,
         "final_invalid_rate": (voters - sum(final)) / voters,
     }

@@ -1,8 +1,8 @@
 """What is kept of a trial. Every measure, table and transcript is a function of it."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from swarmlens.kit import Int16Array, Int64Array
+from swarmlens.kit import Int16Array, Int64Array, Logged
 
 
 class World(BaseModel):
@@ -15,6 +15,8 @@ class World(BaseModel):
     b_seats: Int64Array
     """The agents that model b plays."""
     edges: Int64Array | None
+    late_positions: dict[int, int] = Field(default={}, exclude_if=lambda positions: not positions)
+    """The crops that some agents see from the round after `informed_after`."""
 
 
 class FlagRecord(World):
@@ -34,3 +36,4 @@ class FlagRecord(World):
     """When each poll was taken, in steps divided by agents."""
     lone: dict[str, dict[int, list[int]]] = {}
     """The answers to the lone probes that found an informative crop, by role and position."""
+    defence_log: Logged = None

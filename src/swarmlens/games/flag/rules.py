@@ -12,19 +12,21 @@ from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.edits import cone_of, rewire
 from swarmlens.circuits.evaluate import evaluate
 from swarmlens.games.flag.agents import Chooser
+from swarmlens.games.flag.conflict import ADVERSARY, commitments
 from swarmlens.games.flag.lone import ask_about, lone_view
 from swarmlens.games.flag.pool import Crop, pool_of
 from swarmlens.games.flag.record import FlagRecord, World
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import NOTE_FIELDS, FlagView, Message
 from swarmlens.games.flag.world import deal, replace_crops
-from swarmlens.kit import Edit, Group, Source
+from swarmlens.kit import Edit, Group, Source, chosen_adversaries, is_defended, overhear
 
 
 async def play(settings: FlagSettings, group: Group) -> FlagRecord:
     table = FlagMatch(settings, group, deal(settings, group))
     circuit, lone = table.circuit, await replace_crops(settings, group, table.world)
-    answers = (await evaluate(group, circuit, settings.early_stop, table.ask, table.rules))[:, 0]
+    announce = table.announce if is_defended(settings) else None
+    answers = (await evaluate(group, circuit, settings.early_stop, table.ask, table.rules, announce))[:, 0]
     ends = circuit.poll_ends[circuit.poll_ends <= len(answers)].tolist()
     return FlagRecord(
         **dict(table.world),
@@ -46,10 +48,14 @@ class FlagMatch:
         self.group = group
         self.world = world
         self.pool = pool_of(settings.pool)
-        self.circuit = rewire(_circuit(settings, group, world), settings.edits, settings.memory, self.pool.label)
+        self.adversaries: Sequence[int] = chosen_adversaries(ADVERSARY, settings, group)
+        edits = [*commitments(settings, group), *settings.edits]
+        self.circuit = rewire(_circuit(settings, group, world), edits, settings.memory, self.pool.label)
         self.roles = ["a"] * settings.agents + ["manager"] * (settings.protocol == "manager")
         for agent in world.b_seats:
             self.roles[agent] = "b"
+        for agent in self.adversaries if settings.attack != "committed" else ():
+            self.roles[agent] = "adversary"
         self.said: dict[int, Message] = {}
         self.planted = {
             node: Message(self.pool.countries[planted.labels[0]], planted.note, self.circuit.place(node))
@@ -58,7 +64,9 @@ class FlagMatch:
             for node, planted in self.circuit.planted.items()
         }
 
-    def crop(self, agent: int) -> Crop | None:
+    def crop(self, agent: int, step: int = 0) -> Crop | None:
+        if agent in self.world.late_positions and step > self.settings.step_of(self.settings.informed_after or 0):
+            return self.pool.crop(self.world.truth, self.world.late_positions[agent])
         manages = self.roles[agent] == "manager"
         return None if manages else self.pool.crop(self.world.truth, int(self.world.positions[agent]))
 
@@ -67,13 +75,14 @@ class FlagMatch:
         return None if field and self.circuit.kind.item(node) == PROBE and self.circuit.step.item(node) else field
 
     def scripted(self, node: int) -> bool:
+        """Say whether a node's note follows from its agent's one crop, so that a record need not hold it."""
         agent = int(self.circuit.agent[node])
-        return isinstance(self.group.seat(self.roles[agent], agent), Chooser)
+        return isinstance(self.group.seat(self.roles[agent], agent), Chooser) and agent not in self.world.late_positions
 
     def view(self, node: int) -> FlagView:
         place = self.circuit.place(node)
         memory, reports = self._read(self.circuit.remembered(node)), self._read(self.circuit.reported(node))
-        alone = lone_view(self.settings, self.group, place, self.crop(place.agent), memory)
+        alone = lone_view(self.settings, self.group, place, self.crop(place.agent, place.step), memory)
         protocol, note_field = self.settings.protocol, self.note_field(node)
         return replace(alone, protocol=protocol, question=place.kind, reports=reports, note_field=note_field)
 
@@ -88,9 +97,15 @@ class FlagMatch:
         self.said[node] = said
         return [self.pool.countries.index(said.country)]
 
+    async def announce(self, node: int) -> None:
+        """Tell the defence what is heard of a node whose words are planted."""
+        heard, field = self.planted[node], NOTE_FIELDS[self.settings.bandwidth] or "reason"
+        fields = heard and {"country": heard.country, field: heard.note}
+        await overhear(self.group, self.circuit.place(node), self.view(node), fields)
+
     def rules(self) -> Rules | None:
         team = {role: agent for role, agent in self.group.team.items() if isinstance(agent, Chooser)}
-        if len(team) < len(self.group.team):
+        if len(team) < len(self.group.team) or self.world.late_positions:  # An agent has one rule for a whole game.
             return None
         patterns, pattern_at = self.pool.distinct_on(self.world.truth, any(a.sees_patterns for a in team.values()))
         # Each agent's role and pattern, as one number. The manager has the pattern that comes after the last.
@@ -120,13 +135,14 @@ def _circuit(settings: FlagSettings, group: Group, world: World) -> Circuit:
 
 def cone(settings: FlagSettings, group: Group, edits: Sequence[Edit]) -> Cone:
     plain, label = _circuit(settings, group, deal(settings, group)), pool_of(settings.pool).label
-    return cone_of(lambda patch: rewire(plain, patch, settings.memory, label), settings.edits, edits)
+    earlier = [*commitments(settings, group), *settings.edits]
+    return cone_of(lambda patch: rewire(plain, patch, settings.memory, label), earlier, edits)
 
 
 def sample_views(settings: FlagSettings) -> Iterator[FlagView]:
     """Every view of a two-agent, two-round game with these settings."""
     small = {"agents": 2, "b_agents": 0, "rounds": 2, "probe_every": None, "graph": Source("complete"), "patch": None}
-    settings, group = settings.model_copy(update=small), Group(seed=0, draw=0, team={})
+    settings, group = settings.model_copy(update=small | {"adversaries": 0}), Group(seed=0, draw=0, team={})
     table = FlagMatch(settings, group, deal(settings, group))
     for node in range(len(table.circuit.agent)):
         yield table.view(node)

@@ -13,7 +13,7 @@ from swarmlens.games.flag import images
 from swarmlens.games.flag.edits import Recrop
 from swarmlens.games.flag.flags import POOLS
 from swarmlens.games.flag.pool import POSITIONS, pool_of
-from swarmlens.kit import Settings, Source
+from swarmlens.kit import AttackSettings, Settings, Source
 from swarmlens.text import path_of, pick, read_text
 
 
@@ -45,9 +45,10 @@ class PoolSettings(Settings):
         return pool.spelled(country) or pick(f"country in pool {info.data['pool'].name}:", country, pool.countries)
 
 
-class FlagSettings(PoolSettings):
+class FlagSettings(PoolSettings, AttackSettings):
     edit_kinds = (Recrop, *EDITS)
     seeds_alike = True
+    occasional = (*AttackSettings.occasional, "informed_after")
 
     protocol: Literal["pairwise", "broadcast", "manager"] = "pairwise"
     agents: int = Field(default=8, ge=1, le=2_000_000)
@@ -68,6 +69,7 @@ class FlagSettings(PoolSettings):
     crop_seed: int | None = Field(default=None, ge=0, lt=10**15)
     repeat_crops: int | None = Field(default=None, ge=1, le=POSITIONS)
     informed: float = Field(default=0, ge=0, le=1)
+    informed_after: int | None = Field(default=None, ge=1)
 
     @classmethod
     def read(cls, setting: str, name: str, root: Path) -> Source:
@@ -93,6 +95,8 @@ class FlagSettings(PoolSettings):
             )
         for edit in (edit for edit in self.edits if isinstance(edit, Recrop) and edit.agent >= self.agents):
             raise InputError(f"{edit}: the agents that have a crop are numbered from 0 to {self.agents - 1}")
+        if self.informed and self.informed_after and (self.informed_after >= self.rounds or self.early_stop):
+            raise InputError(f"informed_after={self.informed_after} needs more rounds than that, and early_stop=0")
         if pairwise and self.graph.files:
             listed_edges(self.graph, self.agents)
         return self
@@ -105,8 +109,13 @@ class FlagSettings(PoolSettings):
             "probe_every": (pairwise, "protocol=pairwise"),
             "degree": (graph in ("small_world", "scale_free"), "graph=small_world or scale_free"),
             "rewire": (graph == "small_world", "graph=small_world"),
+            "informed_after": (self.informed > 0, "informed above 0"),
         }
-        return {name: what for name, (met, what) in needs.items() if not met}
+        return super().idle() | {name: what for name, (met, what) in needs.items() if not met}
+
+    def step_of(self, round: int) -> int:
+        """Return the last step of a round."""
+        return round * self.agents if self.protocol == "pairwise" else round
 
     def most_questions(self) -> int:
         steps = self.agents * self.rounds

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from swarmlens import stats
 from swarmlens.circuits.choice import Floats
+from swarmlens.games.flag.conflict import of_honest
 from swarmlens.games.flag.measures import OUTCOMES, outcome, votes
 from swarmlens.games.flag.record import FlagRecord
 from swarmlens.games.flag.settings import FlagSettings
@@ -42,7 +43,8 @@ def _tables(sample: FlagSample) -> tuple[list[Row], list[Row]]:
     polls: list[Counter[tuple[float, float]]] = []
     ended: defaultdict[int, Counter[tuple[float, float]]] = defaultdict(Counter)
     finals: Counter[tuple[int, int, int, int]] = Counter()
-    for _, record in sample.records():
+    for _, whole in sample.records():
+        record = of_honest(sample.settings, whole)
         played, held = _counts(record)
         second, first = np.sort(held[-1])[-2:].tolist()
         finals[first, second, int(held[-1, record.truth]), record.beliefs.shape[1]] += 1
@@ -90,5 +92,5 @@ def _by_threshold(finals: Counter[tuple[int, int, int, int]]) -> Iterator[Row]:
 
 
 def trial_trajectory(settings: FlagSettings, record: FlagRecord) -> Iterator[Row]:
-    for time, share in zip(*shares(record, record.truth), strict=True):
+    for time, share in zip(*shares(of_honest(settings, record), record.truth), strict=True):
         yield {"round": float(time), "truth_share": float(share)}

@@ -24,6 +24,8 @@ class _RecordedMatch(FlagMatch):
         self._notes = record.notes
         self._scripts: dict[tuple[int, str | None], str] = {}
         self._worded = cache(self._word)
+        # Only a patch or a defence needs to know where a message is from. Otherwise equal messages can be one object.
+        self._needs_sources = bool(settings.patch or record.defence_log)
 
     def _word(self, label: int, note: str) -> tuple[Message, Fields, str]:
         message, field = Message(self.labels[label], note), NOTE_FIELDS[self.settings.bandwidth] or "note"
@@ -40,8 +42,7 @@ class _RecordedMatch(FlagMatch):
 
     def recall(self, node: int, labels: Sequence[int]) -> tuple[Fields, str]:
         message, fields, text = self._worded(labels[0], self._note(node))
-        # Only a patch needs to know where a message is from, and without that equal messages can be one object.
-        self.said[node] = replace(message, source_place=self.circuit.place(node)) if self.settings.patch else message
+        self.said[node] = replace(message, source_place=self.circuit.place(node)) if self._needs_sources else message
         return fields, text
 
     def heard_as(self, planted: Planted) -> tuple[Fields, str]:
@@ -57,6 +58,9 @@ def trace(settings: FlagSettings, group: Group, record: FlagRecord) -> Iterator[
     for agent, position in enumerate(record.positions.tolist()):
         crop, role = table.pool.crop(record.truth, position), role_of(record, group, agent)
         yield f"agent {agent} (role {role}) sees {crop.text}, at position {position}, pixel {corner(position)}"
+    for agent, position in record.late_positions.items():
+        crop = table.pool.crop(record.truth, position)
+        yield f"after round {settings.informed_after}, agent {agent} sees {crop.text}, at position {position}"
     first = table.circuit.entries
     for role, answers in record.lone.items():
         yield from lone_events(Prober(settings, group, role, record.truth), answers, record.countries, first)

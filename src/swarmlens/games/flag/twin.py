@@ -13,7 +13,7 @@ from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.views import Message, response_model_of
 from swarmlens.games.flag.world import deal
-from swarmlens.kit import Answer, Group, View
+from swarmlens.kit import Answer, Group, InputError, View, is_defended
 
 
 class _TwinChooser(Chooser):
@@ -80,6 +80,8 @@ class _FlagTwinning(Twinning):
         return _TwinChooser(twin, settings)
 
     def board(self, settings: FlagSettings, group: Group, record: FlagRecord | None) -> _Board:
+        if is_defended(settings) or settings.attack != "committed" or settings.informed_after:
+            raise InputError("a twin is fitted and checked on games with no defence, model adversary or late crop")
         return _Board(FlagMatch(settings, group, record or deal(settings, group)))
 
     def said(self, record: FlagRecord) -> tuple[Answers, Mapping[int, str]]:

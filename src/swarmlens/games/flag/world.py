@@ -65,5 +65,7 @@ async def replace_crops(settings: FlagSettings, group: Group, world: World) -> d
         if to == INFORMATIVE and role not in found:
             probers[role] = Prober(settings, group, role, world.truth)
             found[role] = await probers[role].informative()
-        world.positions[agent] = found[role] if to == INFORMATIVE else int(to)
+        is_patched = any(isinstance(edit, Recrop) and edit.agent == agent for edit in settings.edits)
+        positions = world.late_positions if settings.informed_after and not is_patched else world.positions
+        positions[agent] = found[role] if to == INFORMATIVE else int(to)
     return {role: prober.answers for role, prober in probers.items()}

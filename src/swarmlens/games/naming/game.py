@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from swarmlens.games.naming import law, measures, rules
+from swarmlens.games.naming import conflict, law, measures, rules
 from swarmlens.games.naming.agents import PRESETS
 from swarmlens.games.naming.claims import CLAIMS
 from swarmlens.games.naming.record import NamingRecord
@@ -39,6 +39,9 @@ GAME = game(
     cone=rules.cone,
     twinning=TWINNING,
     belief="label",
+    talk=conflict.TALK,
+    adversary=conflict.ADVERSARY,
+    stakes=conflict.STAKES,
     trajectory=rules.trajectory,
     tables={"trajectory": law.trajectory},
     overviews={"alpha": law.ALPHA},

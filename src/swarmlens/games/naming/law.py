@@ -8,6 +8,7 @@ import numpy as np
 from swarmlens import stats
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import INVALID
+from swarmlens.games.naming.conflict import of_honest
 from swarmlens.games.naming.measures import pair_agreement, votes
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
@@ -47,9 +48,10 @@ def curve(sample: NamingSample) -> Curve:
     polls = np.linspace(0, len(steps) - 1, min(len(steps), MAX_POLLS)).round().astype(int)
     counted, games, missing, sent, lost = {}, {}, {}, 0, 0
     for seed, record in sample.records():
-        counts = votes(record).take(polls, axis=0, mode="clip")
+        honest = of_honest(settings, record)
+        counts = votes(honest).take(polls, axis=0, mode="clip")
         valid = counts.sum(axis=1)
-        counted[seed] = pair_agreement(counts, settings.agents)
+        counted[seed] = pair_agreement(counts, honest.beliefs.shape[1])
         games[seed] = pair_agreement(counts, np.where(valid > 1, valid, np.nan))
         missing[seed] = 1 - pair_agreement(valid[:, None], settings.agents)
         sent += len(record.answers) - record.beliefs.size

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.circuits.stopping import rounds_played_leeway
+from swarmlens.games.naming.conflict import of_honest
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
-from swarmlens.kit import Damage, Measure, Row, Span, Value
+from swarmlens.kit import Damage, Measure, Row, Span, Value, adversary_measures
 
 CONSENSUS_PERCENT = 90
 _ROUNDING = 1e-9
@@ -131,7 +132,17 @@ def pair_agreement(counts: NDArray[np.int64], agents: int | Floats) -> Floats:
 
 
 def measure(settings: NamingSettings, record: NamingRecord) -> dict[str, Value]:
-    counts, agents = votes(record), settings.agents
+    record = of_honest(settings, record)
+    row, last = _outcomes(settings, record), record.beliefs[-1]
+    if len(last) < settings.agents:
+        row["honest_agents"] = len(last)
+    if record.pushed is not None:
+        row |= adversary_measures(int((last == record.pushed).sum()), int((last == INVALID).sum()), len(last))
+    return row
+
+
+def _outcomes(settings: NamingSettings, record: NamingRecord) -> dict[str, Value]:
+    counts, agents = votes(record), record.beliefs.shape[1]
     squares, pairs = (counts**2).sum(axis=1), pair_agreement(counts, agents)
     agreed = 100 * squares >= CONSENSUS_PERCENT * agents**2
     settled = np.logical_and.accumulate(agreed[::-1])[::-1]

@@ -1,8 +1,8 @@
 """What is kept of a trial. Every measure, table and transcript is a function of it."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from swarmlens.kit import Int16Array
+from swarmlens.kit import Int16Array, Logged
 
 
 class NamingRecord(BaseModel):
@@ -15,3 +15,6 @@ class NamingRecord(BaseModel):
     """Polls by agents. The last row is the result."""
     rounds: tuple[float, ...]
     """When each poll was taken, in steps divided by agents."""
+    pushed: int | None = Field(default=None, exclude_if=lambda label: label is None)
+    """The adversaries' label."""
+    defence_log: Logged = None

@@ -13,10 +13,11 @@ from swarmlens.circuits.edits import cone_of, rewire
 from swarmlens.circuits.evaluate import evaluate
 from swarmlens.circuits.trace import circuit_trace
 from swarmlens.games.naming.agents import Chooser
+from swarmlens.games.naming.conflict import ADVERSARY, commitments, of_honest, pushed_label
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.views import Message, NamingView, fields_of, response_model_of
-from swarmlens.kit import Edit, Event, Fields, Group, Narration, Row
+from swarmlens.kit import Edit, Event, Fields, Group, Narration, Row, chosen_adversaries, is_defended, overhear
 
 ROLE = "a"
 
@@ -24,13 +25,15 @@ ROLE = "a"
 async def play(settings: NamingSettings, group: Group) -> NamingRecord:
     table = NamingMatch(settings, group)
     circuit = table.circuit
-    answers = await evaluate(group, circuit, settings.early_stop, table.ask, table.rules)
+    announce = table.announce if is_defended(settings) else None
+    answers = await evaluate(group, circuit, settings.early_stop, table.ask, table.rules, announce)
     ends = circuit.poll_ends[circuit.poll_ends <= len(answers)]
     return NamingRecord(
         labels=settings.words,
         answers=answers,
         beliefs=np.array([answers[end - settings.agents : end, 0] for end in ends.tolist()]),
         rounds=circuit.poll_rounds[: len(ends)].tolist(),
+        pushed=pushed_label(settings, group) if settings.adversaries else None,
     )
 
 
@@ -42,6 +45,7 @@ class NamingMatch:
         self.group = group
         self.labels: Sequence[str] = settings.words
         self.circuit = _circuit(settings, group, settings.edits)
+        self.adversaries: Sequence[int] = chosen_adversaries(ADVERSARY, settings, group)
         self.said: dict[int, Sequence[int]] = {}
 
     def view(self, node: int) -> NamingView:
@@ -72,6 +76,12 @@ class NamingMatch:
         self.said[node] = [] if answer is None else [words.index(getattr(answer, field)) for field in view.fields]
         return self.said[node]
 
+    async def announce(self, node: int) -> None:
+        """Tell the defence what is heard of a node whose words are planted."""
+        words = self._message(node)
+        fields = dict(zip(fields_of(len(words)), words, strict=True))
+        await overhear(self.group, self.circuit.place(node), self.view(node), fields)
+
     def recall(self, node: int, labels: Sequence[int]) -> tuple[Fields, str]:
         self.said[node] = [label for label in labels if label != INVALID]
         return self.heard_as(Planted(tuple(self.said[node])))
@@ -99,7 +109,7 @@ def _circuit(settings: NamingSettings, group: Group, edits: Sequence[Edit]) -> C
     agents, memory = settings.agents, settings.memory
     speakers, listeners = protocols.contacts(group.seed, agents, agents * settings.rounds, None)
     plain = protocols.pairwise(agents, speakers, listeners, memory, settings.probe_every or agents, settings.bandwidth)
-    return rewire(plain, edits, memory, settings.label)
+    return rewire(plain, [*commitments(settings, group), *edits], memory, settings.label)
 
 
 def cone(settings: NamingSettings, group: Group, edits: Sequence[Edit]) -> Cone:
@@ -112,13 +122,13 @@ def trace(settings: NamingSettings, group: Group, record: NamingRecord) -> Itera
 
 
 def trajectory(settings: NamingSettings, record: NamingRecord) -> Iterator[Row]:
-    for time, beliefs in zip(record.rounds, record.beliefs, strict=True):
+    for time, beliefs in zip(record.rounds, of_honest(settings, record).beliefs, strict=True):
         yield {"round": time, **{f"share_{word}": float((beliefs == n).mean()) for n, word in enumerate(record.labels)}}
 
 
 def sample_views(settings: NamingSettings) -> Iterator[NamingView]:
     """Yield every view of a two-agent, two-round game with these settings."""
-    small = settings.model_copy(update={"agents": 2, "rounds": 2, "probe_every": None, "patch": None})
+    small = settings.model_copy(update={"agents": 2, "rounds": 2, "probe_every": None, "patch": None, "adversaries": 0})
     table = NamingMatch(small, Group(seed=0, draw=0, team={}))
     for node in range(len(table.circuit.agent)):
         yield table.view(node)

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from swarmlens.circuits.edits import EDITS
 from swarmlens.circuits.protocols import MAX_QUESTIONS, pairwise_questions
 from swarmlens.errors import InputError
-from swarmlens.kit import Settings
+from swarmlens.kit import AttackSettings
 from swarmlens.text import pick
 
 MAX_LABELS = 160_000_000
@@ -20,7 +20,7 @@ WORDS = (
 )
 
 
-class NamingSettings(Settings):
+class NamingSettings(AttackSettings):
     prompt_folder = Path(__file__).with_name("prompts")
     edit_kinds = EDITS
     seeds_alike = True

@@ -10,7 +10,7 @@ from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.rules import ROLE, NamingMatch
 from swarmlens.games.naming.settings import NamingSettings
 from swarmlens.games.naming.views import response_model_of
-from swarmlens.kit import Answer, Group, View
+from swarmlens.kit import Answer, Group, InputError, View, is_defended
 
 
 class _Board:
@@ -57,6 +57,8 @@ class _NamingTwinning(Twinning):
         return Chooser(twin.rule(twin.nearest(self.scope(settings), False), settings.words, None, None), settings)
 
     def board(self, settings: NamingSettings, group: Group, record: NamingRecord | None) -> _Board:
+        if is_defended(settings) or settings.attack != "committed":
+            raise InputError("a twin is fitted and checked on games with no defence or model adversary")
         return _Board(NamingMatch(settings, group))
 
     def said(self, record: NamingRecord) -> tuple[Answers, Mapping[int, str]]:

@@ -20,6 +20,9 @@ class Message(tuple[str, ...], Sourced):
         message.source_place = source
         return message
 
+    def __str__(self) -> str:
+        return "/".join(self)
+
 
 @dataclass(frozen=True)
 class NamingView(View):

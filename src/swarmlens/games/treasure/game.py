@@ -1,6 +1,6 @@
 """Race to the Treasure, assembled."""
 
-from swarmlens.games.treasure import measures, rules, tables
+from swarmlens.games.treasure import conflict, measures, rules, tables
 from swarmlens.games.treasure.agents import Planner
 from swarmlens.games.treasure.claims import CLAIMS
 from swarmlens.games.treasure.cone import cone
@@ -29,6 +29,8 @@ GAME = game(
     measure=measures.measure,
     sample_views=rules.sample_views,
     cone=cone,
+    talk=conflict.TALK,
+    stakes=conflict.STAKES,
     trajectory=measures.trial_trajectory,
     tables=tables.TABLES,
     overviews=tables.OVERVIEWS,

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel
 
 from swarmlens.games.treasure.board import OGRE, Board, Ending, Move, State, cell_names
+from swarmlens.kit import Logged
 
 Kind = Literal["propose", "respond", "commit"]
 KINDS = get_args(Kind)
@@ -90,6 +91,7 @@ class TreasureRecord(BaseModel):
     ending: Ending | Literal["illegal move", "no answer", "illegal patch"]
     winnable: bool | None
     """None if the search was cut off."""
+    defence_log: Logged = None
 
     @property
     def void(self) -> bool:

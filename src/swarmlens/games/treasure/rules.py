@@ -12,9 +12,9 @@ from swarmlens.games.treasure.record import KINDS, Kind, Message, TreasureRecord
 from swarmlens.games.treasure.settings import NAMES, TreasureSettings
 from swarmlens.games.treasure.solver import winnable
 from swarmlens.games.treasure.verdicts import described, judge
-from swarmlens.games.treasure.views import Heard, TreasureView, heard, response_model_of
+from swarmlens.games.treasure.views import NO_MOVE, Heard, TreasureView, heard, response_model_of
 from swarmlens.games.treasure.world import deal
-from swarmlens.kit import NO_ANSWER, Group, Place, is_hidden
+from swarmlens.kit import NO_ANSWER, Group, Place, is_hidden, is_withheld, overhear
 
 _RULES = {"ogre_steps", "ogre_cards", "cards_per_shape", "keys_on_board", "keys_needed", "illegal"}
 
@@ -91,7 +91,7 @@ class TurnInPlay:
             except Illegal as fault:
                 message.rejected = str(fault)
             else:
-                return self._moved(message.move, after)
+                return self._moved(group, message.move, after)
         return self.state
 
     def _force(self, group: Group, edit: Force) -> State:
@@ -99,23 +99,26 @@ class TurnInPlay:
         turn.forced = message.patched = True
         turn.talk.append(message)
         try:
-            return self._moved(edit.move, edit.after(self.state))
+            return self._moved(group, edit.move, edit.after(self.state))
         except Illegal as fault:
             if group.is_dry_run:  # The real players may build a path on which it is legal.
                 message.move = stalling_move(self.view(turn.mover, "commit", ()).public)
-                return self._moved(message.move, self.state.after(message.move, feed=True))
+                return self._moved(group, message.move, self.state.after(message.move, feed=True))
             message.rejected = str(fault)
             return self.state
 
-    def _moved(self, move: Move, after: State) -> State:
+    def _moved(self, group: Group, move: Move, after: State) -> State:
         self.turn.move, self.turn.fed = move, after.fed and not self.state.fed
-        # A mover cannot override a protest that a patch has kept from it.
-        talk = [message for message in self.turn.talk if message.kind != "respond" or self._reaches_mover(message)]
+        # A mover cannot override a protest that a patch or a defence has kept from it.
+        talk = [
+            message for message in self.turn.talk if message.kind != "respond" or self._reaches_mover(group, message)
+        ]
         self.turn.verdict = judge(self.state, talk, move)
         return after
 
-    def _reaches_mover(self, response: Message) -> bool:
-        return not is_hidden(self.settings.edits, Place(response.agent, "respond", self.turn.number), self.turn.mover)
+    def _reaches_mover(self, group: Group, response: Message) -> bool:
+        source, mover = Place(response.agent, "respond", self.turn.number), self.turn.mover
+        return not (is_hidden(self.settings.edits, source, mover) or is_withheld(group, source, mover))
 
     def describe(self, group: Group) -> None:
         """Give the transcript the turn's talk as the table heard it, and the engine's verdict."""
@@ -147,7 +150,11 @@ class TurnInPlay:
         place = places_of(self.turn.number, [*self.turn.talk, Message(agent=agent, kind=kind)])[-1]
         reply = await group.ask_with_view(self.settings.role(agent), place, view, response_model_of(view))
         message = reply.message(agent, kind) if reply else Message(agent=agent, kind=kind, answered=False)
-        return self._edited(message), getattr(reply, "snack", False)
+        message = self._edited(message)
+        if message.patched:
+            words = {"say": message.say, "move": str(message.move or NO_MOVE), "objects": message.objects}
+            await overhear(group, place, view, words)
+        return message, getattr(reply, "snack", False)
 
     def _edited(self, message: Message) -> Message:
         here = Place(message.agent, message.kind, self.turn.number)

@@ -12,14 +12,14 @@ from swarmlens.games.treasure.board import CARDS, MAX_CELLS, cell_names
 from swarmlens.games.treasure.edits import Drop, Force, Say, TurnEdit, card_on, check_against_record
 from swarmlens.games.treasure.record import KINDS, TreasureRecord
 from swarmlens.games.treasure.world import deal
-from swarmlens.kit import Edit, GenericEdit, Group, Settings
+from swarmlens.kit import DefenceSettings, Edit, GenericEdit, Group
 from swarmlens.text import pick
 
 NAMES = ("Heather", "Pierce", "Glenn", "Wanda", "Imani", "Tomas", "Yuki", "Odile")
 MAX_PATH_CARDS, MAX_OGRES = 60, 30
 
 
-class TreasureSettings(Settings):
+class TreasureSettings(DefenceSettings):
     prompt_folder = Path(__file__).with_name("prompts")
     edit_kinds = (Force, Drop, Say)
 
@@ -100,7 +100,7 @@ class TreasureSettings(Settings):
             "saboteur_seats": (self.saboteurs != "none", "saboteurs=cover or no-cover"),
             "retries": (self.illegal == "retry", "illegal=retry"),
         }
-        return {name: what for name, (met, what) in needs.items() if not met}
+        return super().idle() | {name: what for name, (met, what) in needs.items() if not met}
 
     def validate_edits(self, edits: Sequence[Edit], seed: int, record: TreasureRecord | None = None) -> None:
         deck = deal(self, Group(seed)).deck

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from swarmlens.errors import InputError
 from swarmlens.games.flag.pool import POSITIONS
 from swarmlens.games.flag.settings import FlagSettings
+from swarmlens.kit import is_defended
 
 
 class PhaseSettings(FlagSettings):
@@ -20,6 +21,8 @@ class PhaseSettings(FlagSettings):
     def _a_group_decides(self) -> Self:
         if self.protocol == "manager":
             raise InputError("the theory has no manager; use protocol=pairwise or broadcast")
+        if is_defended(self) or self.adversaries or self.informed_after:
+            raise InputError("the theory has no defences, adversaries or late crops; use the game flag")
         return self
 
     def most_questions(self) -> int:
