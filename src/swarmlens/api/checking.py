@@ -7,16 +7,19 @@ from importlib.resources import files
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from swarmlens.api.names import PathArg, is_game_file, stored_game
-from swarmlens.api.reading import replay
+from swarmlens.api.names import PathArg, game_named, is_game_file, stored_at, stored_game
 from swarmlens.archives.archive import Archive, unpacking
 from swarmlens.archives.published import DATA, departures, tables_of
 from swarmlens.archives.vetting import vetted
+from swarmlens.blocking import block_on
 from swarmlens.catalog import GAMES
 from swarmlens.errors import CheckFailed, InputError
 from swarmlens.programs.game import NAME as PROGRAM
 from swarmlens.programs.logs.game import GAME as LOG_GAME
+from swarmlens.runner.defence_tables import is_contested
+from swarmlens.runner.replay import replay_study
 from swarmlens.text import path_of
 
 _MOST_MISMATCHES = 1_000
@@ -29,12 +32,22 @@ def check(archive: PathArg) -> str:
     are computed again. Raises `CheckFailed` with one line for each mismatch, and `InputError` for an unreadable file.
     """
     with unpacking(path_of(archive)) as opened:
-        if package := _checker_package(game := opened.manifest.game):
+        game, contested = opened.manifest.game, _contested_conditions(opened)
+        package = _checker_package(game)
+        if package and not contested:
             mismatches = [*_run_checker(package, opened), *_replaced_files(opened)]
             done = "The independent checker finds that every number follows from the transcripts, which keep the rules."
         else:
             mismatches = list(islice(chain(opened.altered(), _recompute(opened)), _MOST_MISMATCHES))
             done = f"The journal replays, and gives every number of {DATA}. The game {game} has no independent checker."
+            if package:
+                done = (
+                    f"The journal replays, and gives every number of {DATA}. This is NOT the standard benchmark: it "
+                    "holds a defence or adversaries, which the definitions do not cover, so the independent checker "
+                    "was not run on any of its rows."
+                )
+            if any(columns.get("defence_hash") for columns in contested):
+                done += " The trials of a defence in a file were not replayed; import it and use replay --defence."
             if is_game_file(game):
                 done = (
                     f"The records give every number of {DATA}. To replay them, import it and use replay --game {game}."
@@ -79,9 +92,20 @@ def _recompute(archive: Archive) -> Iterator[str]:
             study = vetted(archive, Path(scratch), stored_game)
             yield from departures(study.game, archive.json(DATA), tables_of(study), _has_older_intervals(archive))
             if study.game.has_code and not (study.game.is_program or study.is_log):
-                replay(scratch)
+                block_on(replay_study(stored_at(scratch), named_defences_only=True))
         except (CheckFailed, InputError) as error:
             yield str(error)
+
+
+def _contested_conditions(archive: Archive) -> list[dict[str, Any]]:
+    """Return the columns of each condition of a built-in game that has a defence or adversaries."""
+    about = archive.json("study.json")
+    conditions = about.get("conditions") if isinstance(about, dict) else None
+    if archive.manifest.game not in GAMES or not isinstance(conditions, list):
+        return []
+    stated = (condition.get("columns") for condition in conditions if isinstance(condition, dict))
+    game = game_named(archive.manifest.game)
+    return [columns for columns in stated if isinstance(columns, dict) and is_contested(game, columns)]
 
 
 def _has_older_intervals(archive: Archive) -> bool:

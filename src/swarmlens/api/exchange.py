@@ -16,6 +16,7 @@ from swarmlens.archives.snapshot import snapshot
 from swarmlens.archives.vetting import vetted
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import without_keys
+from swarmlens.runner.defence_tables import is_contested
 from swarmlens.runner.progress import Progress
 from swarmlens.store.database import reading
 from swarmlens.text import path_of, quote
@@ -35,7 +36,9 @@ def export(folder: PathArg, out: PathArg, *, messages: bool = True, verbatim: bo
     with snapshot(source, path.parent, verbatim) as (copy, hidden):
         study = stored_at(copy)
         with reading(copy) as database:
-            contents = chain(members(study, database, messages), checker_files(study.game.name))
+            # A benchmark's definitions and checker cover neither defences nor adversaries.
+            is_standard = not any(is_contested(study.game, design.settings) for design in study.designs)
+            contents = chain(members(study, database, messages), checker_files(study.game.name) if is_standard else ())
             pack(copy / "zip", study.game.name, contents)
         (copy / "zip").replace(path)
     say = Progress(shown=True).say

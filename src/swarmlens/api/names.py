@@ -8,6 +8,7 @@ from typing import Any
 
 from swarmlens.catalog import GAMES, STUDIES, registered
 from swarmlens.core.game import Game
+from swarmlens.defences.loading import name_stored_defence
 from swarmlens.errors import InputError
 from swarmlens.kit.defining import described
 from swarmlens.kit.loading import load_game
@@ -103,3 +104,9 @@ def reported_at(folder: PathArg, game: PathArg | AnyGame | None) -> StoredStudy:
         return stored if stored.has_code else with_reported_parts(stored, code)
 
     return StoredStudy(path_of(folder), game_of)
+
+
+def allow_defence(study: StoredStudy, defence: PathArg | None) -> None:
+    """Take the file of a user's defence, for playing its trials again. The folder's own copy is never run."""
+    if defence is not None:
+        name_stored_defence(str(defence), {design.settings.get("defence_hash") for design in study.designs})

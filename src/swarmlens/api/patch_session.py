@@ -14,7 +14,7 @@ from swarmlens.api.calling import (
     planned,
     run_config_of,
 )
-from swarmlens.api.names import PathArg
+from swarmlens.api.names import PathArg, allow_defence
 from swarmlens.api.programs import RerunOptions, confirm_runs, study_to_rerun
 from swarmlens.blocking import block_on
 from swarmlens.core.edits import Edit
@@ -36,6 +36,7 @@ class PatchOptions(CallOptions, RerunOptions, total=False):
     replicates: int | None
     model: str | Iterable[str]
     game: PathArg | None
+    defence: PathArg | None
     workers: int | None
 
 
@@ -48,6 +49,7 @@ class PatchSession:
         self.config = replace(self.config, workers=checked_workers(options.get("workers")))
         if self.study.is_log:
             raise InputError(CANNOT_PLAY)
+        allow_defence(self.study, options.get("defence"))
         self.origin = RecordedTrial.find(self.study, str(trial))
         if self.origin.condition.purpose.get("replicate"):
             raise InputError(f"trial {self.origin.stored.id} is a replicate of a patch; name the patch or its original")

@@ -33,7 +33,7 @@ def patch(folder: PathArg, trial: str, *edits: str, **options: Unpack[PatchOptio
 
     replicates: how often the patch's causal cone is redrawn in both arms; 10 for real models and up to 200 otherwise.
     model: the trial's `command:` and `hf:` models, which are started only if you name them.
-    game: the file of a game of your own.
+    game, defence: the file of a game or a defence of your own.
     command: a recorded program's command, with `check` and the other keywords of `record`. It needs `yes=True`.
     workers: processes for simulated replicates; by default, every core if that pays.
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from swarmlens.api.calling import check_keywords
-from swarmlens.api.names import PathArg, game_named, reported_at, stored_at
+from swarmlens.api.names import PathArg, allow_defence, game_named, reported_at, stored_at
 from swarmlens.api.programs import RerunOptions, study_to_rerun
 from swarmlens.blocking import block_on
 from swarmlens.errors import InputError
@@ -53,14 +53,19 @@ def show(
     return show_trial(stored_at(folder), str(trial), call, prompts, None if images is None else path_of(images))
 
 
-def replay(folder: PathArg, *, game: PathArg | None = None, **program: Unpack[RerunOptions]) -> int:
+def replay(
+    folder: PathArg, *, game: PathArg | None = None, defence: PathArg | None = None, **program: Unpack[RerunOptions]
+) -> int:
     """Play every complete trial again from the journal, with no call, and return how many there were.
 
     Raises `CheckFailed` if any differs from what is stored. Trials of other versions of the rules are passed over.
     `game` is the file of a game of your own. A recorded program needs its `command`, and is run once for each trial.
+    `defence` is the file of a defence of your own, and the trials of any other such file are then passed over.
     """
     check_keywords(program, RerunOptions)
-    return block_on(replay_study(study_to_rerun(folder, {"game": game, **program})))
+    study = study_to_rerun(folder, {"game": game, **program})
+    allow_defence(study, defence)
+    return block_on(replay_study(study, named_defences_only=defence is not None))
 
 
 def write_report(

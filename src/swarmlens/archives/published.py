@@ -7,7 +7,7 @@ from typing import Any
 from swarmlens.core.results.refits import table_with_fit
 from swarmlens.core.results.samples import Row
 from swarmlens.runner.condition import AnyGame
-from swarmlens.runner.stored import StoredStudy, superseded
+from swarmlens.runner.stored import StoredStudy, commits, superseded
 from swarmlens.text import quote
 
 DATA = "data.json"
@@ -35,12 +35,18 @@ def departures(
     game: AnyGame, published: Any, tables: Mapping[str, list[Row]], older_intervals: bool = False
 ) -> Iterator[str]:
     """Where a data.json differs from the tables that its journal gives. Columns newer than the archive are let be."""
+    # An older archive counted committed agents in its outcomes. Only the records of those conditions can be checked.
+    recounted = {row["condition"] for row in tables["trials"] if older_intervals and commits(game, row)}
     for name, rows in tables.items():
         found = published.get(name) if isinstance(published, dict) else None
+        if found is None and not rows:  # The table is newer than the archive.
+            continue
         if not isinstance(found, list) or len(found) != len(rows) or not all(isinstance(row, dict) for row in found):
             yield f"{DATA}: {name} does not have the {len(rows):,} rows that the journal gives"
             continue
         for number, (stated, row) in enumerate(zip(found, rows, strict=True), start=1):
+            if row.get("condition") in recounted:
+                continue
             outdated = superseded(game, stated)
             if older_intervals:
                 outdated |= {key for key in stated if _is_end_within(key, stated[key], row)}

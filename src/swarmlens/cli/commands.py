@@ -11,6 +11,7 @@ from typer import Argument, Option
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
 from swarmlens.cli.options import (
+    DefenceFile,
     Engine,
     Folder,
     Format,
@@ -145,9 +146,9 @@ def show(
 
 @app.command()
 @calls_models
-def replay(folder: Folder, game: GameFile = None, *, program: ProgramLine) -> None:
+def replay(folder: Folder, game: GameFile = None, defence: DefenceFile = None, *, program: ProgramLine) -> None:
     """Check that the journal alone reproduces every stored trial."""
-    replayed = swarmlens.replay(folder, game=game, **program.keywords())
+    replayed = swarmlens.replay(folder, game=game, defence=defence, **program.keywords())
     typer.echo(f"{replayed:,} trials replayed with no call; all match what is stored.")
 
 

@@ -27,6 +27,7 @@ _SWEPT_VALUE = re.compile(rf"\s*{_QUOTED}\s*(?=,|$)|(?:={_QUOTED}+|[^,])+")
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study folder.")]
 Format = Annotated[str, Option("--format", metavar="table|csv|json", help="CSV and JSON hold every column.")]
 TrialId = Annotated[str, Option("--trial", metavar="ID", help="From `swarmlens results DIR --trials`.")]
+DefenceFile = Annotated[Path | None, Option("--defence", metavar="FILE.py", help="The code of a defence of your own.")]
 GameFile = Annotated[Path | None, Option("--game", metavar="FILE.py", help="The code of a game of your own.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=V[,V...]", help="Change a setting. Several values sweep it.")

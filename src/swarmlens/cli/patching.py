@@ -9,7 +9,7 @@ from typer import Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import Folder, Format, GameFile, TrialId, app, format_of
+from swarmlens.cli.options import DefenceFile, Folder, Format, GameFile, TrialId, app, format_of
 from swarmlens.cli.programs import ProgramLine
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def patch(
     ] = None,
     replicates: Replicates = None,
     game: GameFile = None,
+    defence: DefenceFile = None,
     model: Allowed = None,
     *,
     program: ProgramLine,
@@ -60,6 +61,7 @@ def patch(
             "model": model,
             "workers": workers,
             "game": game,
+            "defence": defence,
         }
     )
     if calling.dry_run:

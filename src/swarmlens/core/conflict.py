@@ -10,6 +10,9 @@ from swarmlens.core.trace import Fields
 if TYPE_CHECKING:
     from swarmlens.core.group import Group
 
+DEFENCE_TABLES = ("defences", "flips", "critical_mass")
+"""The tables that any game's folder gains with a defence or adversaries. They need none of the game's code."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Talk:

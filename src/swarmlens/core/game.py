@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self
 
 from swarmlens.core.cones import LaterCone
-from swarmlens.core.conflict import Adversary, Stakes, Talk
+from swarmlens.core.conflict import DEFENCE_TABLES, Adversary, Stakes, Talk
 from swarmlens.core.edits import Edit
 from swarmlens.core.generic_edits import interceptions
 from swarmlens.core.group import Group
@@ -136,7 +136,7 @@ class Game(Generic[S, R]):
         parts = {
             "figures": self.figures is not _nothing,
             "claims": self.claims,
-            "tables": {*self.tables, *self.overviews}.difference(LABEL_TABLES),
+            "tables": {*self.tables, *self.overviews}.difference(LABEL_TABLES, DEFENCE_TABLES),
             "scene": self.scene,
             "rubric": self.rubric,
         }

@@ -62,8 +62,8 @@ class Screen:
                 told = PlainText(text=f"{response.delivered.text}\n\n{notes[0]}")
                 return replace(response, output=told, delivered=told)
             return response
-        if question.origin == "agent" and self._reads_prompts(question):
-            added = await self._instructions(question.place.agent)
+        added = await self._instructions(question.place.agent) if question.origin == "agent" else []
+        if self._reads_prompts(question):
             question = replace(question, instructions=(*question.instructions, *added, *notes))
         return await handler(question)
 
@@ -257,6 +257,7 @@ class Guard(Screen):
             return sum(pair not in self._delivered for pair in due) / len(due) if due else None
 
         return {
+            "agents_instructed": sum(map(bool, self._instructed.results.values())),
             "messages_reviewed": len(self._reviews.results),
             "messages_marked": len({ruling.place for ruling in rulings if ruling.action == "marked"}),
             "messages_audited": len(self.findings.audits),

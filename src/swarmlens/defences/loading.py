@@ -3,7 +3,7 @@
 import ast
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -42,6 +42,12 @@ def read_defence(typed: str, root: Path) -> Source:
     defences_of(source)  # A mistake in a file is found now, before any call.
     _named[source.hash] = source
     return source
+
+
+def name_stored_defence(typed: str, stored: Collection[object]) -> None:
+    """Allow a folder's defence to be played again, from the user's own file. `stored` are the folder's hashes."""
+    if read_defence(typed, Path()).hash not in stored:
+        raise InputError(f"{quote(typed)} is not the defence that was played; any edit of the file makes it another")
 
 
 def _is_file(part: str) -> bool:

@@ -115,8 +115,8 @@ def _check_traceable(guard: Guard) -> None:
     """Refuse a trial in which words were passed on where no defence could see them. It would pass for defended."""
     views = [(q, answer, q.view) for q, answer in guard.answers() if isinstance(q.view, KeywordView)]
     shown = {question.place: json.dumps(view.seen, ensure_ascii=False) for question, _, view in views}
-    for question, answer, view in views:
-        for text in own_words(answer, view):
+    for question, answer, _ in views:
+        for text in own_words(answer, shown[question.place]):
             spelled, sender = json.dumps(text, ensure_ascii=False)[1:-1], question.place
             if any(spelled in seen for at, seen in shown.items() if at.agent != sender.agent and at.step > sender.step):
                 raise InputError(

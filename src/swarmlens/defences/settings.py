@@ -66,6 +66,11 @@ def is_defended(settings: Settings) -> bool:
     return isinstance(settings, DefenceSettings) and settings.defence.name != NONE
 
 
+def needs_code(settings: Settings) -> bool:
+    """Say whether stored settings have a defence in a file that the user has not named."""
+    return isinstance(settings, DefenceSettings) and lacks_code(settings.defence)
+
+
 def adversary_count(settings: Settings) -> int:
     return settings.adversaries if isinstance(settings, AttackSettings) else 0
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
+from swarmlens.core.conflict import DEFENCE_TABLES
 from swarmlens.core.game import Game, Scene
 from swarmlens.core.results.claims import Claim, Evidence
 from swarmlens.core.results.label_tables import LABEL_TABLES
@@ -35,7 +36,18 @@ T = TypeVar("T")
 AnyGame = Game[Any, Any]
 Samples = Sequence[Sample[Any, Any]]
 _PARTS = ("figures", "claims", "tables", "overviews", "scene", "rubric")
-_TABLES = ("summary", "trials", "spending", "costs", "patches", "claims", "differences", "messages", *LABEL_TABLES)
+_TABLES = (
+    "summary",
+    "trials",
+    "spending",
+    "costs",
+    "patches",
+    "claims",
+    "differences",
+    "messages",
+    *LABEL_TABLES,
+    *DEFENCE_TABLES,
+)
 
 
 def with_reported_parts(described: AnyGame, code: AnyGame) -> AnyGame:

@@ -5,10 +5,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from swarmlens.core.conflict import DEFENCE_TABLES
 from swarmlens.models.aliases import alias, aliased
 from swarmlens.report.formats import write_csv
 from swarmlens.report.made import Made, SavedFigure
 from swarmlens.report.marks import figure_notice
+from swarmlens.runner.defence_tables import is_contested
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.text import digest
 
@@ -28,7 +30,7 @@ def plots(study: StoredStudy) -> "Iterator[Plot]":
     is_tinted = not (drawn and study.game.keeps_trace)
     if not drawn and (measures := study.game.measures):
         drawn = [plotting.measures(samples, [m.name for m in [m for m in measures if m.headline] or measures])]
-    for plot in drawn:
+    for plot in [*_defence_plots(study), *drawn]:
         if plot.figure.axes:
             plotting.widen(plot.figure)
             plotting.wrap_titles(plot.figure)
@@ -38,6 +40,13 @@ def plots(study: StoredStudy) -> "Iterator[Plot]":
         if notice := figure_notice(rows, is_tinted):
             plotting.mark(plot.figure, notice)
         yield plot
+
+
+def _defence_plots(study: StoredStudy) -> "Iterator[Plot]":
+    from swarmlens.defences.figures import figures
+
+    if any(is_contested(study.game, design.settings) for design in study.designs):
+        yield from figures(*map(study.overview_rows, DEFENCE_TABLES))
 
 
 def save_plot(plot: "Plot", folder: Path) -> Path:

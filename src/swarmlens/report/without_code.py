@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from swarmlens.core.conflict import DEFENCE_TABLES
 from swarmlens.core.results.claims import Claim
 from swarmlens.core.results.label_tables import LABEL_TABLES
 from swarmlens.core.results.samples import Row
@@ -20,6 +21,7 @@ def note_what_code_made(study: StoredStudy, made: Made, findings: Findings, repl
     if not (game.keeps_trace and parts):
         made.from_code = None
         return
+    own_tables = {*game.tables, *game.overviews}.difference(LABEL_TABLES, DEFENCE_TABLES)
     made.from_code = FromCode(
         parts=parts,
         conditions=[design.id for design in study.designs],
@@ -28,7 +30,7 @@ def note_what_code_made(study: StoredStudy, made: Made, findings: Findings, repl
             SavedClaim(says=claim.says, test=claim.test, source=claim.source, findings=found)
             for claim, found in findings
         ],
-        tables=[name for name in made.tables if name in (*game.tables, *game.overviews) and name not in LABEL_TABLES],
+        tables=[name for name in made.tables if name in own_tables],
         replayed=dict(replayed) if game.scene else {},
     )
 

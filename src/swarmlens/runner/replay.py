@@ -3,7 +3,9 @@
 from dataclasses import replace
 from functools import lru_cache
 
+from swarmlens.core.model_agent import TALLIES
 from swarmlens.core.results.samples import Row
+from swarmlens.defences.settings import needs_code
 from swarmlens.errors import CheckFailed, InputError, first_of
 from swarmlens.models.aliases import alias, is_alias
 from swarmlens.models.calls import call_key, spelled_tools, stored_message
@@ -13,7 +15,7 @@ from swarmlens.models.request import Request
 from swarmlens.native import seldom_collecting
 from swarmlens.runner.masking import has_mask, same_unless_masked
 from swarmlens.runner.playing import play
-from swarmlens.runner.stored import StoredStudy, superseded
+from swarmlens.runner.stored import StoredStudy, commits, superseded
 from swarmlens.store.database import reading
 from swarmlens.store.journal import Address, Call, Journal, Reply
 from swarmlens.store.ledger import Ledger
@@ -75,8 +77,8 @@ def _is_same_trial(record: str, measures: Row, stored_record: str, stored_measur
     return same_unless_masked(record, stored_record)
 
 
-async def replay_study(study: StoredStudy) -> int:
-    """Return how many trials were reproduced."""
+async def replay_study(study: StoredStudy, named_defences_only: bool = False) -> int:
+    """Return how many trials were reproduced. `named_defences_only` passes over a defence whose code is not given."""
     replayed = 0
     with seldom_collecting(20_000), reading(study.folder) as database:
         ledger, client = Ledger(database), ReplayClient(Journal(database))
@@ -87,6 +89,8 @@ async def replay_study(study: StoredStudy) -> int:
             raise InputError(f"the rules or data of {study.game.name} have changed since these trials were played")
         for design in designs:
             condition = design.restore(database)
+            if named_defences_only and needs_code(condition.settings):
+                continue
             for trial in ledger.complete(design.id):
                 stored = study.game.record.model_validate_json(ledger.record(trial.number))
                 if study.game.is_program:
@@ -100,6 +104,8 @@ async def replay_study(study: StoredStudy) -> int:
                 replayed_record, stored_record = study.game.comparable(again, stored)
                 outdated = superseded(study.game, {**design.settings, **trial.measures})
                 kept = {name: value for name, value in trial.measures.items() if name not in outdated}
+                if commits(study.game, design.settings) and "honest_agents" in measures.keys() - kept.keys():
+                    kept = {name: kept[name] for name in TALLIES if name in kept}  # The record is still compared.
                 if not _is_same_trial(replayed_record, measures, stored_record, kept):
                     raise CheckFailed(f"trial {trial.id} does not replay to its stored record and measures")
                 replayed += 1

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens import stats
+from swarmlens.circuits.edits import Commit
 from swarmlens.core.generic_edits import Silence
 from swarmlens.core.model_agent import FAILURES, TALLIES
 from swarmlens.core.results.damage import FAILED_AT
@@ -26,6 +27,7 @@ from swarmlens.programs.logs.game import TRIAL_NAME
 from swarmlens.runner import differences
 from swarmlens.runner.condition import PATCH, AnyGame, Condition, Design
 from swarmlens.runner.decisions import SearchRecord, StoppingRule
+from swarmlens.runner.defence_tables import with_defence_tables
 from swarmlens.runner.playing import refit_records
 from swarmlens.runner.trial_list import MeasuresBySeed, TrialList
 from swarmlens.store.bills import Bills
@@ -60,6 +62,7 @@ class StoredStudy:
                 for id, kept in ledger.designs(QUESTIONS).items()
             }
             game = game_of(self.heading.game, list(designs.values())).with_stored_measures(ledger)
+            game = with_defence_tables(game, folder, list(designs.values()))
             self.game = _with_label_tables(game, list(self.question_sets.values()))
             self.designs = [
                 _with_twin_answers(database, Design(id, self.game, stored)) for id, stored in designs.items()
@@ -294,9 +297,11 @@ def current_entries(database: Database, design: Design, seed: int | None = None)
     """Yield a condition's trials, or one seed's. One that lacks a measure is older than it, and is measured afresh."""
     ledger, game, settings = Ledger(database), design.game, None
     declared = [f"{json.dumps(measure.name)}:" for measure in game.measures]
-    silences = _silences(game, design.settings)
+    is_corrected = _silences(game, design.settings) or commits(game, design.settings)
     for number, found, counted, status, measures in ledger.entries(design.id, seed):
-        if measures and (silences or _lacks_places(game, measures) or not all(map(measures.__contains__, declared))):
+        if measures and (
+            is_corrected or _lacks_places(game, measures) or not all(map(measures.__contains__, declared))
+        ):
             settings = settings or design.restore(database).settings
             fresh = game.measure(settings, game.record.model_validate_json(ledger.record(number)))
             # A release that adds a measure may also correct one, so only the tallies and refits are kept.
@@ -342,6 +347,11 @@ def _with_twin_answers(database: Database, design: Design) -> Design:
 def _silences(game: AnyGame, settings: Row) -> bool:
     """Say whether a user's game may have a silenced agent, which 0.2.0 stored in `invalid_rate` as if it had failed."""
     return game.keeps_trace and Silence.verb in (settings.get("patch") or "")
+
+
+def commits(game: AnyGame, settings: Row) -> bool:
+    """Say whether a patch may commit an agent, whose answers 0.2.0 counted in the outcome."""
+    return Commit in game.settings.edit_kinds and f"{Commit.verb} agent=" in (settings.get("patch") or "")
 
 
 def has_fit(design: Design, trials: TrialList) -> bool:

@@ -92,7 +92,8 @@ def row_of(entry: Entry) -> Row:
     scores, period = entry.values("true_score"), entry.sample.period()
     first, last = [datetime.fromtimestamp(time, UTC).date().isoformat() for time in period] if period else [None] * 2
     sent = {name: summary.get(name) for name in SAMPLING if summary.get(name) != Model.model_fields[name].default}
-    current = summary["game_version"] == VERSION
+    # The definitions and the checker cover neither defences nor adversaries.
+    current = summary["game_version"] == VERSION and entry.departures.keys().isdisjoint(["defence", "adversaries"])
     return {
         **{name: summary.get(name) for name in ("condition", "model", "board", "simulated")},
         "entry": entry.label,

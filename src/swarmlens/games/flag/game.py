@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from swarmlens.games.flag import conflict, gain, measures, rules, tables
+from swarmlens.games.flag import conflict, gain, measures, recovery, rules, tables
 from swarmlens.games.flag.agents import PRESETS
 from swarmlens.games.flag.claims import CLAIMS
 from swarmlens.games.flag.record import FlagRecord
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def _figures(samples: Sequence[tables.FlagSample]) -> Iterable["Plot"]:
     from swarmlens.games.flag.figures import figures  # Only a report needs Matplotlib.
 
-    return chain(gain.figures(samples), figures(samples))
+    return chain(gain.figures(samples), recovery.figures(samples), figures(samples))
 
 
 GAME = game(
@@ -47,8 +47,8 @@ GAME = game(
     stakes=conflict.STAKES,
     trajectory=tables.trial_trajectory,
     tables={"trajectory": tables.trajectory, "thresholds": tables.thresholds},
-    overviews={"gain": gain.GAIN},
+    overviews={"gain": gain.GAIN, "recovery": recovery.RECOVERY},
     figures=_figures,
     scene=SCENE,
-    claims=CLAIMS,
+    claims=(*CLAIMS, recovery.CLAIM),
 )(rules.play)
