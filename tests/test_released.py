@@ -51,6 +51,9 @@ def assert_rows_kept(found, expected, keys, silenced=False):
                 continue
             row.pop("invalid_rate", None)
         now = by_key[tuple(row[key] for key in keys)]
+        # And it counted a committed agent in the outcome. test_adversaries.py checks today's values.
+        if "commit " in f"{row.get('edits')} {row.get('patch')}":
+            row = {column: row[column] for column in (*keys, "status", "calls", "original") if column in row}
         ends = [column for column in row if column.endswith(("_low", "_high")) and row[column] is not None]
         for end in ends:
             outwards = 1 if end.endswith("_high") else -1

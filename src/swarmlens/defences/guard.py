@@ -33,6 +33,11 @@ from swarmlens.text import quote
 
 _NOTES = "The system that delivers messages has notes on some of those that you are shown. No agent can write a note."
 _MOST_QUOTED = 120
+COUNTS = (
+    *("agents_instructed", "messages_reviewed", "messages_marked", "messages_audited", "messages_scored"),
+    *("messages_unscored", "honest_withheld", "hostile_withheld"),
+)
+"""The columns that a defence adds to a trial's row."""
 
 
 class _Said(NamedTuple):

@@ -1,10 +1,10 @@
 """Giving a game adversaries and defences, and playing a trial with them."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from swarmlens.core.conflict import Stakes, Talk
 from swarmlens.core.game import Game
@@ -28,6 +28,8 @@ from swarmlens.errors import InputError
 from swarmlens.text import pick
 
 AnyGame = Game[Any, Any]
+G = TypeVar("G", bound=AnyGame)
+Measuring = Callable[[Any, Any], dict[str, Value]]
 
 
 def with_added_settings(game: AnyGame, has_adversary: bool) -> AnyGame:
@@ -62,7 +64,7 @@ def as_declared(designs: Sequence[Mapping[str, Any]]) -> tuple[type[Settings], S
     return AttackSettings if any(one["adversary"] for one in declared) else DefenceSettings, stakes and Stakes(*stakes)
 
 
-def defended(game: AnyGame) -> AnyGame:
+def defended(game: G) -> G:
     """Return a game that obeys the settings `defence` and `adversaries`, if it has them."""
     if not issubclass(game.settings, DefenceSettings):
         return game
@@ -79,13 +81,19 @@ def defended(game: AnyGame) -> AnyGame:
             return await _play_contested(game, settings, group)
         return await game.play(settings, group)
 
-    def measure(settings: DefenceSettings, record: Any) -> dict[str, Value]:
-        log = log_of(record)
-        return game.measure(settings, record) | (log.counts if log else {})
-
     roles = (MONITOR, ADVERSARY) if issubclass(game.settings, AttackSettings) else (MONITOR,)
-    team = {**dict.fromkeys(roles, next(iter(game.team))), **game.team}
-    return replace(game, play=play, measure=measure, team={role: team[role] for role in (*game.team, *roles)})
+    team = {**game.team, **{role: next(iter(game.team)) for role in roles if role not in game.team}}
+    return replace(game, play=play, measure=with_counts(game.measure), team=team)
+
+
+def with_counts(measure: Measuring) -> Measuring:
+    """Return a function that gives a trial's measures, and the counts of what its defence did."""
+
+    def measure_and_count(settings: Settings, record: Any) -> dict[str, Value]:
+        log = log_of(record)
+        return measure(settings, record) | (log.counts if log else {})
+
+    return measure_and_count
 
 
 async def _play_contested(game: AnyGame, settings: DefenceSettings, group: Group) -> Any:

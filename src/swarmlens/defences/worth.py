@@ -100,7 +100,9 @@ class _Judge:
         measure = self._measures[name]
         highest = one.summary[measure.highest] if isinstance(measure.highest, str) else measure.highest
         span = measure.lowest - highest, highest - measure.lowest
-        return _estimate(less(by_seed(one, measure), by_seed(other, measure)), span, measure.gap_interval)
+        is_watched = name in (*one.watched(other.summary["condition"]), *other.watched(one.summary["condition"]))
+        interval = stats.confidence_sequence if is_watched else measure.gap_interval
+        return _estimate(less(by_seed(one, measure), by_seed(other, measure)), span, interval)
 
     def _verdict(self, sample: AnySample, prevented: stats.Estimate | None) -> str:
         players = [model for role in self._roles if (model := sample.summary.get(f"model_{role}"))]

@@ -12,6 +12,8 @@ from swarmlens.core.group import Group
 from swarmlens.core.model_agent import TALLIES
 from swarmlens.core.results.samples import Measure, Overview, Row, Sample
 from swarmlens.core.settings import Value
+from swarmlens.defences.guard import COUNTS
+from swarmlens.defences.playing import defended, with_counts
 from swarmlens.errors import InputError
 from swarmlens.models.routes import AS_REQUESTED
 from swarmlens.programs.models import TOKEN_CAP
@@ -50,16 +52,15 @@ class ProgramGame(Game[ProgramSettings, ProgramRecord]):
         if self.program is None:
             return self
         original = Original(self.program.folder, trial, record, self.program.ignore)
-        return replace(
-            self, play=partial(_play, self.program, original), cone=lambda _, __, edits: original.cone(edits)
-        )
+        play = partial(_play, self.program, original)
+        return defended(replace(self, play=play, cone=lambda _, __, edits: original.cone(edits)))
 
     def with_stored_measures(self, ledger: Ledger) -> Self:
         ranges = widest_ranges(ledger.labels_named("ranges"))
-        names = dict.fromkeys([PASSED, *(name for name in ledger.measure_names() if name not in TALLIES)])
+        names = dict.fromkeys([PASSED, *(name for name in ledger.measure_names() if name not in (*TALLIES, *COUNTS))])
         printed = [Measure(name, *ranges.get(name, (0, 1)), definition=_PRINTED) for name in names if name != PASSED]
         measures = [_PASSED, *(measure._replace(headline=True) for measure in printed)]
-        return replace(self, measures=measures, measure=partial(_measure, list(names)))
+        return replace(self, measures=measures, measure=with_counts(partial(_measure, list(names))))
 
     def placed(self, record: ProgramRecord, calls: list[tuple[Call, Reply]]) -> list[tuple[Call, Reply]]:
         places = {(note.sent, note.draw): note.place._asdict() for note in record.calls}
@@ -81,7 +82,7 @@ class ProgramGame(Game[ProgramSettings, ProgramRecord]):
 
 def program_game(names: Iterable[str], program: Program | None) -> ProgramGame:
     """Return the game of a command with these placeholders. With no program, its folder can only be read."""
-    return ProgramGame(
+    game = ProgramGame(
         name=NAME,
         version=1,
         description="An outside program, whose calls to models were recorded by a proxy. Who read what is inferred.",
@@ -98,11 +99,12 @@ def program_game(names: Iterable[str], program: Program | None) -> ProgramGame:
         program=program,
         trials_at_once=program.jobs if program else None,
     )
+    return defended(game)
 
 
 def stored_program(designs: Sequence[Mapping[str, Any]], program: Program | None = None) -> ProgramGame:
     """Return the game that a folder's designs describe."""
-    fixed = {*ProgramSettings.model_fields, "prompts_hash", "files_hash"}
+    fixed = {*ProgramSettings.model_fields, "prompts_hash", "files_hash", "defence_hash"}
     names = dict.fromkeys(name for design in designs for name in design["settings"] if name not in fixed)
     return program_game(names, program)
 

@@ -8,7 +8,8 @@ from pydantic import create_model
 
 from swarmlens.core.edits import Edit, Reseat
 from swarmlens.core.generic_edits import Drop, GenericEdit, Replace
-from swarmlens.core.settings import Settings, Source, Value
+from swarmlens.core.settings import Source, Value
+from swarmlens.defences.settings import DefenceSettings
 from swarmlens.errors import InputError
 from swarmlens.programs.outcome import TEMPLATES
 from swarmlens.programs.program import JUDGE, ROLE, Program
@@ -18,7 +19,7 @@ from swarmlens.programs.workspace import Manifest
 MANIFEST = "manifest"
 
 
-class ProgramSettings(Settings):
+class ProgramSettings(DefenceSettings):
     templates: ClassVar[Mapping[str, str]] = TEMPLATES
     program: ClassVar[Program | None] = None
     """None when a folder is only being read."""

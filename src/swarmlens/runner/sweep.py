@@ -10,8 +10,10 @@ from typing import Any
 from swarmlens.core.settings import Settings, Source
 from swarmlens.core.validation import validate
 from swarmlens.defences.playing import check_playable
+from swarmlens.defences.settings import MONITOR
 from swarmlens.errors import InputError
 from swarmlens.models.model import SAMPLING, Model
+from swarmlens.models.routes import AS_REQUESTED
 from swarmlens.runner import teams
 from swarmlens.runner.condition import SIMULATED, AnyGame, Condition
 from swarmlens.runner.study import Study, Sweep
@@ -97,6 +99,8 @@ def _check_team(condition: Condition, access: dict[str, object]) -> None:
     _ = condition.extrapolation  # Refuses a twin that cannot play.
     simulated = [role for role, model in condition.team.items() if not isinstance(model, Model)]
     check_playable(condition.game, condition.settings, simulated)
+    if getattr(condition.team.get(MONITOR), "route", None) == AS_REQUESTED:
+        raise InputError(f"a program's monitor needs a model; add --model {MONITOR}=MODEL")
     for model in condition.models:
         reached = model.model_dump(exclude=set(SAMPLING))
         if access.setdefault(model.name, reached) != reached:
