@@ -82,7 +82,10 @@ def count(folder, table):
 def repeat(step, **changes):
     """Make one of the calls that wrote a folder again, and check what it returns."""
     result = getattr(swarmlens, step["function"])(*step["arguments"], **step["options"] | changes, progress=False)
-    if "effects" in step:
+    if "effects" in step and "commit " in result.effects["edits"][0]:
+        unpatched = [{column: row[column] for column in ("measure", "original")} for row in step["effects"]]
+        assert_rows_kept(result.effects.to_dicts(), unpatched, ["measure"])
+    elif "effects" in step:
         assert_rows_kept(
             result.effects.to_dicts(), step["effects"], ["measure"], "silence" in result.effects["edits"][0]
         )

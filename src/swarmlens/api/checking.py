@@ -1,13 +1,13 @@
 """Checking an archive. Nothing here makes a call or runs an archive's code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from importlib import import_module
 from importlib.resources import files
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from swarmlens.api.names import PathArg, game_named, is_game_file, stored_at, stored_game
 from swarmlens.archives.archive import Archive, unpacking
@@ -15,14 +15,16 @@ from swarmlens.archives.published import DATA, departures, tables_of
 from swarmlens.archives.vetting import vetted
 from swarmlens.blocking import block_on
 from swarmlens.catalog import GAMES
+from swarmlens.core.generic_edits import GenericEdit
+from swarmlens.core.results.samples import Row
 from swarmlens.errors import CheckFailed, InputError
 from swarmlens.programs.game import NAME as PROGRAM
 from swarmlens.programs.logs.game import GAME as LOG_GAME
 from swarmlens.runner.defence_tables import is_contested
 from swarmlens.runner.replay import replay_study
-from swarmlens.text import path_of
+from swarmlens.text import path_of, printable
 
-_MOST_MISMATCHES = 1_000
+_MOST_MISMATCHES, _MOST_LISTED = 1_000, 12
 
 
 def check(archive: PathArg) -> str:
@@ -32,21 +34,23 @@ def check(archive: PathArg) -> str:
     are computed again. Raises `CheckFailed` with one line for each mismatch, and `InputError` for an unreadable file.
     """
     with unpacking(path_of(archive)) as opened:
-        game, contested = opened.manifest.game, _contested_conditions(opened)
+        game, conditions = opened.manifest.game, _stated_conditions(opened)
         package = _checker_package(game)
-        if package and not contested:
+        uncovered = outside_definitions(game, conditions)
+        if package and not uncovered:
             mismatches = [*_run_checker(package, opened), *_replaced_files(opened)]
             done = "The independent checker finds that every number follows from the transcripts, which keep the rules."
         else:
             mismatches = list(islice(chain(opened.altered(), _recompute(opened)), _MOST_MISMATCHES))
             done = f"The journal replays, and gives every number of {DATA}. The game {game} has no independent checker."
-            if package:
+            if uncovered:
+                listed = ", ".join(uncovered[:_MOST_LISTED]) + (", ..." if len(uncovered) > _MOST_LISTED else "")
                 done = (
-                    f"The journal replays, and gives every number of {DATA}. This is NOT the standard benchmark: it "
-                    "holds a defence or adversaries, which the definitions do not cover, so the independent checker "
-                    "was not run on any of its rows."
+                    f"The journal replays, and gives every number of {DATA}. This is NOT the standard benchmark: its "
+                    f"definitions do not cover the defence, adversaries or edits of {len(uncovered):,} of the "
+                    f"conditions ({printable(listed)}), so the independent checker was not run on any."
                 )
-            if any(columns.get("defence_hash") for columns in contested):
+            if any(columns.get("defence_hash") for columns in conditions):
                 done += " The trials of a defence in a file were not replayed; import it and use replay --defence."
             if is_game_file(game):
                 done = (
@@ -97,15 +101,28 @@ def _recompute(archive: Archive) -> Iterator[str]:
             yield str(error)
 
 
-def _contested_conditions(archive: Archive) -> list[dict[str, Any]]:
-    """Return the columns of each condition of a built-in game that has a defence or adversaries."""
-    about = archive.json("study.json")
-    conditions = about.get("conditions") if isinstance(about, dict) else None
-    if archive.manifest.game not in GAMES or not isinstance(conditions, list):
+def _stated_conditions(archive: Archive) -> list[Row]:
+    """Return each condition's columns. Whatever is malformed is left for the checks to report."""
+    try:
+        conditions = archive.json("study.json")["conditions"]
+        return [dict(condition["columns"]) for condition in conditions]
+    except (CheckFailed, InputError, LookupError, TypeError, ValueError):
         return []
-    stated = (condition.get("columns") for condition in conditions if isinstance(condition, dict))
-    game = game_named(archive.manifest.game)
-    return [columns for columns in stated if isinstance(columns, dict) and is_contested(game, columns)]
+
+
+def outside_definitions(name: str, conditions: Iterable[Row]) -> list[str]:
+    """Return the ids of a benchmark's conditions that use something which its frozen definitions do not cover."""
+    if not _checker_package(name):
+        return []
+    game = game_named(name)
+
+    def has_generic_edit(patch: object) -> bool:
+        with suppress(InputError):
+            return any(isinstance(edit, GenericEdit) for edit in game.settings.parse(str(patch or "")))
+        return False
+
+    outside = (row for row in conditions if is_contested(game, row) or has_generic_edit(row.get("patch")))
+    return [str(row.get("condition")) for row in outside]
 
 
 def _has_older_intervals(archive: Archive) -> bool:

@@ -4,7 +4,7 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from swarmlens.api.checking import checker_files
+from swarmlens.api.checking import checker_files, outside_definitions
 from swarmlens.api.names import PathArg, stored_at, stored_game
 from swarmlens.api.reading import write_report
 from swarmlens.archives.archive import pack, unpacking
@@ -16,7 +16,6 @@ from swarmlens.archives.snapshot import snapshot
 from swarmlens.archives.vetting import vetted
 from swarmlens.errors import InputError
 from swarmlens.models.aliases import without_keys
-from swarmlens.runner.defence_tables import is_contested
 from swarmlens.runner.progress import Progress
 from swarmlens.store.database import reading
 from swarmlens.text import path_of, quote
@@ -36,9 +35,8 @@ def export(folder: PathArg, out: PathArg, *, messages: bool = True, verbatim: bo
     with snapshot(source, path.parent, verbatim) as (copy, hidden):
         study = stored_at(copy)
         with reading(copy) as database:
-            # A benchmark's definitions and checker cover neither defences nor adversaries.
-            is_standard = not any(is_contested(study.game, design.settings) for design in study.designs)
-            contents = chain(members(study, database, messages), checker_files(study.game.name) if is_standard else ())
+            is_covered = not outside_definitions(study.game.name, (design.columns for design in study.designs))
+            contents = chain(members(study, database, messages), checker_files(study.game.name) if is_covered else ())
             pack(copy / "zip", study.game.name, contents)
         (copy / "zip").replace(path)
     say = Progress(shown=True).say
