@@ -18,7 +18,7 @@ from outcome_tables import GRIDS, Table, made_up, simulated
 from swarmlens import stats
 from swarmlens.stats.halving import Halving, fewest_trials
 
-SEARCHES, FULL_GRIDS, FRESH_SEEDS, CLOSE, WANTED = 200, 1_000, 40, 0.02, 0.9
+SEARCHES, FULL_GRIDS, FRESH_SEEDS, CLOSE, WANTED = 300, 2_000, 40, 0.02, 0.9
 MADE_UP = ("additive", "unrelated", "needle")
 
 
@@ -58,11 +58,11 @@ def report(name: str) -> None:
     tables = [simulated(name)] if name in GRIDS else [made_up(name, seed) for seed in range(20)]
     count, random = len(tables[0].values), np.random.default_rng(0)
     full = count * least(lambda seeds: full_grid_success(tables, seeds), 1, WANTED)
-    trials = max(full // 5, fewest_trials(count))
+    trials = max(full // 5, fewest_trials(count) + 2 * FRESH_SEEDS)
     close, covered, gap_covered = [], [], []
     for number in range(SEARCHES):
         table = tables[number % len(tables)]
-        winner = search(table, trials, random)
+        winner = search(table, trials - 2 * FRESH_SEEDS, random)
         close.append(is_close(table, winner))
         own, gaps = table.values[winner], table.values[winner] - table.values[0]
         for fresh in random.integers(len(own), size=(5, FRESH_SEEDS)):

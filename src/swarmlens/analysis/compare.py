@@ -134,7 +134,7 @@ def pairings(
 def _costs(studies: Sequence[StoredStudy], design: Design) -> Costs:
     costs: Costs = {}
     for study in studies:
-        if design.id in study.trials and design.columns.get("route"):
+        if design.id in study.trials and any("route" in model for model in design.team.values()):
             costs |= trial_costs(study.folder, design.id)
     return costs
 

@@ -95,7 +95,9 @@ def _trials(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> Iterator[st
 def _decisions(study: StoredStudy) -> Iterator[str]:
     """State each search and stopping rule, since they chose what was played."""
     yield from map(describe_search, study.searches)
-    for rule in study.stopping_rules:
+    # A rule that was given more seeds is still one rule.
+    rules = {rule.model_dump_json(exclude={"most_seeds"}): rule for rule in study.stopping_rules}
+    for rule in rules.values():
         yield describe_rule(study, rule)
 
 

@@ -166,14 +166,13 @@ class Search:
                 if condition.id not in designs:
                     return False
                 design = Design(condition.id, condition.game, designs[condition.id])
-                stored = current_trials(database, design)
-                trials = {
-                    trial.seed: trial.measures for trial in stored if trial.status == COMPLETE and trial.seed in seeds
-                }
-                if len(trials) < len(seeds):
+                # Earlier rounds are read too, since they tell how often the condition's replies fail.
+                stored = (trial for trial in current_trials(database, design) if trial.seed < seeds.stop)
+                trials = {trial.seed: trial.measures for trial in stored if trial.status == COMPLETE}
+                if len(trials) < current.first + current.seeds:
                     return False
-                failed += failed_replies(trials.values())
-                rows.append([self._at_worst(limit, position, design, trials) for limit in wanted])
+                failed += failed_replies(trials[seed] for seed in seeds)
+                rows.append([self._at_worst(limit, position, design, trials)[current.first :] for limit in wanted])
         own, *limited = np.array(rows).transpose(1, 0, 2)
         ends = [limit.value if limit.at_most else -limit.value for limit in goal.limits]
         self._halving.advance(-own, list(map(Bound, limited, ends)))

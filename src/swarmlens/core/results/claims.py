@@ -149,7 +149,14 @@ def check(
     return Check(what, stats.mean(seen, *span) if seen else None, len(seen), above, below).allowing(values, span)
 
 
-def exceeds(measure: Measure, setting: str, one: AnySample, other: AnySample) -> Check:
+def exceeds(
+    measure: Measure,
+    setting: str,
+    one: AnySample,
+    other: AnySample,
+    above: float | None = 0,
+    below: float | None = None,
+) -> Check:
     """Check whether a measure is greater at one value of a setting than at another, paired by seed.
 
     If a stopping rule has watched that difference, its interval is the always-valid one.
@@ -159,5 +166,5 @@ def exceeds(measure: Measure, setting: str, one: AnySample, other: AnySample) ->
     width = _highest(one, measure) - measure.lowest
     gaps, span = less(by_seed(one, measure), by_seed(other, measure)), (-width, width)
     if measure.name in one.watched(other.summary["condition"]) and (seen := known(gaps)):
-        return Check(what, stats.confidence_sequence(seen, *span), len(seen)).allowing(gaps, span)
-    return check(what, gaps, span)
+        return Check(what, stats.confidence_sequence(seen, *span), len(seen), above, below).allowing(gaps, span)
+    return check(what, gaps, span, above, below)

@@ -94,7 +94,7 @@ def _rank_reverses(samples: Samples) -> Iterator[Evidence]:
             continue
         lead = less(by_seed(b, ACCURACY), by_seed(a, ACCURACY))
         above, below = (None, 0) if sum(known(lead)) < 0 else (0, None)
-        peers = check("as gossiping peers, b less a", lead, above=above, below=below)
+        peers = exceeds(ACCURACY, "b_agents", b, a, above, below)._replace(what="as gossiping peers, b less a")
         gaps = averaged(less(by_seed(of_b, ACCURACY), by_seed(of_a, ACCURACY)) for of_a, of_b in managers)
         # Until the peers are ranked, no rank of the managers can contradict the claim.
         managing = check("as manager, b less a", gaps, above=below, below=above)
