@@ -118,6 +118,7 @@ def test_a_search_asks_first_keeps_to_the_cap_and_resumes_for_free(paid, server)
     cheap = paid | {"settings": paid["settings"] | {"max_tokens": 50}}
     rest = swarmlens.pilot_search("flag", 1, **cheap | QUIET, yes=True)
     assert 0 < rest.calls < expected.calls
+    assert "has not finished its screening" in swarmlens.load("study").text()
     with pytest.raises(swarmlens.Stopped):
         swarmlens.search("flag", **cheap | QUIET | {"report": True}, max_cost=0.8 * spent)
     assert 0 < swarmlens.load("study").table("spending")["dollars"].sum() <= 0.8 * spent

@@ -63,6 +63,13 @@ def test_a_claim_about_the_watched_comparison_has_the_same_interval(simulate):
     (row,) = results.compare("board", "none").to_dicts()
     claim = results.table("claims").filter(check="adoption: free less none").row(0, named=True)
     assert claim["measured_low"] == pytest.approx(row["adoption_low"])
+
+
+def test_a_watched_gap_of_the_leaderboard_is_always_valid_and_its_archive_passes_the_checker(simulate):
+    models = ["sim:credulous", "sim:skeptic"]
+    rule = {"by": "model", "baseline": models[1], "measure": "adoption", "until_resolved": True}
+    results = simulate("false-claims", board="free", model=models, **rule, seeds="0-19", out="study")
+    assert results.table("gaps")["gap_low"][0] == pytest.approx(results.compare("model", models[1])["adoption_low"][0])
     swarmlens.export("study", "study.zip")
     swarmlens.check("study.zip")
 

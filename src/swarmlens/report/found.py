@@ -12,7 +12,7 @@ from swarmlens.report.claims import Finding
 from swarmlens.report.listing import Listing
 from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.replies import count_replies
-from swarmlens.report.search import searches_listing
+from swarmlens.report.search import searches_listing, unfinished_notes
 from swarmlens.report.tables import cell, estimate, spelled
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.text import printable
@@ -33,7 +33,7 @@ def what_was_found(
     Each can be quoted alone: one that rests on simulated agents or twins starts with their mark.
     """
     if not study.summary_rows:
-        return ["No trial has been counted yet, so nothing was found."]
+        return ["No trial has been counted yet, so nothing was found.", *unfinished_notes(study)]
     sentences = list(_search(study))
     if study.game.measures:
         measure = main_measure(study.game).name

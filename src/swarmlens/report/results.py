@@ -22,7 +22,7 @@ from swarmlens.report.messages import message_pieces, message_rows, messages_tab
 from swarmlens.report.methods import methods, seed_runs
 from swarmlens.report.patches import patches_listing
 from swarmlens.report.replies import count_replies, unasked_models
-from swarmlens.report.search import searches_listing
+from swarmlens.report.search import searches_listing, unfinished_notes
 from swarmlens.report.stopping import ALWAYS_VALID, describe_rule
 from swarmlens.report.tables import across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
@@ -137,6 +137,7 @@ class Results:
 def _decisions(study: StoredStudy) -> str:
     """Return the results of the latest search and the latest stopping rule, to print below the summary."""
     text = f"\nSearch\n\n{searches_listing(study).text('table')}" if study.searches else ""
+    text += "".join(f"{note}\n" for note in unfinished_notes(study))
     if study.stopping_rules:
         rule = study.stopping_rules[-1]
         watched = differences_listing([study], watched_rows(study, rule), measures=[rule.measure])

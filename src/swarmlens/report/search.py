@@ -12,10 +12,13 @@ from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across, cell
 from swarmlens.report.templates import for_notebook
 from swarmlens.runner.condition import Design
-from swarmlens.runner.decisions import Limit, SearchRecord
+from swarmlens.runner.decisions import SCREENING, Limit, SearchRecord
 from swarmlens.runner.stored import StoredStudy, span
 from swarmlens.runner.trial_costs import cost_columns, mean_cost, trial_costs
 from swarmlens.runner.trial_list import MeasuresBySeed, TrialList
+from swarmlens.store.database import reading
+from swarmlens.store.ledger import Ledger
+from swarmlens.text import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -52,6 +55,14 @@ def searches_listing(study: StoredStudy) -> Listing:
     if not study.searches:
         return Listing([], lambda: Table({}, {}, ["No search has finished its screening in this folder."]))
     return search_listing(study, study.searches[-1])
+
+
+def unfinished_notes(study: StoredStudy) -> list[str]:
+    """Say so if the folder holds screening that has not yet led to any result."""
+    with reading(study.folder) as database:
+        if study.searches or not Ledger(database).designs(SCREENING):
+            return []
+    return ["A search has not finished its screening, which is in no result; run it again to continue."]
 
 
 def search_listing(study: StoredStudy, search: SearchRecord) -> Listing:
@@ -109,6 +120,8 @@ def _table(study: StoredStudy, search: SearchRecord, rows: list[Row]) -> Table:
     shown = ["trials", goal.measure, *(["difference"] if len(rows) > 1 else [])]
     shown += [*(limit.name for limit in goal.limits), "limits"]
     notes = [describe_search(search), "Brackets hold 95% intervals over the fresh seeds alone."]
+    if all(row["model"] == winner["model"] for row in rows):
+        notes.insert(0, printable(f"Played by {winner['model']}."))
     if len(rows) == 1:
         notes.append("The winner is the study's first condition.")
     else:

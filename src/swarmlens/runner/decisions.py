@@ -11,6 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from swarmlens.store.database import Damaged
 from swarmlens.store.ledger import Ledger
 
+SCREENING = "screening"
+"""The purpose of the conditions that a search screens."""
+
 
 class Decision(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)

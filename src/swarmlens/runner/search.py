@@ -20,7 +20,7 @@ from swarmlens.models.aliases import alias
 from swarmlens.models.model import Model
 from swarmlens.runner import differences
 from swarmlens.runner.condition import Condition, Design
-from swarmlens.runner.decisions import Goal, Limit, SearchRecord
+from swarmlens.runner.decisions import SCREENING, Goal, Limit, SearchRecord
 from swarmlens.runner.dry_run import DryRunClient
 from swarmlens.runner.forecast import Forecast, forecast_of
 from swarmlens.runner.plan import Plan, check_patches
@@ -38,7 +38,6 @@ from swarmlens.store.ledger import COMPLETE, Ledger
 from swarmlens.text import dollars
 
 FIRST_SCREENING_SEED = 1_000_000_000
-_SCREENING = "screening"
 _FEWEST_FRESH_SEEDS = 2
 _FREE_TRIALS_A_CONDITION = 100
 
@@ -80,7 +79,7 @@ class Search:
                     (positions[stage.conditions[position].id], variant): demand
                     for (position, variant), demand in demands.items()
                 }
-        forecast.parts = {c.id: _SCREENING for c in self._screened} | {c.id: "fresh seeds" for c in confirming}
+        forecast.parts = {c.id: SCREENING for c in self._screened} | {c.id: "fresh seeds" for c in confirming}
         if self._halving.round:
             forecast.remarks.append("This supposes that the dearest conditions win every round.")
         cap = self.plan.cap
@@ -160,7 +159,7 @@ class Search:
         # A goal is read like a limit: one to maximize is to be "at least", and is negated so that lower is better.
         wanted = [Limit(name=goal.measure, at_most=not goal.maximize, value=0), *goal.limits]
         with previewing(self.plan.folder) as database:
-            designs = Ledger(database).designs(_SCREENING)
+            designs = Ledger(database).designs(SCREENING)
             for position in self._halving.left.tolist():
                 condition = self._screened[position]
                 if condition.id not in designs:
@@ -243,7 +242,7 @@ def _screened(conditions: Sequence[Condition], stand_ins: Sequence[str]) -> list
             role: replacing.get(seat.name, seat) if isinstance(seat, Model) else seat
             for role, seat in condition.team.items()
         }
-        screened.append(replace(condition, team=team, purpose={"purpose": _SCREENING}))
+        screened.append(replace(condition, team=team, purpose={"purpose": SCREENING}))
         _ = screened[-1].extrapolation  # Refuses a twin that cannot play.
     prompts = conditions[0].settings.prompts
     unprompted = (replace(c, settings=c.settings.model_copy(update={"prompts": prompts})) for c in screened)

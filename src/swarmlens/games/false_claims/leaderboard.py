@@ -191,11 +191,11 @@ def _allowing_for_stopping(one: Entry, other: Entry, judged: Row) -> Row:
 
 def _as_defined(gap: Row) -> Row:
     """Return a gap with the verdict and interval that the definitions give and the checker recomputes."""
-    return (
-        gap
-        | {"verdict": gap["spec_verdict"]}
-        | {end: gap[f"spec_{end}"] for end in ("gap_low", "gap_high") if f"spec_{end}" in gap}
-    )
+    defined = gap | {"verdict": gap["spec_verdict"]}
+    if defined.pop("always_valid", None):
+        for end in ("gap_low", "gap_high"):
+            defined[end] = defined.pop(f"spec_{end}")
+    return defined
 
 
 def _listed(values: Mapping[str, object]) -> str:
