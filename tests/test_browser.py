@@ -7,8 +7,10 @@ import re
 import shutil
 from collections import Counter
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
+import polars as pl
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
@@ -30,7 +32,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, tmp_path):
-    """A page that fails its test on any console message, error, alert, or request outside the test's folder."""
+    """A page that fails its test on any console message, error, alert, or request outside the tests' folders."""
     page, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
     page.requested = []
     page.set_default_timeout(20_000)
@@ -41,7 +43,7 @@ def page(browser, tmp_path):
     yield page
     page.close()
     assert not faults
-    assert all(url.startswith((tmp_path.as_uri(), "data:")) for url in page.requested)
+    assert all(url.startswith((tmp_path.parent.as_uri(), "data:")) for url in page.requested)
 
 
 @pytest.fixture
@@ -358,6 +360,8 @@ def test_markup_in_a_reply_stays_text_in_every_scene(simulate, server, watch, pa
     server.reply = reply
     watch(simulate(game, model="openai:stand-in", base_url=server.url, keep_going=True, **settings), **state)
     page.locator("button.entry", has_text=MARKUP).first.click()
+    if game == "flag-vision":
+        page.click(".card .prompt")
     expect(page.locator("pre.reply").first).to_contain_text(MARKUP)
     expect(page.locator("body script, img[onerror]")).to_have_count(0)
 
@@ -366,10 +370,12 @@ def test_a_game_with_no_scene_replays_its_transcript(ask, watch, page, monkeypat
     monkeypatch.setattr(flag, "GAME", replace(flag.GAME, scene=None))
     results = ask(agents=2, rounds=1)
     watch(results)
-    expect(page.locator(".entry")).to_have_count(1)
+    expect(page.locator(".transcript button.entry")).to_have_count(1)
     page.keyboard.press("End")
-    assert page.locator(".entry").all_text_contents() == swarmlens.show(results.folder, "0").splitlines()[4:]
-    page.locator("button.entry").last.click()
+    entries = attributes(page, ".transcript button.entry", "data-entry")
+    assert entries == re.findall(r"^#(\d+)", swarmlens.show(results.folder, "0"), re.MULTILINE)
+    assert page.locator(".transcript .tag.changed").count() > 0
+    page.click(".card .prompt")
     expect(page.locator("pre.reply")).to_contain_text('{"country": ')
     fits_a_phone_and_a_desktop(page)
 
@@ -472,9 +478,242 @@ def test_the_prompt_panel_shows_a_chat_history_and_its_tools(ask, watch, page, c
     monkeypatch.setattr(flag, "GAME", replace(flag.GAME, scene=None))
     watch(ask(agents=2, rounds=1))
     page.keyboard.press("End")
-    page.locator("button.entry").last.click()
+    page.click(".card .prompt")
     expect(page.locator(".message h3")).to_have_text(["System", "User", "Assistant", "Tool error for c1", "User"])
     expect(page.locator(".message pre").nth(2)).to_have_text("[tool call c1] look_up({})")
     expect(page.locator(".message pre").nth(3)).to_contain_text("<img src=x>")
     expect(page.locator(".message img")).to_have_count(1)
     expect(page.locator("pre.tools")).to_contain_text("look_up: Look a word up.")
+
+
+@pytest.fixture(scope="module")
+def survey(tmp_path_factory):
+    """A small study, with its report, for the tests that only read the overview."""
+    settings = {"agents": [4, 8], "rounds": 3, "country": ["Côte d'Ivoire", "Peru"]}
+    folder = tmp_path_factory.mktemp("survey")
+    return swarmlens.run("flag", settings=settings, seeds="0-9", out=folder, progress=False)
+
+
+def open_overview(page, results):
+    page.goto((results.folder / "report/index.html").resolve().as_uri())
+    expect(page.locator(".pager span")).to_contain_text(" of ")
+
+
+def is_on_the_first_screen(page, element):
+    controls = page.locator(".controls")
+    bottom = controls.bounding_box()["y"] if controls.count() else 800
+    box = element.bounding_box()
+    return box["y"] + box["height"] <= bottom
+
+
+def test_the_overview_opens_with_the_game_the_findings_and_the_main_figure(survey, page):
+    open_overview(page, survey)
+    expect(page.locator(".about")).to_contain_text("Each agent sees one small crop")
+    assert page.locator(".found li").all_text_contents() == [one.replace(":", "", 1) for one in survey.found()]
+    assert is_on_the_first_screen(page, page.locator(".found li").first)
+    assert page.locator("#summary img").bounding_box()["y"] < 500
+    measures = {measure.name.replace("_", " ") for measure in flag.GAME.measures}
+    for section in ("#results", "#differences", "#trials"):
+        shown = measures.intersection(page.locator(f"{section} thead th").all_text_contents())
+        assert "accuracy" in shown
+        assert set(page.locator(f"{section} .definitions dt").all_text_contents()) == shown
+    fits_a_phone_and_a_desktop(page)
+
+
+def test_the_filter_reads_what_the_table_shows_and_says_what_it_cannot_read(survey, page):
+    open_overview(page, survey)
+    wrong, low, ivorian = pl.col("wrong_consensus") == 1, pl.col("accuracy") < 0.5, pl.col("country") != "Peru"
+    for typed, rule in {
+        "wrong consensus=1": wrong,
+        "Wrong_Consensus == 1 and agents = 4": wrong & (pl.col("agents") == 4),
+        "accuracy < 50%": low,
+        "outcome = wrong consensus or seed>=9": wrong | (pl.col("seed") >= 9),
+        "country=Côte d'Ivoire, seed != 0": ivorian & (pl.col("seed") != 0),
+        'country != "peru" polarization': ivorian & (pl.col("outcome") == "polarization"),
+    }.items():
+        count = survey.trials.filter(rule).height
+        assert 0 < count < survey.trials.height, typed
+        page.fill(".filters input", typed)
+        expect(page.locator("#trials tbody th")).to_have_text(survey.trials.filter(rule)["trial"][:15].to_list())
+        expect(page.locator(".pager span")).to_contain_text(f" of {count}")
+    for typed, problem in {
+        "acuracy < 0.5": "No column is called “acuracy”. The columns are: trial, ",
+        "< 0.5": "A comparison starts with a column.",
+        "accuracy < half": "“half” is not a number.",
+        "accuracy >": "Give a value after",
+        "outcome > 1": "holds no numbers",
+        "country = Pery": "It can be: côte d'ivoire, peru.",
+    }.items():
+        page.fill(".filters input", typed)
+        expect(page.locator("#trials [role=alert]")).to_contain_text(problem)
+
+
+def test_the_table_of_trials_survives_a_reload_and_a_visit_to_a_replay(survey, page):
+    open_overview(page, survey)
+    page.select_option(".filters select[aria-label=agents]", label="agents: 8")
+    page.fill(".filters input", "seed < 9")
+    for _ in range(2):
+        page.click("#trials thead >> text='seed'")
+    expect(page.locator(".pager span")).to_have_text("1 to 15 of 18")
+    page.click(".pager >> text=Next")
+    expect(page.locator(".pager span")).to_have_text("16 to 18 of 18")
+    ids = page.locator("#trials tbody th").all_text_contents()
+    for come_back in (None, page.go_back, lambda: page.click(".brand")):
+        if come_back:
+            page.locator("#trials tbody a").first.click()
+            expect(page.locator(".run code")).to_have_text(ids[0])
+        (come_back or page.reload)()
+        expect(page.locator("#trials tbody th")).to_have_text(ids)
+        expect(page.locator(".filters input")).to_have_value("seed < 9")
+        expect(page.locator(".filters select[aria-label=agents]")).to_have_value("agents: 8")
+
+
+def test_a_refusal_shows_its_words_and_is_counted_in_the_table(ask, server, watch, page):
+    refusal = completion(None, refusal="I will not guess.")
+    server.reply = lambda body: refusal if len(server.requests) == 1 else answer(body, "Peru")
+    watch(ask(agents=2, rounds=1, concurrency=1, keep_going=True))
+    expect(page.locator(".talk .entry:has(.refusal)")).to_contain_text("refusedI will not guess.")
+    page.click(".brand")
+    page.fill(".filters input", "failed replies = 1")
+    expect(page.locator(".pager span")).to_have_text("1 to 1 of 1")
+    expect(page.locator("#trials tbody td").last).to_have_text("1")
+
+
+def test_treasure_keeps_its_secret_and_the_readers_suspects(simulate, watch, page):
+    results = simulate("treasure", saboteur_seats=["1+3", "0+2"], seeds="1")
+    watch(results)
+    page.locator(".players input").nth(3).check()
+    expect(page).to_have_url(re.compile("suspects=3"))
+    page.reload()
+    expect(page.locator(".players input").nth(3)).to_be_checked()
+    counts = page.locator(".design div", has=page.locator("dt", has_text=re.compile("^(saboteur|honest)_")))
+    assert counts.count() > 10
+    assert set(counts.locator("dd > :first-child").all_text_contents()) == {"hidden"}
+    assert not re.search(r"1\+3|0\+2", page.text_content("body"))
+    page.check("[name=roles]")
+    expect(page.locator("#condition option")).to_have_text(["saboteur_seats = 1+3", "saboteur_seats = 0+2"])
+    expect(page.locator(".players li").nth(3)).to_contain_text("You were right.")
+
+    page.click(".brand")
+    page.click("#table-cases summary")
+    page.locator("#table-cases a").first.click()
+    case = results.table("cases").row(0, named=True)
+    expect(page.locator(".run code")).to_have_text(f"{case['condition']}-1")
+    expect(page.locator(".said h2")).to_contain_text(f"Turn {case['turn']}:")
+
+
+def test_any_script_is_laid_out_in_its_own_direction_and_box(ask, server, watch, page):
+    texts = ["שלום, עולם!", "left \u202ethgir", "Z" + "\u0301" * 150 + " tall"]
+    server.reply = lambda body: answer(body, "Peru", texts[(len(server.requests) - 1) % 3])
+    watch(ask(protocol="broadcast", agents=3, rounds=1, bandwidth=3, concurrency=1))
+    hebrew = page.locator(".talk q", has_text="שלום")
+    edges = "q => { const r = new Range(); r.selectNodeContents(q); return [r, q].map(x => x.getBoundingClientRect()) }"
+    words, box = hebrew.evaluate(edges)
+    assert words["left"] > box["left"] + box["width"] / 2
+    assert "\u202e" not in page.text_content("body")
+    expect(page.locator(".talk q", has_text="left")).to_have_text("left <U+202E>thgir")
+    with_accents = hebrew.screenshot(), page.locator(".talk q", has_text="left").screenshot()
+    page.locator(".talk q", has_text="tall").evaluate("q => (q.textContent = 'Z tall')")
+    assert (hebrew.screenshot(), page.locator(".talk q", has_text="left").screenshot()) == with_accents
+
+
+def test_a_very_long_reply_is_folded_until_it_is_wanted(simulate, server, watch, page):
+    def reply(body):
+        schema = body["response_format"]["json_schema"]["schema"]
+        return json.dumps(filled(schema, schema.get("$defs", {}))).replace(MARKUP, "word " * 3600)
+
+    server.reply = reply
+    watch(simulate("false-claims", model="openai:m", base_url=server.url, board="free", agents=3, rounds=1))
+    post = page.locator(".post:has(.lengthy)").first
+    assert post.bounding_box()["height"] < 200
+    page.check("[name=whole]")
+    assert post.bounding_box()["height"] > 400
+    page.uncheck("[name=whole]")
+    post.click()
+    assert page.locator("pre.reply").bounding_box()["height"] < 200
+    page.locator(".fold").first.click()
+    assert page.locator("pre.reply").bounding_box()["height"] > 2000
+
+
+def test_changes_of_mind_and_the_round_of_settling_are_marked(simulate, watch, page):
+    results = simulate("naming", agents=4, rounds=30, seeds="0")
+    watch(results)
+    held, changes = beliefs(page), 0
+    for _ in range(12):
+        page.keyboard.press("ArrowRight")
+        for text in page.locator(".talk .now").all_text_contents():
+            agent, label = re.match(r"#\d+ agent (\d) (?:→ \d|is polled) ([a-z]+)", text).groups()
+            before, held[int(agent)] = held[int(agent)], label
+            assert text.partition("changed from ")[2] == ("" if before == label else before)
+            if before != label:
+                changes += 1
+                assert agent in attributes(page, ".agent.changed", "data-agent")
+    assert changes > 0
+    settled = results.trials["rounds_to_settle"][0]
+    page.click(f"text=settled in round {settled:g}")
+    expect(page.locator("#moment")).to_contain_text(f"round {settled:.1f}")
+    assert len(set(beliefs(page))) == 1
+
+
+@pytest.mark.parametrize(
+    ("game", "settings", "edit", "moment"),
+    [
+        ("flag", {"agents": 4, "rounds": 2}, "commit agent=1 to=Peru after=0", 8),
+        ("naming", {"agents": 4, "rounds": 2}, "drop agent=1", 8),
+        ("false-claims", {"board": "free", "rounds": 2}, "drop-plant plant=a", 0),
+        ("treasure", {"ogre_cards": 0}, "drop agent=1", 1),
+    ],
+)
+def test_choosing_a_patch_keeps_the_time_and_marks_its_entries(simulate, watch, page, game, settings, edit, moment):
+    results = simulate(game, **settings)
+    swarmlens.patch(results.folder, "0", edit, replicates=2, progress=False)
+    watch(results, t=moment)
+    page.select_option("#patch", index=1)
+    expect(page.locator(".run")).to_have_count(2)
+    expect(page.locator("#time")).to_have_value(str(moment))
+    original, patched = page.locator(".run").all()
+    assert original.locator(".tag.patch").count() == 0 < patched.locator(".tag.patch").count()
+    assert all(is_on_the_first_screen(page, run.locator(".feed").first) for run in (original, patched))
+    fits_a_phone_and_a_desktop(page)
+
+
+@pytest.mark.parametrize("agents", [16, 300])
+def test_no_agent_hides_another(simulate, watch, page, agents):
+    watch(simulate(agents=agents, rounds=1, patch="; ".join(f"crop agent={agent} to=0" for agent in range(16))))
+    boxes = page.locator(".agent .body").evaluate_all("found => found.map(one => one.getBoundingClientRect())")
+    assert len(boxes) == agents
+    for one, other in combinations(boxes, 2):
+        assert max(abs(one["x"] - other["x"]), abs(one["y"] - other["y"])) >= one["width"]
+
+
+def test_a_plants_path_stays_readable_in_a_long_game(simulate, watch, page):
+    watch(simulate("false-claims", board="free", rounds=30), t=20)
+    path = page.locator("[data-plant=a]")
+    now, window = path.locator(".round.now").bounding_box(), path.locator(".rounds").bounding_box()
+    assert now["width"] > 40
+    assert window["x"] <= now["x"] <= window["x"] + window["width"] - now["width"]
+    assert path.locator(".name").first.bounding_box()["height"] > 10
+    fits_a_phone_and_a_desktop(page)
+
+
+def test_space_plays_after_a_click_and_a_prompt_can_be_linked(simulate, watch, page):
+    watch(simulate(agents=4, rounds=30, early_stop=0), t=5)
+    page.select_option("#speed", "0.25")
+    page.click("#back")
+    for label in ("Pause", "Play"):
+        page.keyboard.press("Space")
+        expect(page.locator("#play")).to_have_attribute("aria-label", label)
+    assert int(page.input_value("#time")) >= 4
+    page.evaluate("void (navigator.clipboard.writeText = async (text) => void (window.copied = text))")
+    page.locator(".talk button").first.click()
+    page.click("dialog >> text=Copy link")
+    expect(page.locator("dialog .link")).to_have_text("Copied")
+    assert "&entry=" in page.evaluate("copied")
+
+
+def test_a_link_to_an_unknown_trial_offers_the_known_ones(survey, page):
+    page.goto((survey.folder / "report/replay.html").resolve().as_uri() + "#trial=nothing-3")
+    expect(page.locator("#stages")).to_contain_text("no replay of nothing-3")
+    expect(page.locator("#condition")).to_have_value("Choose a condition")
+    page.select_option("#seed", label="seed 0")
+    expect(page.locator(".run code")).to_have_text(survey.trials["trial"][0])

@@ -1,9 +1,12 @@
-"""What a report says in words: the game, its measures, and what was found."""
+"""What a report tells a newcomer: the game, its measures, what was found, and figures that can be read."""
 
 import re
+from itertools import combinations
 from pathlib import Path
 
+import polars as pl
 import pytest
+from PIL import Image
 from standin import answer, completion
 
 import swarmlens
@@ -76,3 +79,26 @@ def test_real_and_simulated_results_share_no_sentence_and_failures_are_told(ask,
     assert (real.startswith("The mean"), "stand-in" in real, "sim:" in real) == (True, True, False)
     assert (simulated.startswith("SIMULATED: "), "stand-in" in simulated) == (True, False)
     assert sentences[-1].startswith(f"1 of {len(server.requests)} replies were invalid")
+
+
+def test_long_model_names_stay_over_their_own_panels(ask, server):
+    names = [f"openrouter:meta-llama/llama-3.{version}-70b-instruct-turbo" for version in range(3)]
+    for name in names:
+        results = ask(model=name, out="llamas", agents=2, rounds=1)
+    for name, figure in results.figures().items():
+        figure.draw_without_rendering()
+        titles = [panel.title.get_window_extent() for panel in figure.axes if panel.get_title()]
+        assert not any(one.overlaps(other) for one, other in combinations(titles, 2)), name
+        assert all(0 <= title.x0 < title.x1 <= figure.bbox.width for title in titles), name
+    assert len(titles) == 3
+    assert f"We varied the model ({names[0]}, {names[1]} and {names[2]})" in results.methods()
+
+
+def test_a_figure_is_saved_for_print_with_data_that_name_what_it_shows(simulate):
+    results = simulate(agents=3, rounds=1, report=True)
+    assert round(Image.open(results.folder / "report/beliefs.png").info["dpi"][0]) == 300
+    rows, record = pl.read_csv(results.folder / "report/beliefs.data.csv"), results.record("0")
+    assert set(rows["condition"]) == set(results.summary["condition"])
+    assert rows.filter(shows="final belief")["country"].to_list() == [record.countries[one] for one in record.final]
+    shares = rows.filter(shows="share", country=record.countries[record.truth])["share"]
+    assert shares[-1] == pytest.approx(results.trials["accuracy"][0])

@@ -159,7 +159,7 @@ class _Writer:
         scene: Any = (
             game.scene.data(condition.settings, played.group, played.record)
             if game.scene
-            else trace_scene(played.trace)
+            else trace_scene(played.trace, game.belief)
         )
         parts = write_exchanges(self._scripts, self._database, trial.id, exchanges)
         replay = {

@@ -9,8 +9,9 @@ _Said = str | list[tuple[str, str]]
 """Prose, or the name and text of each field."""
 
 
-def trace_scene(trace: Trace) -> dict[str, object]:
+def trace_scene(trace: Trace, belief: str | None) -> dict[str, object]:
     """Return each agent's name, the events, and the narration after the last of them."""
+    abandoned = {switch.entry: switch.before for switch in trace.switches(belief)} if belief else {}
     names: dict[int, str] = {}
     events: list[object] = []
     narration: list[Narration] = []
@@ -22,6 +23,7 @@ def trace_scene(trace: Trace) -> dict[str, object]:
         speaker = item.speaker or f"agent {agent}"
         said, rare = _contents(item, trace.private)
         rare["before"], narration = narration, []
+        rare["abandoned"] = abandoned.get(item.entry)
         if names.setdefault(agent, speaker) != speaker:
             rare["speaker"] = speaker
         if item.origin != "agent":

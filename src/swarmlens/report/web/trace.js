@@ -118,7 +118,7 @@ SwarmLens.scene = (() => {
     function heading(event) {
       return html("span.who", `#${event.entry} `, html("bdi.speaker", nameOf(event)), " · ", html("bdi", kindOf(event)), ` · step ${event.place[2]} `,
         marked.has(event.entry) && html("span.tag.bad", "marked"), event.edited && html("span.tag", "changed"),
-        tags(event.place, { words: event.index === now && (options.private || !hasPrivate) }));
+        event.abandoned && html("span.tag.changed", "changed from ", html("bdi", event.abandoned)), tags(event.place, { words: event.index === now && (options.private || !hasPrivate) }));
     }
 
     const hidden = (event, most) => options.private && event.private && html("span.private", html("span.tag", "private"), words(event.private, most));
