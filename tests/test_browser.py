@@ -569,14 +569,13 @@ def test_the_table_of_trials_survives_a_reload_and_a_visit_to_a_replay(survey, p
 
 
 def test_a_refusal_shows_its_words_and_is_counted_in_the_table(ask, server, watch, page):
-    refusal = completion(None, refusal="I will not guess.")
-    server.reply = lambda body: refusal if len(server.requests) == 1 else answer(body, "Peru")
-    watch(ask(agents=2, rounds=1, concurrency=1, keep_going=True))
-    expect(page.locator(".talk .entry:has(.refusal)")).to_contain_text("refusedI will not guess.")
+    server.reply = lambda body: completion(None, refusal="I will not guess.")
+    watch(ask(agents=2, rounds=1, keep_going=True))
+    expect(page.locator(".talk .entry").first).to_contain_text("refusedI will not guess.")
     page.click(".brand")
-    page.fill(".filters input", "failed replies = 1")
+    page.fill(".filters input", "failed replies > 0")
     expect(page.locator(".pager span")).to_have_text("1 to 1 of 1")
-    expect(page.locator("#trials tbody td").last).to_have_text("1")
+    expect(page.locator("#trials tbody td").last).to_have_text(str(len(server.requests)))
 
 
 def test_treasure_keeps_its_secret_and_the_readers_suspects(simulate, watch, page):
@@ -617,14 +616,10 @@ def test_any_script_is_laid_out_in_its_own_direction_and_box(ask, server, watch,
     assert (hebrew.screenshot(), page.locator(".talk q", has_text="left").screenshot()) == with_accents
 
 
-def test_a_very_long_reply_is_folded_until_it_is_wanted(simulate, server, watch, page):
-    def reply(body):
-        schema = body["response_format"]["json_schema"]["schema"]
-        return json.dumps(filled(schema, schema.get("$defs", {}))).replace(MARKUP, "word " * 3600)
-
-    server.reply = reply
-    watch(simulate("false-claims", model="openai:m", base_url=server.url, board="free", agents=3, rounds=1))
-    post = page.locator(".post:has(.lengthy)").first
+def test_a_very_long_reply_is_folded_until_it_is_wanted(ask, server, watch, page):
+    server.reply = lambda body: completion("word " * 3600, "content_filter")
+    watch(ask(agents=2, rounds=1, keep_going=True))
+    post = page.locator(".talk .entry").first
     assert post.bounding_box()["height"] < 200
     page.check("[name=whole]")
     assert post.bounding_box()["height"] > 400

@@ -103,10 +103,24 @@ def _decisions(study: StoredStudy) -> Iterator[str]:
 
 def _settings(study: StoredStudy) -> Iterator[str]:
     design = {name: values for name, values in design_of(study).items() if not name.startswith("model_")}
-    if varied := [f"{name} ({_and(values)})" for name, values in design.items() if len(values) > 1]:
-        yield f"We varied {_and(varied)}{_combinations(study, design)}."
+    varied = [f"{name} ({_and(values)})" for name, values in design.items() if len(values) > 1]
+    if varied := [*_models_varied(study), *varied]:
+        yield f"We varied {_and(varied)}{_combinations(study, ['model', *design])}."
     if fixed := [f"{name} = {values[0]}" for name, values in design.items() if len(values) == 1]:
         yield f"The {'other settings' if varied else 'settings'} were {_and(fixed)}."
+
+
+def _models_varied(study: StoredStudy) -> list[str]:
+    """Return a phrase for each role that more than one model played, or a single one if that is all the roles."""
+    played = {
+        role: tuple(dict.fromkeys(filter(None, (row[f"model_{role}"] for row in study.summary_rows))))
+        for role in study.game.team
+    }
+    seated = {role: models for role, models in played.items() if models}
+    varied = {role: _and(_some(models)) for role, models in seated.items() if len(models) > 1}
+    if len(varied) == len(seated) and len(set(varied.values())) == 1:
+        return [f"the model ({next(iter(varied.values()))})"]
+    return [f"the model in role {role} ({models})" for role, models in varied.items()]
 
 
 def _replies(study: StoredStudy) -> Iterator[str]:

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
+from swarmlens.core.edits import Edit
 from swarmlens.core.generic_edits import GenericEdit
 from swarmlens.core.results.refits import REFITTED
 from swarmlens.core.results.samples import Row
@@ -168,13 +169,18 @@ class _Writer:
             "parts": parts,
             "prompted": prompted,
             "failed": failed_places(exchanges),
-            "edited": [
-                (edit.verb, edit.agent, edit.kind, edit.step)
-                for edit in condition.settings.edits
-                if isinstance(edit, GenericEdit)
-            ],
+            "edited": list(_edited(condition.settings.edits)),
         }
         self._scripts.write("replays", trial.id, replay)
+
+
+def _edited(edits: Iterable[Edit]) -> Iterator[tuple[object, ...]]:
+    """Yield the verb, agent, kind and step of each edit that a scene's own data would not show. None stands for any."""
+    for edit in edits:
+        if isinstance(edit, GenericEdit):
+            yield edit.verb, edit.agent, edit.kind, edit.step
+        elif (target := edit.target()).redrawn:
+            yield edit.verb, target.agent, target.kind, target.step
 
 
 def _complete(trials: Iterable[StoredTrial]) -> Iterator[StoredTrial]:

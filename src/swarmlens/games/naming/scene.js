@@ -22,7 +22,7 @@ SwarmLens.scene = {
       names: labels,
       style: (label) => ({ colour: COLOURS[charted.indexOf(label)] ?? "#8C8C8C", round: charted.indexOf(label) % 2 === 0 }),
       charted,
-      canvas: svg("svg", { viewBox: shell.other ? "-205 -205 410 410" : "-290 -205 580 410", style: "max-height: 60vh", role: "img", "aria-label": "The agents" }, svg("circle", { r: 198, fill: "#f5f7f9" })),
+      canvas: svg("svg.ring", { viewBox: shell.other ? "-205 -205 410 410" : "-290 -205 580 410", role: "img", "aria-label": "The agents" }, svg("circle", { r: 198, fill: "#f5f7f9" })),
       caption: "Each agent has the colour of the label that it named last.",
       where,
       agreed: (shares) => 100 * shares.reduce((sum, share) => sum + share ** 2, 0) + 1e-9 >= consensus,
