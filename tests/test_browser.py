@@ -394,6 +394,23 @@ def test_a_game_of_ones_own_hides_its_private_fields(simulate, server, watch, pa
     expect(page.locator(".card")).to_contain_text("A secret.")
 
 
+def test_a_log_of_hundreds_of_agents_is_replayed_with_its_prompts(watch, page):
+    said = [f"Message number {entry} of this log says {MARKUP}" for entry in range(900)]
+    rows = [{"agent": f"<b>{entry % 300}", "text": text} for entry, text in enumerate(said)]
+    rows[700]["prompt"] = f"You have mail: {said[20]}"
+    Path("log.json").write_text(json.dumps(rows))
+    swarmlens.import_logs("log.json", "logs")
+    watch(swarmlens.load("logs"), message=699)
+    expect(page.locator(".reads h2")).to_have_text("Possibly saw 300 messages")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".card .delivered")).to_have_text(said[700])
+    assert attributes(page, ".links.inferred path", "data-from") == ["20"]
+    assert page.locator(".lane text").all_text_contents() == ["<b>100", "<b>20"]
+    fits_a_phone_and_a_desktop(page)
+    page.click(".card .prompt")
+    expect(page.locator("pre.user")).to_have_text(rows[700]["prompt"])
+
+
 def test_the_default_replay_draws_who_read_whom(simulate, watch, page):
     game = Path(__file__).parents[1] / "examples/message_board.py"
     results = simulate(game)

@@ -27,11 +27,11 @@ def trace_scene(trace: Trace, belief: str | None) -> dict[str, object]:
         if names.setdefault(agent, speaker) != speaker:
             rare["speaker"] = speaker
         if item.origin != "agent":
-            rare["origin"] = item.origin
+            rare["origin"], rare["prompted"] = item.origin, item.prompt is not None
         if item.basis != "declared":
             rare["basis"] = item.basis
         events.append((item.entry, item.place, said, runs_of(item.reads), {k: v for k, v in rare.items() if v}))
-    return {"names": sorted(names.items()), "events": events, "ending": narration}
+    return {"names": sorted(names.items()), "events": events, "ending": narration, "logged": bool(trace.names)}
 
 
 def _contents(event: Event, private: Collection[str]) -> tuple[_Said, dict[str, object]]:

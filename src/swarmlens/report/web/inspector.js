@@ -5,6 +5,7 @@ SwarmLens.inspector = (() => {
   const { html, fill, load } = SwarmLens;
   const dialog = document.getElementById("inspector"), content = dialog.querySelector(".content");
   const ENDINGS = { cut_off: "cut off by the token cap", refused: "refused" }, LONGEST_UNFOLDED = 4000;
+  const LOGGED = "log"; // It stands for the model in an imported log.
   let opening = 0;
   dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
 
@@ -49,6 +50,7 @@ SwarmLens.inspector = (() => {
   }
 
   function attempt({ messages, history, model, parameters, schema, reply, ending, tools }, number, all) {
+    if (model === LOGGED) return html("div.attempt", html("h3", "Reply"), folded("pre.reply", reply), html("h3", "Prompt, as the log holds it"), folded("pre.user", messages[1].text));
     // A call in a tool loop repeats all the messages of the call before it.
     const repeated = history && number ? messages.findIndex(({ hash }) => hash === all[number - 1].history) + 1 : 0;
     return html("div.attempt",

@@ -142,7 +142,7 @@ SwarmLens.scene = (() => {
           event.edited && [html("h2", "Said"), html("div.said", words(event.edited[0])), html("h2", "Delivered")],
           html("div.delivered", words(event.said)), hidden(event), remarks(event),
           result && [html("h2", "Result"), html("div.result", words(result.said))],
-          !event.origin && html("button.prompt", { onclick: () => inspect(event.place) }, "Prompt and reply")),
+          (!event.origin || event.prompted) && html("button.prompt", { onclick: () => inspect(event.place) }, "Prompt and reply")),
         list("reads", total ? `${read} ${counted(total, "message")}` : `${read} no message`, readsOf(event, MOST_LISTED).map((entry) => byEntry.get(entry)).filter(Boolean), total, total > 0 && note),
         readers.length > 0 && list("readers", `${readBy} ${events.length > now + 1 + MOST_SEARCHED ? "at least " : ""}${counted(readers.length, "later message")}`, readers.slice(0, MOST_LISTED), readers.length));
     }
@@ -168,7 +168,8 @@ SwarmLens.scene = (() => {
       about(place) {
         const event = byPlace.get(String(place));
         const spoiler = event?.private && !options.private && "The reply holds this agent's private fields.";
-        const unasked = event?.basis === "possible" && "The log has no prompt for this message.";
+        const unasked = event?.basis === "possible" ? "The log has no prompt for this message."
+          : data.logged && "The report holds only the first prompts of so long a log. `swarmlens show --call` prints any.";
         return event && { title: `#${event.entry} ${nameOf(event)}`, spoiler, unasked };
       },
     };
