@@ -61,6 +61,7 @@ SAVED = {
     "excel.csv": "\ufeffsep=;\r\n" + as_csv(ROWS, delimiter=";").replace("\n", "\r\n") + ";;;;\r\n",
     "titled.txt": "Night shift\t\t\t\t\n\n" + as_csv(ROWS, delimiter="\t").replace("agent", " Agent ", 1),
     "joined.csv": as_csv(ROWS[:2]) + "\ufeff" + as_csv(ROWS[2:]),
+    "spaces.csv": as_csv(ROWS, quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "log.jsonl": as_lines(ROWS),
     "spaced.log": "\n" + as_lines(ROWS).replace("}\n", "}\r\n\r\n\ufeff") + "\0\0",
     "log.jsonl.gz": gzip.compress(as_lines(ROWS).encode()),
@@ -104,6 +105,7 @@ def test_a_table_is_the_same_log_however_it_was_saved(name):
         ("a.csv", "agent,text\na,b\n".encode("utf-16"), "line 1 is not UTF-8"),
         ("a.csv.gz", gzip.compress(as_csv(ROWS).encode())[:-20], "cut short"),
         ("a.csv", "agent,text\n", "no messages"),
+        ("a.csv", "agent,text\na,\n", "every message is empty"),
         ("a.csv", "", "no messages"),
     ],
     ids=lambda value: value if len(value) < 30 and isinstance(value, str) else "",
@@ -165,6 +167,13 @@ def test_a_recipient_who_never_speaks_is_reported():
     (log,) = swarmlens.import_logs("log.csv", "logs")
     assert "never speak ('#general')" in str(log)
     assert [row["reads"] for row in messages("logs")] == [[], [], [0, 1], [1, 2]]
+
+
+def test_names_that_look_alike_are_reported_and_unambiguous_dates_are_read():
+    rows = ["agent,time,text", "Zo\u00eb,2 Apr 2025 08:00,c", "Zoe\u0308,01.04.2025 09:00:00,b", "ZOE,2025/03/31,a"]
+    Path("log.csv").write_text("\n".join(rows), encoding="utf-8")
+    assert swarmlens.import_logs("log.csv", "logs")[0].lookalikes == [("ZOE", "Zo\u00eb")]
+    assert picked(messages("logs"), "agent", "text") == [("ZOE", "a"), ("Zo\u00eb", "b"), ("Zo\u00eb", "c")]
 
 
 def test_a_log_is_read_labelled_and_shared_like_any_study_but_never_played(server, simulate):

@@ -17,8 +17,9 @@ from swarmlens.programs.logs.staging import StagedLog
 from swarmlens.runner.condition import Condition
 from swarmlens.store.database import Database, previewing, writing
 from swarmlens.store.ledger import COMPLETE, Heading, Ledger, pack
-from swarmlens.text import printable, quote
+from swarmlens.text import fold, printable, quote
 
+_MOST_NAMED = 5
 _HEADING = Heading(GAME.name, "Imported logs", "Swarms that ran elsewhere. They can be read, and not played again.")
 
 
@@ -33,6 +34,8 @@ class ImportedLog(NamedTuple):
     """The messages whose reads are inferred. Those of the others were only possibly seen."""
     strangers: list[str]
     """Some recipients who never speak, such as a channel. No agent is taken to have seen what only they were sent."""
+    lookalikes: list[tuple[str, str]]
+    """Some pairs of agents whose names differ only in case, accents or punctuation. They are kept apart."""
 
     def __str__(self) -> str:
         if not self.trials:
@@ -44,6 +47,8 @@ class ImportedLog(NamedTuple):
         if self.strangers:
             names = ", ".join(map(quote, self.strangers))
             lines.append(f"  WARNING: some recipients never speak ({names}), so nobody saw what was sent only to them.")
+        for one, other in self.lookalikes:
+            lines.append(f"  WARNING: {quote(one)} and {quote(other)} are taken to be two agents.")
         return "\n".join(lines)
 
 
@@ -66,7 +71,7 @@ def _store(database: Database, log: StagedLog) -> ImportedLog:
     seeds = _as_numbers(list(log.trials)) or list(log.trials.values())
     ledger.plan(_HEADING, {condition.id: condition.store(database)}, seeds)
     stored = {trial.seed: trial for trial in ledger.trials(condition.id)}
-    gained, strangers = Counter[str](), set[str]()
+    gained, strangers, lookalikes = Counter[str](), set[str](), set[tuple[str, str]]()
     for (trial_name, index), seed in zip(log.trials.items(), seeds, strict=True):
         if stored[seed].status == COMPLETE:
             continue
@@ -80,9 +85,17 @@ def _store(database: Database, log: StagedLog) -> ImportedLog:
         ledger.finish(stored[seed].number, json.dumps(measures), pack(record.model_dump_json().encode()))
         gained.update(counts, trials=1)
         strangers |= maker.strangers
+        lookalikes.update(_lookalikes(agents))
     ledger.count(trial.number for trial in stored.values())
-    some = sorted(strangers)[:5]
-    return ImportedLog(name, condition.id, gained["trials"], gained["messages"], gained["with_prompts"], some)
+    added = gained["trials"], gained["messages"], gained["with_prompts"]
+    return ImportedLog(name, condition.id, *added, sorted(strangers)[:_MOST_NAMED], sorted(lookalikes)[:_MOST_NAMED])
+
+
+def _lookalikes(names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    firsts: dict[str, str] = {}
+    for name in names:
+        if (first := firsts.setdefault(fold(name).strip(".,:"), name)) != name:
+            yield first, name
 
 
 def _counted(maker: EntryMaker, log: StagedLog, trial: int, counts: Counter[str]) -> Iterator[str]:

@@ -6,6 +6,7 @@ Case, spacing, punctuation and the escapes of JSON and HTML do not matter. A par
 import html
 import re
 import sys
+import unicodedata
 from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -94,6 +95,8 @@ class _Words:
 
 @dataclass(eq=False, slots=True)
 class _Reply:
+    key: int
+    """The hash of its words."""
     words: tuple[str, ...]
     entries: deque[int] | list[int]
     """All the replies that had these words, oldest first."""
@@ -153,7 +156,7 @@ class ReadFinder:
 
     def __init__(self, remembered_words: int = REMEMBERED_WORDS) -> None:
         self._limit = remembered_words
-        self._replies: dict[tuple[str, ...], _Reply] = {}
+        self._replies: dict[int, _Reply] = {}
         """The least recently said or read comes first."""
         self._held = 0
         self._index: dict[int, tuple[tuple[_Reply, int], ...]] = {}
@@ -169,8 +172,8 @@ class ReadFinder:
         words = tuple(map(sys.intern, split.words[: self._limit]))
         if len(words) < _PHRASE:
             return
-        if known := self._replies.pop(words, None):
-            self._replies[words] = known
+        if known := self._replies.pop(key := hash(words), None):
+            self._replies[key] = known
             if isinstance(known.entries, list):  # A deque is large, and most replies never need one.
                 known.entries = deque(known.entries, _MOST_TWINS)
             if known.entries[-1] != entry:
@@ -183,7 +186,7 @@ class ReadFinder:
         border = _JSON_BORDER if '":' in split.plain else _BORDER
         inner = [gap != " " and border.search(gap) is not None for gap in split.gaps[1 : len(words)]]
         head, tail = split.gaps[0].lstrip(), split.gaps[-1].rstrip()
-        self._remember(_Reply(words, [entry], new, bytes([True, *inner, True]), head, tail))
+        self._remember(_Reply(key, words, [entry], new, bytes([True, *inner, True]), head, tail))
 
     def find_reads(self, *parts: str) -> list[Read]:
         """Return the reads of one prompt, in order of their spans, which never overlap.
@@ -204,7 +207,7 @@ class ReadFinder:
             later[reply, match.offset] -= 1
             head, tail = (reply.head, reply.tail) if match.is_whole else ("", "")
             reads.append(Read(entry, part, *texts[part].span(match.start, match.end, head, tail)))
-            self._replies[reply.words] = self._replies.pop(reply.words)
+            self._replies[reply.key] = self._replies.pop(reply.key)
         self._note_given(texts)
         return reads
 
@@ -252,7 +255,7 @@ class ReadFinder:
         return found
 
     def _remember(self, reply: _Reply) -> None:
-        self._replies[reply.words] = reply
+        self._replies[reply.key] = reply
         self._held += len(reply.words)
         words, index = reply.words, self._index
         for offset in compress(count(), reply.new):
@@ -281,8 +284,9 @@ class ReadFinder:
 
 
 def words_of(text: str) -> list[str]:
-    """Return a text's words in the form in which they are compared."""
-    return list(map(str.casefold, _WORD.findall(_Words(text).plain if "\\" in text or "&" in text else text)))
+    """Return a text's words, without the differences of case and of how Unicode spells a letter."""
+    plain = _Words(text).plain if "\\" in text or "&" in text else text
+    return _WORD.findall(unicodedata.normalize("NFKC", plain).casefold())
 
 
 def has_words(phrase: str) -> Callable[[str], bool]:

@@ -32,7 +32,7 @@ class Genealogy:
     """How one claim spread in one trial. Printing it shows the answer."""
 
     def __init__(self, spread: Spread, claim: str, trial: str, columns: Row, grader: str | None) -> None:
-        marks = {name: columns[name] for name in ("model", "simulated", "extrapolation") if name in columns}
+        marks: Row = {name: columns[name] for name in ("model", "simulated", "extrapolation") if name in columns}
         rows = [{"trial": trial, **row, "graded_by": grader, **marks} for row in spread.rows]
         self._spread, self._claim, self._marks, self._grader = spread, claim, marks, grader
         self._listing = Listing(rows, self._table)

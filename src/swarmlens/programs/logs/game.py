@@ -56,6 +56,9 @@ class LogSettings(Settings):
         """Leave out the file's name, so that a renamed copy is not imported twice."""
         return {"log_hash": self.log_hash}
 
+    def idle(self) -> dict[str, str]:
+        return {"prompts": "a game"}
+
     def columns(self) -> dict[str, Value]:
         return {"file": self.file, "log_hash": self.log_hash, "prompts": "default"}
 
@@ -162,6 +165,6 @@ GAME: Game[LogSettings, Log] = Game(
     team={},
     simulated={},
     record=Log,
-    description="The messages of swarms that ran elsewhere, with who read what inferred from their words.",
+    description="No game was played here. These are the messages in the logs, with what each agent had read.",
     overviews={"logs": Overview("The logs", _CAPTION, _contents, headline=True)},
 )

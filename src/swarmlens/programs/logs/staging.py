@@ -32,6 +32,7 @@ class StagedLog:
         self.trials: dict[str, int] = {}
         """Each trial's name and its number, in order of appearance."""
         self.has_prompts = False
+        self._has_words = False
         self._sql = sql
         self._table = f"log{sql.execute('SELECT count(*) FROM sqlite_master').fetchone()[0]}"
         self._hash = blake2b(digest_size=8)
@@ -39,8 +40,8 @@ class StagedLog:
             sql.execute(f"CREATE TABLE {self._table} (trial, time, agent, message)")
             sql.executemany(f"INSERT INTO {self._table} VALUES (?, ?, ?, ?)", self._rows(columns))
             sql.execute(f"CREATE INDEX {self._table}_order ON {self._table} (trial, time)")
-            if not self.trials:
-                raise InputError("it holds no messages")
+            if not self._has_words:
+                raise InputError("the text of every message is empty" if self.trials else "it holds no messages")
         except InputError as error:
             raise InputError(f"cannot import {quote(path)}: {error}") from None
         except sqlite3.OperationalError as error:
@@ -74,6 +75,7 @@ class StagedLog:
             if count >= MAX_MESSAGES or trial >= MAX_TRIALS:
                 raise InputError(f"a file can have {MAX_MESSAGES:,} messages and {MAX_TRIALS:,} trials; split it")
             self._hash.update(data)
+            self._has_words |= bool(message.text or message.calls)
             self.has_prompts |= bool(message.prompt)
             yield trial, message.order, message.agent, data
 

@@ -3,10 +3,12 @@
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ _REQUIRED = ("text", "agent")
 _MOST_TITLE_LINES = 50
 _NUMBER = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
+_DAYS, _CLOCKS = ("%d.%m.%Y", "%d %b %Y", "%b %d %Y"), (" %H:%M:%S", " %H:%M", "")
 _fold = lru_cache(maxsize=4096)(fold)
 
 _Row = tuple[str, Mapping[str, Any], str]
@@ -125,7 +128,8 @@ class Table:
         if not "".join(top).strip():
             return
         above, delimiter, header = self._header(top)
-        reader, end = csv.reader(chain(top[above:], lines), delimiter=delimiter, strict=True), above
+        is_spaced, end = f"{delimiter} " in top[above - 1], above
+        reader = csv.reader(chain(top[above:], lines), delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
         try:
             for cells in reader:
                 where, end = f"line {end + 1:,}", above + reader.line_num
@@ -168,7 +172,7 @@ def _name(value: object, column: str) -> str:
     """Return a name or a time as one line of text. A spreadsheet or pandas may have turned 3 into 3.0."""
     if isinstance(value, dict | list):
         raise InputError(f"has a list or an object as its {column}; choose a field with --column {column}=NAME.FIELD")
-    text = "" if value is None else " ".join(str(value).split())
+    text = "" if value is None else " ".join(unicodedata.normalize("NFKC", str(value)).split())
     return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
 
 
@@ -179,16 +183,23 @@ def _order(time: str) -> tuple[float, str]:
     if _NUMBER.fullmatch(time) and math.isfinite(number := float(time)):
         # A count of nanoseconds has more digits than a float.
         return int(time) if time.isdecimal() and number < 9e18 else number, "a number as its time"
-    try:
-        moment = datetime.fromisoformat(_YEAR_FIRST.sub(r"\1-\2-\3", time).replace(" UTC", "Z"))
-    except ValueError:
-        raise InputError(
-            f"has the time {quote(time)}, which is neither a number nor like 2025-03-14T09:26:53; rewrite the times, "
-            "or add --column time= to keep the order of the file"
-        ) from None
+    moment = _moment(time)
     if moment.tzinfo:
         return moment.timestamp(), "a time with a zone"
     return moment.replace(tzinfo=UTC).timestamp(), "a time without a zone"
+
+
+def _moment(time: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(_YEAR_FIRST.sub(r"\1-\2-\3", time).replace(" UTC", "Z"))
+    for day, clock in product(_DAYS, _CLOCKS):
+        with suppress(ValueError):
+            return datetime.strptime(time.replace(",", ""), day + clock)
+    why = "in which day and month could be either way round" if "/" in time else "which cannot be read"
+    raise InputError(
+        f"has the time {quote(time)}, {why}; write times as numbers or like 2025-03-14T09:26:53, or add "
+        "--column time= to keep the order of the file"
+    )
 
 
 def _recipients(value: object) -> str | list[str]:

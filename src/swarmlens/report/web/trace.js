@@ -8,7 +8,7 @@ SwarmLens.scene = (() => {
   const BASES = {
     declared: ["Read", "Read by", ""],
     inferred: ["Read", "Read by", "Some or all of these are inferred from words that appear in its prompt."],
-    possible: ["Possibly saw", "Possibly seen by", "The log has no prompt for this message. These were sent to its agent, or to all, since it last spoke."],
+    possible: ["Possibly saw", "Possibly seen by", "The log has no prompt for this message. These are its agent's last message, and what was sent to it or to all since."],
   };
   const SHAPES = { "tool call": "M0-1.2 1.2 0 0 1.2-1.2 0z", "tool result": "M0-1.1 1.1 0 0 1.1-1.1 0z", script: "M-.9-.9H.9V.9H-.9z" };
   const CIRCLE = "M-1 0A1 1 0 0 0 1 0 1 1 0 0 0-1 0z";
@@ -79,7 +79,7 @@ SwarmLens.scene = (() => {
 
       function mark(one) {
         const state = one.index > now ? ".ahead" : hasRead(event, one.entry) ? ".read" : "";
-        const size = one === event || marked.has(one.entry) ? Math.max(radius * 1.25, 5) : radius;
+        const size = one === event || marked.has(one.entry) ? Math.max(radius * 1.25, 5) : state === ".read" && reads.length < 50 ? Math.max(radius, 3.5) : radius;
         return svg(`path.mark${state}${classesOf(one)}`, { d: SHAPES[one.origin] ?? CIRCLE, transform: `translate(${x(one)},${y(one)}) scale(${size})`, "data-entry": one.entry, "data-origin": one.origin });
       }
 
@@ -101,6 +101,7 @@ SwarmLens.scene = (() => {
         if (one.place[2] !== events[one.index - 1]?.place[2] && x(one) - (steps.at(-1)?.at ?? -99) > 72 && x(one) < width - 50) steps.push({ step: one.place[2], at: x(one) - pitch / 2 });
       }
 
+      chart.classList.toggle("crowded", !named);
       chart.setAttribute("viewBox", `0 0 ${width} ${height}`);
       fill(chart,
         labels.map(({ agent, at }) => svg(agent === event.place[0] ? "g.lane.now" : "g.lane",
@@ -122,9 +123,10 @@ SwarmLens.scene = (() => {
     }
 
     const hidden = (event, most) => options.private && event.private && html("span.private", html("span.tag", "private"), words(event.private, most));
+    const preview = () => (options.whole ? Infinity : PREVIEW);
     const remarks = (event) => event.remarks && html("bdi.remarks", event.remarks);
     const line = (event) => html(`button.entry${classesOf(event)}${event.origin?.startsWith("tool") ? ".tool" : ""}`,
-      { "data-entry": event.entry, onclick: () => seek(event.index) }, heading(event), words(event.said, PREVIEW), hidden(event, PREVIEW), remarks(event));
+      { "data-entry": event.entry, onclick: () => seek(event.index) }, heading(event), words(event.said, preview()), hidden(event, preview()), remarks(event));
     const narration = (lines = []) => lines.map((text) => html("div.entry.narration", { dir: "auto" }, text));
 
     function list(name, title, some, total, note) {
@@ -163,7 +165,7 @@ SwarmLens.scene = (() => {
       last: Math.max(events.length - 1, 0),
       pace: Math.max(1.5, lanes.size / 10),
       divergence: different < 0 ? null : different,
-      label: (moment) => (events[moment] ? `#${events[moment].entry}, step ${events[moment].place[2]} · ${moment + 1} of ${events.length}` : "no message"),
+      label: (moment) => (events[moment] ? `#${events[moment].entry} of #${events.at(-1).entry}, step ${events[moment].place[2]}` : "no message"),
       momentOf: (entry) => byEntry.get(entry)?.index,
       about(place) {
         const event = byPlace.get(String(place));
