@@ -105,3 +105,10 @@ def test_a_record_infers_only_the_reads_that_its_game_did_not_declare():
     assert reads_of(*first, turn(0, 1, [NORTH], "", [0]))[3] == ([0], "declared")
     assert reads_of(*first, turn(0, 1, [NORTH, f"Cy: {SOUTH}"], "", [0]))[3] == ([0, 2], "inferred")
     assert reads_of(*first, turn(0, 1, [SOUTH], "", None))[3] == ([2], "inferred")
+
+
+def test_an_older_record_is_read_in_causal_order_whatever_its_kinds_are_called():
+    accept = Turn(agent=1, kind="accept", step=0, seen={"offers": [NORTH]}, answer={"say": "I will take it."})
+    propose = Turn(agent=0, kind="propose", step=0, seen={"good": "tea"}, answer={"say": NORTH})
+    events = Record(turns=[accept, propose], measures={}).narrated()
+    assert [(event.place.kind, event.reads) for event in events] == [("propose", []), ("accept", [0])]

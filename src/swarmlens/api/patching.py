@@ -13,6 +13,7 @@ from swarmlens.api.patch_session import PatchOptions, PatchSession, stored_arms
 from swarmlens.blocking import block_on
 from swarmlens.core.generic_edits import GenericEdit
 from swarmlens.errors import InputError, ungrouped
+from swarmlens.programs.logs.game import CANNOT_PLAY
 from swarmlens.report.estimate import Estimate
 from swarmlens.report.patch_result import Patched as Patched
 from swarmlens.runner.dry_run import DryRunClient
@@ -24,7 +25,10 @@ from swarmlens.store.journal import Journal
 
 def list_edits(folder: PathArg) -> dict[str, str]:
     """How each edit of a folder's game is written, and what it does."""
-    kinds = stored_at(folder).game.settings.all_edit_kinds()
+    study = stored_at(folder)
+    if study.is_log:
+        raise InputError(CANNOT_PLAY)
+    kinds = study.game.settings.all_edit_kinds()
     return {kind.usage(): " ".join((kind.__doc__ or "").split()) for kind in kinds}
 
 

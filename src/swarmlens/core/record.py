@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any, Self
 
 from pydantic import BaseModel, JsonValue
@@ -77,37 +78,12 @@ class Record(BaseModel):
     def narrated(self) -> Iterator[Event | Narration]:
         """Yield the trace."""
         lines = self.narration[::-1]
-        for entry, (turn, inferred) in enumerate(zip(self.turns, self._inferred_reads(), strict=True)):
+        turns = self.turns if self.has_reads else list(_in_causal_order(self.turns))
+        for entry, (turn, inferred) in enumerate(zip(turns, _inferred_reads(turns), strict=True)):
             while lines and lines[-1][0] == entry:
                 yield lines.pop()[1]
             yield self._event(entry, turn, inferred)
         yield from (text for _, text in reversed(lines))
-
-    def _inferred_reads(self) -> Iterator[set[int]]:
-        """Yield what each turn read beyond what the game declared, as when it builds a string from an answer."""
-        finder = ReadFinder()
-        said: list[list[str]] = []
-        first_said: set[str] = set()
-        repeats: list[tuple[int, str]] = []
-        for entry, turn in enumerate(self.turns):
-            # The turns of a step are mostly asked at once, so words that an earlier step had too are read from there.
-            if repeats and turn.step != self.turns[entry - 1].step:
-                for repeat in repeats:
-                    finder.add_reply(*repeat)
-                repeats.clear()
-            declared = turn.reads or ()
-            accounted_for = {turn.seen.get("answer_schema"), *(text for read in declared for text in said[read])}
-            bare = [text for text in strings_in(turn.seen) if text not in accounted_for]
-            yield {read.entry for read in finder.find_reads(*bare)}.difference(declared)
-            said.append(list(strings_in(turn.answer)))
-            if turn.origin == "tool result":
-                continue  # It only passes words on, and must not be taken for their source.
-            for text in said[entry]:
-                if text in first_said:
-                    repeats.append((entry, text))
-                else:
-                    first_said.add(text)
-                    finder.add_reply(entry, text)
 
     def _event(self, entry: int, turn: Turn, inferred: set[int]) -> Event:
         place = turn.place
@@ -138,3 +114,50 @@ class Record(BaseModel):
         turns = [Turn(**turn.place._asdict(), seen=turn.seen, answer=turn.answer) for turn in ordered]
         measures = {name: value for name, value in self.measures.items() if name != "invalid_rate"}
         return Record(turns=turns, measures=measures, private=self.private)
+
+
+def _inferred_reads(turns: Sequence[Turn]) -> Iterator[set[int]]:
+    """Yield what each turn read beyond what the game declared, as when it builds a string from an answer."""
+    finder = ReadFinder()
+    said: list[list[str]] = []
+    first_said: set[str] = set()
+    repeats: list[tuple[int, str]] = []
+    for entry, turn in enumerate(turns):
+        # The turns of a step are mostly asked at once, so words that an earlier step had too are read from there.
+        if repeats and turn.step != turns[entry - 1].step:
+            for repeat in repeats:
+                finder.add_reply(*repeat)
+            repeats.clear()
+        declared = turn.reads or ()
+        accounted_for = {turn.seen.get("answer_schema"), *(text for read in declared for text in said[read])}
+        bare = [text for text in strings_in(turn.seen) if text not in accounted_for]
+        yield {read.entry for read in finder.find_reads(*bare)}.difference(declared)
+        said.append(list(strings_in(turn.answer)))
+        if turn.origin == "tool result":
+            continue  # It only passes words on, and must not be taken for their source.
+        for text in said[entry]:
+            if text in first_said:
+                repeats.append((entry, text))
+            else:
+                first_said.add(text)
+                finder.add_reply(entry, text)
+
+
+def _in_causal_order(turns: Sequence[Turn]) -> Iterator[Turn]:
+    """Reorder an older record, which lists a step's kinds alphabetically, so that a kind follows those it quotes."""
+    said_before: set[str] = set()
+    for _, step in groupby(turns, lambda turn: turn.step):
+        kinds: dict[str, list[Turn]] = {}
+        for turn in step:
+            kinds.setdefault(turn.kind, []).append(turn)
+        said, shown = dict[str, set[str]](), dict[str, str]()
+        for kind, alike in kinds.items() if len(kinds) > 1 else ():
+            shown[kind] = "\n".join({text for turn in alike for text in strings_in(turn.seen)})
+            texts = {text for turn in alike for text in strings_in(turn.answer)}
+            said[kind] = {text for text in texts - said_before if " " in text.strip() and text not in shown[kind]}
+        quoted = {kind: {other for other in said if any(map(shown[kind].__contains__, said[other]))} for kind in said}
+        while kinds:
+            ready = (kind for kind in kinds if quoted.get(kind, set()).isdisjoint(kinds))
+            for turn in kinds.pop(next(ready, next(iter(kinds)))):
+                said_before.update(strings_in(turn.answer))
+                yield turn

@@ -35,6 +35,11 @@ def what_was_found(
     if not study.summary_rows:
         return ["No trial has been counted yet, so nothing was found.", *unfinished_notes(study)]
     sentences = list(_search(study))
+    if study.is_log:
+        sentences.append(
+            "A log has no measures. The command genealogy follows a claim through it, and label asks your own "
+            "questions of its messages."
+        )
     if study.game.measures:
         measure = main_measure(study.game).name
         sentences += _levels(study, measure)

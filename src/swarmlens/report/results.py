@@ -171,7 +171,7 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
     if name == "spending":
         return Listing(study.spending, lambda: plain(study.spending, study.notes()))
     measures = [measure.name for measure in study.game.measures if measure.headline or every_measure]
-    notes = ["Brackets hold 95% intervals over trials."]
+    notes = [] if study.is_log and name == "summary" else ["Brackets hold 95% intervals over trials."]
     if name == "summary":
         rows, shown = study.summary_rows, ["trials", *measures]
         if missing := sum(len(trials) - len(trials.counted()) for trials in study.trials.values()):
