@@ -24,13 +24,12 @@ from planted import HELD_OUT, KINDS, Swarm, swarm_of
 
 import swarmlens
 from swarmlens.analysis.explain.candidates import Candidates, Removal
-from swarmlens.analysis.explain.search import Finding, Outcome, Search
+from swarmlens.analysis.explain.search import USUAL_MAX_REPLAYS, Finding, Outcome, Search
 from swarmlens.core.questions import Place
 from swarmlens.core.results.failures import paired_gap
 from swarmlens.core.results.samples import Measure
 from swarmlens.core.trace import Event
 
-MAX_REPLAYS = 300
 SHARE_OF_EFFECT = 0.75
 """A named cause must have this much of the planted effect, to count as rescuing the run."""
 
@@ -81,7 +80,7 @@ def calls_after(swarm: Swarm, step: int) -> int:
 
 def explained(swarm: Swarm) -> tuple[Finding, int, ArrayReplayer]:
     replayer = ArrayReplayer(swarm)
-    search = Search(replayer.candidates, Outcome("failed", {"failed": True}, (0, 1)), replayer, MAX_REPLAYS)
+    search = Search(replayer.candidates, Outcome("failed", {"failed": True}, (0, 1)), replayer, USUAL_MAX_REPLAYS)
     return asyncio.run(search.run()), search.replays, replayer
 
 
@@ -148,7 +147,7 @@ def through_api(first_seed: int, cases: int) -> None:
         for swarm in swarms(kind, first_seed, cases):
             with tempfile.TemporaryDirectory() as folder:
                 swarmlens.run(game, settings={"cause": kind}, seeds=[swarm.seed], out=folder, progress=False)
-                options = {"game": game, "replicates": 8, "max_replays": MAX_REPLAYS, "progress": False}
+                options = {"game": game, "replicates": 8, "max_replays": USUAL_MAX_REPLAYS, "progress": False}
                 (row,) = swarmlens.explain(folder, str(swarm.seed), **options).rows
             finding, replays, _ = explained(swarm)
             ours = (finding.cause, replays, *(finding.effect or [None] * 3))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from swarmlens.api.checking import check
     from swarmlens.api.conforming import conform
     from swarmlens.api.exchange import export, import_archive
+    from swarmlens.api.explaining import Explanation, ExplanationEstimate, estimate_explanation, explain
     from swarmlens.api.genealogy import Genealogy, estimate_claim, genealogy, trace_claim
     from swarmlens.api.labelling import estimate_labels, forget_labels, label, label_text, read_sheet, write_sheet
     from swarmlens.api.logs import ImportedLog, import_logs
@@ -36,6 +37,8 @@ __all__ = [
     "CheckFailed",
     "Corrections",
     "Estimate",
+    "Explanation",
+    "ExplanationEstimate",
     "Genealogy",
     "ImportedLog",
     "InputError",
@@ -58,10 +61,12 @@ __all__ = [
     "estimate_attribution",
     "estimate_check",
     "estimate_claim",
+    "estimate_explanation",
     "estimate_labels",
     "estimate_patch",
     "estimate_search",
     "estimate_twin",
+    "explain",
     "export",
     "fit_twin",
     "forget_labels",
@@ -103,6 +108,7 @@ _MODULES = {
     "labelling": ("label", "estimate_labels", "write_sheet", "read_sheet", "forget_labels", "label_text"),
     "patching": ("Patched", "estimate_patch", "list_edits", "patch"),
     "attributing": ("Attribution", "attribute", "estimate_attribution"),
+    "explaining": ("Explanation", "ExplanationEstimate", "estimate_explanation", "explain"),
     "genealogy": ("Genealogy", "estimate_claim", "genealogy", "trace_claim"),
     "logs": ("ImportedLog", "import_logs"),
     "twins": (

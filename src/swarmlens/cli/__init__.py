@@ -9,7 +9,18 @@ from contextlib import suppress
 import typer
 
 from swarmlens.blocking import interrupt_on_stop_signals
-from swarmlens.cli import commands, exchange, genealogy, labelling, patching, recording, searching, theory, twins  # noqa: F401 (each adds its commands)
+from swarmlens.cli import (  # noqa: F401 (each adds its commands)
+    commands,
+    exchange,
+    explaining,
+    genealogy,
+    labelling,
+    patching,
+    recording,
+    searching,
+    theory,
+    twins,
+)
 from swarmlens.cli.options import app
 from swarmlens.errors import InputError, Stopped, SwarmLensError
 from swarmlens.models.keys import REMOVED, keys_in

@@ -9,6 +9,7 @@ from swarmlens.errors import InputError
 from swarmlens.files import write_whole
 from swarmlens.native import seldom_collecting
 from swarmlens.report import claims, replays
+from swarmlens.report.explanation import MOST_TOLD, Explanation
 from swarmlens.report.figures import save_figures
 from swarmlens.report.formats import Rows, write_csv
 from swarmlens.report.found import HOW_TO_READ, what_was_found
@@ -36,7 +37,8 @@ def write_page(study: StoredStudy, trials: Iterable[str] = (), all_replays: bool
     """Write the report and return its first page. Every later report keeps up the replays that were asked for."""
     folder = study.folder / "report"
     made = Made.read(folder)
-    replays.ask_for(study, made, trials)
+    explained = [row["trial"] for row in listing(study, "explanations").rows[:MOST_TOLD]]
+    replays.ask_for(study, made, [*trials, *explained])
     made.all_replays |= all_replays
     try:
         with seldom_collecting(200_000), masked(study.folder) as (hides, mask):
@@ -53,7 +55,7 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
     if "figures" not in kept.parts:
         save_figures(study, folder, made, [stamp, seeds])
     findings = kept_findings(kept) or list(claims.findings(study))
-    names = ["summary", "search", "patches", *game.overviews]
+    names = ["summary", "search", "patches", "explanations", *game.overviews]
     if study.spending:
         names += ["costs", "spending"]
     listings = {name: listing(study, name) for name in names} | {"claims": claims.claims_listing(findings)}
@@ -99,6 +101,9 @@ def _write(study: StoredStudy, scripts: Scripts, made: Made) -> None:
                 f"{id}-{seed}" for id, found in replayed.items() if found["parent"] for seed in found["seeds"]
             },
             with_replay=made.replays,
+            explanation=Explanation.kept_in(study),
+            most_told=MOST_TOLD,
+            watchable={f"{id}-{seed}" for id, found in replayed.items() for seed in found["seeds"]},
             limits=replays,
             headline=listings["summary"].table(),
             everything=listing(study, "summary", every_measure=True).table(),

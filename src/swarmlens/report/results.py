@@ -15,6 +15,7 @@ from swarmlens.errors import InputError
 from swarmlens.report import formats
 from swarmlens.report.claims import claims_listing, findings
 from swarmlens.report.costs import costs_listing
+from swarmlens.report.explanation import explanations_listing
 from swarmlens.report.figures import plots
 from swarmlens.report.found import what_was_found
 from swarmlens.report.listing import Format, Listing
@@ -149,7 +150,13 @@ def _claims(study: StoredStudy) -> Listing:
     return claims_listing(findings(study))
 
 
-_OTHERS = {"search": searches_listing, "patches": patches_listing, "costs": costs_listing, "claims": _claims}
+_OTHERS = {
+    "search": searches_listing,
+    "patches": patches_listing,
+    "explanations": explanations_listing,
+    "costs": costs_listing,
+    "claims": _claims,
+}
 
 
 def _table_named(study: StoredStudy, name: str) -> str:

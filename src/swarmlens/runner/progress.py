@@ -33,3 +33,7 @@ class Progress:
     def bar(self, trials: int) -> "tqdm[Never]":
         hidden = not (self._shown and trials)
         return tqdm(total=trials, unit="trial", file=self._stream, disable=hidden, mininterval=0.5, ncols=79)
+
+    def counter(self, unit: str) -> "tqdm[Never]":
+        """Return a bar for work whose length is not known. It is wiped when the work ends."""
+        return tqdm(unit=f" {unit}", file=self._stream, disable=not self._shown, mininterval=1, ncols=79, leave=False)

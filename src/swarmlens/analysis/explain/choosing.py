@@ -56,9 +56,15 @@ def _options(candidates: Candidates, sampled: Sequence[Sampled]) -> Iterator[Rem
             if hypothesis := some.family.hypothesis(index):
                 yield hypothesis.removal
         if isinstance(some.family, Agents):
-            agents = some.family.agents[likeliest].tolist()
-            for size in (2, 3, len(agents) // 2):
-                yield candidates.of_agents(some.family.way, agents[:size])
+            yield from _groups(candidates, some.family.way, some.family.agents[likeliest].tolist())
+
+
+def _groups(candidates: Candidates, way: Way, likeliest: Sequence[int]) -> Iterator[Removal]:
+    """Yield the removal of the likeliest few agents, and of halves of all but the first."""
+    agents = list(dict.fromkeys(likeliest))
+    others = sorted(set(candidates.agents.tolist()) - {agents[0]})
+    for group in (agents[:1], agents[:2], agents[:3], agents[: len(agents) // 2], others[::2], others[1::2]):
+        yield candidates.of_agents(way, group)
 
 
 def _stretches(candidates: Candidates, way: Way, sampled: Sequence[Sampled]) -> Iterator[Removal]:

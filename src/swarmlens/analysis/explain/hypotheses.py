@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,12 @@ from swarmlens.analysis.explain.candidates import MOST_ANSWERS_AT_ONCE, Candidat
 Floats = NDArray[np.float64]
 Cause = Literal["messages", "agent", "luck", "none", "unresolved"]
 
+Relays = tuple[tuple[int, ...], ...]
+"""Messages, or all of an agent's, that a cause must pass through. Removing them works too, but they are its path."""
+
+_CHANCE_OF_CHANNEL = 0.25
+_STEEPNESS = 3
+"""Removing a share of what an agent says does this power of that share of the good."""
 _ALONE, _WITH_EARLIER, _RELAYED = range(3)
 _CHANCES_OF_ROLES = np.array([0.62, 0.25, 0.13])
 """A message completes the cause, or earlier ones must go with it, or it only relays an earlier cause."""
@@ -87,7 +94,7 @@ class Family(ABC):
     def hypothesis(self, index: int) -> Hypothesis | None:
         """Return an explanation, or None if it is only a part of one, which `refined` would complete."""
 
-    def refined(self, index: int) -> "Family":
+    def refined(self, index: int) -> list["Family"]:
         raise AssertionError("every hypothesis of this family is whole")
 
 
@@ -104,7 +111,7 @@ class Sets(Family):
         chance: float,
         limit: int,
         needed: tuple[int, ...] = (),
-        relays: tuple[int, ...] = (),
+        relays: Relays = (),
     ) -> None:
         self._candidates, self.way, self.needed, self._relays = candidates, way, needed, relays
         pool = candidates.removable(way)
@@ -132,40 +139,67 @@ class Sets(Family):
         weighted = own * self._weights
         earlier = (weighted.cumsum(axis=1) - weighted) / np.maximum(self._before, 1e-9)
         roles = np.hstack([own, own * earlier, np.maximum(own, earlier)])
-        is_relay_gone = gone[:, list(self._relays)].any(axis=1, keepdims=True)
-        return np.asarray(np.maximum(roles, is_relay_gone) * gone[:, list(self.needed)].all(axis=1, keepdims=True))
+        is_rest_gone = gone[:, list(self.needed)].all(axis=1, keepdims=True)
+        return np.asarray(np.maximum(roles, _share_cut(gone, self._relays)) * is_rest_gone)
 
     def hypothesis(self, index: int) -> Hypothesis | None:
         if index // len(self._pool) != _ALONE:
             return None
         return Hypothesis("messages", Removal(self.way, (int(self.positions[index]), *self.needed)))
 
-    def refined(self, index: int) -> Family:
+    def refined(self, index: int) -> list[Family]:
         item, chance = int(self.positions[index]), float(self.prior[index])
         if index // len(self._pool) == _WITH_EARLIER:
-            return Sets(self._candidates, self.way, chance, item, (item, *self.needed), self._relays)
-        return Sets(self._candidates, self.way, chance, item, self.needed, (item, *self._relays))
+            return [Sets(self._candidates, self.way, chance, item, (item, *self.needed), self._relays)]
+        return [Sets(self._candidates, self.way, chance, item, self.needed, ((item,), *self._relays))]
 
 
 class Agents(Family):
-    """One agent keeps bringing the outcome about, so that most of what it says must go."""
+    """One agent keeps bringing the outcome about, so that most of what it says must go.
 
-    def __init__(self, candidates: Candidates, way: Way, chance: float) -> None:
-        self._candidates, self.way = candidates, way
-        pool = candidates.removable(way)
+    Each agent has a second hypothesis: that it is only the channel through which a cause elsewhere spreads.
+    """
+
+    def __init__(self, candidates: Candidates, way: Way, chance: float, relays: Relays = ()) -> None:
+        self._candidates, self.way, self._relays = candidates, way, relays
+        self._pool = pool = np.setdiff1d(candidates.removable(way), list(chain(*relays)))
         agents, counts = np.unique(candidates.agents[pool], return_counts=True)
-        self.agents = agents[counts > 1]  # An agent with one message is no more than that message.
-        self._own = [pool[candidates.agents[pool] == agent] for agent in self.agents]
-        self.prior = np.full(len(self.agents), chance / max(len(self.agents), 1))
-        self.positions = np.array([own[-1] for own in self._own], np.intp)
+        agents = agents[counts > 1]  # An agent with one message is no more than that message.
+        self._own = [pool[candidates.agents[pool] == agent] for agent in agents]
+        self.agents = np.tile(agents, 2)
+        can_relay = way == "drop" and len(set(candidates.agents[pool])) > 1
+        roles = [1 - _CHANCE_OF_CHANNEL, _CHANCE_OF_CHANNEL * can_relay]
+        self.prior = np.repeat(roles, len(agents)) * chance / max(len(agents), 1)
+        self.positions = np.array([own[-1] for own in self._own] * 2, np.intp)
 
     def exposure(self, tests: Tests) -> Exposure:
         gone = tests.removes(self.way)
-        removed = np.stack([gone[:, own].mean(axis=1) for own in self._own], axis=1) ** 3
-        return Exposure(removed, removed, np.zeros_like(removed))
+        counts = np.stack([gone[:, own].sum(axis=1) for own in self._own], axis=1)
+        sizes = np.array(list(map(len, self._own)))
+        own = (counts / sizes) ** _STEEPNESS
+        others = (gone[:, self._pool].sum(axis=1, keepdims=True) - counts) / np.maximum(len(self._pool) - sizes, 1)
+        removed = np.maximum(np.hstack([own, np.maximum(own, others)]), _share_cut(gone, self._relays))
+        starts = [own[0] for own in self._own] * 2
+        return Exposure(removed, removed, tests.cut[:, self._candidates.moments[starts]])
 
-    def hypothesis(self, index: int) -> Hypothesis:
+    def hypothesis(self, index: int) -> Hypothesis | None:
+        if index >= len(self._own):
+            return None
         return Hypothesis("agent", self._candidates.of_agents(self.way, [int(self.agents[index])]))
+
+    def refined(self, index: int) -> list[Family]:
+        own, chance = tuple(self._own[index - len(self._own)].tolist()), float(self.prior[index])
+        relays = (own, *self._relays)
+        return [
+            Sets(self._candidates, self.way, 0.75 * chance, own[-1], relays=relays),
+            Agents(self._candidates, self.way, 0.25 * chance, relays),
+        ]
+
+
+def _share_cut(gone: Mask, relays: Relays) -> Floats:
+    """Return a column that says how nearly each test removes one of a cause's only ways out."""
+    shares = [gone[:, list(relay)].mean(axis=1) ** _STEEPNESS for relay in relays]
+    return np.asarray(np.max([np.zeros(len(gone)), *shares], axis=0))[:, None]
 
 
 class Luck(Family):

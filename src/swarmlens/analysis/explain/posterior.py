@@ -1,9 +1,9 @@
 """How likely each explanation is, given the replays so far. The noise of a replay is learnt along with it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,9 @@ from swarmlens.analysis.explain.candidates import Candidates, Indices, Removal
 from swarmlens.analysis.explain.hypotheses import Exposure, Family, Floats, Hypothesis, Tests, first_families
 
 _REFINED_AT = 0.25
-_MOST_REFINEMENTS = 40
+_SLIGHT = 0.05
+_PATIENCE = 60
+_MOST_REFINEMENTS = 25
 _LEVELS = 10
 """Exposures are rounded to tenths, so that the many hypotheses which predict alike are scored once."""
 
@@ -28,13 +30,16 @@ class Noise(NamedTuple):
     """The chance that the cause is not said again when it is drawn afresh."""
     spill: Floats
     """How much it helps to silence a later moment."""
-    harm: Floats
-    """1 if the group needs its other messages, so that dropping many fails for that reason."""
+    needs_many: Floats
+    """1 if the group needs many of its other messages, so that dropping over half of them fails for that reason."""
+    needs_most: Floats
+    """1 if dropping even a third of them does."""
 
     def chance_of_change(self, exposure: Exposure, share_dropped: Floats | float) -> Floats:
         removed = exposure.removed + self.one_off * (exposure.unsaid - exposure.removed)
         removed = removed + (1 - removed) * self.spill * exposure.cut
-        spoiled = self.harm * np.minimum(2 * share_dropped, 1) ** 2
+        spoiled = self.needs_many * np.minimum(share_dropped / 0.6, 1) ** 4
+        spoiled = spoiled + self.needs_most * np.minimum(share_dropped / 0.3, 1) ** 2
         return np.asarray(self.base + (self.rescue - self.base) * removed * (1 - spoiled))
 
 
@@ -42,8 +47,11 @@ def _noise_grid() -> tuple[Floats, Floats]:
     """Return a row for each combination of `Noise`, and the prior chance of each."""
     bases = {0.03: 0.35, 0.14: 0.35, 0.3: 0.2, 0.5: 0.1}
     rescues = {0.45: 0.1, 0.7: 0.25, 0.86: 0.35, 0.97: 0.3}
-    axes = [bases, rescues, {0: 0.5, 0.55: 0.2, 1: 0.3}, {0.05: 0.5, 0.85: 0.5}, {0: 0.8, 1: 0.2}]
-    grid = np.array(list(product(*axes)), float)
+    one_offs = {0: 0.5, 0.55: 0.2, 1: 0.3}
+    spills = {0.05: 0.5, 0.85: 0.5}
+    needs = {(0, 0): 0.78, (1, 0): 0.15, (0, 1): 0.07}
+    axes: list[Mapping[Any, float]] = [bases, rescues, one_offs, spills, needs]
+    grid = np.array([np.hstack(values) for values in product(*axes)])
     chances = np.prod(list(product(*(axis.values() for axis in axes))), axis=1)
     is_felt = grid[:, 1] - grid[:, 0] > 0.25
     return grid[is_felt], chances[is_felt] / chances[is_felt].sum()
@@ -156,13 +164,22 @@ class Posterior:
         """Replace a likely part of an explanation by the ways to complete it, and say whether there was one."""
         if self._refinements == _MOST_REFINEMENTS:
             return False
-        for family, masses in zip(self._families, self._masses, strict=True):
-            for index in np.flatnonzero(masses > _REFINED_AT).tolist():
-                if family.hypothesis(index) is None:
-                    refined = family.refined(index)
-                    family.prior[index] = 0
-                    self._families.append(refined)
-                    self._scores.append(self._scored(refined))
-                    self._refinements += 1
-                    return True
-        return False
+        parts = [
+            (masses[index], number, index)
+            for number, (family, masses) in enumerate(zip(self._families, self._masses, strict=True))
+            for index in np.flatnonzero(masses > _SLIGHT).tolist()
+            if family.hypothesis(index) is None
+        ]
+        if not parts:
+            return False
+        mass, number, index = max(parts)
+        # Late in a search, parts that share the posterior among them would otherwise never be told apart.
+        if mass < (_REFINED_AT if len(self._observations) < _PATIENCE else _REFINED_AT / 3):
+            return False
+        family = self._families[number]
+        refined = [child for child in family.refined(index) if child.prior.any()]
+        family.prior[index] = 0
+        self._families += refined
+        self._scores += map(self._scored, refined)
+        self._refinements += 1
+        return True

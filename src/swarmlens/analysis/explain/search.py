@@ -12,7 +12,7 @@ from swarmlens.analysis.explain.posterior import Observation, Posterior
 from swarmlens.core.results.samples import Row
 from swarmlens.stats import Estimate
 
-MAX_REPLAYS = 10_000
+MAX_REPLAYS, USUAL_MAX_REPLAYS = 10_000, 300
 FEWEST_REPLICATES = 8
 _SIDE_BY_SIDE = 3
 _SURE = 0.9
