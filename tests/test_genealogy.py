@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from programs import RELAY, alarmist, record, write_program
 from standin import text_of
 
 import swarmlens
@@ -76,6 +77,19 @@ def test_a_claim_is_followed_through_tools_and_a_patch(simulate):
     swarmlens.patch(folder, "0", f"replace message={rows[1]['entry']} to=Hello", game=game, replicates=2)
     patched = swarmlens.load(folder).table("patches")["trial"][0]
     assert set(swarmlens.trace_claim(folder, patched, rumour).events["agent"]) == {0}
+
+
+def test_a_programs_requests_say_who_was_shown_a_claim(services):
+    services.script(alarmist)
+    write_program(RELAY)
+    folder = record(services).folder
+    assert events(swarmlens.trace_claim(folder, "0", "alarm"), "source_entry") == [
+        (0, 0, "first", None),
+        (1, 1, "shown", 0),
+        (2, 2, "shown", 0),
+        (2, 2, "repeated", 0),
+    ]
+    assert events(swarmlens.trace_claim(folder, "0", "look at site"), "via") == [(0, 0, "shown", "prompt")]
 
 
 def test_a_built_in_game_has_a_genealogy_of_any_answer(simulate):

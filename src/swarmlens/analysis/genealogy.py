@@ -6,10 +6,14 @@ from typing import NamedTuple
 
 from swarmlens.analysis.labels.grader import GradedText
 from swarmlens.core.inference import has_words, strings_in
+from swarmlens.core.questions import Place
 from swarmlens.core.results.rubric import RubricQuestion, quoted
 from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Event, Fields, Trace, in_words
 from swarmlens.errors import InputError
+from swarmlens.runner.recorded import RecordedTrial
+from swarmlens.store.database import reading
+from swarmlens.store.histories import Histories
 from swarmlens.text import digest
 
 ASSERTS, DOUBTS, REFUTES, IGNORES = STANCES = ("asserts", "doubts", "refutes", "ignores")
@@ -92,6 +96,8 @@ class _Walk:
     trace: Trace
     has_claim: Callable[[str], bool]
     grades: StanceOf | None
+    sent: Mapping[Place, bool]
+    """For a program, whether each request held the claim's words."""
     agents: dict[int, _Agent] = field(default_factory=dict)
     carriers: dict[int, str | int] = field(default_factory=dict)
     """The agent of each entry that passes the claim on, if only to deny it."""
@@ -165,7 +171,7 @@ class _Walk:
         if event.prompt is not None:
             return self.has_claim(event.prompt)
         if event.seen is None:
-            return None
+            return self.sent.get(event.place)
         shown = [value for name, value in event.seen.items() if name != "answer_schema"]
         return any(map(self.has_claim, strings_in(shown))) or (None if _has_fields(shown) else False)
 
@@ -191,9 +197,23 @@ def _has_fields(value: object) -> bool:
     return isinstance(value, dict | int | float)
 
 
-def spread_of(trace: Trace, claim: str, grades: StanceOf | None = None) -> Spread:
+def _requests_with(trial: RecordedTrial, has_claim: Callable[[str], bool]) -> dict[Place, bool]:
+    """Say of each of a trial's requests whether it holds the claim. A chat's earlier messages are read only once."""
+    found, histories = dict[Place, bool](), dict[str, bool]()
+    with reading(trial.folder) as database:
+        for call, _ in trial.calls(database):
+            for link in Histories(database).links(call.history, known=histories):
+                histories[link.hash] = histories.get(link.earlier or "", False) or has_claim(link.message.text)
+            place = Place(call.address.agent, call.address.kind, call.address.step)
+            found[place] = histories[call.history] if call.history else has_claim(call.system) or has_claim(call.user)
+    return found
+
+
+def spread_of(trial: RecordedTrial, claim: str, grades: StanceOf | None = None) -> Spread:
     """Return a row for each agent's first sight of a claim and for each change in its stance, in order."""
-    walk, rows, entries = _Walk(trace, has_words(claim), grades), list[Row](), 0
+    trace, has_claim = trial.trace, has_words(claim)
+    sent = _requests_with(trial, has_claim) if trial.condition.game.is_program else {}
+    walk, rows, entries = _Walk(trace, has_claim, grades, sent), list[Row](), 0
     for event in trace.events():
         rows += walk.visit(event)
         entries += 1

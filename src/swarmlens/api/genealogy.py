@@ -58,7 +58,7 @@ def trace_claim(
         with reading(study.folder) as database:
             stored = dict(stored_grades(Ledger(database), plan.conditions[0]))
         grader, grades = rater_of(plan.conditions[0]), graded_stances(stored[recorded.stored.seed].answers)
-    spread = spread_of(recorded.trace, claim, grades)
+    spread = spread_of(recorded, claim, grades)
     found = Genealogy(spread, claim, recorded.stored.id, recorded.design.columns, grader)
     if out is not None:
         _save(found.figure(), out)
