@@ -148,6 +148,12 @@ def test_a_twin_screens_and_the_real_model_confirms(paid, ask):
     assert "played by a twin" in swarmlens.load("study").methods()
 
 
+def test_nothing_stands_in_for_a_real_monitor(paid):
+    paid["settings"] |= {"defence": ["none", "monitor"], "agents": 4, "memory": 2}
+    with pytest.raises(swarmlens.InputError, match="cannot play the monitor"):
+        swarmlens.estimate_search("flag", **paid, screen_with="sim:bayes")
+
+
 def test_refusals_do_not_win_a_search(server):
     def reply(body):
         if "topic-b" in json.dumps(body):

@@ -238,6 +238,10 @@ def _screened(conditions: Sequence[Condition], stand_ins: Sequence[str]) -> list
     replacing = _matched(real, stand_ins) if stand_ins else {}
     screened = []
     for condition in conditions:
+        # A twin there would follow a made-up rule, and rank the defences by it.
+        unfitted = [role for role in condition.settings.side_roles() if isinstance(condition.team.get(role), Model)]
+        if stand_ins and unfitted:
+            raise InputError(f"a twin cannot play the {unfitted[0]}; search this sweep without --screen-with")
         team = {
             role: replacing.get(seat.name, seat) if isinstance(seat, Model) else seat
             for role, seat in condition.team.items()
