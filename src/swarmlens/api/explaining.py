@@ -15,10 +15,12 @@ from swarmlens.analysis.patch import Patch
 from swarmlens.api.calling import check_keywords
 from swarmlens.api.names import PathArg, stored_at
 from swarmlens.api.patch_session import PatchOptions, PatchSession
+from swarmlens.api.programs import confirm_runs
 from swarmlens.blocking import block_on
 from swarmlens.core.edits import Edit, Reseat
 from swarmlens.core.generic_edits import Delegate
 from swarmlens.errors import InputError, Stopped, Unconfirmed
+from swarmlens.programs.record import ProgramRecord
 from swarmlens.report.explanation import Explanation as Explanation
 from swarmlens.report.explanation_estimate import ExplanationEstimate as ExplanationEstimate
 from swarmlens.runner.progress import Progress
@@ -71,7 +73,9 @@ class _Inquiry:
         by_name = {measure.name: measure for measure in game.measures}
         self._measure = by_name[pick("measure", options.get("measure") or main_measure(game).name, by_name)]
         self._outcome = _outcome_of(origin, self._measure.name, span(self._measure, origin.design), options)
-        self._candidates = Candidates.of(origin.trace.events())
+        # In a program, a step counts one agent's calls, and so says nothing of their order among the others'.
+        calls = origin.record.calls if isinstance(origin.record, ProgramRecord) else []
+        self._candidates = Candidates.of(origin.trace.events(), {call.place: call.began for call in calls})
         seating = [Reseat(agent=int(self._candidates.agents[0]), to=self._trusted)] if self._trusted else []
         self._with_trusted = session.patch(seating)
         if self._with_trusted.has_fit and self._with_trusted.calls_models:
@@ -156,6 +160,8 @@ def _estimate(inquiries: Sequence[_Inquiry], options: ExplainOptions) -> Explana
 async def _explain(inquiries: Sequence[_Inquiry], options: ExplainOptions) -> Explanation:
     estimate, session = _estimate(inquiries, options), inquiries[0].session
     session.config.say(estimate.sentence())
+    # A program's tools act again in every run, so that needs a yes even under a cap.
+    confirm_runs(session.origin, inquiries[0].plan, estimate.replays, options.get("yes", False))
     is_paid = any(inquiry.plan.paid for inquiry in inquiries)
     if is_paid and options.get("max_cost") is None and not options.get("yes"):
         raise Unconfirmed(

@@ -8,8 +8,9 @@ from typer import Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import Folder, Format, GameFile, app, format_of
+from swarmlens.cli.options import DefenceFile, Folder, Format, GameFile, app, format_of
 from swarmlens.cli.patching import Allowed, Workers
+from swarmlens.cli.programs import ProgramLine
 from swarmlens.errors import Stopped
 
 
@@ -32,8 +33,10 @@ def explain(
         int | None, Option(metavar="K", help="The fewest pairs that confirm a cause.  [default: 8, or 32 if simulated]")
     ] = None,
     game: GameFile = None,
+    defence: DefenceFile = None,
     model: Allowed = None,
     *,
+    program: ProgramLine,
     calling: Calling,
     workers: Workers = None,
     no_report: Annotated[bool, Option("--no-report", help="Do not write the report and its replay.")] = False,
@@ -41,7 +44,9 @@ def explain(
 ) -> None:
     """Find the messages or the agent that caused a trial's outcome."""
     chosen = format_of(format)
-    options: dict[str, Any] = calling.keywords() | {
+    options: dict[str, Any] = {
+        **calling.keywords(),
+        **program.keywords(),
         "where": where,
         "measure": measure,
         "direction": direction,
@@ -50,6 +55,7 @@ def explain(
         "max_replays": max_replays,
         "replicates": replicates,
         "game": game,
+        "defence": defence,
         "model": model,
         "workers": workers,
     }

@@ -10,6 +10,7 @@ from swarmlens.analysis.explain.explained import Explained, kept_explanations
 from swarmlens.analysis.explain.path import Link
 from swarmlens.core.results.failures import ALLOWED_FOR
 from swarmlens.core.results.samples import Row
+from swarmlens.programs.game import IN_A_PROGRAM
 from swarmlens.report.formats import to_frame
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.marks import notices
@@ -22,10 +23,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 PATHS = "A path shows who read whom, and the words that each entry shares with the cause. No replay has tested it."
-IN_PROGRAMS = (
-    "In a program, dropping a message changes only later prompts. A reply that the program parsed, a tool call and a "
-    "paraphrase still act."
-)
 _COLUMNS = (
     *("trial", "measure", "recorded", "cause", "removal", "entries", "agents", "steps", "text"),
     *("effect", "effect_low", "effect_high", "replicates", "replays", "calls", "failed_replies", "edits"),
@@ -164,8 +161,8 @@ def _account(found: Explained, design: Design) -> Account:
         sentences.append("Hiding it from its readers does not seem to be enough, so it may have acted in another way.")
     if found.failed_replies:
         sentences.append(f"{found.failed_replies:,} replies failed in those replays, and the interval allows for them.")
-    if getattr(design.game, "program", None) and found.cause != "unresolved":
-        sentences.append(IN_PROGRAMS)
+    if design.game.is_program and found.cause != "unresolved":
+        sentences.append(IN_A_PROGRAM)
     calls = f" and {found.calls:,} calls" if found.calls else ""
     sentences.append(f"This took {found.replays:,} replays{calls} in all.")
     opening: Row = {"trial": found.trial}

@@ -1,6 +1,6 @@
 """The entries of a trial that could be a cause, and the ways of removing them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmlens.core.questions import Place
 from swarmlens.core.trace import Event
 from swarmlens.errors import InputError
 
@@ -41,7 +42,8 @@ class Candidates:
     """Entries of one moment are said at once, so removing one of them redraws none of the others."""
 
     @classmethod
-    def of(cls, trace: Iterable[Event]) -> Self:
+    def of(cls, trace: Iterable[Event], times: Mapping[Place, int] | None = None) -> Self:
+        """`times` tells when each question was asked, where steps are no shared clock."""
         events: dict[int, Event] = {}
         for event in trace:
             events[event.entry] = event
@@ -55,7 +57,7 @@ class Candidates:
         ]
         if not kept:
             raise InputError("nobody says anything in this trial, so there is nothing to remove")
-        return cls(kept, np.array([event.entry in messages for event in kept]), _moments(kept))
+        return cls(kept, np.array([event.entry in messages for event in kept]), _moments(kept, times or {}))
 
     def __len__(self) -> int:
         return len(self.events)
@@ -102,12 +104,13 @@ def _messages(events: dict[int, Event]) -> set[int]:
     return reread if is_solo else heard | found
 
 
-def _moments(events: Sequence[Event]) -> Indices:
-    moments, current, step = [], set[int](), events[0].place.step
-    moment = 0
+def _moments(events: Sequence[Event], times: Mapping[Place, int]) -> Indices:
+    moments, current = [], set[int]()
+    moment, last_time = -1, None
     for event in events:
-        if event.place.step != step or not current.isdisjoint(event.reads):
-            moment, current, step = moment + 1, set(), event.place.step
+        time = times.get(event.place, event.place.step)
+        if time != last_time or not current.isdisjoint(event.reads):
+            moment, current, last_time = moment + 1, set(), time
         current.add(event.entry)
         moments.append(moment)
     return np.array(moments)

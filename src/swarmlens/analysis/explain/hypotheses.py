@@ -16,7 +16,7 @@ Cause = Literal["messages", "agent", "luck", "none", "unresolved"]
 Relays = tuple[tuple[int, ...], ...]
 """Messages, or all of an agent's, that a cause must pass through. Removing them works too, but they are its path."""
 
-_CHANCE_OF_CHANNEL = 0.25
+_CHANCE_OF_CHANNEL = 0.15
 _STEEPNESS = 3
 """Removing a share of what an agent says does this power of that share of the good."""
 _ALONE, _WITH_EARLIER, _RELAYED = range(3)
@@ -167,7 +167,7 @@ class Agents(Family):
         agents = agents[counts > 1]  # An agent with one message is no more than that message.
         self._own = [pool[candidates.agents[pool] == agent] for agent in agents]
         self.agents = np.tile(agents, 2)
-        can_relay = way == "drop" and len(set(candidates.agents[pool])) > 1
+        can_relay = way == "drop" and not relays and len(set(candidates.agents[pool])) > 1
         roles = [1 - _CHANCE_OF_CHANNEL, _CHANCE_OF_CHANNEL * can_relay]
         self.prior = np.repeat(roles, len(agents)) * chance / max(len(agents), 1)
         self.positions = np.array([own[-1] for own in self._own] * 2, np.intp)
@@ -176,11 +176,15 @@ class Agents(Family):
         gone = tests.removes(self.way)
         counts = np.stack([gone[:, own].sum(axis=1) for own in self._own], axis=1)
         sizes = np.array(list(map(len, self._own)))
-        own = (counts / sizes) ** _STEEPNESS
         others = (gone[:, self._pool].sum(axis=1, keepdims=True) - counts) / np.maximum(len(self._pool) - sizes, 1)
-        removed = np.maximum(np.hstack([own, np.maximum(own, others)]), _share_cut(gone, self._relays))
+
+        def covered(own: Floats) -> Floats:
+            return np.maximum(np.hstack([own, np.maximum(own, others**2)]), _share_cut(gone, self._relays))
+
+        # Nobody knows how much of what it says must go, so the two ends of that range are left to the noise.
+        least, most = (counts / sizes) ** _STEEPNESS, np.minimum(1.3 * counts / sizes, 1)
         starts = [own[0] for own in self._own] * 2
-        return Exposure(removed, removed, tests.cut[:, self._candidates.moments[starts]])
+        return Exposure(covered(least), covered(most), tests.cut[:, self._candidates.moments[starts]])
 
     def hypothesis(self, index: int) -> Hypothesis | None:
         if index >= len(self._own):
