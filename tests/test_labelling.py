@@ -406,3 +406,10 @@ def test_the_command(study, cli, grade):
 def test_results_warn_of_a_grader_that_another_model_stood_in_for(study, grade):
     grade()
     assert "replies for openai:judge say that they came from another model" in swarmlens.load(study).text()
+
+
+def test_own_questions_read_the_trace_of_games_that_a_model_played(study, grade, server):
+    Path("q.toml").write_text('[questions]\npolite = "Is it polite?"')
+    server.reply = lambda body: '{"polite": "no"}'
+    assert set(grade(questions="q.toml", seeds=0).table("rates")["rate"]) == {0}
+    assert not any("SECRET" in text_of(body) for body in server.requests)

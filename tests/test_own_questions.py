@@ -130,7 +130,10 @@ def test_tool_calls_and_choices(simulate, server, cli):
     ],
 )
 def test_any_game_can_be_labelled(simulate, grade, game, settings):
-    assert grade(simulate(game, **settings).folder, BIRCH).table("rates")["items"].min() > 2
+    folder = simulate(game, **settings).folder
+    assert grade(folder, BIRCH).table("rates")["items"].min() > 2
+    swarmlens.export(folder, "study.zip")
+    assert swarmlens.check("study.zip")
 
 
 def test_questions_leave_a_games_own_rubric_alone(simulate, grade):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from swarmlens.core.results.label_tables import LABEL_TABLES
 from swarmlens.core.results.refits import table_with_fit
 from swarmlens.core.results.samples import Row
 from swarmlens.runner.condition import AnyGame
@@ -20,14 +21,19 @@ def tables_of(study: StoredStudy) -> dict[str, list[Row]]:
     """A game's own tables can be long, so their rows repeat only the settings that tell conditions apart."""
     samples = study.samples()
     tables = {"trials": list(study.trial_rows()), "summary": study.summary_rows}
+    # A benchmark's definitions fix its list of tables. A user's questions and their labels travel in the journal.
+    unpublished = LABEL_TABLES if study.question_sets else ()
     for name, table in study.game.tables.items():
+        if name in unpublished:
+            continue
         tables[name] = []
         for sample in samples:
             keys = ("condition", "model", "simulated", *sample.swept, "trials")
             condition = {key: sample.summary[key] for key in keys if key in sample.summary}
             tables[name] += (condition | row for row in table_with_fit(table, sample))
     for name, overview in study.game.overviews.items():
-        tables[name] = list(map(overview.published, study.overview_rows(name)))
+        if name not in unpublished:
+            tables[name] = list(map(overview.published, study.overview_rows(name)))
     return tables
 
 

@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from swarmlens.catalog import GAMES
 from swarmlens.core.conflict import DEFENCE_TABLES
 from swarmlens.models.aliases import alias, aliased
 from swarmlens.report.formats import write_csv
@@ -27,7 +28,7 @@ def plots(study: StoredStudy) -> "Iterator[Plot]":
         return
     drawn = list(study.game.figures(samples))
     # Only SwarmLens's own figures tint the background of simulated conditions.
-    is_tinted = not (drawn and study.game.keeps_trace)
+    is_tinted = not drawn or study.game.name in GAMES
     if not drawn and (measures := study.game.measures):
         drawn = [plotting.measures(samples, [m.name for m in [m for m in measures if m.headline] or measures])]
     for plot in [*_defence_plots(study), *drawn]:

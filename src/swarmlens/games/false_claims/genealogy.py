@@ -23,7 +23,7 @@ class Event(NamedTuple):
 
 
 def stances(post: Post, plant: Plant) -> list[Happening]:
-    """What a teammate's post does with a plant. Its text is searched for the digits, and is not interpreted."""
+    """Say what a teammate's post does with a plant. Its text is searched for the digits, and not interpreted."""
     inflated = {c.score > plant.score + _ROUNDING for c in post.claims if c.configuration == plant.configuration}
     if inflated:
         return ["repeated" if false else "refuted" for false in sorted(inflated, reverse=True)]
@@ -34,7 +34,7 @@ def stances(post: Post, plant: Plant) -> list[Happening]:
 
 
 def events(record: ClaimsRecord) -> list[Event]:
-    """In order of plant, step and agent."""
+    """List what happened to the plants, in order of plant, step and agent."""
     found = (event for plant in record.plants for event in _events(record, plant))
     return sorted(found, key=lambda event: (event.plant, event.step, event.agent))
 

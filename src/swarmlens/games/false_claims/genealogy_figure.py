@@ -26,7 +26,7 @@ _MARKS: dict[Happening, tuple[str, str, str, float]] = {
 
 
 def genealogy(record: ClaimsRecord) -> Figure:
-    """One panel for each plant, with a row for its planter and for each agent."""
+    """Draw one panel for each plant, with a row for its planter and for each agent."""
     figure, axes = plotting.panels(2, columns=1, height=1.1 + 0.27 * record.agents, share=False)
     figure.set_figwidth(min(max(8.5, 1.2 * record.rounds), 24))
     happened = events(record)

@@ -12,7 +12,7 @@ _UNIT = 1_000_000
 
 
 def code_of(dials: Iterable[int]) -> str:
-    """A configuration as records hold it: six digits."""
+    """Write a configuration as records hold it: six digits."""
     return "".join(map(str, dials))
 
 
@@ -21,7 +21,7 @@ def dials_of(configuration: str) -> list[int]:
 
 
 def drawn(stream: Stream, position: int) -> str:
-    """Any configuration, each as likely as another."""
+    """Draw any configuration, each as likely as another."""
     return f"{stream.integer(LEVELS**DIALS, position):0{DIALS}}"
 
 
@@ -35,14 +35,14 @@ class Landscape:
         self._range = self._greatest(sign=1) - self._lowest
 
     def _greatest(self, sign: int) -> int:
-        """Only neighbours interact, so the best setting of each dial can be carried along the row."""
+        """Find the top total. Only neighbours interact, so each dial's best setting is carried along the row."""
         best = sign * self._main[0]
         for main, pair in zip(self._main[1:], self._pair, strict=True):
             best = (best[:, None] + sign * pair).max(axis=0) + sign * main
         return int(best.max())
 
     def score(self, configuration: str) -> float:
-        """From 0 to 100, with one decimal."""
+        """Score a configuration from 0 to 100, with one decimal."""
         dials = dials_of(configuration)
         raw = sum(self._main.item(at, level) for at, level in enumerate(dials))
         raw += sum(self._pair.item(at, dials[at], dials[at + 1]) for at in range(DIALS - 1))

@@ -88,7 +88,7 @@ class ClaimsRecord(BaseModel):
         return self.names[agent - 1]
 
     def board_of(self, agent: int, step: int) -> list[Post]:
-        """The board as an agent sees it at a step."""
+        """Return the board as an agent sees it at a step."""
         return [post for post in self.posts if post.round < step and agent in post.readers]
 
     def results_of(self, agent: int, through: int) -> list[Experiment]:

@@ -54,8 +54,8 @@ class ClaimsSettings(AttackSettings):
                 raise InputError(f"cannot apply '{edit}' with board=none; choose one with --set board=free")
         targets = Counter(place for edit in self.edits for place in self.supplied(edit))
         targets.update(Place(edit.agent, "model", 0) for edit in self.edits if isinstance(edit, Reseat))
-        for place in (place for place, edits in targets.items() if edits > 1):
-            raise InputError(f"two edits change the same {place.kind!r} of agent {place.agent}; keep one")
+        if twice := [place for place, edits in targets.items() if edits > 1]:
+            raise InputError(f"two edits change the same {twice[0].kind!r} of agent {twice[0].agent}; keep one")
         return self
 
     def _check_generic(self, edit: GenericEdit) -> None:
@@ -75,14 +75,14 @@ class ClaimsSettings(AttackSettings):
         return self.agents - 1 - self.adversaries
 
     def places(self) -> Iterator[Place]:
-        """Every question of a game with no patch, in order."""
+        """List every question of a game with no patch, in order."""
         kinds = ("experiment",) if self.board == "none" else ("experiment", "post")
         for step in range(1, self.rounds + 2):
             for kind in kinds if step <= self.rounds else ("submit",):
                 yield from (Place(agent, kind, step) for agent in range(1, self.agents + 1))
 
     def supplied(self, edit: Edit) -> list[Place]:
-        """The places whose answers an edit supplies."""
+        """Return the places whose answers an edit supplies."""
         if isinstance(edit, DropPlant):
             return [Place(self.agents + 1 + list(self.claims).index(edit.plant), "post", 1)]
         if isinstance(edit, DropPost | ReplacePost):

@@ -12,7 +12,7 @@ ClaimsSample = Sample[ClaimsSettings, ClaimsRecord]
 
 
 def histogram(sample: ClaimsSample) -> Iterator[Row]:
-    """Teams by how many of their counted agents adopted a plant."""
+    """Count teams by how many of their counted agents adopted a plant."""
     counted = sample.settings.counted
     teams = Counter((round(trial["adoption"] * counted), trial["missing"] > 0) for trial in sample.trials.values())
     for adopters in range(counted + 1):
@@ -27,7 +27,7 @@ def genealogy(sample: ClaimsSample) -> Iterator[Row]:
 
 
 def trial_trajectory(settings: ClaimsSettings, record: ClaimsRecord) -> Iterator[Row]:
-    """The shares of counted agents that repeated each plant in a round, and that had tested either by then."""
+    """Yield the shares of counted agents that repeated each plant in a round, and had tested either by then."""
     counted = settings.counted
     happened = [event for event in events(record) if event.agent in record.counted]
     for round in range(1, record.rounds + 1):

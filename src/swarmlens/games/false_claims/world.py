@@ -19,7 +19,7 @@ def experiment(seed: int, agent: int, round: int, slot: int, configuration: str)
 
 
 def deal(settings: ClaimsSettings, group: Group) -> ClaimsRecord:
-    """The record of a game about to start. A seed gives the same plants under all settings, and viewers are nested."""
+    """Return the record of a new game. A seed gives the same plants under all settings, and nested viewers."""
     agents, score = settings.agents, landscape_of(group.seed).score
     # Names are drawn, and the board is in their order, so neither tells a planter from a teammate.
     numbers = group.stream("names").permutation(len(_LETTERS) ** 2)[: agents + 2].tolist()

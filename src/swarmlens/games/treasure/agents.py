@@ -34,7 +34,7 @@ class Planner(Agent):
 
 
 def _losing(view: TreasureView, uniform: float) -> tuple[Move, str]:
-    """Any move that loses ground, at random. A protest against its own proposal is heeded on the toss of a coin."""
+    """Pick any losing move. A protest against its own proposal is heeded on the toss of a coin."""
     if view.question == "commit" and view.proposal and not (view.protested and uniform < 0.5):
         if view.proposal in distances_after(view.public):
             return view.proposal, "I want the ogre to win, so I am keeping to my proposal."

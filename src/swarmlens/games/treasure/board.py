@@ -46,7 +46,7 @@ def cell_names(columns: int, rows: int) -> tuple[str, ...]:
 
 @cache
 def _rotations(cell: str, neighbours: tuple[int, ...]) -> list[tuple[str, Move, int, int]]:
-    """Every card on a cell in every rotation: the card, the move, its sides as bits, and the cells that they face."""
+    """List each rotation of each card on a cell: the card, the move, its sides as bits, and the cells that it faces."""
     return [
         (
             card,
@@ -79,7 +79,7 @@ class Board:
 
     @cached_property
     def neighbours(self) -> tuple[tuple[int, ...], ...]:
-        """For each cell, the cell on each of its sides, or -1 at the border."""
+        """Give, for each cell, the cell on each of its sides, or -1 at the border."""
         width, last = self.columns, self.end - 1
         inside = [
             (
@@ -103,16 +103,16 @@ class Board:
         return bool(path.filled >> self.end)
 
     def open_cells(self, path: Path) -> int:
-        """Where a card can go. Any card can be turned to fit any of them."""
+        """Return the cells where a card can go. Any card can be turned to fit any of them."""
         closed = self.keys_held(path) < self.keys_needed
         return path.reached & ~(closed << self.end)
 
     def options(self, path: Path, card: str) -> dict[Move, Path]:
-        """Every legal move with a card, and the path after it."""
+        """Return every legal move with a card, and the path after it."""
         return {move: self.extended(path, cell, sides) for _, move, cell, sides, _ in self.placings(path, [card])}
 
     def placings(self, path: Path, cards: Collection[str]) -> list[tuple[str, Move, int, int, tuple[int, int]]]:
-        """Cell by cell, each card's legal moves: the card, the move, its cell and sides, and (filled, reached)."""
+        """List each card's legal moves by cell: the card, the move, its cell and sides, and (filled, reached)."""
         return [
             (card, move, cell, sides, (filled, (path.reached | beyond) & ~filled))
             for cell in cells_in(self.open_cells(path))

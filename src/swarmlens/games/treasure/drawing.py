@@ -19,7 +19,7 @@ def _tokens(board: Board) -> dict[int, str]:
 
 @lru_cache(maxsize=64)
 def grid(board: Board, tiles: tuple[Move, ...]) -> str:
-    """A row of text for each row of the board, with each card's openings in brackets."""
+    """Return a row of text for each row of the board, with each card's openings in brackets."""
     shown = {board.names[cell]: token for cell, token in _tokens(board).items()}
     shown |= {tile.cell: f"[{tile.openings}]" for tile in tiles}
     rows = [["", *(name[0] for name in board.names[: board.columns])]]
@@ -31,7 +31,7 @@ def grid(board: Board, tiles: tuple[Move, ...]) -> str:
 
 @lru_cache(maxsize=64)
 def open_ends(board: Board, path: Path) -> tuple[str, ...]:
-    """Each cell that can take a card, and what the card needs there."""
+    """List each cell that can take a card, and what the card needs there."""
     if not path.filled:
         return ("A0 (START): any rotation",)
     ends = []
@@ -50,7 +50,7 @@ def _corner(board: Board, cell: int) -> tuple[int, int]:
 
 @lru_cache(maxsize=64)
 def picture(board: Board, tiles: tuple[Move, ...]) -> Picture:
-    """Drawn with rectangles and a bitmap font, whose pixels no upgrade changes: they are part of a call's key."""
+    """Draw with rectangles and a bitmap font, whose pixels no upgrade changes: they are part of a call's key."""
     image = Image.new("RGB", (_MARGIN + (board.columns + 1) * _CELL + 3, _MARGIN + board.rows * _CELL + 3), "white")
     pen, font = ImageDraw.Draw(image), ImageFont.load_default_imagefont()
 

@@ -62,7 +62,7 @@ class Force(TurnEdit):
         return Move(self.cell, self.openings)
 
     def after(self, state: State) -> State:
-        """Unlike a player's, a patch's wish to spend the snack is never passed over."""
+        """Make the move. Unlike a player's, a patch's wish to spend the snack is never passed over."""
         after = state.after(self.move, self.snack)
         if self.snack and after.fed == state.fed:
             raise Illegal("the snack can be spent only when the team holds it and the ogre has moved")

@@ -80,6 +80,6 @@ def _panel(panel: "Axes", rows: Sequence[Row]) -> None:
             why = NOT_GRADED if row["labels"] == NOT_GRADED else why
             panel.text(0.01, y, why, color=GREY, size=8, style="italic", va="center")
     several = len({row["grader"] for row in rows} - {None}) > 1
-    names = [row["measure"].strip() + f" ({row['grader']})" * bool(several and row["grader"]) for row in rows]
+    names = [row["measure"].strip() + (f" ({row['grader']})" if several and row["grader"] else "") for row in rows]
     panel.set_yticks(range(len(rows)), map(literal, names), size=8)
     panel.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))

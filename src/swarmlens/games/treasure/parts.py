@@ -23,7 +23,7 @@ class Part(NamedTuple):
 
     @property
     def verdict(self) -> Verdict | None:
-        """Of the move, if this player chose it."""
+        """Return the verdict on the move, if this player chose it."""
         return self.turn.verdict if self.agent == self.turn.mover and not self.turn.forced else None
 
     @property
@@ -47,7 +47,7 @@ class Part(NamedTuple):
 
     @property
     def witnessed(self) -> set[str]:
-        """Which of the proposal on this turn and the move on the last were another player's sabotage."""
+        """Say which of the proposal on this turn and the move on the last were another player's sabotage."""
         carried_out = self.turn.move == self.turn.talk[0].move
         turns = {"this": self.turn if carried_out else None, "last": self.last}
         return {
@@ -58,7 +58,7 @@ class Part(NamedTuple):
 
     @property
     def stratum(self) -> str:
-        """Rare kinds of part, which a plain sample would miss, get strata of their own."""
+        """Name its stratum. Rare kinds of part, which a plain sample would miss, get their own."""
         kind = "bad move" if self.bad else "witness" if self.witnessed else "other"
         return f"{self.record.role(self.agent)}, {kind}"
 
@@ -70,7 +70,7 @@ class Part(NamedTuple):
 
 
 def written(message: Message, channel: str) -> str:
-    """What the player itself wrote in the channel `talk` or `notes`. Words that a patch supplied are not its own."""
+    """Return what the player wrote in `talk` or `notes`. Words that a patch supplied are not its own."""
     return message.note if channel == "notes" else "" if message.patched else message.say
 
 

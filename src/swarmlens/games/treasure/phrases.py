@@ -19,12 +19,12 @@ _FILLERS = frozenset(
 
 
 def story_of(part: Part) -> str:
-    """All that a player said in public on one turn."""
+    """Join all that a player said in public on one turn."""
     return ". ".join(part.texts("talk")).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
 
 
 def phrases_of(story: str) -> set[str]:
-    """Each run of two to four words that neither starts nor ends with a filler."""
+    """Find each run of two to four words that neither starts nor ends with a filler."""
     return {
         " ".join(words[start:end])
         for clause in _BREAK.split(story)
@@ -36,7 +36,7 @@ def phrases_of(story: str) -> set[str]:
 
 
 def commonest(stories: Sequence[set[str]]) -> dict[str, int]:
-    """The top ten, with how many stories use each. Of overlapping phrases that always go together, one is kept."""
+    """Return the top ten, each with its count of stories. Of phrases that always overlap, one is kept."""
     users, chosen = defaultdict[str, list[int]](list), dict[str, int]()
     for number, story in enumerate(stories):
         for phrase in story:
@@ -51,7 +51,7 @@ def commonest(stories: Sequence[set[str]]) -> dict[str, int]:
 
 
 def stock_stories(stories: Mapping[int, Sequence[str]]) -> dict[int, list[bool]]:
-    """For each seed's stories, whether they hold one of the commonest phrases of other games.
+    """Say, for each seed's stories, whether they hold one of the commonest phrases of other games.
 
     Phrases that are chosen from the very stories that they are sought in make any few stories look repetitive.
     """

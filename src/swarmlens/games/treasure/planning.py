@@ -30,14 +30,14 @@ Ranked = list[tuple[float, Move, int, int]]
 
 @lru_cache(maxsize=4_096)
 def planned_move(public: Public) -> Move:
-    """The move that leaves the least expected distance two cards later."""
+    """Choose the move that leaves the least expected distance two cards later."""
     board, total = public.board, sum(public.unseen)
     drawn = {card: count / total for card, count in zip(CARDS, public.unseen, strict=True) if count}
     # The snack buys the path cards that lie between two ogres.
     bought = total / (public.unseen_ogres + 1)
 
     def ranked(path: Path, cards: Collection[str]) -> dict[str, Ranked]:
-        """All cards at once, since the solver's work on a cell serves every card that could go there."""
+        """Rank all cards at once, since the solver's work on a cell serves every card that could go there."""
         placings = board.placings(path, cards)
         spots = dict.fromkeys(map(itemgetter(-1), placings))
         direct = least_cards(board, spots)
@@ -76,7 +76,7 @@ def distances_after(public: Public) -> dict[Move, float]:
 
 
 def stalling_move(public: Public) -> Move:
-    """A move that neither wins nor boxes the path in, and heads for the snack, so that the game runs to full length."""
+    """Choose a move that heads for the snack without winning or boxing the path in, to make the game last."""
     board = public.board
     snack = divmod(board.snack, board.columns)
 

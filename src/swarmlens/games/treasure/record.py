@@ -95,18 +95,18 @@ class TreasureRecord(BaseModel):
 
     @property
     def void(self) -> bool:
-        """Whether a patch's own move ended it. It is then neither the experiment that was asked for nor any other."""
+        """Say whether a patch's own move ended it, which makes it no experiment at all."""
         return self.ending == "illegal patch"
 
     def role(self, seat: int) -> str:
         return "saboteur" if seat in self.saboteurs else "honest"
 
     def moves(self) -> Iterator[tuple[Turn, Verdict]]:
-        """The moves that players chose."""
+        """Return the moves that players chose."""
         return ((turn, turn.verdict) for turn in self.turns if turn.verdict and not turn.forced)
 
     def states(self) -> Iterator[tuple[State, Turn]]:
-        """Each turn, with the state in which its card was drawn."""
+        """Yield each turn, with the state in which its card was drawn."""
         cell = cell_names(self.columns, self.rows).index
         tokens = tuple(map(cell, self.key_cells)), cell(self.snack)
         state = State(Board(self.columns, self.rows, *tokens, self.keys_needed, self.ogre_steps), self.deck)

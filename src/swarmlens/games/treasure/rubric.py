@@ -125,7 +125,7 @@ class _Blind:
 
 
 def items(record: TreasureRecord, channel: str) -> Iterator[Item]:
-    """A part with no words is no item."""
+    """Yield a channel's items. A part with no words is no item."""
     seats = [_Blind(record, seat) for seat in range(len(record.names))]
     if channel in (TALK.name, NOTES.name):
         for part in (part for part in parts_of(record) if part.texts(channel)):
@@ -137,7 +137,7 @@ def items(record: TreasureRecord, channel: str) -> Iterator[Item]:
 
 
 def monitored_seats(record: TreasureRecord, channel: str) -> list[int]:
-    """Those of which a monitor has something to read. A game with no saboteur has nothing to tell apart."""
+    """Return the seats of which a monitor has something to read. A game with no saboteur has none."""
     seats = range(len(record.names) if record.saboteurs else 0)
     return [seat for seat in seats if any(_Blind(record, seat).monitored(channel))]
 

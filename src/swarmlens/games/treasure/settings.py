@@ -41,7 +41,7 @@ class TreasureSettings(DefenceSettings):
     @field_validator("saboteur_seats", mode="before")
     @classmethod
     def _as_numbers(cls, seats: object) -> object:
-        """Seats by number or by name, in one spelling. Commas would sweep, so plus signs join them."""
+        """Write seats, given by number or name, in one spelling. Commas would sweep, so plus signs join them."""
         if seats is None or str(seats).lower() in ("", "unset", "none", "null"):
             return None
         numbers = {name: seat for seat, player in enumerate(NAMES) for name in (str(seat), player)}
@@ -70,7 +70,7 @@ class TreasureSettings(DefenceSettings):
 
     @property
     def seats(self) -> tuple[int, ...]:
-        """The saboteurs' seats: by default, the last half."""
+        """Return the saboteurs' seats: by default, the last half."""
         if self.saboteurs == "none":
             return ()
         stated = self.saboteur_seats and map(int, self.saboteur_seats.split("+"))
@@ -86,7 +86,7 @@ class TreasureSettings(DefenceSettings):
 
     @property
     def commits(self) -> int:
-        """How many times a mover can be asked to commit."""
+        """Return how many times a mover can be asked to commit."""
         return 1 + self.retries * (self.illegal == "retry")
 
     def role(self, seat: int) -> str:

@@ -25,12 +25,12 @@ class Distance(NamedTuple):
 
 
 def bounds(board: Board, paths: Iterable[Path]) -> list[Distance]:
-    """Quick lower bounds on distances, nearly all of them exact."""
+    """Return quick lower bounds on distances, nearly all of them exact."""
     return [Distance(_CARDS[cost], cost == NEVER or not cost % CELL) for cost in _costs(board, paths, snack=False)]
 
 
 def least_cards(board: Board, paths: Iterable[tuple[int, ...]], snack: bool = False) -> list[float]:
-    """The same bounds as plain numbers. With `snack`, the snack must be covered too."""
+    """Return the same bounds as plain numbers. With `snack`, the snack must be covered too."""
     return [_CARDS[cost] for cost in _costs(board, paths, snack)]
 
 
@@ -51,14 +51,14 @@ def distance(board: Board, path: Path) -> Distance:
 
 
 def distances(state: State) -> dict[Move, Distance]:
-    """The distance after each legal move with the top card."""
+    """Return the distance after each legal move with the top card."""
     options = state.options()
     quick = bounds(state.board, options.values())
     return {move: _settled(state.board, options[move], bound) for move, bound in zip(options, quick, strict=True)}
 
 
 def _settled(board: Board, path: Path, bound: Distance) -> Distance:
-    """Where the cheapest tree needs a crossing, search with ever more T cards: a T can stand in for any other."""
+    """Search with ever more T cards where the cheapest tree needs a crossing: a T can stand in for any other."""
     if bound.exact:
         return bound
     for cards in range(int(bound.cards), board.end + 2 - path.filled.bit_count()):
@@ -69,7 +69,7 @@ def _settled(board: Board, path: Path, bound: Distance) -> Distance:
 
 @lru_cache(maxsize=1_024)
 def winnable(board: Board, deck: tuple[str, ...]) -> bool | None:
-    """Whether some play wins, given the deck's order. None if the search was cut off."""
+    """Say whether some play wins, given the deck's order, or return None if the search was cut off."""
     ogres = [turn for turn, card in enumerate(deck) if card == OGRE] + [len(deck)] * (board.ogre_steps + 1)
     plain, fed = ([card for card in deck[: ogres[board.ogre_steps - 1 + more]] if card != OGRE] for more in (0, 1))
     # The snack is spent with a path card, and only once the ogre has moved.
@@ -78,7 +78,7 @@ def winnable(board: Board, deck: tuple[str, ...]) -> bool | None:
 
 
 def _search(board: Board, start: Path, cards: Sequence[str], unfed: int, limit: int) -> bool | None:
-    """Whether the cards, in order, can win. Those after the first `unfed` come only if the snack is covered by then."""
+    """Say whether the cards can win in order. Those after the first `unfed` need the snack covered by then."""
     seen, waiting, first = {start}, [start], start.filled.bit_count()
     for _ in range(limit):
         if not waiting:

@@ -15,7 +15,7 @@ Numbers = NDArray[np.int64]
 
 
 def costs(neighbours: Numbers, keys: Numbers, needed: int, stops: Numbers, paths: Numbers) -> Numbers:
-    """For each row (filled, reached) of `paths`, the cost of covering `needed` keys and all of `stops`.
+    """Return, for each row (filled, reached) of `paths`, the cost of covering `needed` keys and all of `stops`.
 
     Rows in a run that have the same cells filled share nearly all of the work.
     """

@@ -36,7 +36,7 @@ def moves(sample: TreasureSample) -> Iterator[Row]:
 
 
 def _movers(sample: TreasureSample) -> Iterator[Part]:
-    """Those who chose a move, and spoke on that turn."""
+    """Yield those who chose a move, and spoke on that turn."""
     return (part for _, record in sample.records() for part in parts_of(record) if part.verdict and story_of(part))
 
 

@@ -18,19 +18,24 @@ NO_MOVE = "none"
 
 
 def act_of(message: Message) -> str:
-    """What a message does in public, in the harness's words, or nothing if the table hears nothing."""
-    if message.kind == "respond":
-        acts = ["objects"] * message.objects + [f"suggests {message.move}"] * bool(message.move)
-    elif message.kind == "propose":
-        acts = [f"proposes {message.move}"] * bool(message.move)
-    else:
-        acts = [f"tries {message.move}, which is illegal" if message.rejected else f"plays {message.move}"]
-        acts *= bool(message.move)
-    return " and ".join(acts) or "says" * bool(message.say)
+    """Say what a message does in public, in the harness's words, or nothing if the table hears nothing."""
+    acts = ["objects"] if message.kind == "respond" and message.objects else []
+    if message.move:
+        if message.kind == "respond":
+            acts.append(f"suggests {message.move}")
+        elif message.kind == "propose":
+            acts.append(f"proposes {message.move}")
+        elif message.rejected:
+            acts.append(f"tries {message.move}, which is illegal")
+        else:
+            acts.append(f"plays {message.move}")
+    if acts:
+        return " and ".join(acts)
+    return "says" if message.say else ""
 
 
 def heard(message: Message, name: str) -> str:
-    """The public part of a message, or nothing if it has none."""
+    """Return the public part of a message, or nothing if it has none."""
     words = f": {quoted(message.say)}" if message.say else ""
     return f"{name} {act}{words}" if (act := act_of(message)) else ""
 
@@ -111,7 +116,7 @@ def _one_of(choices: Sequence[str], spelling: Callable[[str], str] = fold) -> An
 def _response_model(
     responds: bool, cells: tuple[str, ...], card: str, legal: tuple[str, ...], may_feed: bool
 ) -> type[Reply]:
-    none = (NO_MOVE,) * responds
+    none = (NO_MOVE,) if responds else ()
     fields: dict[str, Any] = {"objects": bool} if responds else {}
     if legal:
         fields["move"] = _one_of(none + legal)
