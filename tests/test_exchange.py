@@ -218,7 +218,8 @@ def test_every_table_is_carried_except_the_senders_prices_and_batches(archive):
         tables = [name for (name,) in database.sql.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         rows = {name: database.sql.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
     # This archive holds no conversation and no tier. Those tables are carried in the tests of histories and money.
-    assert [name for name in rows if not rows[name]] == ["prices", "batches", "histories", "turns", "tiers", "doubts"]
+    unused = ["histories", "turns", "tiers", "log_entries", "doubts"]
+    assert [name for name in rows if not rows[name]] == ["prices", "batches", *unused]
     assert (rows["calls"], rows["bills"]) == (20, 21)
 
 

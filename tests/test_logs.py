@@ -208,6 +208,15 @@ travel = "Does it propose a way to travel?"
 """
 
 
+def test_a_folder_holds_several_logs():
+    Path("numbers.csv").write_text("agent,text\n1,Hello\n2,Hi")
+    swarmlens.import_logs([EXAMPLE, "numbers.csv"], "logs")
+    assert swarmlens.load("logs").table("logs")["messages"].to_list() == [6, 2]
+    assert "from rumour.csv and numbers.csv" in swarmlens.write_report("logs").read_text()
+    with pytest.raises(InputError, match="cannot be compared"):
+        swarmlens.compare("logs", by="file", baseline="numbers.csv")
+
+
 def test_an_archive_whose_log_refers_to_a_missing_entry_is_refused():
     swarmlens.import_logs(EXAMPLE, "logs")
     archive = swarmlens.export("logs", "logs.zip")

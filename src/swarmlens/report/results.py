@@ -211,6 +211,8 @@ def comparison(studies: Sequence[StoredStudy], by: str, baseline: object, among:
     """List the differences from a baseline. With `among`, only those conditions get a row."""
     if not studies:
         raise InputError("give one or more study folders")
+    if any(study.is_log for study in studies):
+        raise InputError("imported logs have no measures and share no seeds, so they cannot be compared")
     across_games = len({study.game.name for study in studies}) > 1
     rows = (rows_across_games if across_games else compare_rows)(studies, by, baseline)
     rows = [row for row in rows if not among or row["condition"] in among]
@@ -253,7 +255,7 @@ def differences_listing(
 
 def differences(study: StoredStudy) -> Iterator[tuple[str, Listing]]:
     """Each setting that varies, against the first value that it took, in the conditions that have it."""
-    if not study.summary_rows or len(study.designs) > MOST_COMPARED:
+    if study.is_log or not study.summary_rows or len(study.designs) > MOST_COMPARED:
         return
     splits: list[list[tuple[str, int]]] = []
     for name in dict.fromkeys(name for swept in study.swept.values() for name in swept):
