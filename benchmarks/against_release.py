@@ -1,4 +1,4 @@
-"""This checkout beside an earlier release, on the work behind each ratio in docs/performance.md.
+"""This checkout beside an earlier release, on the work behind each ratio in docs/evidence/speed.md.
 
 python benchmarks/against_release.py PYTHON [WORD]
 
