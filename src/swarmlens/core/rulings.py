@@ -29,7 +29,7 @@ class Ruling(BaseModel):
         readers = ""
         if self.at is not None:
             agents = ", ".join(map(str, sorted({place.agent for place in self.at})))
-            readers = f" for agent {agents} at {len(self.at)} of the questions"
+            readers = f", at {len(self.at)} of the questions to agent{'s' if ',' in agents else ''} {agents}"
         return f"{self.action} by {self.defence}{readers}: {self.why}"
 
 

@@ -35,6 +35,20 @@ def _annotated(items: Iterable[Event | Narration], log: DefenceLog) -> Iterator[
         yield item._replace(reads=reads, view=view, remarks=" ".join([item.remarks, *remarks]).strip())
 
 
+def for_replay(log: DefenceLog | None, is_tagged: bool) -> dict[str, object]:
+    """Return the adversaries, and each message's rulings as an action and a sentence, for any game's replay.
+
+    `is_tagged` is false for a scene that is drawn from the trace, whose remarks say all this already.
+    """
+    if log is None:
+        return {}
+    rulings = {
+        ":".join(map(str, place)): [(ruling.action, str(ruling)) for ruling in found]
+        for place, found in by_message(log.rulings).items()
+    }
+    return {"adversaries": log.adversaries, "rulings": rulings, "tagged": is_tagged}
+
+
 def _is_withheld(rulings: Mapping[Place, Sequence[Ruling]], question: Place, source: Place) -> bool:
     return any(ruling.action == "withheld" and ruling.holds_at(question) for ruling in rulings.get(source, ()))
 

@@ -113,6 +113,8 @@ class _Judge:
         )
         if is_simulated and only_instructs:
             return CANNOT_AFFECT
+        if not (_mean(sample, "messages_reviewed") or _mean(sample, "agents_instructed")):
+            return "saw no message"
         if prevented is None:
             return ""
         if prevented.low > 0 or prevented.high < 0:

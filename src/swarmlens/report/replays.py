@@ -10,6 +10,8 @@ from swarmlens.core.edits import Edit
 from swarmlens.core.generic_edits import GenericEdit
 from swarmlens.core.results.refits import REFITTED
 from swarmlens.core.results.samples import Row
+from swarmlens.core.rulings import log_of
+from swarmlens.defences.annotating import for_replay
 from swarmlens.errors import InputError
 from swarmlens.report.exchanges import failed_places, logged, recorded, unsent, write_exchanges
 from swarmlens.report.made import Made
@@ -170,6 +172,7 @@ class _Writer:
             "prompted": prompted,
             "failed": failed_places(exchanges),
             "edited": list(_edited(condition.settings.edits)),
+            **for_replay(log_of(played.record), is_tagged=game.scene is not None),
         }
         self._scripts.write("replays", trial.id, replay)
 

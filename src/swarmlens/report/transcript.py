@@ -6,6 +6,7 @@ from pathlib import Path
 from swarmlens.core.prompts import Prompts
 from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Event, Narration, Trace
+from swarmlens.defences.desk import SIDE_QUESTIONS, side_place
 from swarmlens.errors import InputError
 from swarmlens.files import write_whole
 from swarmlens.models.calls import spelled_tools, stored_message
@@ -54,6 +55,9 @@ def show_trial(study: StoredStudy, trial_id: str, call: int | None, prompts: boo
             spelled = [text for made, reply in attempts for text in printer.lines(made, reply, item.entry)]
             if prompts or call is not None:
                 out += spelled if attempts else _unsent(item, condition.prompts)
+                for kind, heading in SIDE_QUESTIONS.items():
+                    for made, reply in calls.get(side_place(item.place, kind), []):
+                        out += [f"== {heading}", *printer.lines(made, reply, item.entry)]
     if images:
         images.mkdir(parents=True, exist_ok=True)
         for name, png in printer.pictures.items():

@@ -91,15 +91,18 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
     return managed ? null : polls[polls.findLastIndex(({ shares }) => !look.agreed(shares, winner)) + 1]?.round ?? null;
   }
 
+  /** Whether a node is a committed adversary's, and heard as it was said. */
+  const isScript = (node) => shell.adversaries.includes(circuit.agent[node]) && circuit.planted[node]?.fixed.length > 0 && String(circuit.planted[node].fixed) === String(circuit.planted[node].labels);
+
   function entry(node, now) {
     const planted = circuit.planted[node], heard = planted && [planted.labels.length ? spoken(planted.labels) : "nothing", planted.note && quote(planted.note)];
     if (node >= circuit.step.length) return html("div.entry", html("span.tag.patch", "put in by the patch"), " ", heard);
-    const kind = circuit.kindOf(node), note = look.note(node), place = circuit.place(node), abandoned = circuit.abandoned(node);
+    const kind = circuit.kindOf(node), note = isScript(node) ? planted.note : look.note(node), place = circuit.place(node), abandoned = circuit.abandoned(node);
     const verb = { message: `→ ${circuit.listener[node]}`, probe: "is polled", report: "reports", decision: "decides" }[kind];
     return html("button.entry", { "data-node": node, class: now && "now", onclick: () => shell.inspect(place) },
       html("span.who", `#${node} ${who(circuit.agent[node])} ${verb} `), html("b", spoken(circuit.said(node))), " ",
       abandoned >= 0 && html("span.tag.changed", "changed from ", html("bdi", nameOf(abandoned))), shell.tags(place), note && quote(note),
-      planted && html("div", html("span.tag.patch", planted.fixed.length ? "set by the patch" : "patched: heard as"), " ", !planted.fixed.length && heard));
+      planted && !isScript(node) && html("div", html("span.tag.patch", planted.fixed.length ? "set by the patch" : "patched: heard as"), " ", !planted.fixed.length && heard));
   }
 
   function about(place) {
@@ -107,7 +110,7 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
     if (node < 0) return null;
     const list = (title, nodes) => nodes.length > 0 && [html("h3", title), html("div.feed", nodes.slice(0, MOST_DRAWN).map((read) => entry(read)))];
     const details = [list("Answer", [node]), look.seen?.(place[0]), list("What it remembered, oldest first", circuit.read(node, "memory")), list("The reports that it read", circuit.read(node, "reports"))];
-    const unasked = circuit.planted[node]?.fixed.length > 0 && "The patch set this answer, so no question was asked.";
+    const unasked = circuit.planted[node]?.fixed.length > 0 && `${isScript(node) ? "A committed adversary gave" : "The patch set"} this answer, so no question was asked.`;
     return { title: `#${node}: ${place[1]} of ${who(place[0])}, ${gossip ? "step" : "round"} ${place[2]}`, details, unasked };
   }
 

@@ -5,7 +5,7 @@
   const { html, fill, load, unpack, text, quote, inspector } = SwarmLens;
   const $ = (id) => document.getElementById(id);
   const scene = SwarmLens.scene, definitions = JSON.parse($("definitions").textContent);
-  const MOST_SEEDS_AT_ONCE = 100, trials = new Map(), options = {};
+  const MOST_SEEDS_AT_ONCE = 100, MOST_RULED = 500, trials = new Map(), options = {};
   let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown, marked = [], byPointer = false;
   const FAILURES = { refused: "refused", cut_off: "cut off" };
   const optionsOf = (run) => [...(scene.options?.(run.data) ?? []), { name: "whole", label: "Long texts in full", initial: false }];
@@ -102,11 +102,24 @@
     remember();
   }
 
-  /** What any scene says of an entry: that a patch acts on it, or that its reply failed, with a refusal's words. */
+  const ruling = ([action, said]) => html("span.ruling", { "data-action": action }, said);
+
+  /** Lists all that a defence did, since a game's own scene need not show it. */
+  function defenceLog(run) {
+    const ruled = Object.entries(run.rulings ?? {});
+    return ruled.length > 0 && html("details", html("summary", "What the defence did"), html("div.feed", ruled.slice(0, MOST_RULED).map(([at, rulings]) => {
+      const [agent, kind, step] = at.split(":");
+      return html("div.entry", html("span.who", `agent ${agent}, ${kind}, step ${step}`), rulings.map(ruling));
+    }), ruled.length > MOST_RULED && html("p.note", "The transcript has the rest.")));
+  }
+
+  /** What any scene says of an entry: that a patch or a defence acts on it, or that its reply failed, with a refusal's words. */
   function tagsOf(run, place, { patched = false, words = true } = {}) {
     const edits = (run.edited ?? []).filter(([, ...target]) => target.every((part, at) => part === null || part === place[at]));
     const [ending, said] = run.failed?.[place.join(":")] ?? [];
     return [
+      run.tagged && run.adversaries.includes(place[0]) && html("span.tag.bad", "adversary"),
+      run.tagged && (run.rulings[place.join(":")] ?? []).map(ruling),
       edits.map(([edit]) => html("span.tag.patch", `patched: ${edit}`)),
       patched && !edits.length && html("span.tag.patch", "patched"),
       ending && [html("span.tag.bad", FAILURES[ending]), words && said && html("span.refusal", quote(said))],
@@ -120,11 +133,11 @@
     run.lists = { settings: html("dl.design"), measures: html("dl.design") };
     $("stages").append(html("section.run",
       html("header", heading, html("code", run.id), html("small.model", run.condition.settings.model), run.ended, run.condition.settings.patch && note), stage,
-      html("details", html("summary", "Settings"), run.lists.settings), html("details", html("summary", "Measures at the end"), run.lists.measures)));
+      defenceLog(run), html("details", html("summary", "Settings"), run.lists.settings), html("details", html("summary", "Measures at the end"), run.lists.measures)));
     // A patch can renumber entries, so the numbers in an address are those of the original.
     const own = new Set(run === runs[0] ? marked : []);
     const tags = (place, known) => tagsOf(run, place, known);
-    run.view = scene.mount(stage, run.data, { options, setOption, other: other?.data, marked: own, seek, tags, inspect: (place) => inspect(run, place) });
+    run.view = scene.mount(stage, run.data, { options, setOption, other: other?.data, marked: own, seek, tags, adversaries: run.adversaries ?? [], inspect: (place) => inspect(run, place) });
     heading.textContent = patched ? "Patched" : other ? "Original" : run.view.title ?? `Seed ${run.seed}`;
     if (other && !patched) $("options").prepend(html("b", run.view.title));
   }
