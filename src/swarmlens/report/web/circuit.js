@@ -55,11 +55,17 @@ SwarmLens.Circuit = class {
     return nodes;
   }
 
-  /** Each poll's round with the share of each label, after the first guesses if no poll took those. */
-  polls(labels) {
+  /** Each poll's round with the share of each label, after the first guesses if no poll took those. As in the
+   * measures, adversaries and committed agents are left out, unless nobody else is polled. */
+  polls(labels, adversaries) {
+    const committed = Object.keys(this.planted).filter((node) => this.planted[node].fixed.length).map((node) => this.agent[node]);
+    const turned = new Set([...adversaries, ...committed]);
     const shares = (start, stop) => {
       const held = new Array(labels).fill(0);
-      for (let node = start; node < stop; node++) if (this.label(node) >= 0) held[this.label(node)] += 1 / (stop - start);
+      const honest = turned.size ? this.agent.slice(start, stop).filter((agent) => !turned.has(agent)).length : 0;
+      for (let node = start; node < stop; node++) {
+        if (this.label(node) >= 0 && !(honest && turned.has(this.agent[node]))) held[this.label(node)] += 1 / (honest || stop - start);
+      }
       return held;
     };
     const polls = this.pollRounds.map((round, poll) => ({ round, shares: shares(this.pollEnds[poll] - this.judges, this.pollEnds[poll]) }));
@@ -83,7 +89,7 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
   const named = (label) => html("span", html("span.swatch", tint(label), styleOf(label).round && { class: "round" }), html("bdi", nameOf(label)));
   const spoken = (labels) => (labels.length ? labels : [-1]).map((label, at) => [at > 0 && " / ", named(label)]);
   const seekRound = (round) => shell.seek(gossip ? round * agents : 2 * round - 1);
-  const polls = circuit.polls(look.names.length), settled = settling();
+  const polls = circuit.polls(look.names.length, shell.adversaries), settled = settling();
 
   /** The round from which every poll is a consensus, or null if the last is none. A manager has no group to agree with. */
   function settling() {
@@ -135,7 +141,7 @@ SwarmLens.circuitScene = (stage, circuit, other, shell, look) => {
   }
 
   function chart() {
-    const [width, height, left, top] = [other ? 260 : 420, 140, 44, 8], others = other?.polls(look.names.length) ?? [];
+    const [width, height, left, top] = [other ? 260 : 420, 140, 44, 8], others = other?.polls(look.names.length, shell.adversaries) ?? [];
     const end = Math.max(polls.at(-1).round, others.at(-1)?.round ?? 0), id = `past${document.querySelectorAll(".chart").length}`;
     const x = (round) => left + (round / end) * width, y = (share) => top + (1 - share) * height;
     const lines = (of, kind = "") => look.charted.map((label) => svg(`polyline${kind}`, tint(label), { points: of.map(({ round, shares }) => `${x(round)},${y(shares[label])}`).join(" ") })).reverse();
