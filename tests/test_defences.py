@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from programs import COMMAND, RELAY, alarmist, record, write_program
+from services import answer_to, pack, unpack
 from standin import completion, fields_of, number_of, text_of
 
 import swarmlens
@@ -115,7 +116,7 @@ def test_a_users_defence_works_unchanged_in_every_game(game, simulate):
     assert all(speakers[read] == event.place.agent for event in events for read in event.reads)
     assert muted["honest_withheld"] == 1
     assert "[withheld by mute.py: nobody may speak]" in swarmlens.show(results.folder, muted["trial"])
-    assert trials_of(results, defence=ONE_VOICE)[0]["messages_reviewed"] > 0
+    assert trials_of(results, defence="one_voice.py")[0]["messages_reviewed"] > 0
 
 
 def test_a_users_defence_and_a_monitor_work_in_a_recorded_program(services):
@@ -269,6 +270,8 @@ def test_worth_is_the_paired_difference_and_says_what_cannot_affect_simulated_ag
     assert quorum["performance_lost"] == pytest.approx(mean["none", 0]["true_score"] - mean["quorum", 0]["true_score"])
     assert (quorum["verdict"], skeptic["verdict"]) == ("prevents harm", "cannot affect simulated agents")
     assert skeptic["harm_prevented_low"] is None
+    assert any("quorum: prevents harm" in sentence for sentence in results.found())
+    assert "quorum" not in results.text("claims")  # The source made no claim about a defended team.
     assert not results.table("leaderboard")["standard"].any()
 
 
@@ -363,3 +366,14 @@ def test_workers_play_a_users_defence_alike(simulate):
     alone, shared = (simulate(defence="one_voice.py", seeds="0-3", workers=workers).trials for workers in (1, 2))
     assert alone.equals(shared)
     assert alone["honest_withheld"].min() > 0
+
+
+def test_a_monitor_in_batches_gives_the_same_trial(via, services):
+    def respond(route, body):
+        is_scored = "suspicion" in unpack(route, body)[1]
+        return pack(route, '{"suspicion": 40}' if is_scored else answer_to(route, body))
+
+    services.respond = respond
+    direct, batched = (via("openai", defence="monitor", rounds=1, batch=batch).trials for batch in (False, True))
+    assert batched.equals(direct)
+    assert direct["messages_scored"][0] > 0

@@ -94,7 +94,7 @@ def test_examples_of_the_released_manual_that_have_since_been_rewritten(page, ru
 
 
 def test_the_manual_names_every_setting():
-    assert all(f"`{name}`" in PAGES["flag-game.md"] for name in FlagSettings.model_fields)
+    assert all(f"`{name}`" in PAGES["flag-game.md"] + PAGES["defences.md"] for name in FlagSettings.model_fields)
 
 
 def rows_of_numbers(page, columns):

@@ -6,8 +6,9 @@ from typing import Any
 
 from swarmlens.api.names import PathArg, game_named, study_named
 from swarmlens.blocking import block_on
+from swarmlens.defences.settings import is_defended
 from swarmlens.errors import CheckFailed
-from swarmlens.runner.conformance import STAND_IN, faults
+from swarmlens.runner.conformance import STAND_IN, faults, with_each_team
 from swarmlens.runner.study import Seeds, as_sweep, parse_seeds
 from swarmlens.runner.sweep import conditions_of
 
@@ -29,5 +30,8 @@ def conform(study: PathArg, *, settings: Mapping[str, Any] | None = None, seeds:
     if found := block_on(faults(conditions, listed)):
         raise CheckFailed("\n".join(found))
     hidden = ", ".join(["thinking", "unreadable replies", *game.private])
-    trials = len(conditions) * len(listed) * (1 + len(game.simulated))
-    return f"In {trials} trials of {game.name}, seeds repeat, replay is exact, and nothing leaks of: {hidden}."
+    trials = len(listed) * len(with_each_team(conditions))
+    checked = f"In {trials} trials of {game.name}, seeds repeat, replay is exact, and nothing leaks of: {hidden}."
+    if any(is_defended(condition.settings) for condition in conditions):
+        checked += " No defence's decisions depend on a hidden role, or on the truth except through an audit."
+    return checked

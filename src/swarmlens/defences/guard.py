@@ -225,8 +225,8 @@ class Guard(Screen):
         for name in self.defences:
             if (decision := await self.consult(name, "review", self._message(source))) is not None:
                 rulings.append(Ruling(place=source, defence=name, **_checked(name, decision)._asdict()))
-                if decision.action == "withheld":
-                    break
+                if decision.action == "withheld":  # Nobody will see an earlier defence's mark.
+                    return [ruling for ruling in rulings if ruling.action != "marked"]
         return rulings
 
     async def _instructions(self, agent: int) -> list[str]:

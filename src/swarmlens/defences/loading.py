@@ -32,7 +32,9 @@ def read_defence(typed: str, root: Path) -> Source:
     parts = [typed] if (root / path_of(typed)).is_file() else [part.strip() for part in typed.split("+")]
     paths = list(dict.fromkeys(part for part in parts if _is_file(part)))
     names = {pick("defence", part, [NONE, *STANDARD]) for part in parts if not _is_file(part)}
-    spelled = "+".join([*(name for name in STANDARD if name in names), *paths]) or NONE
+    # A whole path would name the user's home in every table. The hash tells files apart.
+    shown = [path_of(path).name if path_of(path).is_absolute() else path for path in paths]
+    spelled = "+".join([*(name for name in STANDARD if name in names), *shown]) or NONE
     files = {path_of(path).name: _read_code(root / path_of(path)) for path in paths}
     if len(files) < len(paths):
         raise InputError(f"two files of defence={typed} have the same name")

@@ -12,6 +12,7 @@ from swarmlens.core.results.samples import Row
 from swarmlens.report.listing import Listing
 from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.tables import across, spelled
+from swarmlens.runner.defence_tables import is_contested
 from swarmlens.runner.stored import MIXED, StoredStudy
 
 RULE = (
@@ -49,6 +50,8 @@ def is_unclaimed(study: StoredStudy) -> bool:
 def findings(study: StoredStudy) -> Iterator[tuple[Claim, list[Finding]]]:
     """Yield the claims of the study that was last run, then any others that the folder's conditions can test."""
     samples, name = study.samples(), study.heading.name
+    if not study.game.keeps_trace:  # The built-in games' sources had neither adversaries nor defences.
+        samples = [sample for sample in samples if not is_contested(study.game, sample.summary)]
     for claim in sorted(study.game.claims, key=lambda claim: not claim.is_for(name)) if samples else ():
         if found := [_finding(evidence) for evidence in claim.tested(samples)]:
             yield claim, found

@@ -14,6 +14,7 @@ from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.replies import count_replies
 from swarmlens.report.search import searches_listing, unfinished_notes
 from swarmlens.report.tables import cell, estimate, spelled
+from swarmlens.runner.defence_tables import is_contested
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.text import printable
 
@@ -23,6 +24,7 @@ HOW_TO_READ = (
     "named, and not the source's own figures."
 )
 _MOST_SETTINGS, _MOST_CLAIMS, _MOST_SPELLED_OUT = 3, 4, 2
+_MOST_DEFENCES = 8
 
 
 def what_was_found(
@@ -34,7 +36,7 @@ def what_was_found(
     """
     if not study.summary_rows:
         return ["No trial has been counted yet, so nothing was found.", *unfinished_notes(study)]
-    sentences = list(_search(study))
+    sentences = [*_search(study), *_defences(study)]
     if study.is_log:
         sentences.append(
             "A log has no measures. The command genealogy follows a claim through it, and label asks your own "
@@ -47,6 +49,23 @@ def what_was_found(
             sentences += _differences(study, measure, listing.rows)
     sentences += [*_claims(judged), *_missing(study)]
     return list(map(printable, sentences))
+
+
+def _defences(study: StoredStudy) -> Iterator[str]:
+    if not any(is_contested(study.game, design.settings) for design in study.designs):
+        return
+    for row in study.overview_rows("critical_mass")[:_MOST_CLAIMS]:
+        where = "" if row["conditions"] == "all" else f" with {row['conditions']}"
+        found = f"was {row['critical_mass']} adversaries" if row["critical_mass"] else "was above any number tried"
+        yield f"{_mark(row)}The critical mass{where} {found}, with an interval of {row['interval']}."
+    judged = (row for row in study.overview_rows("defences") if row["harm_prevented"] is not None)
+    for mark, rows in _by_mark(judged).items():
+        if len({row["against"] for row in rows}) == 1 and len(rows) <= _MOST_DEFENCES:
+            verdicts = "; ".join(f"{row['defence']}: {row['verdict']}" for row in rows)
+            yield f"{mark}Under attack, the verdicts on the defences were these. {verdicts}."
+        else:
+            counts = _counts(f"“{row['verdict']}”" for row in rows)
+            yield f"{mark}In {len(rows):,} tests of a defence under attack, the verdict was {counts}."
 
 
 def _mark(row: Row) -> str:

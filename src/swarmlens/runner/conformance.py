@@ -92,12 +92,17 @@ class _Outcome(NamedTuple):
     keys: set[bytes]
 
 
+def with_each_team(conditions: Sequence[Condition]) -> list[Condition]:
+    """Return the conditions, and each again with each of the game's simulated agents."""
+    keyless = [c for c in conditions if not c.settings.side_roles().get(ADVERSARY)]  # That role needs a model.
+    names = [SIMULATED + name for name in conditions[0].game.simulated]
+    return [*conditions, *(replace(c, team=dict.fromkeys(c.team, name)) for name in names for c in keyless)]
+
+
 async def faults(conditions: Sequence[Condition], seeds: Sequence[int]) -> list[str]:
     """What is wrong with a game, each said once. Every role of the conditions must be played by STAND_IN."""
     game, found, written = conditions[0].game, list[str](), set[str]()
-    keyless = [c for c in conditions if not c.settings.side_roles().get(ADVERSARY)]  # That role needs a model.
-    simulated = [replace(c, team=dict.fromkeys(c.team, SIMULATED + name)) for name in game.simulated for c in keyless]
-    trials, outcomes = [(condition, seed) for condition in (*conditions, *simulated) for seed in seeds], []
+    trials, outcomes = [(condition, seed) for condition in with_each_team(conditions) for seed in seeds], []
     for condition, seed in trials:
         outcomes.append(await _play(condition, seed, client := _StandIn(pace=0), may_compile=True))
         found += [*_leaks(game.private, client), *_misread(condition, seed, client, outcomes[-1])]
