@@ -5,7 +5,9 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from conversing import TOOLS, send
@@ -136,3 +138,14 @@ def test_tools_calls_and_results_all_reach_the_prompt(ollama, route):
     assert prompt_tokens(tools=TOOLS) > plain + 20
     assert prompt_tokens(arguments='{"broken": "' + "far " * 20) > plain + 20
     assert prompt_tokens(result="a wall" + " too" * 20) == plain + 20
+
+
+def test_a_program_on_the_openai_sdk_is_recorded_replayed_and_patched(ollama):
+    shutil.copy(Path(__file__).with_name("frameworks") / "openai_team.py", "team.py")
+    options = {"command": [sys.executable, "team.py"], "base_url": ollama, "progress": False}
+    results = swarmlens.record(**options, model="openai:smol", seeds=0, out="study", report=False)
+    (row,) = results.trials.to_dicts()
+    assert (row["ending"], row["replaced"]) == ("exit status 0", "openai:m by openai:smol")
+    assert swarmlens.replay("study", command=options["command"]) == 1
+    patched = swarmlens.patch("study", row["trial"], "instruct agent=1 text=Hurry.", **options, replicates=0, yes=True)
+    assert (patched.calls.made, patched.calls.reused) == (1, row["calls"] - 1)

@@ -136,7 +136,7 @@ class Calls:
             text = response.output.text if isinstance(response.output, PlainText) else ""
             reply = Reply(text, "finished", json.dumps(request.wire.format.write_reply(text, request.body["model"])))
         if reply.ending != "finished":
-            shown = response.delivered and response.delivered.model_dump()
+            shown = response.delivered.model_dump() if response.delivered else None
             group.describe(place, in_words(shown), f"[{reply.ending.replace('_', ' ')}]")
         self._reads.add_reply(place, reply, response.output, response.delivered)
         if request.wire.path == "/responses":

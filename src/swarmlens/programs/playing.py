@@ -123,8 +123,8 @@ class Run:
             raise InputError("--judge needs agents that say something, and the program asked only for embeddings")
         said = ((turn.agent, turn.edited_from[0] if turn.edited_from else turn.answer) for turn in record.turns)
         transcript = [f"{record.speakers.get(agent, f'agent {agent}')}: {in_words(words)}" for agent, words in said]
-        steady = self._ignored.remove([transcript, ended.stdout])
-        verdict = await judge(self._group, question, *steady, usual=self._calls.last_model)
+        transcript, printed = self._ignored.remove([transcript, ended.stdout])
+        verdict = await judge(self._group, question, transcript, printed, self._calls.last_model)
         if verdict is None:
             return None, "The judge gave no valid answer."
         return verdict.yes, f"The judge, a model, said {'yes' if verdict.yes else 'no'}: {json.dumps(verdict.reason)}"

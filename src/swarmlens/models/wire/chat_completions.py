@@ -159,8 +159,9 @@ def write_stream(response: Json, request: Json) -> Iterator[str]:
         if said.get("tool_calls"):
             said["tool_calls"] = [call | {"index": index} for index, call in enumerate(said["tool_calls"])]
         ending = {name: value for name, value in choice.items() if name not in ("message", "logprobs")}
-        parts = {"delta": {"role": "assistant"}}, {"delta": said, "logprobs": choice.get("logprobs")}, ending
-        for part in parts:
+        # OpenAI's SDK keeps a gateway's own fields of a choice only from its first chunk.
+        opening = ending | {"delta": {"role": choice["message"].get("role", "assistant")}, "finish_reason": None}
+        for part in (opening, {"delta": said, "logprobs": choice.get("logprobs")}, ending):
             yield write_event(shared | {"choices": [{"index": position, "delta": {}, "finish_reason": None} | part]})
     if (request.get("stream_options") or {}).get("include_usage"):
         yield write_event(shared | {"choices": [], "usage": response.get("usage")})

@@ -141,7 +141,7 @@ def write_stream(response: Json, request: Json) -> Iterator[str]:
     ending |= {name: response[name] for name in ("stop_details", "container") if name in response}
     usage = response.get("usage") or {"input_tokens": 0, "output_tokens": 0}
     # Some clients add up the output tokens of the first and the last event.
-    opening = response | dict.fromkeys(ending) | {"content": [], "usage": usage | {"output_tokens": 0}}
+    opening: Json = response | dict.fromkeys(ending) | {"content": [], "usage": usage | {"output_tokens": 0}}
     yield event("message_start", message=opening)
     for index, block in enumerate(response["content"]):
         empty, deltas = _split_block(block)

@@ -155,7 +155,7 @@ def write_reply(text: str, model: str) -> Json:
 
 def write_stream(response: Json, request: Json) -> Iterator[str]:
     """Yield the events from which a client builds this whole response."""
-    opening = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    opening: Json = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     events: list[tuple[str, Json]] = [("created", {"response": opening}), ("in_progress", {"response": opening})]
     for index, item in enumerate(response["output"]):
         empty = {name: value for name, value in _EMPTY_ITEMS.get(item["type"], {}).items() if item.get(name)}

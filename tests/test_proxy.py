@@ -1,0 +1,295 @@
+"""What can go wrong around a recorded program: none may give a wrong reply, a doubled payment or a stray process."""
+
+import asyncio
+import base64
+import io
+import itertools
+import json
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+from aiohttp import web
+from conftest import start, wait_until
+from PIL import Image
+from programs import COMMAND, RELAY, alarmist, events_of, patch, record, words_for, write_program
+from services import pack
+from standin import failure
+
+import swarmlens
+from swarmlens import InputError, Stopped, Unconfirmed
+
+KEY = "sk-real-0123456789abcdefghij"
+
+
+@pytest.fixture
+def outside(tmp_path_factory, monkeypatch):
+    """A file outside the program's folder, through which it and the test can signal."""
+    path = tmp_path_factory.mktemp("outside") / "signal"
+    monkeypatch.setenv("OUTSIDE", str(path))
+    return path
+
+
+def never_the_same(services):
+    numbers = itertools.count()
+    services.script(lambda chat: words_for(str(next(numbers))))
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_calls_are_known_again_in_whatever_order_they_arrive(services, monkeypatch):
+    never_the_same(services)
+    write_program("""
+        questions = [("You are Ann.", "North?"), ("You are Ann.", "South?"), ("You are Bob.", "West?")]
+        said = {question: ask(*question) for question in questions[:: int(os.environ["ORDER"])]}
+        ask("You are the chief.", " | ".join(said[question] for question in questions))
+    """)
+    monkeypatch.setenv("ORDER", "1")
+    results = record(services)
+    north, south, west, _ = (event.output["text"] for event in events_of(results.trials["trial"][0]))
+    monkeypatch.setenv("ORDER", "-1")
+    assert swarmlens.replay("study", command=COMMAND) == 1
+    patched = patch(services, results, "drop agent=0 step=0")
+    assert (services.billed, services.chats[-1].question.text) == (5, f" | {south} | {west}")
+    assert (patched.divergence.entry, events_of(patched.trial)[0].output["text"]) == (3, north)
+    # A later seed keeps the agents' numbers, although Bob now speaks first.
+    assert "agent 1 (You are Bob.)" in swarmlens.show("study", record(services, seeds="0-1").trials["trial"][1])
+
+
+def test_agents_with_one_prompt_get_separate_answers(services):
+    never_the_same(services)
+    write_program("""
+        said = together(*[lambda: ask("You vote.", "Well?")] * 6)
+        said += [ask("You vote.", "Well?", **{"X-SwarmLens-Agent": "eve"})]
+        said += [ask("You vote.", "Well?", path="/v1/agents/max/chat/completions")]
+        print(json.dumps({"distinct": len(set(said)) == 8}))
+    """)
+    results = record(services, seeds="0-1", jobs=2)
+    assert (results.trials["distinct"].to_list(), services.billed) == ([1, 1], 16)
+    assert {event.speaker for event in events_of(results.trials["trial"][0])} == {
+        "agent 0 (You vote.)",
+        "agent 1 (eve)",
+        "agent 2 (max)",
+    }
+    assert swarmlens.replay("study", command=COMMAND) == 2
+
+
+def test_a_dropped_connection_and_the_programs_own_retry_are_paid_once(services, outside):
+    never_the_same(services)
+
+    async def hold_the_first_reply():
+        outside.touch()
+        await wait_for_file(outside.with_suffix(".closed"))
+
+    services.before_reply = hold_the_first_reply
+    write_program("""
+        connection = send(request("You are the scout.", "Look."))
+        while not os.path.exists(os.environ["OUTSIDE"]):
+            time.sleep(0.005)
+        connection.close()
+        open(os.environ["OUTSIDE"] + ".closed", "w").close()
+        second = ask("You are the scout.", "Look.")
+        retried = ask("You are the scout.", "Look.", **{"x-stainless-retry-count": "1"})
+        print(json.dumps({"same": second == retried, "fresh": second != ask("You are the scout.", "Look.")}))
+    """)
+    (row,) = record(services).trials.to_dicts()
+    assert (row["same"], row["fresh"], row["calls"], services.billed) == (1, 1, 2, 2)
+
+
+async def wait_for_file(path):
+    while not path.exists():
+        await asyncio.sleep(0.005)
+
+
+def test_a_crash_and_a_hang_fail_and_leave_no_process(services, outside):
+    services.script(alarmist)
+    write_program("""
+        ask("You are the scout.", "Look.")
+        import subprocess
+        open(os.environ["OUTSIDE"], "a").write(f"{subprocess.Popen(['sleep', '600']).pid} ")
+        time.sleep(600) if SEED else 1 / 0
+    """)
+    crashed = record(services)
+    assert "ZeroDivisionError" in swarmlens.show("study", crashed.trials["trial"][0])
+    trials = record(services, seeds="0-1", timeout=3).trials
+    assert trials.select("passed", "ending").rows() == [(0, "exit status 1"), (0, "hung")]
+    wait_until(lambda: all(is_gone(int(pid)) for pid in outside.read_text().split()))
+
+
+def test_a_killed_recording_takes_its_program_along_and_continues(services, outside):
+    services.script(alarmist)
+    write_program("""
+        found = ask("You are the scout.", "Look.")
+        if not os.path.exists(os.environ["OUTSIDE"]):
+            open(os.environ["OUTSIDE"], "w").write(f"{os.getpid()} {os.getcwd()}")
+            time.sleep(600)
+        ask("You are the chief.", found)
+    """)
+    with start(
+        ["record", "--base-url", services.base("openai"), "--seeds", 0, "--out", "study", "--", *COMMAND]
+    ) as run:
+        wait_until(lambda: outside.exists() and outside.read_text())
+        run.kill()
+    pid, folder = outside.read_text().split()
+    wait_until(lambda: is_gone(int(pid)) and not Path(folder).exists())
+    assert (record(services).trials["passed"].to_list(), services.billed) == ([1], 2)
+
+
+def test_the_program_never_has_the_key_and_needs_the_token(services, monkeypatch):
+    services.script(alarmist)
+    for name in ("OPENAI_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.setenv(name, f"{KEY}-{name}")
+    monkeypatch.setenv("A_COPY", f"Bearer {KEY}-OPENAI_API_KEY")
+    write_program("""
+        ask("You are the scout.", json.dumps(dict(os.environ)))
+        refused = [post(request("A", "B"), key=key)[0] for key in ("", "sk-other", os.environ["OPENAI_API_KEY"] + "x")]
+        broken = [post(body)[0] for body in ([], {"model": "m"}, {"model": 1, "messages": [{"role": "user"}]})]
+        print(json.dumps({"refused": refused == [401] * 3 and broken == [400] * 3}))
+    """)
+    assert record(services).trials["refused"].to_list() == [1]
+    seen = json.loads(services.chats[0].question.text)
+    assert (len(services.requests), seen["GEMINI_API_KEY"], seen["SWARMLENS_SEED"]) == (1, "", "0")
+    assert "127.0.0.1" in seen["NO_PROXY"] or seen["NO_PROXY"] == "*"
+    assert services.headers[0]["Authorization"] == f"Bearer {KEY}-OPENAI_API_KEY"
+    assert not any(KEY.encode() in path.read_bytes() for path in Path("study").iterdir() if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("code", "problem"),
+    [
+        ("pass", "its code or a .env file fixes the address"),
+        ("import no_such_module", "exit status 1 before any call.*no_such_module"),
+        ("post(request('A', 'B'), key='from-a-file')", "its key is not the one"),
+        ("ask('A', 'B'); ask('A', 'B', path='/v1/audio/speech')", "/v1/audio/speech is none of"),
+    ],
+)
+def test_a_program_that_the_proxy_could_not_serve_is_not_scored(services, code, problem):
+    write_program(code)
+    with pytest.raises(InputError, match=problem):
+        record(services)
+    assert swarmlens.load("study").summary.is_empty()
+
+
+def test_the_cap_holds_against_concurrent_agents_and_leaves_the_run_unfinished(services):
+    never_the_same(services)
+    write_program("together(*[lambda n=n: ask('You vote.', f'On {n}?') for n in range(12)])")
+    with pytest.raises(Stopped, match="cap"):
+        record(services, price="1000,1000", max_cost=3)
+    results = swarmlens.load("study")
+    assert results.trials["status"].to_list() == ["unfinished"]
+    assert 0 < results.table("spending")["dollars"].sum() == pytest.approx(0.45 * services.billed)
+    assert 0.45 * services.billed <= 3
+    assert (record(services, price="1000,1000", max_cost=30).trials["passed"].to_list(), services.billed) == ([1], 12)
+
+
+def test_a_cap_needs_a_bound_on_each_call_and_adds_nothing_to_it(services):
+    write_program("""
+        body = request("A", "B", **json.loads(sys.argv[1]))
+        post({name: value for name, value in body.items() if value is not None})
+    """)
+    services.respond = lambda route, body: pack(route, "Yes.")
+    uncapped, searching = [*COMMAND, '{"max_tokens": null}'], [*COMMAND, '{"tools": [{"type": "web_search"}]}']
+    with pytest.raises(Unconfirmed):
+        record(services, uncapped, price="1,1")
+    with pytest.raises(InputError, match="needs the price of openai:m"):
+        record(services, uncapped, max_cost=1)
+    with pytest.raises(InputError, match="--max-output"):
+        record(services, uncapped, price="1,1", max_cost=1)
+    with pytest.raises(Stopped, match=r"could cost \$2\.00"):
+        record(services, uncapped, price="1,1", max_cost=1, max_output=2_000_000)
+    with pytest.raises(InputError, match="'web_search', which is charged apart"):
+        record(services, searching, price="1,1", max_cost=1)
+    assert not services.requests
+    record(services, uncapped, price="1,1", max_cost=1, max_output=1_000)
+    assert services.requests[0].keys() == {"model", "messages"}
+
+
+@pytest.mark.usefixtures("impatient")
+def test_a_failing_service_leaves_the_run_unfinished(services):
+    write_program(RELAY)
+    services.respond = lambda route, body: failure(503, "Down.")
+    with pytest.raises(Stopped, match="not answering"):
+        record(services)
+    services.script(alarmist)
+    services.faults = 0.3
+    assert record(services, seeds="0-2").trials["alarmed"].to_list() == [1, 1, 1]
+    assert services.injected
+
+
+def test_a_rejected_request_reaches_the_program_and_replays(services):
+    def respond(route, body):
+        return failure(400, "Too long.") if "huge" in json.dumps(body) else pack(route, "Fine.")
+
+    services.respond = respond
+    write_program("""
+        ask("A", "small")
+        status, body = post(request("A", "huge"))
+        print(json.dumps({"told": status == 400 and "Too long" in body["error"]["message"]}))
+    """)
+    (row,) = record(services).trials.to_dicts()
+    assert (row["told"], row["refused_replies"], row["answered_replies"]) == (1, 1, 1)
+    assert swarmlens.replay("study", command=COMMAND) == 1
+
+
+def test_pictures_and_embeddings_are_recorded(server):
+    async def embed(request):
+        usage = {"prompt_tokens": 3, "total_tokens": 3}
+        return web.json_response({"object": "list", "model": "e", "data": [{"embedding": [0.5]}], "usage": usage})
+
+    class Embedding(type(server)):
+        def application(self):
+            app = super().application()
+            app.router.add_post("/v1/embeddings", embed)
+            return app
+
+    Image.new("RGB", (2, 2), "red").save(png := io.BytesIO(), "PNG")
+    url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    write_program(f"""
+        picture = {{"type": "image_url", "image_url": {{"url": "{url}"}}}}
+        ask("You look.", [picture, {{"type": "text", "text": "Well?"}}])
+        _, embedded = post({{"model": "e", "input": ["a"]}}, "/v1/embeddings")
+        print(json.dumps({{"x": embedded["data"][0]["embedding"][0]}}))
+    """)
+    with Embedding(reply=lambda body: "It is red.") as service:
+        results = swarmlens.record(COMMAND, base_url=service.url, seeds=0, out="study", report=False, progress=False)
+    assert service.requests[0]["messages"][1]["content"][0]["image_url"]["url"] == url
+    assert results.trials.select("x", "calls", "models").rows() == [(0.5, 2, "openai:e, openai:m")]
+    assert swarmlens.replay("study", command=COMMAND) == 1
+    swarmlens.show("study", results.trials["trial"][0], images="pictures")
+    assert [Image.open(path).getpixel((0, 0)) for path in Path("pictures").iterdir()] == [(255, 0, 0)]
+
+
+def test_words_behind_a_stored_response_are_read_and_out_of_reach(services):
+    numbers = itertools.count()
+    services.respond = lambda route, body: pack(route, words_for(str(n := next(numbers)))) | {"id": f"resp_{n}"}
+    write_program("""
+        _, first = post({"model": "m", "instructions": "You scout.", "input": "Look."}, "/v1/responses")
+        second = {"model": "m", "instructions": "You lead.", "input": "So?", "previous_response_id": first["id"]}
+        post(second, "/v1/responses")
+    """)
+    results = record(services)
+    assert events_of(results.trials["trial"][0])[1].reads == [0]
+    assert "through previous_response_id" in patch(services, results, "drop message=0").unapplied[0]
+
+
+def test_a_copy_leaves_out_studies_environments_and_what_git_ignores(services, monkeypatch):
+    services.script(alarmist)
+    write_program('ask("You list.", json.dumps({name: os.path.islink(name) for name in os.listdir()}))')
+    subprocess.run(["git", "init", "-q"], check=True)
+    Path(".gitignore").write_text("*.log\nenv/\n")
+    Path("env").mkdir()
+    for name in ("env/pyvenv.cfg", "old.log", "data.txt"):
+        Path(name).touch()
+    record(services, out="earlier")
+    record(services)
+    listed = json.loads(services.chats[-1].question.text)
+    assert listed == {".gitignore": False, "data.txt": False, "team.py": False, "env": True}
+    monkeypatch.setattr("swarmlens.programs.workspace.MAX_BYTES", 100)
+    with pytest.raises(InputError, match="have git ignore the rest"):
+        record(services)
