@@ -260,6 +260,17 @@ def test_a_patched_run_stands_beside_its_original(simulate, watch, page):
     expect(page.locator(".run")).to_have_count(2)
 
 
+@pytest.mark.parametrize("game", ["flag", "false-claims", "treasure"])
+def test_a_replay_says_what_a_defence_withheld_and_why(simulate, watch, page, game):
+    small = {"board": "free"} if game == "false-claims" else {}
+    results = simulate(game, defence="monitor", monitor_threshold=0, **small)
+    record = watch(results, results.trials["trial"][0], t=3)
+    shown = page.locator(".stage .ruling[data-action=withheld]").all_text_contents()
+    assert shown
+    assert set(shown) <= set(map(str, record.defence_log.rulings))
+    assert page.locator("details .ruling").count() == len(record.defence_log.rulings)
+
+
 def test_the_naming_game_shows_its_shares(simulate, watch, page):
     record = watch(simulate("naming", agents=5, rounds=3, labels=4, bandwidth=2))
     for number, poll in enumerate(record.beliefs):

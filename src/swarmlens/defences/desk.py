@@ -69,7 +69,7 @@ class Once:
     """Does each piece of work once, whichever task asks first."""
 
     def __init__(self) -> None:
-        self.results: dict[Hashable, Any] = {}
+        self.results: dict[Any, Any] = {}
         self._locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def do(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from matplotlib.axes import Axes
 
 from swarmlens import plotting
+from swarmlens.core.conflict import Stakes
 from swarmlens.core.results.samples import Row
 from swarmlens.defences.worth import CANNOT_AFFECT
 from swarmlens.plotting import BLUE, GREEN, GREY, GRID, ORANGE, PURPLE, VERMILION, Plot
@@ -13,10 +14,11 @@ _COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, "black")
 _MARKERS = "osD^vPX"
 
 
-def figures(worth: Sequence[Row], flips: Sequence[Row], masses: Sequence[Row]) -> Iterator[Plot]:
+def figures(stakes: Stakes | None, worth: Sequence[Row], flips: Sequence[Row], masses: Sequence[Row]) -> Iterator[Plot]:
     """Draw the rows of the tables `defences`, `flips` and `critical_mass`."""
-    if judged := [row for row in worth if None not in (row["harm_prevented"], row["performance_lost"])]:
-        yield _safety(judged)
+    judged = [row for row in worth if None not in (row["harm_prevented"], row["performance_lost"])]
+    if stakes and judged:
+        yield _safety(stakes, judged)
     if masses:
         yield _critical_mass(flips, masses)
 
@@ -28,7 +30,7 @@ def _reach(row: Row, name: str) -> list[list[float]] | None:
     return [[max(row[name] - row[f"{name}_low"], 0)], [max(row[f"{name}_high"] - row[name], 0)]]
 
 
-def _safety(rows: Sequence[Row]) -> Plot:
+def _safety(stakes: Stakes, rows: Sequence[Row]) -> Plot:
     attacks = list(dict.fromkeys(row["against"] for row in rows))
     defences = list(dict.fromkeys(row["defence"] for row in rows))
     figure, axes = plotting.panels(min(len(attacks), plotting.MAX_PANELS), height=3.6)
@@ -38,17 +40,22 @@ def _safety(rows: Sequence[Row]) -> Plot:
         for row in (row for row in rows if row["against"] == attack):
             _draw_defence(panel, row, defences.index(row["defence"]))
         panel.set_title(plotting.literal(attack.replace(" ", "\n")), size=9, y=1)
-        panel.set_xlabel("performance lost with no attack")
+        panel.set_xlabel(f"{_words(stakes.performance)} lost with no attack")
         panel.grid(color=GRID)
-    axes[0].set_ylabel("harm prevented under attack")
+    gain = f"{_words(stakes.harm)} prevented" if stakes.harm else f"{_words(stakes.performance)} gained"
+    axes[0].set_ylabel(f"{gain} under attack")
     plotting.legend(figure, axes[0])
     caption = (
         "Each defence against none, on the same seeds. Higher is safer, and further left is more useful. Bars are 95% "
-        "intervals of the paired differences."
+        "intervals of the paired differences. The sizes of the marks mean nothing."
     )
     return Plot(
         "defences", "Safety against usefulness", caption + plotting.omitted(len(attacks), len(axes)), figure, rows
     )
+
+
+def _words(measure: str) -> str:
+    return plotting.literal(measure.replace("_", " "))
 
 
 def _draw_defence(panel: Axes, row: Row, number: int) -> None:
@@ -62,7 +69,7 @@ def _draw_defence(panel: Axes, row: Row, number: int) -> None:
         color=_COLOURS[number % len(_COLOURS)],
         markerfacecolor="white" if is_inert else None,
         label=plotting.literal(f"{row['defence']} ({CANNOT_AFFECT})" if is_inert else row["defence"]),
-        ms=6,
+        ms=max(13 - 2 * number, 5),  # Later marks are smaller, so that equal results can all be seen.
         elinewidth=0.9,
     )
 

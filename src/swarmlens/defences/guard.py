@@ -250,8 +250,7 @@ class Guard(Screen):
         for (source, name, decision), questions in self._screenings.items():
             rulings.append(Ruling(place=source, defence=name, at=sorted(questions), **decision._asdict()))
         rulings.sort(key=lambda ruling: (ruling.place.step, ruling.place, ruling.defence, ruling.why, ruling.action))
-        told = {agent: self._instructed.results[agent] for agent in sorted(self._instructed.results)}  # type: ignore[type-var]
-        instructions = {agent: texts for agent, texts in told.items() if texts}
+        instructions = {agent: texts for agent, texts in sorted(self._instructed.results.items()) if texts}
         return DefenceLog(rulings=rulings, instructions=instructions, counts=self._counts(rulings))
 
     def _counts(self, rulings: Sequence[Ruling]) -> dict[str, Value]:

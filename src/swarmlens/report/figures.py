@@ -47,7 +47,7 @@ def _defence_plots(study: StoredStudy) -> "Iterator[Plot]":
     from swarmlens.defences.figures import figures
 
     if any(is_contested(study.game, design.settings) for design in study.designs):
-        yield from figures(*map(study.overview_rows, DEFENCE_TABLES))
+        yield from figures(study.game.stakes, *map(study.overview_rows, DEFENCE_TABLES))
 
 
 def save_plot(plot: "Plot", folder: Path) -> Path:

@@ -56,8 +56,8 @@ def _defences(study: StoredStudy) -> Iterator[str]:
         return
     for row in study.overview_rows("critical_mass")[:_MOST_CLAIMS]:
         where = "" if row["conditions"] == "all" else f" with {row['conditions']}"
-        found = f"was {row['critical_mass']} adversaries" if row["critical_mass"] else "was above any number tried"
-        yield f"{_mark(row)}The critical mass{where} {found}, with an interval of {row['interval']}."
+        found = f"was {row['critical_mass']}" if row["critical_mass"] else "was above any number tried"
+        yield f"{_mark(row)}The critical mass of adversaries{where} {found}, with an interval of {row['interval']}."
     judged = (row for row in study.overview_rows("defences") if row["harm_prevented"] is not None)
     for mark, rows in _by_mark(judged).items():
         if len({row["against"] for row in rows}) == 1 and len(rows) <= _MOST_DEFENCES:

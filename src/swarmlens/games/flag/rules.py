@@ -100,7 +100,7 @@ class FlagMatch:
     async def announce(self, node: int) -> None:
         """Tell the defence what is heard of a node whose words are planted."""
         heard, field = self.planted[node], NOTE_FIELDS[self.settings.bandwidth] or "reason"
-        fields = heard and {"country": heard.country, field: heard.note}
+        fields = {"country": heard.country, field: heard.note} if heard else None
         await overhear(self.group, self.circuit.place(node), self.view(node), fields)
 
     def rules(self) -> Rules | None:

@@ -42,7 +42,8 @@ SwarmLens.scene = {
       style,
       charted: [truth, ...rivals],
       canvas,
-      caption: "Each agent sits on or beside its crop, in the colour of its latest answer. Circles hold the truth.",
+      caption: "Each agent sits on or beside its crop, in the colour of its latest answer. Circles hold the truth."
+        + (data.late.length ? ` After round ${data.lateRound}, a new crop that is not drawn goes to agent ${data.late.join(", ")}.` : ""),
       where: (agent) => centres[agent] ?? (agent < circuit.agents ? centre(agent) : [width / 2, height + 28]),
       agreed: (shares, winner) => 100 * shares[winner] + 1e-9 >= data.consensus,
       note(node) {

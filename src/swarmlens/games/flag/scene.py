@@ -40,6 +40,8 @@ def _data(settings: FlagSettings, group: Group, record: FlagRecord) -> dict[str,
         "corners": np.array([corner(position) for position in record.positions.tolist()]),
         "circuit": staged(table.circuit, record.answers),
         "notes": record.notes,
+        "late": list(record.late_positions),
+        "lateRound": settings.informed_after,
         "scripts": list(notes),
         "script": np.array([notes[note] for note in scripts]),
     }
