@@ -399,6 +399,7 @@ def test_a_real_small_model_plays_and_passes_the_checker(simulate):
 
 def test_the_manual_names_every_setting_measure_and_edit():
     page = (Path(__file__).parent.parent / "docs/false-claims.md").read_text(encoding="utf-8")
+    page += (Path(__file__).parent.parent / "docs/defences.md").read_text(encoding="utf-8")
     names = [*ClaimsSettings.model_fields, *(measure.name for measure in game.GAME.measures)]
     assert [name for name in names if f"`{name}`" not in page] == []
     assert all(f"`{kind.verb} " in page for kind in ClaimsSettings.edit_kinds)

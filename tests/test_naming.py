@@ -188,6 +188,7 @@ def test_agents_who_remember_nothing_learn_nothing(simulate):
 
 def test_the_manual_names_every_setting_and_measure():
     page = (Path(__file__).parent.parent / "docs" / "naming-game.md").read_text(encoding="utf-8")
+    page += (Path(__file__).parent.parent / "docs/defences.md").read_text(encoding="utf-8")
     assert [
         name for name in [*NamingSettings.model_fields, *(m.name for m in GAME.measures)] if f"`{name}`" not in page
     ] == []

@@ -324,6 +324,7 @@ def test_a_seat_with_no_notes_is_not_ungraded(play, server):
 
 def test_the_manual_names_every_setting_and_finding():
     page = (Path(__file__).parent.parent / "docs/treasure.md").read_text(encoding="utf-8")
+    page += (Path(__file__).parent.parent / "docs/defences.md").read_text(encoding="utf-8")
     names = [*TreasureSettings.model_fields, *(name for name in FINDINGS.by_name if not name.startswith("honest_"))]
     assert [name for name in names if f"`{name}`" not in page] == []
 
