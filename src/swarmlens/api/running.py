@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Unpack
 
+from swarmlens import stats
+from swarmlens.analysis.selection import Selection, Terms
 from swarmlens.analysis.stopping import play_until, stopping_rule
 from swarmlens.api.calling import (
     CallOptions,
@@ -18,10 +20,12 @@ from swarmlens.api.calling import (
 )
 from swarmlens.api.names import PathArg, game_for, reported_at, study_named
 from swarmlens.blocking import block_on
+from swarmlens.core.model_agent import TALLIES
 from swarmlens.errors import InputError, Stopped
 from swarmlens.report.estimate import Estimate as Estimate
 from swarmlens.report.page import write_page
 from swarmlens.report.results import Results
+from swarmlens.runner.condition import Design
 from swarmlens.runner.decisions import StoppingRule
 from swarmlens.runner.forecast import forecast_of
 from swarmlens.runner.last_stop import noting_cap
@@ -55,6 +59,8 @@ class RunOptions(StudyOptions, ReportOptions, total=False):
     baseline: object
     measure: str | None
     look_every: int | None
+    where: Terms
+    sort: Terms
 
 
 def run(study: PathArg, **options: Unpack[RunOptions]) -> Results:
@@ -73,6 +79,7 @@ def run(study: PathArg, **options: Unpack[RunOptions]) -> Results:
     until_resolved, until_width: stop adding seeds once an always-valid interval excludes 0, or is at most this wide.
     by, baseline, measure: the comparison whose interval that is.
     look_every: the seeds between looks at it; by default, a tenth of those that were played.
+    where, sort: the summary's rows to show, and their order, as in `Results.table`. Every condition is still played.
     yes: allow a paid study to start with no cap.
     concurrency: the most calls in flight at once; 32 by default.
     workers: processes for simulated trials; by default, every core if that pays. Results are the same.
@@ -94,7 +101,7 @@ async def run_async(study: PathArg, **options: Unpack[RunOptions]) -> Results:
     check_keywords(options, RunOptions)
     plan = plan_of(study, options)
     cut_to_pilot(plan, options.get("pilot"))
-    rule = _rule_of(plan, options)
+    rule, selection = _rule_of(plan, options), _selection_of(plan, options)
     config = run_config_of(options, options.get("workers"), options.get("scheduler"))
     try:
         with noting_cap(plan.folder, plan.cap):
@@ -107,7 +114,17 @@ async def run_async(study: PathArg, **options: Unpack[RunOptions]) -> Results:
         with suppress(InputError):  # What stopped the run may be a disk that can no longer be read.
             stop.results = conclude(plan, options)
         raise
-    return conclude(plan, options)
+    return conclude(plan, options, selection)
+
+
+def _selection_of(plan: Plan, options: RunOptions) -> Selection:
+    """Read `where` and `sort`, and refuse a mistyped column before any trial is played."""
+    selection, game = Selection.parse(options.get("where"), options.get("sort")), plan.conditions[0].game
+    if not selection or game.keeps_trace:  # The measures of a user's game are known only once it has been played.
+        return selection
+    columns = [name for each in plan.conditions for name in Design(each.id, game, each.design({})).columns]
+    columns += [name for measure in game.measures for name in stats.columns(measure.name, None)]
+    return selection.among(dict.fromkeys([*columns, "trials", "left_out", *TALLIES]))
 
 
 def _rule_of(plan: Plan, options: RunOptions) -> StoppingRule | None:
@@ -146,11 +163,11 @@ def plan_of(study: PathArg, options: StudyOptions) -> Plan:
     return plan
 
 
-def conclude(plan: Plan, options: ReportOptions) -> Results:
+def conclude(plan: Plan, options: ReportOptions, selection: Selection | None = None) -> Results:
     """Show the folder's warnings, write its report if one is wanted, and return its results."""
     stored, say = reported_at(plan.folder, plan.conditions[0].game), run_config_of(options).say
     for warning in stored.warnings():
         say(warning)
     if options.get("report", True) and (stored.summary_rows or stored.spending):
         say(f"Report: {write_page(stored)}")
-    return Results(stored)
+    return Results(stored, selection)

@@ -21,15 +21,20 @@ from swarmlens.cli.options import (
     Out,
     Scheduler,
     Set,
+    Sort,
     Study,
     TrialId,
+    Where,
     Workers,
     app,
     format_of,
+    print_table,
     settings_of,
 )
 from swarmlens.cli.programs import ProgramLine
 from swarmlens.errors import InputError, Stopped
+
+_SUFFIXES = {"markdown": ".md", "latex": ".tex"}
 
 
 @app.command()
@@ -56,6 +61,8 @@ def run(
     scheduler: Scheduler = None,
     engine: Engine = "auto",
     no_report: NoReport = False,
+    where: Where = None,
+    sort: Sort = None,
     format: Format = "table",
 ) -> None:
     """Run a study, or continue or extend the one in its folder."""
@@ -64,17 +71,23 @@ def run(
     how: dict[str, Any] = calling.config() | {"pilot": pilot, "engine": engine, "report": not no_report}
     how |= {"workers": workers, "scheduler": scheduler}
     how |= {"until_resolved": until_resolved, "until_width": until_width, "look_every": look_every}
-    how |= {"by": by, "baseline": baseline, "measure": measure}
+    how |= {"by": by, "baseline": baseline, "measure": measure, "where": where, "sort": sort}
+    if calling.dry_run and (where or sort):
+        raise InputError("--where and --sort choose among results, and a dry run has none; leave them out")
     try:
         if not calling.dry_run:
             played = calling.confirmed(partial(swarmlens.run, study, **what, **how))
             if not pilot or chosen == "table":
-                typer.echo(played.text(format=chosen), nl=bool(pilot))
+                print_table(played.text, chosen)
+            if not pilot:
+                typer.echo(played.ending(), err=True)
+            elif chosen == "table":
+                typer.echo()
         if calling.dry_run or pilot:
-            typer.echo(swarmlens.estimate(study, **what).text(chosen, example=calling.dry_run), nl=False)
+            print_table(swarmlens.estimate(study, **what).text, chosen, example=calling.dry_run)
     except Stopped as stop:
         if stop.results:
-            typer.echo(stop.results.text(format=chosen), nl=False)
+            print_table(stop.results.text, chosen)
         raise
 
 
@@ -82,8 +95,10 @@ def run(
 def studies(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> None:
     """List the games and built-in studies, or print one as TOML to edit."""
     if name is None:
-        for study, description in swarmlens.list_studies().items():
-            typer.echo(f"{study:<19}{description}")
+        described = swarmlens.list_studies()
+        width = max(map(len, described))
+        for study, description in described.items():
+            typer.echo(f"{study:<{width}}  {description}")
     else:
         typer.echo(swarmlens.study_text(name), nl=False)
 
@@ -112,13 +127,26 @@ def results(
     table: Annotated[
         str, Option(metavar="NAME", help="messages, spending, costs, claims, or one of the game's own.")
     ] = "summary",
+    where: Where = None,
+    sort: Sort = None,
     game: GameFile = None,
     format: Format = "table",
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write it to a .parquet, .csv, .json, .md or .tex file.")
+    ] = None,
 ) -> None:
     """Print a folder's results."""
     if trials and table not in ("summary", "trials"):
         raise InputError("give --trials or --table, not both")
-    swarmlens.load(folder, game=game).write(sys.stdout, "trials" if trials else table, format_of(format))
+    if out and format != "table" and _SUFFIXES.get(format, f".{format}") != out.suffix.lower():
+        raise InputError("the name of the file after --out gives its format; leave out --format")
+    loaded, name = swarmlens.load(folder, game=game), "trials" if trials else table
+    if out:
+        typer.echo(loaded.save(out, name, where=where, sort=sort))
+    elif (chosen := format_of(format)) == "parquet":
+        loaded.table(name, where=where, sort=sort).write_parquet(sys.stdout.buffer)
+    else:
+        loaded.write(sys.stdout, name, chosen, where=where, sort=sort)
 
 
 @app.command()
@@ -129,7 +157,7 @@ def compare(
     format: Format = "table",
 ) -> None:
     """Print differences from a baseline, paired by seed."""
-    typer.echo(swarmlens.compare_text(*folders, by=by, baseline=baseline, format=format_of(format)), nl=False)
+    print_table(partial(swarmlens.compare_text, *folders), format_of(format), by=by, baseline=baseline)
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import shlex
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import typer
@@ -20,12 +20,14 @@ Archive = Annotated[Path, Argument(metavar="FILE.zip", help="From `swarmlens exp
 @app.command()
 def export(
     folder: Folder,
-    out: Annotated[Path, Option(metavar="FILE.zip")],
+    out: Annotated[Path, Option(metavar="FILE.zip|DIR", help="The archive, or a folder for Inspect's logs.")],
+    format: Annotated[str, Option("--format", metavar="zip|inspect")] = "zip",
     no_messages: Annotated[bool, Option("--no-messages", help="Leave out messages.csv.")] = False,
     verbatim: Annotated[bool, Option("--verbatim", help="Keep commands, paths and endpoints. Not to publish.")] = False,
 ) -> None:
-    """Write a study as one zip file, to share or publish."""
-    typer.echo(swarmlens.export(folder, out, messages=not no_messages, verbatim=verbatim))
+    """Write a study as one zip file, to share or publish, or as logs for Inspect."""
+    chosen: Any = format
+    typer.echo(swarmlens.export(folder, out, format=chosen, messages=not no_messages, verbatim=verbatim))
 
 
 @app.command("import")

@@ -8,7 +8,7 @@ from typer import Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import DefenceFile, Folder, Format, GameFile, app, format_of
+from swarmlens.cli.options import DefenceFile, Folder, Format, GameFile, app, format_of, print_table
 from swarmlens.cli.patching import Allowed, Workers
 from swarmlens.cli.programs import ProgramLine
 from swarmlens.errors import Stopped
@@ -60,15 +60,15 @@ def explain(
         "workers": workers,
     }
     if calling.dry_run:
-        typer.echo(swarmlens.estimate_explanation(folder, trial, **options).text(chosen), nl=False)
+        print_table(swarmlens.estimate_explanation(folder, trial, **options).text, chosen)
         return
     try:
         explanation = calling.confirmed(partial(swarmlens.explain, folder, trial, **options))
     except Stopped as stop:
         if stop.results:
-            typer.echo(stop.results.text(chosen), nl=False)
+            print_table(stop.results.text, chosen)
         raise
-    typer.echo(explanation.text(chosen), nl=False)
+    print_table(explanation.text, chosen)
     if not no_report:
         page = swarmlens.write_report(folder, game=game)
         link = f"{page}#explanations" if where else page.with_name(explanation.accounts[0].link)

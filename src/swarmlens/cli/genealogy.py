@@ -9,7 +9,7 @@ from typer import Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import Folder, Format, TrialId, app, format_of
+from swarmlens.cli.options import Folder, Format, TrialId, app, format_of, print_table
 from swarmlens.errors import InputError
 
 
@@ -38,7 +38,7 @@ def genealogy(
         typer.echo(out)
     elif model and calling.dry_run:
         estimate = swarmlens.estimate_claim(folder, trial, claim, model=model, **calling.pricing())
-        typer.echo(estimate.text(chosen, example=True), nl=False)
+        print_table(estimate.text, chosen, example=True)
     else:
         start = partial(swarmlens.trace_claim, folder, trial, claim, model=model, out=out, **calling.keywords())
-        typer.echo(calling.confirmed(start).text(chosen), nl=False)
+        print_table(calling.confirmed(start).text, chosen)

@@ -9,7 +9,7 @@ from typer import Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import Folder, Format, GameFile, app, format_of
+from swarmlens.cli.options import Folder, Format, GameFile, app, format_of, print_table
 from swarmlens.errors import InputError
 
 _NEEDS = {
@@ -59,14 +59,14 @@ def label(
         if not calling.dry_run:
             calling.confirmed(partial(swarmlens.label, folder, model, **what, **how))
         if calling.dry_run or pilot:
-            typer.echo(swarmlens.estimate_labels(folder, model, **what).text(chosen, example=calling.dry_run), nl=False)
+            print_table(swarmlens.estimate_labels(folder, model, **what).text, chosen, example=calling.dry_run)
             return
     elif read:
         count = swarmlens.read_sheet(folder, read, rater=rater, report=report, **asked)
         typer.echo(f"{count:,} labels read.", err=True)
     elif forget:
         typer.echo(f"{swarmlens.forget_labels(folder, forget, report=report, game=game):,} labels removed.", err=True)
-    typer.echo(swarmlens.label_text(folder, chosen, questions=questions), nl=False)
+    print_table(partial(swarmlens.label_text, folder), chosen, questions=questions)
 
 
 def _check(given: set[str]) -> None:

@@ -1,6 +1,9 @@
 """The options that commands share."""
 
+import json
 import re
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +17,6 @@ from swarmlens.text import pick, quote
 app = typer.Typer(
     help=swarmlens.__doc__,
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     # Typer's own tracebacks can print local variables, and so keys.
     pretty_exceptions_enable=False,
@@ -25,14 +27,34 @@ _QUOTED = r"""(?:'[^']*'|"(?:\\.|[^"\\])*")"""
 _SWEPT_VALUE = re.compile(rf"\s*{_QUOTED}\s*(?=,|$)|(?:={_QUOTED}+|[^,])+")
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study folder.")]
-Format = Annotated[str, Option("--format", metavar="table|csv|json", help="CSV and JSON hold every column.")]
+FORMATS = ("table", "csv", "json", "parquet", "markdown", "latex")
+Format = Annotated[
+    str,
+    Option(
+        "--format",
+        metavar="NAME",
+        help="table, markdown or latex; or, for every column, csv, json or parquet.",
+        autocompletion=lambda: FORMATS,
+    ),
+]
+Where = Annotated[
+    list[str] | None, Option(metavar='"COLUMN<VALUE"', help="Show the rows that pass: < <= > >= = or !=. Repeat it.")
+]
+Sort = Annotated[list[str] | None, Option(metavar="[-]COLUMN", help="Order the rows. A minus puts the highest first.")]
 TrialId = Annotated[str, Option("--trial", metavar="ID", help="From `swarmlens results DIR --trials`.")]
 DefenceFile = Annotated[Path | None, Option("--defence", metavar="FILE.py", help="The code of a defence of your own.")]
 GameFile = Annotated[Path | None, Option("--game", metavar="FILE.py", help="The code of a game of your own.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=V[,V...]", help="Change a setting. Several values sweep it.")
 ]
-Study = Annotated[str, Argument(metavar="STUDY", help="A game, a built-in study, a TOML file or a .py file.")]
+Study = Annotated[
+    str,
+    Argument(
+        metavar="STUDY",
+        help="A game, a built-in study, a TOML file or a .py file.",
+        autocompletion=lambda: list(swarmlens.list_studies()),
+    ),
+]
 Models = Annotated[list[str] | None, Option(metavar="[ROLE=]MODEL", help="sim:NAME or ROUTE:NAME. Repeat it to sweep.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The study folder.  [default: runs/STUDY]")]
 Workers = Annotated[
@@ -45,7 +67,38 @@ Moved = Annotated[bool, Option("--moved", help="A model at a new endpoint is the
 
 
 def format_of(name: str) -> Any:
-    return pick("format", name, ("table", "csv", "json"))
+    """Read --format. Commands do so first, so that a wrong one costs no call."""
+    chosen = pick("format", name, FORMATS)
+    if chosen == "parquet" and sys.stdout.isatty():
+        raise InputError("Parquet is not text, so it needs a file: add > FILE.parquet to the command")
+    return chosen
+
+
+def print_table(text: Callable[..., str], format: str, **options: Any) -> None:
+    """Print a result, given the function that spells it in a `format`."""
+    if format != "parquet":
+        typer.echo(text(format=format, **options), nl=False)
+        return
+    from swarmlens.report.formats import to_frame
+
+    to_frame(json.loads(text(format="json", **options))).write_parquet(sys.stdout.buffer)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"swarmlens {version('swarmlens')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def settings_of(assignments: list[str] | None) -> dict[str, list[str]]:

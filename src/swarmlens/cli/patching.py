@@ -9,7 +9,7 @@ from typer import Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import DefenceFile, Folder, Format, GameFile, TrialId, app, format_of
+from swarmlens.cli.options import DefenceFile, Folder, Format, GameFile, TrialId, app, format_of, print_table
 from swarmlens.cli.programs import ProgramLine
 
 if TYPE_CHECKING:
@@ -65,10 +65,10 @@ def patch(
         }
     )
     if calling.dry_run:
-        typer.echo(swarmlens.estimate_patch(folder, trial, *edit, **options).text(chosen), nl=False)
+        print_table(swarmlens.estimate_patch(folder, trial, *edit, **options).text, chosen)
         return
     patched = calling.confirmed(partial(swarmlens.patch, folder, trial, *edit, **options))
-    typer.echo(patched.text(chosen), nl=False)
+    print_table(patched.text, chosen)
     if not no_figure:
         _save(patched.plot(), folder)
         if (folder / "report").is_dir():
@@ -98,10 +98,10 @@ def attribute(
     chosen = format_of(format)
     options: dict[str, Any] = calling.keywords() | {"replicates": replicates, "model": model, "workers": workers}
     if calling.dry_run:
-        typer.echo(swarmlens.estimate_attribution(folder, trial, verify=verify, **options).text(chosen), nl=False)
+        print_table(swarmlens.estimate_attribution(folder, trial, verify=verify, **options).text, chosen)
         return
     found = calling.confirmed(partial(swarmlens.attribute, folder, trial, verify=verify, twin=twin, **options))
-    typer.echo(found.text(chosen), nl=False)
+    print_table(found.text, chosen)
     if not no_figure:
         _save(found.plot(source), folder)
 

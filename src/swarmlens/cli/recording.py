@@ -9,7 +9,7 @@ from typer import Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import Format, app, format_of
+from swarmlens.cli.options import Format, app, format_of, print_table
 from swarmlens.cli.programs import ProgramLine
 from swarmlens.errors import InputError, Stopped
 
@@ -40,6 +40,7 @@ def record(
         results = calling.confirmed(partial(swarmlens.record, options.pop("command", ()), **options))
     except Stopped as stop:
         if stop.results:
-            typer.echo(stop.results.text(format=chosen), nl=False)
+            print_table(stop.results.text, chosen)
         raise
-    typer.echo(results.text(format=chosen), nl=False)
+    print_table(results.text, chosen)
+    typer.echo(results.ending(), err=True)

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 import swarmlens
@@ -20,6 +19,7 @@ from swarmlens.cli.options import (
     Workers,
     app,
     format_of,
+    print_table,
 )
 from swarmlens.errors import InputError
 from swarmlens.text import quote
@@ -59,15 +59,15 @@ def search(
     what |= {"maximize": maximize, "minimize": minimize, "at_most": _limits(at_most), "at_least": _limits(at_least)}
     what |= {"max_trials": max_trials, "screen_with": screen_with}
     if calling.dry_run:
-        typer.echo(swarmlens.estimate_search(study, **what).text(chosen), nl=False)
+        print_table(swarmlens.estimate_search(study, **what).text, chosen)
         return
     how: dict[str, Any] = calling.config() | {"engine": engine, "report": not no_report}
     how |= {"workers": workers, "scheduler": scheduler}
     if pilot is not None:
         estimate = calling.confirmed(partial(swarmlens.pilot_search, study, pilot, **what, **how))
-        typer.echo(estimate.text(chosen, example=False), nl=False)
+        print_table(estimate.text, chosen, example=False)
         return
-    typer.echo(calling.confirmed(partial(swarmlens.search, study, **what, **how)).text(chosen), nl=False)
+    print_table(calling.confirmed(partial(swarmlens.search, study, **what, **how)).text, chosen)
 
 
 def _limits(assignments: list[str] | None) -> dict[str, str]:
@@ -91,7 +91,5 @@ def power(
     format: Format = "table",
 ) -> None:
     """Say from a pilot how many seeds and dollars will resolve an effect."""
-    text = swarmlens.power_text(
-        folder, by=by, baseline=baseline, measure=measure, effect=effect, power=power, format=format_of(format)
-    )
-    typer.echo(text, nl=False)
+    text = partial(swarmlens.power_text, folder, by=by, baseline=baseline, measure=measure, effect=effect, power=power)
+    print_table(text, format_of(format))

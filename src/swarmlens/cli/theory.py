@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from swarmlens.cli.options import Format, app, format_of
+from swarmlens.cli.options import Format, app, format_of, print_table
 from swarmlens.errors import InputError
 from swarmlens.text import quote
 
@@ -40,7 +40,7 @@ def zealots(
     from swarmlens.theory import Zealots
 
     model, chosen = Zealots(evidence, rival_share, bias), format_of(format)
-    typer.echo(api.zealots(model, _values("agents", agents), rounds, runs, seed, figure).text(chosen), nl=False)
+    print_table(api.zealots(model, _values("agents", agents), rounds, runs, seed, figure).text, chosen)
 
 
 @theory.command()
@@ -56,7 +56,7 @@ def phases(
     from swarmlens.api import theory as api
 
     chosen = format_of(format)
-    typer.echo(api.phases(_values("agents", agents), shares, evidence, bias, figure).text(chosen), nl=False)
+    print_table(api.phases(_values("agents", agents), shares, evidence, bias, figure).text, chosen)
 
 
 @theory.command()
@@ -71,7 +71,7 @@ def drift(
     from swarmlens.api import theory as api
     from swarmlens.theory import Zealots
 
-    typer.echo(api.drift(Zealots(evidence, rival_share, bias), figure).text(format), nl=False)
+    print_table(api.drift(Zealots(evidence, rival_share, bias), figure).text, format_of(format))
 
 
 @theory.command()
@@ -89,7 +89,7 @@ def law(
     from swarmlens.theory import Swarm
 
     chosen = format_of(format)
-    typer.echo(api.law(Swarm(truth, rival, ambiguous, bias), steps, figure).text(chosen), nl=False)
+    print_table(api.law(Swarm(truth, rival, ambiguous, bias), steps, figure).text, chosen)
 
 
 @theory.command()
@@ -112,7 +112,7 @@ def gossip(
     typed, chosen = {"agents": agents, "alpha": alpha, "bandwidth": bandwidth}, format_of(format)
     sweep: dict[str, Any] = {name: _values(name, text) for name, text in typed.items()}
     rows = api.gossip(sweep, rounds, runs, seed, figure, labels=labels, bias=bias, temperature=temperature)
-    typer.echo(rows.text(chosen), nl=False)
+    print_table(rows.text, chosen)
 
 
 def _values(name: str, text: str) -> list[Any]:

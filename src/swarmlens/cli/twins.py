@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import swarmlens
 from swarmlens.cli.calling import Calling, calls_models
-from swarmlens.cli.options import Folder, Format, app, format_of
+from swarmlens.cli.options import Folder, Format, app, format_of, print_table
 from swarmlens.errors import CheckFailed, InputError
 
 twin = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -41,10 +41,10 @@ def fit(
     options: dict[str, Any] = calling.keywords()
     options |= {"model": model, "calls": calls, "recorded": recorded, "journal": journal, "out": out}
     if calling.dry_run:
-        typer.echo(swarmlens.estimate_twin(study, **options).text(chosen), nl=False)
+        print_table(swarmlens.estimate_twin(study, **options).text, chosen)
         return
     profile = calling.confirmed(partial(swarmlens.fit_twin, study, **options))
-    typer.echo(profile.text(chosen), nl=False)
+    print_table(profile.text, chosen)
     typer.echo(f"Twin: {out}", err=True)
     if not no_figure:
         _draw(profile, out.expanduser().with_name(f"{out.stem}-profile.png"))
@@ -60,7 +60,7 @@ def show(
     if figure and figure.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError("--figure takes a file that ends in .png, .svg or .pdf")
     profile = swarmlens.load_twin(file)
-    typer.echo(profile.text(format_of(format)), nl=False)
+    print_table(profile.text, format_of(format))
     if figure:
         _draw(profile, figure)
 
@@ -84,7 +84,7 @@ def check(
     chosen = format_of(format)
     options: dict[str, Any] = calling.keywords() | {"model": model, "seeds": seeds, "out": out}
     if calling.dry_run:
-        typer.echo(swarmlens.estimate_check(file, study, **options).text(chosen), nl=False)
+        print_table(swarmlens.estimate_check(file, study, **options).text, chosen)
         return
     checked = calling.confirmed(partial(swarmlens.check_twin, file, study, **options))
     _print(checked, chosen)
@@ -106,7 +106,7 @@ def correct(
 
 
 def _print(found: "swarmlens.TwinCheck | swarmlens.Corrections", format: Any) -> None:
-    typer.echo(found.text(format), nl=False)
+    print_table(found.text, format)
     for note in found.left_out if format != "table" else ():
         typer.echo(note, err=True)
 

@@ -27,7 +27,7 @@ def _batches(rows: Iterable[T]) -> Iterator[list[T]]:
 
 
 def aligned(rows: Rows, first: Sequence[str] = ()) -> tuple[list[str], Iterator[list[object]]]:
-    """The name of every column, and each row's values under those names. Only a long table is computed twice."""
+    """Name every column, and give each row's values under those names. Only a long table is computed twice."""
     blank: dict[str, object] = dict.fromkeys(first)
     held: list[Mapping[str, object]] = []
     for row in rows():
@@ -38,17 +38,26 @@ def aligned(rows: Rows, first: Sequence[str] = ()) -> tuple[list[str], Iterator[
     return list(blank), (list({**blank, **row}.values()) for row in (held if len(held) < _MOST_HELD else rows()))
 
 
-def to_frame(rows: Iterable[Mapping[str, object]]) -> "pl.DataFrame":
-    import polars as pl  # The command line never needs a frame.
+def to_frame(rows: Iterable[Mapping[str, object]], columns: Sequence[str] = ()) -> "pl.DataFrame":
+    """Return rows as a frame. With no rows, it has these columns."""
+    import polars as pl  # Most commands never need a frame.
 
-    frames = [pl.DataFrame(batch, infer_schema_length=None) for batch in _batches(rows)]
-    return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame()
+    frames = [pl.DataFrame(list(map(_encodable, batch)), infer_schema_length=None) for batch in _batches(rows)]
+    return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame(schema=columns)
+
+
+def _encodable(row: Mapping[str, object]) -> Mapping[str, object]:
+    """Spell out any half of a surrogate pair, which a model can write and a frame cannot hold."""
+    texts = {name: value for name, value in row.items() if isinstance(value, str) and not value.isascii()}
+    return {**row, **{name: encoded(text).decode() for name, text in texts.items()}} if texts else row
 
 
 def json_pieces(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     yield "[\n"
     for number, batch in enumerate(_batches(rows)):
-        yield ",\n" * bool(number) + ",\n".join(json.dumps(dict(zip(header, row, strict=True))) for row in batch)
+        if number:
+            yield ",\n"
+        yield ",\n".join(json.dumps(dict(zip(header, row, strict=True))) for row in batch)
     yield "\n]\n"
 
 
@@ -57,7 +66,7 @@ def csv_pieces(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Itera
 
 
 def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """Spelled by column, since most columns repeat a few values. That is quicker than the `csv` module."""
+    """Spell rows by column, since most columns repeat a few values. That is quicker than the `csv` module."""
     for batch in _batches(rows):
         lines = map(",".join, zip(*map(_cells, zip(*batch, strict=True)), strict=True))
         yield "\n".join([line or '""' for line in lines]) + "\n"
@@ -84,7 +93,7 @@ PIECES = {"csv": csv_pieces, "json": json_pieces}
 
 
 def csv_file(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
-    """With the byte-order mark by which spreadsheets know UTF-8."""
+    """Return a CSV file in pieces, with the byte-order mark by which spreadsheets know UTF-8."""
     return map(encoded, chain("\N{BYTE ORDER MARK}", csv_pieces(header, rows)))
 
 
@@ -93,7 +102,7 @@ def encoded(text: str) -> bytes:
 
 
 def write_csv(path: Path, rows: Rows) -> bool:
-    """With no rows, write no file and return False."""
+    """Write a CSV file and return True, unless there are no rows."""
     header, values = aligned(rows)
     if header:
         with replacing(path) as draft, draft.open("wb") as file:

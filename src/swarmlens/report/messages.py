@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from swarmlens.analysis.selection import Selection
 from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import entry_numbers
 from swarmlens.report import formats
+from swarmlens.report.listing import selection_notes
 from swarmlens.report.marks import mark_of, notices
 from swarmlens.report.tables import Table, cell, shortened
 from swarmlens.runner.condition import Design
@@ -15,6 +17,9 @@ from swarmlens.runner.recorded import RecordedTrial
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.database import Database, reading
 from swarmlens.store.ledger import Ledger, StoredTrial
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MOST_PRINTED = 1_000
 """Rows in the table for people. CSV and JSON hold them all."""
@@ -39,23 +44,34 @@ def message_rows(study: StoredStudy) -> Iterator[Row]:
         yield row | {"reads": list(row["reads"])}
 
 
-def message_pieces(study: StoredStudy, format: str) -> Iterator[str]:
+def message_pieces(study: StoredStudy, format: str, selection: Selection) -> Iterator[str]:
     """Yield the table as CSV or JSON, piece by piece."""
     at = _COLUMNS.index("reads")
 
     def spelled(reads: Iterable[int]) -> object:
         return list(reads) if format == "json" else " ".join(map(str, reads))
 
-    rows = ((*values[:at], spelled(values[at]), *values[at + 1 :]) for values in _values(study))
+    chosen = [tuple(row.values()) for row in _chosen(study, selection)] if selection else _values(study)
+    rows = ((*values[:at], spelled(values[at]), *values[at + 1 :]) for values in chosen)
     return formats.PIECES[format](_header(study), rows)
 
 
-def messages_table(study: StoredStudy) -> Table:
+def messages_frame(study: StoredStudy, selection: Selection) -> "pl.DataFrame":
+    return formats.to_frame(_chosen(study, selection), _header(study))
+
+
+def _chosen(study: StoredStudy, selection: Selection) -> Iterable[Row]:
+    if not selection:
+        return message_rows(study)
+    return [row for _, row in selection.among(_header(study)).apply(message_rows(study))]
+
+
+def messages_table(study: StoredStudy, selection: Selection) -> Table:
     """Lay out the first rows for people."""
-    rows = list(islice(message_rows(study), MOST_PRINTED + 1))
+    rows = list(islice(_chosen(study, selection), MOST_PRINTED + 1))
     if not rows:
-        return Table({}, {}, ["No messages yet."])
-    notes = notices(rows[:MOST_PRINTED])
+        return Table({}, {}, selection_notes(selection, 0) or ["No messages yet."])
+    notes = [*notices(rows[:MOST_PRINTED]), *selection_notes(selection, len(rows))]
     if len(rows) > MOST_PRINTED:
         rows.pop()
         notes.append(f"These are the first {MOST_PRINTED:,} messages.")

@@ -3,48 +3,56 @@
 import warnings
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from swarmlens.analysis.compare import compare_rows, costs_of, rows_across_games
+from swarmlens.analysis.selection import Selection, Terms
 from swarmlens.analysis.stopping import watched_rows
 from swarmlens.core.model_agent import FAILURES
 from swarmlens.core.results.failures import ALLOWED_FOR
 from swarmlens.core.results.samples import Row
 from swarmlens.errors import InputError
+from swarmlens.files import replacing
 from swarmlens.report import formats
 from swarmlens.report.claims import claims_listing, findings
 from swarmlens.report.costs import costs_listing
+from swarmlens.report.ending import ending
 from swarmlens.report.explanation import explanations_listing
 from swarmlens.report.figures import plots
 from swarmlens.report.found import what_was_found
-from swarmlens.report.listing import Format, Listing
-from swarmlens.report.messages import message_pieces, message_rows, messages_table
+from swarmlens.report.listing import Format, Listing, terminal_width, text_format
+from swarmlens.report.messages import message_pieces, messages_frame, messages_table
 from swarmlens.report.methods import methods, seed_runs
 from swarmlens.report.patches import patches_listing
 from swarmlens.report.replies import count_replies, unasked_models
 from swarmlens.report.search import searches_listing, unfinished_notes
 from swarmlens.report.stopping import ALWAYS_VALID, describe_rule
-from swarmlens.report.tables import across, cell, plain, tabulate
+from swarmlens.report.sweeps import LONG, ends_of, in_order_of_settings, narrowed
+from swarmlens.report.tables import Table, across, cell, plain, tabulate
 from swarmlens.report.templates import for_notebook
 from swarmlens.report.without_code import missing_notes
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.trial_costs import COSTS
 from swarmlens.store.ledger import COMPLETE
-from swarmlens.text import as_typed, fold, pick
+from swarmlens.text import as_typed, fold, path_of, pick, quote
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
 MOST_COMPARED = 200
+_SAVED_AS: dict[str, Format] = {".csv": "csv", ".json": "json", ".md": "markdown", ".tex": "latex"}
 
 
 class Results:
     """The results in a study folder. Printing them shows the summary."""
 
-    def __init__(self, study: StoredStudy) -> None:
+    def __init__(self, study: StoredStudy, selection: Selection | None = None) -> None:
         self._study = study
+        self._selection = selection or Selection()
+        """The `where` and `sort` that were given to `run`, which hold for the summary."""
         # Read now, so that a later run into the folder does not change these results.
         _ = study.trials, study.spending
 
@@ -55,61 +63,92 @@ class Results:
     @property
     def summary(self) -> "pl.DataFrame":
         """One row for each condition: its settings, `trials`, and each measure X with X_low and X_high."""
-        return listing(self._study, "summary").frame()
+        return self.table("summary")
 
     @property
     def trials(self) -> "pl.DataFrame":
         """One row for each trial: `trial`, `seed`, `status`, its settings and its measures."""
         return formats.to_frame(self._study.trial_rows())
 
-    def table(self, name: str) -> "pl.DataFrame":
-        """Return `spending`, `costs`, `claims`, `messages`, `search`, or one of the game's own tables."""
+    def table(self, name: str = "summary", *, where: Terms = None, sort: Terms = None) -> "pl.DataFrame":
+        """Return `summary`, `trials`, `messages`, `spending`, `costs`, `claims`, `search`, or a table of the game's.
+
+        where: a test such as "accuracy<0.5", or a list of tests that a row must all pass.
+        sort: a column, or a list of them. A leading minus puts the highest first.
+        """
+        selection = self._selection_for(name, where, sort)
         if self._is_messages(name):
-            return formats.to_frame(message_rows(self._study))
-        return listing(self._study, name).frame()
+            return messages_frame(self._study, selection)
+        return listing(self._study, name).selected(selection).frame()
 
-    def text(self, table: str = "summary", format: Format = "table") -> str:
-        """`summary`, `trials` or one of the game's tables, as the command line prints it."""
+    def text(self, table: str = "summary", format: Format = "table", *, where: Terms = None, sort: Terms = None) -> str:
+        """Return a table as the command line prints it. `where` and `sort` are those of `table`."""
+        study, selection, chosen = self._study, self._selection_for(table, where, sort), text_format(format)
         if self._is_messages(table):
-            if format in formats.PIECES:
-                return "".join(message_pieces(self._study, format))
-            return Listing([], partial(messages_table, self._study)).text(format)
-        text = listing(self._study, table).text(format)
-        for name, overview in self._study.game.overviews.items() if (table, format) == ("summary", "table") else ():
-            if overview.headline and (below := _overview(self._study, name)).rows:
-                text += f"\n{overview.title}\n\n{below.text(format)}"
-        if (table, format) == ("summary", "table"):
-            text += _decisions(self._study)
-            text += "".join(f"\n{note}\n" for note in missing_notes(self._study))
-        return text
+            if chosen in formats.PIECES:
+                return "".join(message_pieces(study, chosen, selection))
+            return Listing([], partial(messages_table, study, selection)).text(chosen)
+        if _table_named(study, table) != "summary" or chosen in formats.PIECES:
+            return listing(study, table).selected(selection).text(chosen)
+        if chosen != "table":
+            return _summary(study, selection).text(chosen)
+        text = _summary_table(study, selection).text(terminal_width())
+        if not selection.filters:  # These tables would not follow a filter.
+            text += _headlines(study) + _decisions(study)
+        return text + "".join(f"\n{note}\n" for note in missing_notes(study))
 
-    def write(self, file: TextIO, table: str = "summary", format: Format = "table") -> None:
-        """`text`, into an open file. As CSV or JSON, trials, messages and a game's tables are streamed."""
-        study, pieces = self._study, formats.PIECES.get(format)
+    def write(
+        self, file: TextIO, table: str = "summary", format: Format = "table", *, where: Terms = None, sort: Terms = None
+    ) -> None:
+        """Write `text` into an open file. As CSV or JSON, all trials, messages and a game's tables are streamed."""
+        study, pieces, selection = self._study, formats.PIECES.get(format), self._selection_for(table, where, sort)
         if pieces and self._is_messages(table):
-            file.writelines(message_pieces(study, format))
-        elif pieces and table in ("trials", *study.game.tables):
+            file.writelines(message_pieces(study, format, selection))
+        elif pieces and table in ("trials", *study.game.tables) and not selection:
             rows = study.trial_rows if table == "trials" else partial(study.table_rows, table)
             file.writelines(pieces(*formats.aligned(rows)))
         else:
-            file.write(self.text(table, format))
+            file.write(self.text(table, format, where=where, sort=sort))
+
+    def save(
+        self, file: str | PathLike[str], table: str = "summary", *, where: Terms = None, sort: Terms = None
+    ) -> Path:
+        """Write a table in the format that the file's name gives: .parquet, .csv, .json, .md or .tex."""
+        path = path_of(file)
+        suffix = path.suffix.lower()
+        if suffix not in (".parquet", *_SAVED_AS) or path.is_dir():
+            raise InputError(f"a table's file must end in .parquet, .csv, .json, .md or .tex, not {quote(path)}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            if suffix == ".parquet":
+                self.table(table, where=where, sort=sort).write_parquet(draft)
+            else:
+                encoding = "utf-8-sig" if suffix == ".csv" else "utf-8"  # A spreadsheet knows UTF-8 by that mark.
+                with draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as opened:
+                    self.write(opened, table, _SAVED_AS[suffix], where=where, sort=sort)
+        return path
+
+    def _selection_for(self, table: str, where: Terms, sort: Terms) -> Selection:
+        if where is None and sort is None and _table_named(self._study, table) == "summary":
+            return self._selection
+        return Selection.parse(where, sort)
 
     def _is_messages(self, table: str) -> bool:
         return _table_named(self._study, table) == "messages" and "messages" not in self._study.game.tables
 
     def compare(self, by: str, baseline: object) -> "pl.DataFrame":
-        """Differences from the conditions in which setting `by` equals `baseline`, paired by seed."""
+        """Return the differences from the conditions in which setting `by` equals `baseline`, paired by seed."""
         return comparison([self._study], by, baseline).frame()
 
     def record(self, trial: str) -> Any:
-        """A trial's record, from which any measure of your own can be computed with no call."""
+        """Return a trial's record, from which any measure of your own can be computed with no call."""
         _, found = self._study.find(trial)
         if found.status != COMPLETE:
             raise InputError(f"trial {found.id} is {found.status}; run the study again to complete it")
         return next(self._study.records([found]))[1]
 
     def figures(self) -> "dict[str, Figure]":
-        """The report's figures by name, as Matplotlib figures."""
+        """Return the report's figures by name, as Matplotlib figures."""
         if "figures" in self._study.missing_parts:
             name = self._study.game.name
             warnings.warn(f"the game's own figures need its code; use load(DIR, game={name!r})", stacklevel=2)
@@ -119,8 +158,12 @@ class Results:
         """Return what was found, as the sentences with which the report opens."""
         return what_was_found(self._study, findings(self._study), dict(differences(self._study)))
 
+    def ending(self) -> str:
+        """Return what a run prints last: what was found, and commands to try next."""
+        return ending(self._study, self.found())
+
     def methods(self) -> str:
-        """A methods paragraph, written from the record."""
+        """Return a methods paragraph, written from the record."""
         return methods(self._study, seed_runs(self._study))
 
     def __repr__(self) -> str:
@@ -128,11 +171,39 @@ class Results:
 
     def _repr_html_(self) -> str:
         study = self._study
-        tables = {study.heading.name: listing(study, "summary").table()}
+        tables = {study.heading.name: _summary(study, self._selection).table()}
         for name, overview in study.game.overviews.items():
             if overview.headline and (below := _overview(study, name)).rows:
                 tables[overview.title] = below.table()
         return for_notebook(tables)
+
+
+def _summary(study: StoredStudy, selection: Selection) -> Listing:
+    """List the summary for people, in order of its settings unless it is sorted otherwise."""
+    whole, order = listing(study, "summary"), in_order_of_settings(study)
+    return Listing([whole.rows[at] for at in order], lambda: whole.table().take(order)).selected(selection)
+
+
+def _summary_table(study: StoredStudy, selection: Selection) -> Table:
+    """Lay out the summary for the terminal, where a long one is shortened."""
+    summary = _summary(study, selection)
+    if len(summary.rows) <= LONG or not study.game.measures:
+        return summary.table()
+    table = summary.table() if selection else ends_of(study, listing(study, "summary").table())
+    return narrowed(study, table, terminal_width(), selection.among(summary.columns).columns)
+
+
+def _headlines(study: StoredStudy) -> str:
+    """Return the game's own main tables, to print below the summary."""
+    text = ""
+    for name, overview in study.game.overviews.items():
+        if not (overview.headline and (below := _overview(study, name)).rows):
+            continue
+        if len(below.rows) > LONG and len(study.summary_rows) > LONG:
+            text += f"\n{overview.title}: `swarmlens results DIR --table {name}` prints its {len(below.rows):,} rows.\n"
+        else:
+            text += f"\n{overview.title}\n\n{below.text('table')}"
+    return text
 
 
 def _decisions(study: StoredStudy) -> str:

@@ -26,14 +26,22 @@ class Table:
     values: dict[str, list[str]]
     notes: list[str]
 
-    def text(self, width: int) -> str:
-        def size(columns: Mapping[str, list[str]]) -> dict[str, int]:
-            return {
-                name: max(map(cell_len, "\n".join([name, *cells]).split("\n"))) + 2 for name, cells in columns.items()
-            }
+    @property
+    def width(self) -> int:
+        """The width that it needs to be printed in one piece."""
+        return sum(_widths(self.keys | self.values).values()) - 2
 
-        sizes = size(self.keys | self.values)
-        if (keyed := sum(size(self.keys).values())) > width:  # No split would fit, so they are kept few.
+    def take(self, positions: Sequence[int | None]) -> "Table":
+        """Return some of the rows, in that order. None gives a row of dots, to stand for others."""
+
+        def taken(columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
+            return {name: ["..." if at is None else cells[at] for at in positions] for name, cells in columns.items()}
+
+        return Table(taken(self.keys), taken(self.values), self.notes)
+
+    def text(self, width: int) -> str:
+        sizes = _widths(self.keys | self.values)
+        if (keyed := sum(_widths(self.keys).values())) > width:  # No split would fit, so they are kept few.
             width += keyed
         blocks = [list(self.keys)]
         for name in self.values:
@@ -52,6 +60,11 @@ class Table:
                     lines.append("")
             lines.append("")
         return "\n".join([*lines, *self.notes]) + "\n"
+
+
+def _widths(columns: Mapping[str, list[str]]) -> dict[str, int]:
+    """Measure each column, with the gap after it."""
+    return {name: max(map(cell_len, "\n".join([name, *cells]).split("\n"))) + 2 for name, cells in columns.items()}
 
 
 def tabulate(
