@@ -17,7 +17,10 @@ from swarmlens.games.flag.sight import read_fit
 from swarmlens.games.naming import agents as naming
 
 ROOT = Path(__file__).parent.parent
-PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    page.name: page.read_text(encoding="utf-8")
+    for page in [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("docs/guides/*.md")])]
+}
 _, *_PARTS = re.split(r"(?m)^## (\S+)$", (ROOT / "tests/data/released/0.2.0-manual.txt").read_text(encoding="utf-8"))
 RELEASED_PAGES = dict(zip(_PARTS[::2], _PARTS[1::2], strict=True))
 
