@@ -152,7 +152,9 @@ def test_the_program_never_has_the_key_and_needs_the_token(services, monkeypatch
         broken = [post(body)[0] for body in ([], {"model": "m"}, {"model": 1, "messages": [{"role": "user"}]})]
         print(json.dumps({"refused": refused == [401] * 3 and broken == [400] * 3}))
     """)
-    assert record(services).trials["refused"].to_list() == [1]
+    results = record(services)
+    assert results.trials["refused"].to_list() == [1]
+    assert "a request was refused, because its body" in results.text()
     seen = json.loads(services.chats[0].question.text)
     assert (len(services.requests), seen["GEMINI_API_KEY"], seen["SWARMLENS_SEED"]) == (1, "", "0")
     assert "127.0.0.1" in seen["NO_PROXY"] or seen["NO_PROXY"] == "*"

@@ -33,7 +33,7 @@ from swarmlens.runner.sweep import conditions_of
 from swarmlens.runner.teams import by_role
 from swarmlens.store.database import FILE_NAME
 from swarmlens.store.ledger import Heading
-from swarmlens.text import as_typed, path_of
+from swarmlens.text import as_typed, fold, path_of, quote
 
 
 class RecordOptions(StudyOptions, CallOptions, ProgramOptions, total=False):
@@ -98,7 +98,8 @@ def _plan(command: Command, options: RecordOptions) -> Plan:
     conditions = conditions_of(game, study, entries, swept | without_own_models(changes, seated))
     for condition in conditions:
         _check_model(condition.team[ROLE])
-    seeds = study.seeds if options.get("seeds") is None else parse_seeds(options.get("seeds") or 0)
+    stated = options.get("seeds")
+    seeds = study.seeds if stated is None else parse_seeds(stated)
     return planned(program.folder, Heading(NAME, name, ""), conditions, seeds, options)
 
 
@@ -120,6 +121,10 @@ def _check_names(swept: Mapping[str, object], others: Mapping[str, object]) -> N
         )
         if is_taken or name.startswith(("_", "model_")) or hasattr(ProgramSettings, name):
             raise InputError(f"{name} is already a column of the results or an option; give {{{name}}} another name")
+    known = {fold(name) for name in (*ProgramSettings.model_fields, *Model.model_fields, "seed", "seeds", "model")}
+    for name in others:
+        if "." not in name and fold(name) not in known:
+            raise InputError(f"{quote(name)} is no setting, and the command has no {{{name}}} to fill with it")
     for name in ("command", "command_hash", "check", "judge", "ignore", "files"):
         if name in others:
             raise InputError(f"{name} cannot be changed with --set; `swarmlens record --help` lists the options")

@@ -114,8 +114,11 @@ class Game(Generic[S, R]):
     """Whether playing it acts outside SwarmLens, so that it is never played unasked, nor on made-up replies."""
     trials_at_once: int | None = None
 
-    def following(self, trial: int, record: R) -> Self:
-        """Return the game as it replays or patches one stored trial, whose number and record these are."""
+    def following(self, trial: int, record: R, only_checking: bool = False) -> Self:
+        """Return the game as it replays or patches one stored trial, whose number and record these are.
+
+        With `only_checking`, the new record needs to hold no more than `comparable` reads.
+        """
         return self
 
     def with_stored_measures(self, ledger: Ledger) -> Self:

@@ -52,6 +52,8 @@ class Calls:
         self.max_output = program.max_output or (original.record.max_output if original else None)
         self._program, self._group, self._original = program, group, original
         self._models, self._reads = Models(program.model_options), Reads()
+        # A plain replay compares no reads, and finding them would take a quarter of its time.
+        self._needs_reads = bool(group.interceptors) or not (original and original.only_checking)
         self._entries = {turn.place: entry for entry, turn in enumerate(original.record.turns)} if original else {}
         self._latest_rank = -1.0
         self._ended = 0
@@ -94,7 +96,8 @@ class Calls:
 
     def _question(self, request: ProgramRequest, recorded: CallNote | None) -> Question:
         incoming, group, agent = request.incoming, self._group, request.agent
-        reads, is_new = self._reads.find(incoming), agent not in self.places.agents
+        reads = self._reads.find(incoming) if self._needs_reads else []
+        is_new = agent not in self.places.agents
         quotes = is_new and not request.name and any(incoming.slots[read.part].text in request.system for read in reads)
         place = self.places.take(agent, quotes, recorded.place if recorded else None)
         if is_new and (label := request.name or _opening(request.system)):
@@ -138,7 +141,8 @@ class Calls:
         if reply.ending != "finished":
             shown = response.delivered.model_dump() if response.delivered else None
             group.describe(place, in_words(shown), f"[{reply.ending.replace('_', ' ')}]")
-        self._reads.add_reply(place, reply, response.output, response.delivered)
+        if self._needs_reads:
+            self._reads.add_reply(place, reply, response.output, response.delivered)
         if request.wire.path == "/responses":
             self._note_stored(request, reply, response.question)
         return reply

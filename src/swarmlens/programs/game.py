@@ -48,10 +48,10 @@ class ProgramGame(Game[ProgramSettings, ProgramRecord]):
     program: Program | None = None
     """None when a folder is only being read."""
 
-    def following(self, trial: int, record: ProgramRecord) -> Self:
+    def following(self, trial: int, record: ProgramRecord, only_checking: bool = False) -> Self:
         if self.program is None:
             return self
-        original = Original(self.program.folder, trial, record, self.program.ignore)
+        original = Original(self.program.folder, trial, record, self.program.ignore, only_checking)
         play = partial(_play, self.program, original)
         return defended(replace(self, play=play, cone=lambda _, __, edits: original.cone(edits)))
 
@@ -132,7 +132,7 @@ def _runs(samples: Sequence[Sample[ProgramSettings, ProgramRecord]]) -> Iterator
         row: Row = {"condition": sample.summary["condition"]}
         row["settings"] = ", ".join(f"{name}={value}" for name, value in sample.swept.items()) or "as recorded"
         row["endings"] = ", ".join(f"{ending} ({count:,})" for ending, count in endings.most_common())
-        for label in ("models", "replaced", "unapplied"):
+        for label in ("models", "replaced", "unapplied", "unserved"):
             if found := sorted({trial[label] for trial in trials if trial.get(label)}):
                 row[label] = "; ".join(found)
         yield row
@@ -140,7 +140,7 @@ def _runs(samples: Sequence[Sample[ProgramSettings, ProgramRecord]]) -> Iterator
 
 _RUNS = Overview(
     "Runs of the program",
-    "How the runs ended, which models answered, and any that --model put in place of the program's own.",
+    "How the runs ended and which models answered, with any that --model replaced and any request that was not served.",
     _runs,
     headline=True,
 )

@@ -32,8 +32,12 @@ class AllBut:
 
 
 class Original:
-    def __init__(self, folder: Path, trial: int, record: ProgramRecord, more_patterns: Sequence[str]) -> None:
+    def __init__(
+        self, folder: Path, trial: int, record: ProgramRecord, more_patterns: Sequence[str], only_checking: bool
+    ) -> None:
         self.record = record
+        self.only_checking = only_checking
+        """Whether the later run is only compared with this one, and never stored."""
         self.ignored = Ignored([*record.ignored, *more_patterns])
         self._folder, self._trial = folder, trial
 

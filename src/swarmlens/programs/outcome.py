@@ -19,7 +19,7 @@ from swarmlens.programs.program import JUDGE, Ranges
 from swarmlens.text import quote
 
 PASSED = "passed"
-LABELS = ("ending", "models", "replaced", "unapplied", "ranges")
+LABELS = ("ending", "models", "replaced", "unapplied", "unserved", "ranges")
 """The columns of text in a trial's row."""
 MAX_MEASURES = 200
 _MOST_JUDGED_CHARACTERS = 200_000

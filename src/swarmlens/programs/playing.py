@@ -32,6 +32,7 @@ class Run:
     def __init__(self, program: Program, original: Original | None, settings: ProgramSettings, group: Group) -> None:
         self._program, self._settings, self._group = program, settings, group
         self._calls = Calls(program, group, original)
+        self._refusal: str | None = None
         # What the user stated when recording holds again, unless they now say otherwise.
         recorded = original.record if original else None
         self._ignored = original.ignored if original else Ignored(program.ignore)
@@ -73,7 +74,8 @@ class Run:
             )
         secrets = [proxy.token, *keys_in_environment()]
         ended = _without(secrets, ended)
-        self._check_was_recorded(ended, proxy.refusal)
+        self._refusal = proxy.refusal
+        self._check_was_recorded(ended)
         if not program.check or ended.status is None:
             return ended, None
         waiting = partial(asyncio.sleep, self._timeout)
@@ -89,11 +91,11 @@ class Run:
         stated = [options.get("key_env") for options in self._program.model_options.values()]
         return [name for name in (*seated, *stated) if name]
 
-    def _check_was_recorded(self, ended: Ended, refusal: str | None) -> None:
+    def _check_was_recorded(self, ended: Ended) -> None:
         """Refuse to score a run whose outcome says more about the proxy than about the agents."""
         errors = f"; its errors end with: {brief(ended.stderr.strip()[-300:])}" if ended.stderr.strip() else ""
-        if refusal and (ended.status != 0 or not self._calls.notes):
-            raise InputError(f"the proxy refused a request of the program, because {refusal}{errors}")
+        if self._refusal and (ended.status != 0 or not self._calls.notes):
+            raise InputError(f"the proxy refused a request of the program, because {self._refusal}{errors}")
         if self._calls.notes:
             return
         if ended.status is None:
@@ -136,6 +138,7 @@ class Run:
             "models": ", ".join(sorted({answered for _, answered in pairs})),
             "replaced": ", ".join(f"{asked} by {answered}" for asked, answered in pairs if asked != answered),
             "unapplied": "; ".join(self._calls.unapplied(self._settings)),
+            "unserved": f"a request was refused, because {self._refusal}" if self._refusal else "",
             "ranges": spell_ranges(self._ranges) if self._ranges else "",
         }
         return {name: label for name, label in labels.items() if label}

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from swarmlens.core.model_agent import FAILURES
 from swarmlens.core.results.samples import Row
+from swarmlens.models.routes import AS_REQUESTED
 from swarmlens.report.marks import mark_of, notices
 from swarmlens.runner import differences
 from swarmlens.runner.condition import Design
@@ -121,7 +122,10 @@ def _team(designs: Sequence[Design], unasked: Collection[str]) -> list[str]:
             names.setdefault(role, set()).add(model["name"])
     fixed = {role: min(found) for role, found in names.items() if len(found) == 1}
     notes = [f"{name} has given no reply, so no result is about it." for name in sorted(unasked)]
-    if players := [f"{name} (role {role})" for role, name in fixed.items() if name not in unasked]:
+    players = [f"{name} (role {role})" for role, name in fixed.items() if name not in (*unasked, AS_REQUESTED)]
+    if AS_REQUESTED in fixed.values():
+        players.insert(0, "the models that the program asks for")
+    if players:
         notes.insert(0, f"Played by {', '.join(players)}.")
     return list(map(printable, notes))
 

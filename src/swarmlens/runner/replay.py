@@ -94,7 +94,7 @@ async def replay_study(study: StoredStudy, named_defences_only: bool = False) ->
             for trial in ledger.complete(design.id):
                 stored = study.game.record.model_validate_json(ledger.record(trial.number))
                 if study.game.is_program:
-                    condition = replace(condition, game=study.game.following(trial.number, stored))
+                    condition = replace(condition, game=study.game.following(trial.number, stored, only_checking=True))
                 try:
                     measures, record = await play(condition, trial.seed, trial.number, client)
                 except* CheckFailed as group:
