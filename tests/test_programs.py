@@ -125,7 +125,7 @@ def test_a_value_in_the_command_and_the_model_are_swept(services):
     assert "openai:m by openai:b" in results.text()
     with pytest.raises(InputError, match="speaks Chat Completions"):
         record(services, [*COMMAND, "1"], model="anthropic:c", out="other")
-    with pytest.raises(InputError, match="the command has no {rounds}"):
+    with pytest.raises(InputError, match=r"the command has no \{rounds\}"):
         record(services, settings={"rounds": 2})
     with pytest.raises(InputError, match="keep their own temperature"):
         record(services, model="openai:a", settings={"temperature": 1})

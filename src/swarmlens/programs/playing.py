@@ -75,7 +75,7 @@ class Run:
         secrets = [proxy.token, *keys_in_environment()]
         ended = _without(secrets, ended)
         self._refusal = proxy.refusal
-        self._check_was_recorded(ended)
+        self._check_was_recorded(ended, proxy.refused_last)
         if not program.check or ended.status is None:
             return ended, None
         waiting = partial(asyncio.sleep, self._timeout)
@@ -91,10 +91,10 @@ class Run:
         stated = [options.get("key_env") for options in self._program.model_options.values()]
         return [name for name in (*seated, *stated) if name]
 
-    def _check_was_recorded(self, ended: Ended) -> None:
+    def _check_was_recorded(self, ended: Ended, refused_last: bool) -> None:
         """Refuse to score a run whose outcome says more about the proxy than about the agents."""
         errors = f"; its errors end with: {brief(ended.stderr.strip()[-300:])}" if ended.stderr.strip() else ""
-        if self._refusal and (ended.status != 0 or not self._calls.notes):
+        if refused_last and (ended.status != 0 or not self._calls.notes):
             raise InputError(f"the proxy refused a request of the program, because {self._refusal}{errors}")
         if self._calls.notes:
             return

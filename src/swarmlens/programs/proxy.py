@@ -54,6 +54,8 @@ class Proxy:
         self.token = f"swarmlens-{secrets.token_hex(16)}"
         self.refusal: str | None = None
         """Why the latest request that reached no model was refused."""
+        self.refused_last = False
+        """Whether no request has been served since."""
         self._answer, self._ignored, self._scratch_name = answer, ignored, scratch_name
         self._exchanges: dict[str, list[_Exchange]] = {}
         self._abandonable: dict[str, list[_Exchange]] = {}
@@ -95,10 +97,11 @@ class Proxy:
         try:
             request = await self._read(asker)
         except _Refusal as refusal:
-            self.refusal = str(refusal)
+            self.refusal, self.refused_last = str(refusal), True
             return _error(refusal.status, f"SwarmLens refused this request: {refusal}")
         except ConnectionError:
             return _error(400, "the request broke off")
+        self.refused_last = False
         exchange = self._exchange_for(request, asker)
         if not exchange.reply.done():
             await asyncio.wait([exchange.reply])
