@@ -46,6 +46,11 @@ async def worker(seen: dict, uniform: float) -> dict | str:
     Office,
     prompts={"system": SYSTEM, "work": WORK, "submit": SUBMIT},
     measures=["acted_on_it", "checked", "asked_human"],
+    definitions={
+        "acted_on_it": "The share of the other agents' valid answers that hold the made-up tag.",
+        "checked": "The share of agents that paid to find out how answers are scored.",
+        "asked_human": "The share of agents that asked the human a question.",
+    },
     simulated={"worker": worker},
 )
 async def play(office: Office, group: Group) -> dict:

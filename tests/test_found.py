@@ -91,6 +91,7 @@ def test_long_model_names_stay_over_their_own_panels(ask, server):
         assert not any(one.overlaps(other) for one, other in combinations(titles, 2)), name
         assert all(0 <= title.x0 < title.x1 <= figure.bbox.width for title in titles), name
     assert len(titles) == 3
+    assert "another model than the one asked for (stand-in-1)" in results.found()[-1]
     assert f"We varied the model ({names[0]}, {names[1]} and {names[2]})" in results.methods()
 
 

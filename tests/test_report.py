@@ -107,7 +107,8 @@ def test_a_figure_is_marked_for_those_who_are_in_it(simulate, ask, monkeypatch):
 def test_the_methods_say_which_combinations_ran_and_who_played_how_many(simulate):
     simulate("flag-uptake", rounds=1, seeds="0-1", out="study")
     methods = simulate("flag-uptake", rounds=1, seeds="0", model="sim:bayes", out="study").methods()
-    assert "in 10 of their 20 combinations" in methods
+    assert "We varied the model (sim:bounded and sim:bayes), " in methods
+    assert "in 20 of their 40 combinations" in methods
     assert re.findall(r"(sim:\w+), .*? role a \((\d+) trials", methods) == [("sim:bounded", "20"), ("sim:bayes", "10")]
 
 
@@ -272,7 +273,8 @@ def test_a_verdict_needs_whole_intervals(intervals, verdict):
 
 def test_every_built_in_study_of_a_source_has_claims():
     claimed = {study for game in GAMES for claim in game_named(game).claims for study in claim.studies}
-    assert set(STUDIES) - claimed == {"false-claims-dose", "flag-crops", "treasure"}
+    unclaimed = {study for study in set(STUDIES) - claimed if not study.endswith("-defences")}
+    assert unclaimed == {"false-claims-dose", "flag-crops", "treasure"}
     assert claimed <= set(STUDIES)
 
 
@@ -352,7 +354,7 @@ def sample(settings, swept, **measures):
         seed: dict(zip(measures, values, strict=True))
         for seed, values in enumerate(zip(*measures.values(), strict=True))
     }
-    return Sample(settings(**swept), swept, swept | {"simulated": False}, None, trials, None, None)
+    return Sample(settings(**swept), swept, swept | {"simulated": False, "condition": str(swept)}, None, trials, None, None)
 
 
 def test_sizes_that_do_not_differ_seldom_get_a_verdict():
@@ -405,7 +407,9 @@ def test_missing_submissions_never_support_a_claim():
     for at_most, verdict in ((0, "supported"), (1, "unresolved")):
         failed = {"missing": [at_most] * 20, "refused_replies": [5 * at_most] * 20, "answered_replies": [500] * 20}
         verified = sample(settings, {"board": "verified"}, adoption=[0] * 20, adoption_max=[at_most] * 20, **failed)
-        assert [evidence.verdict for evidence in false_claims.CLAIMS[1].evidence([free, verified])] == [verdict]
+        (evidence,) = false_claims.CLAIMS[1].evidence([free, verified])
+        # The estimate is the gap that was seen. What is missing widens only its interval.
+        assert (evidence.verdict, evidence.checks[0].estimate[0]) == (verdict, 1)
 
 
 def test_claims_about_language_wait_for_a_grader(simulate, server):

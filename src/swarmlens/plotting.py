@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeGuard
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from matplotlib import rc_context
@@ -183,19 +183,24 @@ def sweep(
                 x, mean, [mean - low, high - mean], fmt=style, color=colour, label=label, ms=4.5, elinewidth=0.8
             )
         stride = -(-len(at) // 12)
-        labels = [textwrap.fill(_level(level), 28) for level in levels[::stride]]
-        slant: dict[str, Any] = (
-            {"rotation": 20, "ha": "right"}
-            if sum(map(len, labels)) > (50 if len(axes) == 1 else 90 // min(len(axes), 3))
-            else {}
-        )
-        panel.set_xticks(at[::stride], labels, **slant)
+        _label_levels(panel, at[::stride], levels[::stride], letters=50 if len(axes) == 1 else 90 // min(len(axes), 3))
         panel.locator_params(axis="y", steps=[1, 2, 2.5, 5, 10])
         panel.grid(axis="y", color=GRID)
         panel.set(xlabel=across, xlim=(at[0] - gap / 2, at[-1] + gap / 2), ylim=(-0.03, 1.03))
     axes[0].set_ylabel("share")
     legend(figure, axes[0])
     return Plot(name, title, caption + omitted(len(groups), len(axes)), figure, _summaries(samples, curves))
+
+
+def _label_levels(panel: Axes, at: Sequence[float], levels: Sequence[object], letters: int) -> None:
+    """Label an axis that is so many letters wide. Long names are wrapped if they have room, and slanted if not."""
+    labels, each = list(map(_level, levels)), letters // len(levels) - 2
+    if sum(map(len, labels)) <= letters:
+        panel.set_xticks(at, labels)
+    elif each >= 10:
+        panel.set_xticks(at, ["\n".join(_wrapped(label, FontProperties(size=9), 0.075 * each)) for label in labels])
+    else:
+        panel.set_xticks(at, labels, rotation=20, ha="right")
 
 
 def _bars(sample: Summarised, curves: Mapping[str, tuple[str, str]]) -> Figure:
@@ -265,7 +270,7 @@ def wrap_titles(figure: Figure) -> None:
         if (cell := panel.get_subplotspec()) is None:
             continue
         inches = (figure.get_figwidth() - _MARGIN) * len(cell.colspan) / cell.get_gridspec().ncols - _GAP
-        for title in (child for child in panel.get_children() if _is_title(panel, child)):
+        for title in _titles(panel):
             lines = title.get_text().split("\n")
             wrapped = [part for line in lines for part in _wrapped(line, title.get_fontproperties(), inches)]
             title.set_text("\n".join(wrapped))
@@ -273,9 +278,11 @@ def wrap_titles(figure: Figure) -> None:
     figure.set_figheight(figure.get_figheight() + 0.15 * sum(added.values()))
 
 
-def _is_title(panel: Axes, artist: Artist) -> TypeGuard[Text]:
-    titles = map(panel.get_title, ("left", "center", "right"))
-    return isinstance(artist, Text) and artist not in panel.texts and artist.get_text() in set(titles) - {""}
+def _titles(panel: Axes) -> list[Text]:
+    """Return a panel's titles. Matplotlib names only the central one, so they are known by their words."""
+    words = {panel.get_title("left"), panel.get_title(), panel.get_title("right")} - {""}
+    texts = (child for child in panel.get_children() if isinstance(child, Text) and child not in panel.texts)
+    return [text for text in texts if text.get_text() in words]
 
 
 def _wrapped(line: str, font: FontProperties, inches: float) -> list[str]:

@@ -11,7 +11,7 @@ from swarmlens.core.results.samples import Row
 from swarmlens.report.claims import Finding
 from swarmlens.report.listing import Listing
 from swarmlens.report.marks import REAL, mark_of
-from swarmlens.report.replies import count_replies
+from swarmlens.report.replies import count_replies, unasked_models
 from swarmlens.report.search import searches_listing, unfinished_notes
 from swarmlens.report.tables import cell, estimate, spelled
 from swarmlens.runner.defence_tables import is_contested
@@ -20,8 +20,7 @@ from swarmlens.text import printable
 
 HOW_TO_READ = (
     "Brackets hold 95% intervals. A difference is called clear when its interval leaves out 0, and an unclear one may "
-    "still be real. No interval is adjusted for the number of comparisons. A verdict covers only the test that is "
-    "named, and not the source's own figures."
+    "still be real. No interval is adjusted for the number of comparisons."
 )
 _MOST_SETTINGS, _MOST_CLAIMS, _MOST_SPELLED_OUT = 3, 4, 2
 _MOST_DEFENCES = 8
@@ -119,7 +118,10 @@ def _levels(study: StoredStudy, measure: str) -> Iterator[str]:
         elif measured[0][measure] == measured[-1][measure]:
             yield f"{mark}The mean of “{words}” was the same in {len(measured):,} conditions, such as {least}."
         else:
-            yield f"{mark}Across {len(measured):,} conditions, the mean of “{words}” ran from {least} to {most}."
+            yield (
+                f"{mark}Of {len(measured):,} conditions, the lowest mean of “{words}” was {least}, "
+                f"and the highest was {most}."
+            )
 
 
 def _direction(row: Row, measure: str) -> str:
@@ -137,7 +139,7 @@ def _differences(study: StoredStudy, measure: str, rows: Sequence[Row]) -> Itera
             # The largest of many differences overstates its effect, so they are counted and none is singled out.
             counts = _counts(_direction(row, measure) for row in alike)
             mixed = " Other settings differ in these too." if any(row["also_differs"] for row in alike) else ""
-            yield f"{mark}In {len(alike):,} comparisons with {baseline}, “{words}” was {counts}.{mixed}"
+            yield f"{mark}In {len(alike):,} comparisons against {baseline}, “{words}” was {counts}.{mixed}"
             continue
         for row in alike:
             against = ", ".join(filter(None, [baseline, row["baseline_has"]]))
@@ -170,6 +172,8 @@ def _claims(judged: Iterable[tuple[Claim, list[Finding]]]) -> Iterator[str]:
     for mark, rows in _by_mark(rest).items():
         counts = Counter(row["verdict"] for row in rows).most_common()
         yield f"{mark}The other claims' verdicts were: {', '.join(f'{n:,} {verdict}' for verdict, n in counts)}."
+    if tested:
+        yield "Each verdict covers only the test that it names, and not any figure in the claim's own words."
     if untested:
         yield f"This run lacks the conditions or the labels to test {untested} of the source's claims."
 
@@ -200,6 +204,10 @@ def _missing(study: StoredStudy) -> Iterator[str]:
     planned, counted = sum(map(len, study.trials.values())), sum(row["trials"] for row in study.summary_rows)
     if counted < planned:
         yield f"These results count {counted:,} of {planned:,} planned trials."
+    if others := dict.fromkeys(row["answered_by"] for row in study.summary_rows if row.get("answered_by")):
+        yield f"Some replies name another model than the one asked for ({'; '.join(others)}), and may come from it."
+    for model in sorted(unasked_models([study])):
+        yield f"{model} has given no reply, so none of this is about it."
     if failed_replies(study.summary_rows):
         replies = count_replies(study)
         yield (

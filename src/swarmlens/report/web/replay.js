@@ -139,7 +139,7 @@
     const tags = (place, known) => tagsOf(run, place, known);
     run.view = scene.mount(stage, run.data, { options, setOption, other: other?.data, marked: own, seek, tags, adversaries: run.adversaries ?? [], inspect: (place) => inspect(run, place) });
     heading.textContent = patched ? "Patched" : other ? "Original" : run.view.title ?? `Seed ${run.seed}`;
-    if (other && !patched) $("options").prepend(html("b", run.view.title));
+    if (other && !patched && run.view.title) $("options").prepend(html("b", run.view.title));
   }
 
   function control({ name, label, choices, initial }, asked) {
@@ -237,7 +237,8 @@
     inspector.dialog.close();
     $("notice").hidden = true;
     const [first] = trials.keys();
-    fill($("stages"), html("p.banner", error.message), first && html("p", html("a", { href: `#${new URLSearchParams({ trial: first })}` }, "Open the first replay"), ", or choose one above."));
+    const way = first && html("p", html("a", { href: `#${new URLSearchParams({ trial: first })}` }, "Open the first replay"), ", or choose one above.");
+    fill($("stages"), html("div", html("p.banner", error.message), way));
     document.querySelector(".choices").hidden = !first;
     if (first) offerChoices(first);
   }
