@@ -354,7 +354,9 @@ def sample(settings, swept, **measures):
         seed: dict(zip(measures, values, strict=True))
         for seed, values in enumerate(zip(*measures.values(), strict=True))
     }
-    return Sample(settings(**swept), swept, swept | {"simulated": False, "condition": str(swept)}, None, trials, None, None)
+    return Sample(
+        settings(**swept), swept, swept | {"simulated": False, "condition": str(swept)}, None, trials, None, None
+    )
 
 
 def test_sizes_that_do_not_differ_seldom_get_a_verdict():
