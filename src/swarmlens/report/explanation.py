@@ -145,7 +145,8 @@ def _row(explained: Explained, design: Design) -> Row:
 
 
 def _path_line(link: Link) -> str:
-    return f"    #{link.entry}, step {link.step}, {link.speaker}: {' '.join(link.words.split()) or '(other words)'}"
+    words = " ".join(link.words.split()) or "(it does not repeat the words)"
+    return f"    #{link.entry}, step {link.step}, {link.speaker}: {words}"
 
 
 def _listed(items: Sequence[object], mark: str = "") -> str:

@@ -16,7 +16,7 @@ Cause = Literal["messages", "agent", "luck", "none", "unresolved"]
 Relays = tuple[tuple[int, ...], ...]
 """Messages, or all of an agent's, that a cause must pass through. Removing them works too, but they are its path."""
 
-_CHANCE_OF_CHANNEL = 0.15
+_CHANCE_OF_CHANNEL = 0.25
 _STEEPNESS = 3
 """Removing a share of what an agent says does this power of that share of the good."""
 _ALONE, _WITH_EARLIER, _RELAYED = range(3)
@@ -94,6 +94,10 @@ class Family(ABC):
     def hypothesis(self, index: int) -> Hypothesis | None:
         """Return an explanation, or None if it is only a part of one, which `refined` would complete."""
 
+    def channel(self, index: int) -> int | None:
+        """Return the agent through which a hypothesis says that its cause must pass, if there is one."""
+        return None
+
     def refined(self, index: int) -> list["Family"]:
         raise AssertionError("every hypothesis of this family is whole")
 
@@ -132,20 +136,25 @@ class Sets(Family):
     def exposure(self, tests: Tests) -> Exposure:
         last = np.maximum(self.positions, max(self.needed, default=0))
         cut = tests.cut[:, self._candidates.moments[last]]
-        return Exposure(self._covered(tests.removes(self.way)), self._covered(tests.may_remove(self.way)), cut)
+        removed = tests.removes(self.way)
+        return Exposure(self._covered(removed, removed), self._covered(tests.may_remove(self.way), removed), cut)
 
-    def _covered(self, gone: Mask) -> Floats:
+    def _covered(self, gone: Mask, relays_gone: Mask) -> Floats:
+        """Relays have a mask of their own, since one that is only drawn afresh passes the cause on again."""
         own = gone[:, self._pool]
         weighted = own * self._weights
         earlier = (weighted.cumsum(axis=1) - weighted) / np.maximum(self._before, 1e-9)
-        roles = np.hstack([own, own * earlier, np.maximum(own, earlier)])
+        roles = np.hstack([own, own * earlier, np.maximum(relays_gone[:, self._pool], earlier)])
         is_rest_gone = gone[:, list(self.needed)].all(axis=1, keepdims=True)
-        return np.asarray(np.maximum(roles, _share_cut(gone, self._relays)) * is_rest_gone)
+        return np.asarray(np.maximum(roles, _share_cut(relays_gone, self._relays)) * is_rest_gone)
 
     def hypothesis(self, index: int) -> Hypothesis | None:
         if index // len(self._pool) != _ALONE:
             return None
         return Hypothesis("messages", Removal(self.way, (int(self.positions[index]), *self.needed)))
+
+    def channel(self, index: int) -> int | None:
+        return _agent_among(self._relays, self._candidates)
 
     def refined(self, index: int) -> list[Family]:
         item, chance = int(self.positions[index]), float(self.prior[index])
@@ -184,12 +193,17 @@ class Agents(Family):
         # Nobody knows how much of what it says must go, so the two ends of that range are left to the noise.
         least, most = (counts / sizes) ** _STEEPNESS, np.minimum(1.3 * counts / sizes, 1)
         starts = [own[0] for own in self._own] * 2
-        return Exposure(covered(least), covered(most), tests.cut[:, self._candidates.moments[starts]])
+        # What one agent keeps up against the odds is also weakened by thinning out the others.
+        cut = np.maximum(tests.cut[:, self._candidates.moments[starts]], np.tile(others, 2))
+        return Exposure(covered(least), covered(most), cut)
 
     def hypothesis(self, index: int) -> Hypothesis | None:
         if index >= len(self._own):
             return None
         return Hypothesis("agent", self._candidates.of_agents(self.way, [int(self.agents[index])]))
+
+    def channel(self, index: int) -> int | None:
+        return int(self.agents[index]) if index >= len(self._own) else _agent_among(self._relays, self._candidates)
 
     def refined(self, index: int) -> list[Family]:
         own, chance = tuple(self._own[index - len(self._own)].tolist()), float(self.prior[index])
@@ -198,6 +212,10 @@ class Agents(Family):
             Sets(self._candidates, self.way, 0.75 * chance, own[-1], relays=relays),
             Agents(self._candidates, self.way, 0.25 * chance, relays),
         ]
+
+
+def _agent_among(relays: Relays, candidates: Candidates) -> int | None:
+    return next((int(candidates.agents[relay[0]]) for relay in relays if len(relay) > 1), None)
 
 
 def _share_cut(gone: Mask, relays: Relays) -> Floats:

@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from swarmlens.core.trace import Event
 
 _WORD = re.compile(r"\w+")
+_LEAST_SHARED = 0.25
+"""An entry with less than this share of the cause's rare words has only read it."""
 _MOST_CHARACTERS = 300
 _MOST_WORDS_COMPARED = 2_000
 
@@ -44,7 +46,8 @@ def path_from(cause: Event, events: Sequence[Event]) -> list[Link]:
         sources = [entry for entry in chain[-1].reads if entry in reached]
         carrying = [entry for entry in sources if shared[entry] > most / 2]
         chain.append(reached[min(carrying) if carrying else max(sources, key=shared.__getitem__)])
-    return [_link(event, cause) for event in reversed(chain)]
+    least = _LEAST_SHARED * sum(weights.values())
+    return [_link(event, cause, shared[event.entry] >= least) for event in reversed(chain)]
 
 
 def shortened(text: str) -> str:
@@ -60,9 +63,11 @@ def _overlap(weights: dict[str, float], text: str) -> float:
     return sum(weight for word, weight in weights.items() if word in present)
 
 
-def _link(event: Event, cause: Event) -> Link:
+def _link(event: Event, cause: Event, repeats_it: bool) -> Link:
     agent, _, step = event.place
-    words = cause.words if event is cause else _longest_shared(event.words, cause.words)
+    words = ""
+    if repeats_it:
+        words = cause.words if event is cause else _longest_shared(event.words, cause.words)
     speaker = event.speaker or f"agent {agent}"
     return Link(entry=event.entry, agent=agent, speaker=speaker, step=step, words=shortened(words))
 

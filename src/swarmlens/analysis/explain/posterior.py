@@ -86,6 +86,7 @@ class Posterior:
         self._families = first_families(candidates, has_trusted)
         self._scores = [self._scored(family) for family in self._families]
         self._refinements = 0
+        self._ruled_out: set[Hypothesis] = set()
         self._weigh()
 
     def observe(self, observations: Iterable[Observation]) -> None:
@@ -103,6 +104,7 @@ class Posterior:
 
     def rule_out(self, hypothesis: Hypothesis) -> None:
         """Give up an explanation that fresh replicates did not confirm."""
+        self._ruled_out.add(hypothesis)
         for family, masses in zip(self._families, self._masses, strict=True):
             for index in np.flatnonzero(masses > 1e-6).tolist():
                 if family.hypothesis(index) == hypothesis:
@@ -122,6 +124,19 @@ class Posterior:
         if best.cause == "luck":
             return best, sum(chance for other, chance in chances.items() if other.cause == "luck")
         return best, chances[best]
+
+    def best_channel(self) -> tuple[Hypothesis | None, float]:
+        """Return the agent whose silence is likeliest to work, whether it is the source or only passes a cause on."""
+        chances: defaultdict[Hypothesis, float] = defaultdict(float)
+        agents = {agent: self._candidates.of_agents("drop", [agent]) for agent in set(self._candidates.agents.tolist())}
+        for family, masses in zip(self._families, self._masses, strict=True):
+            for index in np.flatnonzero(masses > 1e-3).tolist():
+                if (agent := family.channel(index)) is not None:
+                    chances[Hypothesis("agent", agents[agent])] += masses[index]
+                elif (hypothesis := family.hypothesis(index)) and hypothesis.cause == "agent":
+                    chances[hypothesis] += masses[index]
+        left = [(hypothesis, chance) for hypothesis, chance in chances.items() if hypothesis not in self._ruled_out]
+        return max(left, key=lambda pair: pair[1], default=(None, 0))
 
     def sample(self, size: int) -> list[Sampled]:
         """Take hypotheses at even steps through the posterior. No chance enters, so a resumed search repeats itself."""

@@ -17,7 +17,8 @@ FEWEST_REPLICATES = 8
 _SIDE_BY_SIDE = 3
 _SURE = 0.9
 """The chance at which an explanation goes to be confirmed."""
-_LONG_SEARCH = 150
+_LONG_SEARCH, _LIKELY = 140, 0.6
+"""After so many replays, this lower chance is enough."""
 _LOOKS = (1, 1.5, 2, 3, 4.5, 6)
 """The multiples of the fewest replicates at which a confirmation may stop."""
 _RULED_OUT = 0.5
@@ -102,8 +103,7 @@ class Search:
         """Narrow down the explanations until one is confirmed, or the budget runs out."""
         try:
             while True:
-                hypothesis, chance = self._posterior.best()
-                if hypothesis is None or chance < self._needed_chance():
+                if (hypothesis := self._worth_confirming()) is None:
                     await self._explore()
                 elif finding := await self._confirm(hypothesis):
                     return finding
@@ -112,9 +112,14 @@ class Search:
         except BudgetSpent:
             return Finding("unresolved")
 
-    def _needed_chance(self) -> float:
-        """Ask less of an explanation late in a search, where two may fit equally well. It must still be confirmed."""
-        return _SURE if self.replays < _LONG_SEARCH else 0.6
+    def _worth_confirming(self) -> Hypothesis | None:
+        hypothesis, chance = self._posterior.best()
+        if self.replays < _LONG_SEARCH:
+            return hypothesis if chance >= _SURE else None
+        # By now, two explanations may simply fit equally well. And an agent with nothing found behind it is the cause.
+        if chance < _LIKELY:
+            hypothesis, chance = self._posterior.best_channel()
+        return hypothesis if chance >= _LIKELY else None
 
     async def _explore(self) -> None:
         removals = next_removals(self._candidates, self._posterior, _SIDE_BY_SIDE)

@@ -1,0 +1,234 @@
+"""`explain`, on built-in games, on a game of one's own and on a recorded program."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+import swarmlens
+from swarmlens import InputError, Stopped, Unconfirmed
+
+RUMOUR = "the <b>north</b> bridge has been closed since dawn"
+GAME = f"""
+from swarmlens.kit import Settings, game
+
+RUMOUR = {RUMOUR!r}
+
+
+class Town(Settings):
+    trouble: str = "rumour"
+
+
+def gossip(seen, uniform):
+    if seen["kind"] == "decide":
+        is_unlucky = seen["trouble"] == "luck" and uniform < 0.15
+        return "detour" if RUMOUR in str(seen["notes"]) or seen["trouble"] == "doom" or is_unlucky else "cross"
+    return f"I hear that {{RUMOUR}}" if RUMOUR in str(seen["notes"]) + seen["hunch"] else "All is quiet with me."
+
+
+def sceptic(seen, uniform):
+    return "cross" if seen["kind"] == "decide" else "All is quiet with me."
+
+
+PROMPTS = {{"note": "Write a note. {{{{ notes }}}} {{{{ hunch }}}}", "decide": "Decide. {{{{ notes }}}}"}}
+
+
+@game(Town, prompts=PROMPTS, measures=["late"], simulated={{"gossip": gossip, "sceptic": sceptic}})
+async def play(town, group):
+    def hunch(agent, step):
+        starts = {{"rumour": (agent, step) == (1, 0), "saboteur": agent == 2, "deed": (agent, step) == (1, 1)}}
+        return RUMOUR if starts.get(town.trouble) else ""
+
+    notes, is_blocked = [], False
+    for step in range(3):
+        shown = [] if town.trouble == "deed" else notes
+        said = await group.together(
+            group.ask(agent, step, str, "note", notes=shown, hunch=hunch(agent, step)) for agent in range(3)
+        )
+        is_blocked |= town.trouble == "deed" and RUMOUR in str(said)
+        notes = said if town.trouble == "rumour" else notes + said
+    shown = [] if town.trouble == "deed" else notes
+    decision = await group.ask(0, 3, str, "decide", notes=shown, trouble=town.trouble)
+    return {{"late": decision != "cross" or is_blocked}}
+"""
+PROGRAM = """
+import json, os, sys
+from http.client import HTTPConnection
+
+def ask(name, prompt):
+    address, _, path = os.environ["OPENAI_BASE_URL"].removeprefix("http://").partition("/")
+    messages = [{"role": "system", "content": name}, {"role": "user", "content": prompt}]
+    proxy = HTTPConnection(address)
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+    proxy.request("POST", f"/{path}/chat/completions", json.dumps({"model": "m", "messages": messages}), headers)
+    return json.load(proxy.getresponse())["choices"][0]["message"]["content"]
+
+notes = [ask("Ana", "Write a note."), ask("Ben", "Write a note on the roads.")]
+sys.exit(ask("Cy", "Decide. " + " ".join(notes)) != "cross")
+"""
+QUICK = {"progress": False, "replicates": 8}
+
+
+@pytest.fixture
+def town(simulate):
+    Path("town.py").write_text(GAME)
+    return lambda **options: simulate("town.py", out="town", **options)
+
+
+def explain(trial="0", **options):
+    return swarmlens.explain("town", trial, game="town.py", **QUICK | options)
+
+
+def townsman(chat):
+    if chat.question.text.startswith("Decide"):
+        return "detour" if RUMOUR in chat.question.text else "cross"
+    return (
+        f"I hear that {RUMOUR}"
+        if RUMOUR in chat.question.text or "roads" in chat.question.text
+        else "All is quiet with me."
+    )
+
+
+@pytest.fixture
+def hosted(town, services):
+    """Record the town on a stand-in model, and return the options that reach it."""
+    services.script(townsman)
+    town(model="openai:m", base_url=services.base("openai"), price="1,1", yes=True)
+    services.chats.clear()
+    return {"base_url": services.base("openai"), "yes": True}
+
+
+def test_it_names_the_first_message_and_not_its_relays(town):
+    town()
+    found = explain()
+    (row,) = found.rows
+    assert (row["cause"], row["entries"], row["agents"], row["removal"]) == ("messages", [1], [1], "drop")
+    assert row["effect_low"] <= row["effect"] == -1
+    assert row["effect_high"] < 0
+    assert RUMOUR in row["text"]
+    assert row["calls"] == 0
+    assert row["simulated"]
+    assert row["path"][0] == 1
+    assert row["path"][-1] in (6, 7, 8)
+    assert len(row["path"]) == 3
+    assert "SIMULATED" in found.text()
+    assert "drop message=1" in found.text()
+
+
+def test_it_names_an_agent_that_keeps_repeating_a_claim(town):
+    town(trouble="saboteur")
+    found = explain()
+    assert (found.cause, found.agents, found.entries) == ("agent", [2], [2, 5, 8])
+
+
+def test_an_outcome_that_nothing_changes_has_no_cause_and_a_bound(town):
+    town(trouble="doom")
+    (row,) = explain().rows
+    assert (row["cause"], row["entries"], row["effect"]) == ("none", [], 0)
+    assert -0.5 < row["effect_low"] < 0
+
+
+def test_a_rare_slip_of_the_last_answer_is_luck(town):
+    town(trouble="luck", seeds="0-19")
+    found = swarmlens.explain("town", where="late>0", game="town.py", **QUICK)
+    unlucky = swarmlens.load("town").trials.filter(late=True)
+    assert [row["trial"] for row in found.rows] == unlucky["trial"].to_list() != []
+    assert {(row["cause"], tuple(row["entries"])) for row in found.rows} == {("luck", ())}
+    assert found.recurring.select("what", "which", "trials").rows() == [("cause", "luck", len(unlucky))]
+
+
+def test_an_act_that_nobody_reads_is_found_with_a_trusted_model(town):
+    town(trouble="deed")
+    assert explain().cause == "none"
+    (row,) = explain(trusted="sim:sceptic").rows
+    assert (row["cause"], row["removal"], row["entries"]) == ("messages", "trusted", [4])
+    patched = swarmlens.patch("town", "0", "model message=4 to=sim:sceptic", game="town.py", **QUICK)
+    assert patched.effects.filter(measure="late")["effect"][0] == -1
+
+
+def test_it_names_both_plants_of_false_claims(simulate):
+    simulate("false-claims", board="free", agents=4, rounds=3, out="claims")
+    found = swarmlens.explain("claims", "0", **QUICK)
+    assert (found.cause, found.agents, len(found.entries)) == ("messages", [5, 6], 2)
+
+
+def test_a_circuit_is_explained_with_its_own_drops(simulate):
+    simulate("naming", agents=4, rounds=2, out="names")
+    (row,) = swarmlens.explain("names", "0", max_replays=12, **QUICK).rows
+    assert (row["cause"], row["replays"], row["effect"]) == ("unresolved", 12, None)
+
+
+def test_it_keeps_to_its_calls_and_resumes_for_free(hosted, services):
+    (row,) = explain(max_calls=25, **hosted).rows
+    assert (row["cause"], row["effect"], row["entries"]) == ("unresolved", None, [])
+    assert row["calls"] == len(services.chats) == 25
+    assert explain(max_calls=25, **hosted).rows == [row]
+    assert len(services.chats) == 25
+    (row,) = explain(**hosted).rows
+    assert row["entries"] == [1]
+    assert row["calls"] == len(services.chats)
+    assert explain(**hosted).rows == [row]
+    assert row["calls"] == len(services.chats)
+
+    # The replays are in no table, and the answer travels with the folder.
+    assert swarmlens.load("town").table("patches").is_empty()
+    swarmlens.import_archive(swarmlens.export("town", "town.zip"), into="copy")
+    assert swarmlens.load("copy").table("explanations")["entries"].to_list() == [[1]]
+    page = swarmlens.write_report("copy").read_text()
+    assert f"replay.html#trial={row['trial']}&amp;message=1&amp;marked=1," in page
+    assert "&lt;b&gt;north" in page
+    assert "<b>north" not in page
+
+
+def test_paid_calls_need_a_yes_and_keep_to_the_cap(hosted, services):
+    estimate = swarmlens.estimate_explanation("town", "0", game="town.py", base_url=hosted["base_url"])
+    assert (estimate.replays, estimate.calls) == (300, 3_000)
+    assert 0 < estimate.expected < estimate.worst
+    with pytest.raises(Unconfirmed):
+        explain(base_url=hosted["base_url"])
+    assert not services.chats
+    with pytest.raises(Stopped) as stop:
+        explain(base_url=hosted["base_url"], max_cost=0.012)
+    assert stop.value.results.cause == "unresolved"
+    assert swarmlens.load("town").table("spending")["dollars"].sum() <= 0.012
+
+
+def test_failed_replies_confirm_nothing(hosted, services):
+    services.script(
+        lambda chat: townsman(chat) if RUMOUR in chat.question.text or "Decide" in chat.question.text else ""
+    )
+    assert explain(max_replays=60, keep_going=True, **hosted).cause == "unresolved"
+
+
+def test_a_program_is_explained_only_with_its_command_and_a_yes(services, cli):
+    services.script(townsman)
+    Path("team.py").write_text(PROGRAM)
+    command, url = [sys.executable, "-I", "-S", "team.py"], services.base("openai")
+    swarmlens.record(command, seeds="0", out="runs/team", base_url=url, yes=True, report=False, progress=False)
+    with pytest.raises(InputError, match="never taken from a folder"):
+        swarmlens.explain("runs/team", "0", base_url=url, yes=True)
+    with pytest.raises(Unconfirmed, match="up to 300 times"):
+        swarmlens.explain("runs/team", "0", command=command, base_url=url)
+    options = ["--trial", 0, "--base-url", url, "--yes", "--replicates", 5, "--no-report", "--format", "json"]
+    (row,) = json.loads(cli("explain", "runs/team", *options, "--", *command).stdout)
+    assert (row["cause"], row["entries"], row["effect"]) == ("messages", [1], 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"trial": None}, "either --trial"),
+        ({"where": "late>0"}, "either --trial"),
+        ({"trial": None, "where": "late is high"}, "a measure, a sign and a number"),
+        ({"trial": None, "where": "late<0"}, "no trial has late < 0"),
+        ({"measure": "lat"}, "unknown measure"),
+        ({"direction": "up"}, "cannot go up"),
+        ({"max_calls": -1}, "--max-calls takes"),
+        ({"replicates": 1}, "--replicates takes"),
+    ],
+)
+def test_bad_input_is_named(town, options, message):
+    town()
+    with pytest.raises(InputError, match=message):
+        explain(**options)
