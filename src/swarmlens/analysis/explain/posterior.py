@@ -138,6 +138,15 @@ class Posterior:
         left = [(hypothesis, chance) for hypothesis, chance in chances.items() if hypothesis not in self._ruled_out]
         return max(left, key=lambda pair: pair[1], default=(None, 0))
 
+    def likeliest_parts(self, removal: Removal, count: int) -> list[Removal]:
+        """Return those of a removal's items that are likeliest to be the cause alone, each as a removal."""
+        chances = {Removal(removal.way, (item,)): 0.0 for item in removal.items}
+        for family, masses in zip(self._families, self._masses, strict=True):
+            for index in np.flatnonzero(np.isin(family.positions, removal.items)).tolist():
+                if (hypothesis := family.hypothesis(index)) and hypothesis.removal in chances:
+                    chances[hypothesis.removal] += masses[index]
+        return sorted(chances, key=chances.__getitem__, reverse=True)[:count]
+
     def sample(self, size: int) -> list[Sampled]:
         """Take hypotheses at even steps through the posterior. No chance enters, so a resumed search repeats itself."""
         sampled, start = [], 0.0

@@ -15,9 +15,9 @@ from swarmlens.stats import Estimate
 MAX_REPLAYS, USUAL_MAX_REPLAYS = 10_000, 300
 FEWEST_REPLICATES = 8
 _SIDE_BY_SIDE = 3
-_SURE = 0.9
+_SURE = 0.95
 """The chance at which an explanation goes to be confirmed."""
-_LONG_SEARCH, _LIKELY = 140, 0.6
+_LONG_SEARCH, _LIKELY = 160, 0.6
 """After so many replays, this lower chance is enough."""
 _LOOKS = (1, 1.5, 2, 3, 4.5, 6)
 """The multiples of the fewest replicates at which a confirmation may stop."""
@@ -97,6 +97,7 @@ class Search:
         self._max_replays, self._replicates = max_replays, replicates
         self._posterior = Posterior(candidates, has_trusted)
         self._numbers = count(_FIRST_REPLICATE)
+        self._narrowed: set[Hypothesis] = set()
         self._changes: list[tuple[Removal, float]] = []
 
     async def run(self) -> Finding:
@@ -104,7 +105,11 @@ class Search:
         try:
             while True:
                 if (hypothesis := self._worth_confirming()) is None:
-                    await self._explore()
+                    await self._explore(next_removals(self._candidates, self._posterior, _SIDE_BY_SIDE))
+                elif hypothesis.cause == "agent" and hypothesis not in self._narrowed:
+                    # One message is the smaller answer, so the likeliest ones are tried alone before an agent is named.
+                    self._narrowed.add(hypothesis)
+                    await self._explore(self._posterior.likeliest_parts(hypothesis.removal, 2) * _SIDE_BY_SIDE)
                 elif finding := await self._confirm(hypothesis):
                     return finding
                 else:
@@ -121,8 +126,7 @@ class Search:
             hypothesis, chance = self._posterior.best_channel()
         return hypothesis if chance >= _LIKELY else None
 
-    async def _explore(self) -> None:
-        removals = next_removals(self._candidates, self._posterior, _SIDE_BY_SIDE)
+    async def _explore(self, removals: Sequence[Removal]) -> None:
         if not removals:
             raise BudgetSpent
         replays = [Replay(removal, next(self._numbers)) for removal in removals]
@@ -184,7 +188,7 @@ class Search:
         """Say whether an effect is confirmed, or return None if more replicates could tell."""
         if min(direction * effect.low, direction * effect.high) > 0:
             return True
-        if look > 1 and direction * effect.mean < _FUTILE * self._posterior.scale:
+        if look >= 2 and direction * effect.mean < _FUTILE * self._posterior.scale:
             return False
         return None
 
