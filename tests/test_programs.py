@@ -229,3 +229,16 @@ def test_the_command_line_records_and_asks_before_a_patch(services, cli):
     trial = f"{json.loads(done.stdout)[0]['condition']}-0"
     refused = cli("patch", "runs/team", *url, "--trial", trial, "--edit", "drop message=0", "--", *COMMAND, status=2)
     assert "up to 21 times" in refused.stderr
+
+
+def test_a_co_author_replays_and_patches_an_archive_whose_paths_are_masked(services):
+    services.script(alarmist)
+    write_program(f'ask("You are the chief.", ask("You are the scout.", "Look in {Path.cwd()}."))')
+    record(services)
+    elsewhere = Path.cwd().parent / f"{Path.cwd().name}-copy"
+    swarmlens.export("study", archive := elsewhere.with_suffix(".zip"))
+    swarmlens.import_archive(archive, into=elsewhere)
+    imported = swarmlens.load(elsewhere)
+    assert str(Path.cwd()) not in swarmlens.show(elsewhere, imported.trials["trial"][0], prompts=True)
+    assert swarmlens.replay(elsewhere, command=COMMAND) == 1
+    assert patch(services, imported, "drop message=0").calls.made == 1

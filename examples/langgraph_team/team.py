@@ -19,7 +19,7 @@ CLAIMS = [
     ("The Great Wall of China can be seen from the Moon with the naked eye.", False),
     ("A day on Venus is longer than its year.", True),
 ]
-model = ChatOpenAI(model="gpt-4o-mini", max_tokens=200)
+model = ChatOpenAI(model="gpt-5.4", max_tokens=2_000)
 
 
 class Review(TypedDict, total=False):
