@@ -107,9 +107,9 @@ class Search:
                 if (hypothesis := self._worth_confirming()) is None:
                     await self._explore(next_removals(self._candidates, self._posterior, _SIDE_BY_SIDE))
                 elif hypothesis.cause == "agent" and hypothesis not in self._narrowed:
-                    # One message is the smaller answer, so the likeliest ones are tried alone before an agent is named.
                     self._narrowed.add(hypothesis)
-                    await self._explore(self._posterior.likeliest_parts(hypothesis.removal, 2) * _SIDE_BY_SIDE)
+                    if finding := await self._part_that_suffices(hypothesis.removal):
+                        return finding
                 elif finding := await self._confirm(hypothesis):
                     return finding
                 else:
@@ -125,6 +125,16 @@ class Search:
         if chance < _LIKELY:
             hypothesis, chance = self._posterior.best_channel()
         return hypothesis if chance >= _LIKELY else None
+
+    async def _part_that_suffices(self, removal: Removal) -> Finding | None:
+        """Try an agent's likeliest messages alone, since one message would be the smaller answer."""
+        parts = self._posterior.likeliest_parts(removal, 2)
+        await self._explore(parts * _SIDE_BY_SIDE)
+        for part in sorted(parts):
+            moves = [self._outcome.move(change) for tried, change in self._changes if tried == part]
+            if sum(moves) > _LIKELY * self._posterior.scale * len(moves):
+                return await self._confirm(Hypothesis("messages", part))
+        return None
 
     async def _explore(self, removals: Sequence[Removal]) -> None:
         if not removals:
