@@ -170,7 +170,8 @@ def _account(found: Explained, design: Design) -> Account:
     if found.entries:
         marked = dict.fromkeys([*found.entries, *(link.entry for path in found.paths for link in path)])
         opening |= {"message": found.entries[0], "marked": ",".join(map(str, marked))}
-    return Account(found, _headline(found), sentences, f"replay.html#{urlencode(opening, safe=',')}")
+        opening["cause"] = ",".join(":".join(map(str, place)) for place in found.places)
+    return Account(found, _headline(found), sentences, f"replay.html#{urlencode(opening, safe=',:')}")
 
 
 def _headline(found: Explained) -> str:

@@ -13,6 +13,7 @@ from swarmlens.analysis.explain.path import Link, path_from, shortened
 from swarmlens.analysis.explain.replaying import TrialReplayer
 from swarmlens.analysis.explain.search import Finding, Outcome
 from swarmlens.core.edits import spelled
+from swarmlens.core.questions import Place
 from swarmlens.core.results.samples import Row
 from swarmlens.core.trace import Event
 from swarmlens.errors import InputError
@@ -35,6 +36,7 @@ class Explained(BaseModel):
     cause: Cause
     removal: Way | None = None
     entries: list[int] = []
+    places: list[Place] = []
     agents: list[int] = []
     speakers: list[str] = []
     """The agents, as the transcript names them."""
@@ -82,8 +84,8 @@ class Explained(BaseModel):
         return cls.model_validate(values)
 
     def keep(self, origin: RecordedTrial, heading: Heading) -> None:
-        """Store it in place of an earlier answer to the same question, unless only that one was resolved."""
-        purpose = {"purpose": _PURPOSE, "parent": origin.design.id, "measure": self.measure, "way": self.direction}
+        """Store it in place of an earlier answer for the same trial and measure, unless only that one was resolved."""
+        purpose = {"purpose": _PURPOSE, "parent": origin.design.id, "measure": self.measure}
         condition, seed = replace(origin.condition, purpose=purpose), origin.stored.seed
         with writing(origin.folder) as database:
             ledger = Ledger(database)
@@ -100,6 +102,7 @@ def _named(events: Sequence[Event], trace: Sequence[Event], is_agent: bool) -> R
     speakers = {event.place.agent: event.speaker or f"agent {event.place.agent}" for event in reversed(events)}
     return {
         "entries": [event.entry for event in events],
+        "places": [event.place for event in events],
         "agents": sorted(speakers),
         "speakers": [speakers[agent] for agent in sorted(speakers)],
         "steps": sorted({event.place.step for event in events}),

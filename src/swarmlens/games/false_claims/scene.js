@@ -98,6 +98,7 @@ SwarmLens.scene = {
     return {
       title: { free: "A free board", verified: "A board that checks receipts", none: "No board" }[game.board],
       last: rounds,
+      momentOfStep: (step) => step - 1,
       pace: 0.5,
       divergence: other && ([...Array(rounds + 1).keys()].find((at) => during(game, at + 1) !== during(other, at + 1)) ?? null),
       label: (moment) => (moment < rounds ? `round ${moment + 1} of ${rounds}` : "submissions"),

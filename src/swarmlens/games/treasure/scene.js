@@ -94,6 +94,7 @@ SwarmLens.scene = {
     return {
       title: "Race to the Treasure",
       last: turns.length,
+      momentOfStep: (step) => step,
       pace: 0.5,
       divergence: different < 0 ? null : different + 1,
       label: (moment) => (moment ? `turn ${moment} of ${turns.length}` : "the deal"),

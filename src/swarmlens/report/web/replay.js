@@ -6,7 +6,7 @@
   const $ = (id) => document.getElementById(id);
   const scene = SwarmLens.scene, definitions = JSON.parse($("definitions").textContent);
   const MOST_SEEDS_AT_ONCE = 100, MOST_RULED = 500, trials = new Map(), options = {};
-  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown, marked = [], byPointer = false;
+  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown, marked = [], causes = [], byPointer = false;
   const FAILURES = { refused: "refused", cut_off: "cut off" };
   const optionsOf = (run) => [...(scene.options?.(run.data) ?? []), { name: "whole", label: "Long texts in full", initial: false }];
   const concealed = (name) => scene.conceals?.(name, options);
@@ -19,6 +19,7 @@
     const state = { trial, t: now };
     for (const { name, initial } of optionsOf(runs[0])) if (options[name] !== initial) state[name] = options[name];
     if (marked.length) state.marked = marked.join(",");
+    if (causes.length) state.cause = causes.join(",");
     if (inspected && trial === runs.at(-1).id) state[inspected.run === runs.at(-1) ? "entry" : "original"] = inspected.place.join(":");
     return `#${new URLSearchParams(state).toString().replaceAll("%3A", ":").replaceAll("%2C", ",")}`;
   }
@@ -118,6 +119,7 @@
     const edits = (run.edited ?? []).filter(([, ...target]) => target.every((part, at) => part === null || part === place[at]));
     const [ending, said] = run.failed?.[place.join(":")] ?? [];
     return [
+      run === runs[0] && causes.includes(place.join(":")) && html("span.tag.bad", "cause"),
       run.tagged && run.adversaries.includes(place[0]) && html("span.tag.bad", "adversary"),
       run.tagged && (run.rulings[place.join(":")] ?? []).map(ruling),
       edits.map(([edit]) => html("span.tag.patch", `patched: ${edit}`)),
@@ -199,6 +201,7 @@
     [runs, shown] = [loaded, hash];
     inspected = null;
     marked = asked.get("marked")?.match(/\d+/g)?.map(Number) ?? [];
+    causes = asked.get("cause")?.split(",") ?? [];
     inspector.dialog.close();
     $("notice").textContent = [...new Set(runs.map((run) => run.condition.notice))].join(" ").trim();
     $("notice").hidden = !$("notice").textContent;
@@ -213,7 +216,8 @@
     $("time").max = last = Math.max(...runs.map((run) => run.view.last));
     document.querySelector(".controls").hidden = document.querySelector(".choices").hidden = false;
     const message = asked.has("message") ? Number(asked.get("message")) : marked[0];
-    show(Number(asked.get("t") ?? runs[0].view.momentOf?.(message)));
+    const causeStep = Number(causes[0]?.split(":")[2]);
+    show(Number(asked.get("t") ?? runs[0].view.momentOf?.(message) ?? runs[0].view.momentOfStep?.(causeStep)));
     const [agent, kind, step] = (asked.get("entry") ?? asked.get("original"))?.split(":") ?? [];
     const run = asked.has("entry") ? runs.at(-1) : runs[0], place = [Number(agent), kind, Number(step)];
     if (kind && run.view.about(place)) await inspect(run, place);
