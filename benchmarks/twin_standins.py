@@ -23,7 +23,7 @@ from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import deal
 
-RULES = ("latest", "two-thirds", "early", "reasons")  # docs/twins.md describes them.
+RULES = ("latest", "two-thirds", "early", "reasons")  # docs/evidence/twins.md describes them.
 NAMES = [f"{rule}-{tastes}" for tastes in (1, 2) for rule in RULES]
 SETTINGS = {"pool": "stripes", "bandwidth": 3}
 QUIET = {"progress": False}
