@@ -1,6 +1,7 @@
 """Matching, quoting and hashing the text that users and models write."""
 
 import difflib
+import errno
 import hashlib
 import json
 import math
@@ -14,6 +15,15 @@ from swarmlens.errors import InputError
 # Accents, invisible formatting, spaces, hyphens and underscores.
 _IGNORED = {"Mn", "Cf", "Zs", "Cc", "Pd", "Pc"}
 _LISTED_CHOICES = 10
+_CURES = {
+    errno.ENOENT: "check the path",
+    errno.EEXIST: "a file stands where a folder is needed, so choose another name",
+    errno.ENOTDIR: "a part of the path is a file, so choose another path",
+    errno.EISDIR: "name a file, and not a folder",
+    errno.EACCES: "change its permissions, or choose another place",
+    errno.EROFS: "choose a place that can be written to",
+    errno.ENOSPC: "free some space, and try again",
+}
 to_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
@@ -49,6 +59,12 @@ def quote(value: object) -> str:
     """A value as it should appear inside a one-line message."""
     shown = repr(str(value))
     return shown if len(shown) <= 200 else f"{shown[:200]}...'"
+
+
+def with_cure(error: OSError) -> str:
+    """Say why the system refused a file, and what to do about it."""
+    cause = error.strerror or str(error)
+    return f"{cause}; {_CURES[error.errno]}" if error.errno in _CURES else cause
 
 
 def as_typed(value: object) -> str:
@@ -94,7 +110,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
         with path.open("rb") as file:
             data = file.read(limit + 1)
     except OSError as error:
-        raise InputError(f"cannot read {quote(path)}: {error.strerror}") from None
+        raise InputError(f"cannot read {quote(path)}: {with_cure(error)}") from None
     if len(data) > limit:
         raise InputError(f"{quote(path)} is larger than the limit of {limit / 1e6:g} MB")
     return data

@@ -44,7 +44,7 @@ class Filter(NamedTuple):
         return cls(column, sign, value, number)
 
     def accepts(self, value: object) -> bool:
-        if self.sign in _ORDERS:
+        if self.sign in _ORDERS and self.number is not None:
             return isinstance(value, int | float) and bool(_ORDERS[self.sign](value, self.number))
         is_equal = value == self.number if isinstance(value, int | float) else as_typed(value) == self.value
         return is_equal != (self.sign == "!=")
@@ -88,6 +88,8 @@ class Selection:
     @classmethod
     def parse(cls, where: Terms = None, sort: Terms = None) -> Self:
         names = [name.strip() for term in _listed(sort) for name in term.split(",")]
+        if not all(name.removeprefix("-") for name in names):
+            raise InputError("--sort takes columns, as in --sort agents or --sort -accuracy,agents")
         keys = [SortKey(name.removeprefix("-"), name.startswith("-")) for name in names]
         return cls([Filter.parse(term) for term in _listed(where)], keys)
 

@@ -19,9 +19,9 @@ from swarmlens.programs.logs.game import GAME as LOG_GAME
 from swarmlens.runner.condition import AnyGame
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.study import Study, read_study
-from swarmlens.store.database import previewing
+from swarmlens.store.database import FILE_NAME, previewing
 from swarmlens.store.ledger import Ledger
-from swarmlens.text import path_of, pick
+from swarmlens.text import path_of, pick, quote
 
 PathArg = str | PathLike[str]
 
@@ -49,7 +49,12 @@ def study_named(study: PathArg) -> Study:
     if str(study) not in STUDIES and (path.suffix.lower() == ".toml" or path.is_file()):
         stated = read_study(path)
         return replace(stated, game=str(stated.root / path_of(stated.game))) if is_game_file(stated.game) else stated
-    name = pick("study", study, STUDIES if study in STUDIES else [*STUDIES, *registered()])
+    names = list(STUDIES) if study in STUDIES else [*STUDIES, *registered()]
+    if study not in names and (path / FILE_NAME).is_file():
+        raise InputError(
+            f"{quote(study)} is a study's folder; to continue it, name the study, with this folder after --out"
+        )
+    name = pick("study", study, names)
     return read_study(STUDIES[name]) if name in STUDIES else Study.of_game(name, name)
 
 

@@ -86,7 +86,7 @@ def _header(study: StoredStudy, design: Design, summary: Row) -> Json:
         "task_args": study.swept[design.id],
         "task_args_passed": study.swept[design.id],
         "tags": marks,
-        "dataset": {"name": study.game.name, "samples": trials},
+        "dataset": {"name": study.game.name, "samples": trials, "sample_ids": [t.id for t in study.counted(design)]},
         "model": summary["model"],
         "config": {},
         "packages": {"swarmlens": version("swarmlens")},

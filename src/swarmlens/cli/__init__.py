@@ -24,7 +24,7 @@ from swarmlens.cli import (  # noqa: F401 (each adds its commands)
 from swarmlens.cli.options import app
 from swarmlens.errors import InputError, Stopped, SwarmLensError
 from swarmlens.models.keys import REMOVED, keys_in
-from swarmlens.text import printable
+from swarmlens.text import printable, quote, with_cure
 
 
 def main() -> None:
@@ -40,7 +40,11 @@ def main() -> None:
     except SwarmLensError as error:
         _fail(error)
     except OSError as error:
-        _fail(InputError(str(error)))
+        _fail(
+            InputError(
+                f"cannot use {quote(error.filename)}: {with_cure(error)}" if error.filename else with_cure(error)
+            )
+        )
     finally:
         gc.freeze()  # Or Python would spend a tenth of a short command on freeing them as it exits.
 

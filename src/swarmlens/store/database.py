@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from swarmlens.errors import InputError, Stopped, first_of
 from swarmlens.store.schema import APPLICATION_ID, FORMAT, SCHEMA, tables_added_after
-from swarmlens.text import brief, quote
+from swarmlens.text import brief, quote, with_cure
 
 T = TypeVar("T")
 
@@ -102,7 +102,10 @@ def reading(folder: Path) -> Iterator[Database]:
     """Open one consistent view of a study, even while it is being written."""
     path = folder / FILE_NAME
     if not path.is_file():
-        raise InputError(f"{quote(folder)} is not a study folder: it has no {FILE_NAME}")
+        raise InputError(
+            f"{quote(folder)} is not a study folder: it has no {FILE_NAME}; give the folder that a run or an import "
+            "wrote, which by default is runs/STUDY"
+        )
     try:
         # Not `mode=ro`: a reader must be able to finish the recovery that a killed writer left undone.
         with closing(sqlite3.connect(path, timeout=30)) as connection, _diagnosing(connection):
@@ -141,7 +144,8 @@ def writing(folder: Path) -> Iterator[Database]:
                 bring_up_to_date(connection, path)
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
         except (OSError, sqlite3.DatabaseError) as error:
-            raise as_damage(path, error) or InputError(f"cannot write a study to {quote(folder)}: {error}") from None
+            cause = with_cure(error) if isinstance(error, OSError) else error
+            raise as_damage(path, error) or InputError(f"cannot write a study to {quote(folder)}: {cause}") from None
         database = Database(connection, folder, writable=True)
         try:
             with _diagnosing(connection):

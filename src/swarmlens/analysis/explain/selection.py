@@ -1,6 +1,6 @@
 """Choosing trials by a condition on one measure, such as `accuracy<0.5`."""
 
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from swarmlens.analysis.selection import Filter
 from swarmlens.errors import InputError
@@ -20,9 +20,11 @@ class Where(NamedTuple):
         return cls(pick("measure", test.column, [measure.name for measure in study.game.measures]), test)
 
     @property
-    def direction(self) -> str | None:
+    def direction(self) -> Literal["up", "down"] | None:
         """The way in which the measure would have to move for a trial to be no longer chosen."""
-        return {"<": "up", ">": "down"}.get(self.test.sign[0])
+        if self.test.sign.startswith("<"):
+            return "up"
+        return "down" if self.test.sign.startswith(">") else None
 
     def trials(self, study: StoredStudy) -> list[str]:
         """Return the ids of the counted trials that fit, in order of seed."""
