@@ -65,6 +65,20 @@ nav:
       - twins.md
   - Evidence:
       - evidence/index.md
+      - evidence/intervals.md
+      - evidence/explain.md
+      - evidence/interventions.md
+      - evidence/defences.md
+      - evidence/search.md
+      - evidence/programs.md
+      - evidence/logs.md
+      - evidence/routes.md
+      - evidence/local-models.md
+      - evidence/games.md
+      - evidence/simulated-agents.md
+      - evidence/twins.md
+      - evidence/theory.md
+      - evidence/speed.md
   - Reference:
       - glossary.md
       - api.md
