@@ -170,6 +170,24 @@ def test_an_edit_whose_target_is_never_reached_is_reported(services):
     assert "WARNING: instruct agent=2 text=Hurry: the program never made that call" in patched.text()
 
 
+@pytest.mark.parametrize(
+    ("printed", "options", "main"),
+    [
+        ({"turns": 7, "correct": False}, {}, "correct"),
+        ({"turns": 7}, {}, "passed"),
+        ({"correct": True, "passed": False}, {}, "passed"),
+        ({"correct": False}, {"check": "true"}, "passed"),
+    ],
+)
+def test_the_printed_outcome_leads_unless_something_decides_passed(printed, options, main, services):
+    services.script(alarmist)
+    write_program(f'ask("You are the scout.", "Look.")\nprint(json.dumps({printed}))')
+    results = record(services, ranges={"turns": (0, 20)}, **options)
+    assert results.found()[0].startswith(f"The mean of “{main}”")
+    header = results.text("trials").splitlines()[0].split()
+    assert sorted(name for name in header if name in (*printed, "passed")) == sorted({*printed, "passed"})
+
+
 def test_measures_need_a_range_unless_they_are_shares(services):
     services.script(alarmist)
     write_program("""

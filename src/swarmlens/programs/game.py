@@ -59,7 +59,10 @@ class ProgramGame(Game[ProgramSettings, ProgramRecord]):
         ranges = widest_ranges(ledger.labels_named("ranges"))
         names = dict.fromkeys([PASSED, *(name for name in ledger.measure_names() if name not in (*TALLIES, *COUNTS))])
         printed = [Measure(name, *ranges.get(name, (0, 1)), definition=_PRINTED) for name in names if name != PASSED]
-        measures = [_PASSED, *(measure._replace(headline=True) for measure in printed)]
+        shares = [measure.name for measure in printed if measure.name not in ranges]
+        # That a program did not crash is no outcome, if it also prints one.
+        main = shares[0] if shares and _passed_is_only_exit_status(ledger) else PASSED
+        measures = [measure._replace(headline=True, main=measure.name == main) for measure in (_PASSED, *printed)]
         return replace(self, measures=measures, measure=with_counts(partial(_measure, list(names))))
 
     def placed(self, record: ProgramRecord, calls: list[tuple[Call, Reply]]) -> list[tuple[Call, Reply]]:
@@ -119,6 +122,15 @@ async def _play(
     if group.is_dry_run:
         raise InputError("a program acts on the replies that it gets, so it is never run on made-up ones")
     return await Run(program, original, settings, group).play()
+
+
+def _passed_is_only_exit_status(ledger: Ledger) -> bool:
+    """Say whether `passed` adds nothing to how the runs ended, as it does with a check, a judge or a printed value."""
+    designs = ledger.designs()
+    if any(design["settings"].get("check") or design["settings"].get("judge") for design in designs.values()):
+        return False
+    measured = (trial.measures for condition in designs for trial in ledger.complete(condition))
+    return all(each.get(PASSED) == (each.get("ending") == "exit status 0") for each in measured)
 
 
 def _measure(names: Sequence[str], settings: ProgramSettings, record: ProgramRecord) -> dict[str, Value]:

@@ -265,6 +265,8 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
         # Labels such as `outcome` say in one column what the yes-or-no measures say in several.
         measured = (item for trials in study.trials.values() for trial in trials for item in trial.measures.items())
         shown = ["seed", "status", *(k for k, v in measured if type(v) is str or (type(v) is float and k in measures))]
+        if study.game.is_program:  # Its labels say how a run ended, and nothing of its measures.
+            shown = ["seed", "status", *measures, *shown]
     else:
         rows = list(study.table_rows(name))
         own = list(rows[0])[list(rows[0]).index("trials") :] if rows else []
