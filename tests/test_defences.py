@@ -270,7 +270,10 @@ def test_worth_is_the_paired_difference_and_says_what_cannot_affect_simulated_ag
     assert quorum["performance_lost"] == pytest.approx(mean["none", 0]["true_score"] - mean["quorum", 0]["true_score"])
     assert (quorum["verdict"], skeptic["verdict"]) == ("prevents harm", "cannot affect simulated agents")
     assert skeptic["harm_prevented_low"] is None
-    assert any("quorum: prevents harm" in sentence for sentence in results.found())
+    (said,) = (sentence for sentence in results.found() if "defence quorum" in sentence)
+    assert f"“prevents harm”. Under attack, the fall in “adoption” was {quorum['harm_prevented']:.2f}" in said
+    assert f"With no attack, the fall in “true score” was {quorum['performance_lost']:.2f}" in said
+    assert "honest messages that it withheld was 1.00" in said
     assert "quorum" not in results.text("claims")  # The source made no claim about a defended team.
     assert not results.table("leaderboard")["standard"].any()
 

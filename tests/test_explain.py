@@ -114,6 +114,8 @@ def test_it_names_the_first_message_and_not_its_relays(town):
     assert len(row["path"]) == 3
     assert "SIMULATED" in found.text()
     assert "drop message=1" in found.text()
+    (said,) = (sentence for sentence in swarmlens.load("town").found() if "The cause is message #1" in sentence)
+    assert said.startswith(f"SIMULATED: In trial {row['trial']}, “late” was 1.")
 
 
 def test_it_names_an_agent_that_keeps_repeating_a_claim(town):

@@ -8,7 +8,9 @@ from swarmlens.analysis.compare import main_measure
 from swarmlens.core.results.claims import Claim
 from swarmlens.core.results.failures import failed_replies
 from swarmlens.core.results.samples import Row
+from swarmlens.defences.worth import CANNOT_AFFECT
 from swarmlens.report.claims import Finding
+from swarmlens.report.explanation import Explanation
 from swarmlens.report.listing import Listing
 from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.replies import count_replies, unasked_models
@@ -23,7 +25,7 @@ HOW_TO_READ = (
     "still be real. No interval is adjusted for the number of comparisons."
 )
 _MOST_SETTINGS, _MOST_CLAIMS, _MOST_SPELLED_OUT = 3, 4, 2
-_MOST_DEFENCES = 8
+_MOST_DEFENCES, _MOST_EXPLAINED = 8, 3
 
 
 def what_was_found(
@@ -46,7 +48,7 @@ def what_was_found(
         sentences += _levels(study, measure)
         for listing in islice(compared.values(), _MOST_SETTINGS):
             sentences += _differences(study, measure, listing.rows)
-    sentences += [*_claims(judged), *_missing(study)]
+    sentences += [*_claims(judged), *_causes(study), *_missing(study)]
     return list(map(printable, sentences))
 
 
@@ -60,11 +62,41 @@ def _defences(study: StoredStudy) -> Iterator[str]:
     judged = (row for row in study.overview_rows("defences") if row["harm_prevented"] is not None)
     for mark, rows in _by_mark(judged).items():
         if len({row["against"] for row in rows}) == 1 and len(rows) <= _MOST_DEFENCES:
-            verdicts = "; ".join(f"{row['defence']}: {row['verdict']}" for row in rows)
-            yield f"{mark}Under attack, the verdicts on the defences were these. {verdicts}."
+            yield from (mark + _worth(study, row) for row in rows)
         else:
             counts = _counts(f"“{row['verdict']}”" for row in rows)
             yield f"{mark}In {len(rows):,} tests of a defence under attack, the verdict was {counts}."
+
+
+def _worth(study: StoredStudy, row: Row) -> str:
+    """Give a defence's verdict with its price, since withholding every message prevents harm too."""
+    against = f" against {row['against']}" if row["against"] else ""
+    said = f"The verdict on the defence {row['defence']}{against} was “{row['verdict']}”."
+    stakes = study.game.stakes
+    if stakes is None or row["verdict"] == CANNOT_AFFECT:
+        return said
+    harm, performance = (name.replace("_", " ") for name in (stakes.harm or "", stakes.performance))
+    gain = f"fall in “{harm}”" if harm else f"rise in “{performance}”"
+    said += f" Under attack, the {gain} was {_value(row, 'harm_prevented')}."
+    if row["performance_lost"] is not None:
+        said += f" With no attack, the fall in “{performance}” was {_value(row, 'performance_lost')}."
+    if row["honest_withheld"]:
+        said += f" The share of honest messages that it withheld was {_value(row, 'honest_withheld')}."
+    return said
+
+
+def _causes(study: StoredStudy) -> Iterator[str]:
+    """Tell what `explain` has found. Many causes are counted, so that none is singled out."""
+    if (kept := Explanation.kept_in(study)) is None:
+        return
+    if len(kept.rows) > _MOST_EXPLAINED:
+        for mark, rows in _by_mark(kept.rows).items():
+            counts = _counts(f"“{row['cause']}”" for row in rows)
+            yield f"{mark}In {len(rows):,} explanations of trials, the kind of cause was {counts}."
+        return
+    for row, account in zip(kept.rows, kept.accounts, strict=True):
+        outcome = f"In trial {row['trial']}, “{row['measure'].replace('_', ' ')}” was {row['recorded']:g}."
+        yield f"{_mark(row)}{outcome} {account.headline} {account.sentences[0].strip()}"
 
 
 def _mark(row: Row) -> str:
