@@ -68,7 +68,8 @@ class Service:
         name = self.model.name
         if self.price is None:
             raise InputError(
-                f"--max-cost needs the price of {name}; give --price IN,OUT, in dollars per million tokens"
+                f"--max-cost needs the price of {name}; give --price IN,OUT, in dollars per million tokens. "
+                "A listed price is used only at the service's own address, and not behind a base URL of yours"
             )
         if self.model.max_tokens is None and not self.price.free:
             raise InputError(f"--max-cost needs a token cap for {name}; set max_tokens")
