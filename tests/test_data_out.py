@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas
 import polars as pl
+import programs
 import pytest
 from conftest import COMMAND
 from hypothesis import example, given
@@ -156,3 +157,13 @@ def test_inspect_gets_each_call_and_nothing_private(ask, server, chatting, throu
     swarmlens.import_logs(list(Path("logs").iterdir()), "back")
     assert set(swarmlens.load("back").table("messages")["agent"]) >= {"agent 0", "agent 1"}
     assert not [path for path in Path().iterdir() if path.name.startswith(".swarmlens")]
+
+
+def test_inspect_gets_the_calls_of_a_recorded_program(services, through_inspect):
+    programs.write_program(programs.RELAY)
+    services.script(programs.alarmist)
+    results = programs.record(services)
+    (log,) = through_inspect(results.folder)
+    replies = [event.output.completion for event in log.samples[0].events if event.event == "model"]
+    assert replies == results.table("messages")["text"].to_list() != []
+    assert "swarmlens show study" in results.ending()

@@ -114,6 +114,12 @@ def test_a_run_refuses_a_mistyped_column_before_any_call_and_plays_every_conditi
     assert len(swarmlens.load(results.folder).summary) == 3
 
 
+def test_a_mistake_that_shows_only_after_a_run_says_that_nothing_is_lost():
+    with pytest.raises(InputError, match=r"the nearest is 'pairwise'.*Every trial is saved"):
+        invoke("run", "flag", "--seeds", "0", "--no-report", "--where", "protocol=pairwize")
+    assert len(swarmlens.load("runs/flag").trials) == 1
+
+
 def test_a_short_summary_is_in_order_of_its_settings(sweep):
     rows = body(sweep.text(where=["uptake=0", "rounds=1"]))
     assert [row[:2] for row in rows] == [[protocol, size] for protocol in PROTOCOLS for size in "234"]

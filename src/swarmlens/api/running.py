@@ -124,7 +124,7 @@ def _selection_of(plan: Plan, options: RunOptions) -> Selection:
         return selection
     columns = [name for each in plan.conditions for name in Design(each.id, game, each.design({})).columns]
     columns += [name for measure in game.measures for name in stats.columns(measure.name, None)]
-    return selection.among(dict.fromkeys([*columns, "trials", "left_out", *TALLIES]))
+    return selection.among(dict.fromkeys([*columns, "trials", "left_out", "measured_in", "answered_by", *TALLIES]))
 
 
 def _rule_of(plan: Plan, options: RunOptions) -> StoppingRule | None:

@@ -33,6 +33,7 @@ from swarmlens.cli.options import (
 )
 from swarmlens.cli.programs import ProgramLine
 from swarmlens.errors import InputError, Stopped
+from swarmlens.text import quote
 
 _SUFFIXES = {"markdown": ".md", "latex": ".tex"}
 
@@ -78,7 +79,7 @@ def run(
         if not calling.dry_run:
             played = calling.confirmed(partial(swarmlens.run, study, **what, **how))
             if not pilot or chosen == "table":
-                print_table(played.text, chosen)
+                _print_played(played, chosen)
             if not pilot:
                 typer.echo(played.ending(), err=True)
             elif chosen == "table":
@@ -89,6 +90,14 @@ def run(
         if stop.results:
             print_table(stop.results.text, chosen)
         raise
+
+
+def _print_played(played: "swarmlens.Results", format: str) -> None:
+    """Print a run's summary. Some mistakes in --where and --sort show only once there are results."""
+    try:
+        print_table(played.text, format)
+    except InputError as error:
+        raise InputError(f"{error}. Every trial is saved; `swarmlens results` prints {quote(played.folder)}") from None
 
 
 @app.command()

@@ -40,6 +40,12 @@ def _next_steps(study: StoredStudy) -> Iterator[tuple[str, list[str]]]:
     trial = next(trial.id for design in study.designs for trial in study.counted(design))
     yield "Read one trial.", ["show", folder, "--trial", trial]
     yield "List the edits with which it can be replayed.", ["patch", folder, "--trial", trial]
+    if study.game.measures and not study.game.keeps_trace:
+        measure = main_measure(study.game).name
+        trials = (trial for design in study.designs for trial in study.counted(design))
+        if measured := next((trial.id for trial in trials if trial.measures.get(measure) is not None), None):
+            purpose = "See what it would cost to find the cause of a trial's outcome."
+            yield purpose, ["explain", folder, "--trial", measured, "--dry-run"]
     if not (study.folder / "report").is_dir():
         yield "Write the report, with figures and replays.", ["report", folder]
 
