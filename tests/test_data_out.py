@@ -129,7 +129,8 @@ def test_inspect_reads_every_entry_and_score_of_any_game(simulate, through_inspe
         assert (log.status, log.eval.tags, len(log.samples)) == ("success", ["SIMULATED"], 2)
         assert main.metrics["mean"].value == summary[main.name]
         for sample in log.samples:
-            assert sample.messages[0].text.startswith("SIMULATED")
+            (opening,) = [message for message in sample.messages if message.role == "system"]
+            assert opening.text.startswith("SIMULATED")
             entries = [(m.metadata["entry"], m.metadata["reads"]) for m in sample.messages if m.metadata]
             assert entries == messages.filter(trial=sample.id).select("entry", "reads").rows()
             assert sample.scores[main.name].value == results.trials.filter(trial=sample.id)[main.name].item()

@@ -112,7 +112,8 @@ def _sample(database: Database, trial: RecordedTrial) -> Json:
     events: list[Json] = []
     for item in trace.narrated():
         if isinstance(item, Narration):
-            messages.append({"role": "system", "content": item})
+            # Inspect's viewer would move a system message to the top, out of its place.
+            messages.append({"role": "user", "content": f"[Narration, which no agent read] {item}"})
             continue
         # What no agent said, such as a plant or a tool's result, must not pass for a model's words.
         role = "assistant" if item.origin in ("agent", "tool call") else "user"
