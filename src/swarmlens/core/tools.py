@@ -46,7 +46,7 @@ class Tool:
         try:
             parameters = _parameters_of(function)
             build = _arguments_model if _is_hashable(parameters) else _arguments_model.__wrapped__
-            model = build(parameters)
+            model = build(parameters, repr(parameters))
             return cls(function, ToolSpec(name, description, schema_of(model)), model)
         except (PydanticUserError, NameError) as error:
             raise InputError(f"the parameters of the tool {name} cannot be described: {brief(error)}") from None
@@ -85,6 +85,7 @@ def _is_hashable(value: object) -> bool:
 
 # A game makes its tools anew for each agent of each trial, and building a model takes a millisecond.
 @lru_cache(maxsize=256)
-def _arguments_model(parameters: tuple[_Parameter, ...]) -> type[Arguments]:
+def _arguments_model(parameters: tuple[_Parameter, ...], spelling: str) -> type[Arguments]:
+    """Build the model. `spelling` keeps apart in the cache what Python holds equal, such as choices in two orders."""
     fields: dict[str, Any] = {name: (kind, default) for name, kind, default in parameters}
     return create_model("Arguments", __base__=Arguments, **fields)
