@@ -112,7 +112,9 @@ def test_a_patch_is_idle_only_if_it_is_and_redraws_whatever_is_asked_after_it(si
     assert effects["any"]["effect_high"] < 0
     # The last question starts its steps again.
     assert 0.35 < effects["last"]["unpatched_mean"] < 0.65
-    assert patch("answer agent=1 step=1 field=die to=1").changes_nothing
+    # An answer that `answer` fixes is drawn afresh in the other arm, and one that `replace` fixes is not.
+    assert not patch("answer agent=1 step=1 field=die to=1").changes_nothing
+    assert patch("replace agent=1 step=1 field=die to=1").changes_nothing
 
 
 def test_the_random_agent_draws_each_field_on_its_own(simulate):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from swarmlens.analysis.contrast import said, spoken
 from swarmlens.core.edits import Edit, spelled
+from swarmlens.core.generic_edits import overrules_fresh_answers
 from swarmlens.core.questions import Handler, Place, Question, Response
 from swarmlens.core.validation import validate
 from swarmlens.errors import CheckFailed
@@ -70,6 +71,8 @@ class Patch:
         """Whether the journal shows the same agents being shown the very same, with the same answers and result."""
         if self.base.game.is_program:
             return False  # Finding out would run it again.
+        if overrules_fresh_answers(self.edits):
+            return False
         if not self.calls_models and self.questions > _MOST_QUESTIONS_COMPARED:
             return False
         with reading(self.folder) as database:
@@ -104,7 +107,8 @@ async def _shown(condition: Condition, seed: int, recorded: ReplayClient) -> dic
 
     async def watch(question: Question, handler: Handler) -> Response:
         response = await handler(question)
-        asked, role = response.question, group.reseated.get(question.place.agent, question.role)
+        asked = response.question
+        role = group.reseated.get(asked.place.agent, asked.role)
         seen: object = asked.view.variables()  # A simulated agent can read what no template prints.
         if asked.origin == "agent" and isinstance(condition.team[role], Model):
             seen = [message.hash for message in condition.prompts.request(asked.view).messages]

@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from swarmlens.core.cones import Target
+from swarmlens.core.cones import LaterCone, Target
 from swarmlens.core.edits import Edit
+from swarmlens.core.inference import strings_in
 from swarmlens.core.provenance import without
 from swarmlens.core.questions import Handler, Place, Question, Response
 from swarmlens.core.trace import Trace
@@ -117,7 +118,10 @@ class Dropping(Interception):
         for drop in drops:
             self._by_agent[drop.agent, drop.step].append(drop)
         self._texts: list[tuple[Place, str]] = []
-        """The texts to look for in strings that have no source."""
+        """The texts to look for in strings that have no source. The longest is first, since it can hold another."""
+        self._answers: list[tuple[Place, Answer]] = []
+        """All that has been said, by any agent."""
+        self._spelled = cache(self._spellings_at)
         self._shown = {drop.agent: list[str]() for drop in drops}
         """All that each dropped agent has been shown, as JSON."""
         self._hitting = cache(self._drops_at)
@@ -129,6 +133,25 @@ class Dropping(Interception):
 
     def _hiding(self, source: Place, reader: int) -> list[Drop]:
         return [drop for drop in self._hitting(source) if drop.hides(source, reader)]
+
+    def _spellings_at(self, index: int) -> list[str]:
+        return [spelling for text in _long_texts(self._answers[index][1]) for spelling in _spellings(text)]
+
+    def _check_unshared(self, string: str, found: Sequence[tuple[Place, str]], reader: int) -> None:
+        """Refuse to cut words out of a string if they may be those of a message that the reader is to keep."""
+        for index, (other, _) in enumerate(self._answers):
+            kept = [text for text in self._spelled(index) if text in string]
+            if not kept or self._hiding(other, reader):
+                continue
+            for source, text in found:
+                # An agent that posts words through a tool and repeats them in its answer has said one thing.
+                is_same_turn = (other.agent, other.step) == (source.agent, source.step)
+                if not is_same_turn and any(text in words for words in kept):
+                    raise InputError(
+                        f"{self._hiding(source, reader)[0]}: agent {other.agent} says the same words at step "
+                        f"{other.step}, and the game builds a new string from them, so the two cannot be told apart; "
+                        "pass an answer or its field to `ask` as it is, or use the edit replace or silence"
+                    )
 
     def _note(self, applied: Iterable[Drop]) -> None:
         """Keep `edit` on a drop that has done nothing yet, which is the one to complain of."""
@@ -148,14 +171,20 @@ class Dropping(Interception):
             return bool(drops)
 
         def redact(string: str) -> str:
-            for source, text in self._texts:
-                if text in string and is_gone(source):
-                    string = string.replace(text, "")
+            found = [(source, text) for source, text in self._texts if text in string and is_gone(source)]
+            if found:
+                self._check_unshared(string, found, reader)
+            for _, text in found:
+                string = string.replace(text, "")
             return string
 
         if reader in self._shown and isinstance(question.view, KeywordView):
             self._shown[reader].append(json.dumps(question.view.seen, ensure_ascii=False))
         response = await handler(replace(question, view=without(question.view, is_gone, redact)))
+        # A typed view builds no strings from answers, and a tool's result only passes words on.
+        can_be_quoted = isinstance(question.view, KeywordView) and question.origin != "tool result"
+        if can_be_quoted and response.delivered is not None:
+            self._answers.append((place, response.delivered))
         if not self._hitting(place):
             return response
         if question.origin == "tool result" and is_gone(place):
@@ -165,6 +194,7 @@ class Dropping(Interception):
         elif isinstance(question.view, KeywordView):
             words = own_words(response.delivered, "".join(self._shown[reader]))
             self._texts += [(place, spelling) for text in words for spelling in _spellings(text)]
+            self._texts.sort(key=lambda pair: -len(pair[1]))
         return response
 
 
@@ -175,8 +205,11 @@ def is_hidden(edits: Iterable[Edit], source: Place, reader: int) -> bool:
 
 def own_words(answer: Answer, shown: str) -> list[str]:
     """Return the texts of an answer that its agent was never shown. Any other could reach a reader by another way."""
-    texts = (value for _, value in answer if isinstance(value, str) and len(value.split()) >= _FEWEST_WORDS_TRACED)
-    return [text for text in texts if json.dumps(text, ensure_ascii=False)[1:-1] not in shown]
+    return [text for text in _long_texts(answer) if json.dumps(text, ensure_ascii=False)[1:-1] not in shown]
+
+
+def _long_texts(answer: Answer) -> list[str]:
+    return [text for text in strings_in(answer.model_dump()) if len(text.split()) >= _FEWEST_WORDS_TRACED]
 
 
 def _spellings(text: str) -> Iterable[str]:
@@ -209,9 +242,14 @@ class Replace(GenericEdit):
 def _main_field(question: Question, private: Sequence[str]) -> str:
     properties = question.response_model.model_json_schema()["properties"]
     public = [name for name in question.response_model.model_fields if name not in private]
-    texts = [name for name in public if properties.get(name, {}).get("type") == "string"]
-    free = [name for name in texts if not {"enum", "const"} & properties[name].keys()]
+    free = [name for name in public if _is_free_text(properties.get(name, {}))]
     return (free or public or list(properties))[0]
+
+
+def _is_free_text(schema: dict[str, Any]) -> bool:
+    if "anyOf" in schema:
+        return any(map(_is_free_text, schema["anyOf"]))
+    return schema.get("type") == "string" and not {"enum", "const"} & schema.keys()
 
 
 def _readings(typed: str) -> list[Any]:
@@ -343,6 +381,17 @@ class Silence(_WholeStepEdit):
 
 
 KEYWORD_EDITS = (SetVariable, SetAnswer, Silence)
+
+
+def overrules_fresh_answers(edits: Sequence[Edit]) -> bool:
+    """Say whether a patch fixes an answer that its replicates draw afresh.
+
+    Such a patch can have an effect even if it fixes the answer to what was recorded.
+    """
+    generic = [edit for edit in edits if isinstance(edit, GenericEdit)]
+    cone = LaterCone([edit.target() for edit in generic])
+    fixing = [edit for edit in generic if isinstance(edit, Replace | SetAnswer | Silence)]
+    return any(edit.step is None or Place(edit.agent or 0, edit.kind or "", edit.step) in cone for edit in fixing)
 
 
 def interceptions(edits: Iterable[Edit], private: Sequence[str], redraw: int) -> list[Interception]:

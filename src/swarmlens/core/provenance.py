@@ -1,6 +1,8 @@
 """Words that remember who said them. They tell the trace what a view reads, and let an edit take one message out."""
 
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -41,12 +43,48 @@ def with_source(answer: A, source: Place) -> A:
             return SourcedText.of(value, source)
         if type(value) in _CONTAINERS:
             return type(value)(map(mark, value))
+        if type(value) is dict:
+            return {key: mark(part) for key, part in value.items()}
         if isinstance(value, BaseModel):
-            return value.model_copy(update={name: mark(part) for name, part in value})
+            # An update through `model_copy` would count each default as a field that the agent gave.
+            copy = value.model_copy()
+            vars(copy).update({name: mark(part) for name, part in vars(value).items()})
+            return copy
         return value
 
     marked: A = mark(answer)
     return marked
+
+
+def with_sources_of(original: object, serialized: Any) -> Any:
+    """Return the JSON of a model or a dataclass, in which each string has the source that it had in the original."""
+    strings = defaultdict[str, deque[str]](deque)
+    for string in _strings_held(original):
+        strings[string].append(string)
+
+    def restore(value: Any) -> Any:
+        if isinstance(value, str) and strings.get(value):
+            held = strings[value].popleft()
+            return held if isinstance(held, SourcedText) else value
+        if isinstance(value, list):
+            return list(map(restore, value))
+        if isinstance(value, dict):
+            return {key: restore(part) for key, part in value.items()}
+        return value
+
+    return restore(serialized)
+
+
+def _strings_held(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, BaseModel):
+        yield from _strings_held(dict(value))
+    elif is_dataclass(value):
+        yield from _strings_held([getattr(value, field.name) for field in fields(value)])
+    elif isinstance(value, dict | list | tuple | deque):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _strings_held(part)
 
 
 def sources_in(value: object) -> Iterator[Place]:

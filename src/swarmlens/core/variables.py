@@ -2,16 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, ItemsView, KeysView, Mapping, Set, ValuesView
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from enum import Enum
 from typing import Any, Self
 
 import numpy as np
 from PIL import Image
+from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from swarmlens.core.prompts import View
-from swarmlens.core.provenance import SourcedFields, SourcedText
+from swarmlens.core.provenance import SourcedFields, SourcedText, with_sources_of
 from swarmlens.core.questions import Place
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
@@ -67,6 +68,8 @@ def to_json(value: object, source_of: Callable[[Answer], Place | None] = lambda 
                 fields = SourcedFields(_serialized(value))
                 fields.source_place = source
                 return fields
+            case _ if isinstance(value, BaseModel) or is_dataclass(value):
+                return with_sources_of(value, _serialized(value))
         return _serialized(value)
 
     return convert(value)
