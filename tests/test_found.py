@@ -81,6 +81,11 @@ def test_real_and_simulated_results_share_no_sentence_and_failures_are_told(ask,
     assert sentences[-1].startswith(f"1 of {len(server.requests)} replies were invalid")
 
 
+def test_an_imported_log_says_what_it_holds(simulate):
+    swarmlens.import_logs(Path(__file__).parent.parent / "examples/rumour.csv", into="log")
+    assert "hold 6 messages, and the most agents in one trial is 5." in swarmlens.load("log").found()[0]
+
+
 def test_long_model_names_stay_over_their_own_panels(ask, server):
     names = [f"openrouter:meta-llama/llama-3.{version}-70b-instruct-turbo" for version in range(3)]
     for name in names:

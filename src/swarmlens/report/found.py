@@ -39,10 +39,7 @@ def what_was_found(
         return ["No trial has been counted yet, so nothing was found.", *unfinished_notes(study)]
     sentences = [*_search(study), *_defences(study)]
     if study.is_log:
-        sentences.append(
-            "A log has no measures. The command genealogy follows a claim through it, and label asks your own "
-            "questions of its messages."
-        )
+        sentences += _logs(study)
     if study.game.measures:
         measure = main_measure(study.game).name
         sentences += _levels(study, measure)
@@ -50,6 +47,17 @@ def what_was_found(
             sentences += _differences(study, measure, listing.rows)
     sentences += [*_claims(judged), *_causes(study), *_missing(study)]
     return list(map(printable, sentences))
+
+
+def _logs(study: StoredStudy) -> Iterator[str]:
+    logs = study.overview_rows("logs")
+    messages, agents = sum(log["messages"] for log in logs), max(log["most_agents"] for log in logs)
+    said = "1 message" if messages == 1 else f"{messages:,} messages"
+    yield f"The logs hold {said}, and the most agents in one trial is {agents:,}. A replay shows who said what."
+    yield (
+        "A log has no measures. To follow a claim through it, run swarmlens genealogy. To ask your own questions of "
+        "its messages, run swarmlens label."
+    )
 
 
 def _defences(study: StoredStudy) -> Iterator[str]:
