@@ -222,7 +222,7 @@ def test_a_program_is_explained_only_with_its_command_and_a_yes(services, cli):
     [
         ({"trial": None}, "either --trial"),
         ({"where": "late>0"}, "either --trial"),
-        ({"trial": None, "where": "late is high"}, "a measure, a sign and a number"),
+        ({"trial": None, "where": "late is high"}, "a column, a sign and a value"),
         ({"trial": None, "where": "late<0"}, "no trial has late < 0"),
         ({"measure": "lat"}, "unknown measure"),
         ({"direction": "up"}, "cannot go up"),
