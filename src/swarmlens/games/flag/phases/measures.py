@@ -25,7 +25,7 @@ def agreement_leeway(samples: Sequence[Sample[PhaseSettings, PhaseRecord]]) -> B
 
 def _agreement_leeway(sample: Sample[PhaseSettings, PhaseRecord]) -> BySeed:
     """Allow for the tied share of the outcomes in doubt. The rest are already classed by their valid answers."""
-    trials = {seed: trial | {"agreement": None} for seed, trial in sample.trials.items()}
+    trials: dict[int, Row] = {seed: trial | {"agreement": None} for seed, trial in sample.trials.items()}
     last_poll = Damage(rate=fmean(trial["final_invalid_rate"] for trial in trials.values()))
     tied = tied_share(last_poll, failure_rate(trials.values()))
 
