@@ -83,6 +83,8 @@ class Finding(NamedTuple):
 
 
 class Search:
+    """One search. It draws no random number of its own, so the same replies always lead it the same way."""
+
     def __init__(
         self,
         candidates: Candidates,
