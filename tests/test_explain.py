@@ -140,6 +140,13 @@ def test_a_rare_slip_of_the_last_answer_is_luck(town):
     assert found.recurring.select("what", "which", "trials").rows() == [("cause", "luck", len(unlucky))]
 
 
+def test_an_outcome_that_chance_often_undoes_is_no_luck_if_it_needs_a_message(simulate):
+    board = str(Path(__file__).parent.parent / "examples/message_board.py")
+    simulate(board, seeds="1", out="board")
+    found = swarmlens.explain("board", "1", game=board, progress=False)
+    assert (found.cause, found.entries) == ("messages", [12])
+
+
 def test_an_act_that_nobody_reads_is_found_with_a_trusted_model(town):
     town(trouble="deed")
     assert explain().cause == "none"

@@ -100,6 +100,7 @@ class Search:
         self._posterior = Posterior(candidates, has_trusted)
         self._numbers = count(_FIRST_REPLICATE)
         self._narrowed: set[Hypothesis] = set()
+        self._has_doubted_luck = False
         self._changes: list[tuple[Removal, float]] = []
 
     async def run(self) -> Finding:
@@ -111,6 +112,10 @@ class Search:
                 elif hypothesis.cause == "agent" and hypothesis not in self._narrowed:
                     self._narrowed.add(hypothesis)
                     if finding := await self._part_that_suffices(hypothesis.removal):
+                        return finding
+                elif hypothesis.cause == "luck" and not self._has_doubted_luck:
+                    self._has_doubted_luck = True
+                    if finding := await self._overlooked_message():
                         return finding
                 elif finding := await self._confirm(hypothesis):
                     return finding
@@ -133,10 +138,29 @@ class Search:
         parts = self._posterior.likeliest_parts(removal, 2)
         await self._explore(parts * _SIDE_BY_SIDE)
         for part in sorted(parts):
-            moves = [self._outcome.move(change) for tried, change in self._changes if tried == part]
-            if sum(moves) > _LIKELY * self._posterior.scale * len(moves):
+            if self._is_large([change for tried, change in self._changes if tried == part]):
                 return await self._confirm(Hypothesis("messages", part))
         return None
+
+    async def _overlooked_message(self) -> Finding | None:
+        """Try the messages that no replay has cleared. An outcome that chance often undoes can still need one."""
+        harmless = (tried for tried, change in self._changes if tried.way == "drop" and not self._is_large([change]))
+        cleared = {item for tried in harmless for item in tried.items}
+        items = tuple(item for item in self._candidates.removable("drop").tolist() if item not in cleared)
+        if not items or not await self._dropping_works(items):
+            return None
+        while len(items) > 1:
+            earlier, later = items[: len(items) // 2], items[len(items) // 2 :]
+            items = earlier if await self._dropping_works(earlier) else later
+        return await self._confirm(Hypothesis("messages", Removal("drop", items)))
+
+    async def _dropping_works(self, items: tuple[int, ...]) -> bool:
+        removal = Removal("drop", items)
+        await self._explore([removal] * _SIDE_BY_SIDE)
+        return self._is_large([change for tried, change in self._changes if tried == removal])
+
+    def _is_large(self, changes: Sequence[float]) -> bool:
+        return sum(map(self._outcome.move, changes)) > _LIKELY * self._posterior.scale * len(changes)
 
     async def _explore(self, removals: Sequence[Removal]) -> None:
         if not removals:
