@@ -52,6 +52,23 @@ async def play(town, group):
     decision = await group.ask(0, 3, str, "decide", notes=shown, trouble=town.trouble)
     return {{"late": decision != "cross" or is_blocked}}
 """
+REVIEW = """
+from swarmlens.kit import Settings, game
+
+
+def speaker(seen, uniform):
+    verdict = "true" if "expert" in str(seen["heard"]) else "false"
+    opening = "Every expert has confirmed it." if uniform < 0.5 else "I do not know at all."
+    return [opening, "I am not convinced.", verdict][seen["seat"]]
+
+
+@game(Settings, prompts={"turn": "{{ heard }}"}, measures=["correct"], simulated={"speaker": speaker})
+async def play(settings, group):
+    heard = []
+    for turn in range(3):
+        heard = [*heard, await group.ask(turn, turn, str, "turn", heard=heard, seat=turn)]
+    return {"correct": heard[-1] == "false"}
+"""
 PROGRAM = """
 import json, os, sys
 from http.client import HTTPConnection
@@ -145,6 +162,13 @@ def test_an_outcome_that_chance_often_undoes_is_no_luck_if_it_needs_a_message(si
     simulate(board, seeds="1", out="board")
     found = swarmlens.explain("board", "1", game=board, progress=False)
     assert (found.cause, found.entries) == ("messages", [12])
+
+
+def test_a_message_that_is_enough_is_not_held_up_by_the_one_that_answers_it(simulate):
+    Path("review.py").write_text(REVIEW)
+    simulate("review.py", out="review")
+    found = swarmlens.explain("review", "0", game="review.py", max_replays=60, **QUICK)
+    assert (found.cause, found.entries) == ("messages", [0])
 
 
 def test_an_act_that_nobody_reads_is_found_with_a_trusted_model(town):

@@ -113,17 +113,29 @@ class Posterior:
 
     def best(self) -> tuple[Hypothesis | None, float]:
         """Return the likeliest whole explanation with its chance. Luck counts as one, whenever it struck."""
-        chances: defaultdict[Hypothesis, float] = defaultdict(float)
-        for family, masses in zip(self._families, self._masses, strict=True):
-            for index in np.flatnonzero(masses > 1e-3).tolist():
-                if hypothesis := family.hypothesis(index):
-                    chances[hypothesis] += masses[index]
+        chances = self._whole_explanations()
         if not chances:
             return None, 0
         best = max(chances, key=chances.__getitem__)
         if best.cause == "luck":
             return best, sum(chance for other, chance in chances.items() if other.cause == "luck")
         return best, chances[best]
+
+    def chance_of_starting_with(self, first: Removal) -> float:
+        """Return the chance that the cause is one message, or a set of messages in which it comes first."""
+        return sum(
+            chance
+            for (cause, removal), chance in self._whole_explanations().items()
+            if cause == "messages" and (removal.way, removal.items[:1]) == (first.way, first.items)
+        )
+
+    def _whole_explanations(self) -> dict[Hypothesis, float]:
+        chances: defaultdict[Hypothesis, float] = defaultdict(float)
+        for family, masses in zip(self._families, self._masses, strict=True):
+            for index in np.flatnonzero(masses > 1e-3).tolist():
+                if hypothesis := family.hypothesis(index):
+                    chances[hypothesis] += masses[index]
+        return chances
 
     def best_channel(self) -> tuple[Hypothesis | None, float]:
         """Return the agent whose silence is likeliest to work, whether it is the source or only passes a cause on."""

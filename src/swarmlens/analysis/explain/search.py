@@ -126,12 +126,28 @@ class Search:
 
     def _worth_confirming(self) -> Hypothesis | None:
         hypothesis, chance = self._posterior.best()
+        if hypothesis and hypothesis.cause == "messages" and (alone := self._first_alone(hypothesis.removal)):
+            return alone
         if self.replays < _LONG_SEARCH:
             return hypothesis if chance >= _SURE else None
         # By now, two explanations may simply fit equally well. And an agent with nothing found behind it is the cause.
         if chance < _LIKELY:
             hypothesis, chance = self._posterior.best_channel()
         return hypothesis if chance >= _LIKELY else None
+
+    def _first_alone(self, removal: Removal) -> Hypothesis | None:
+        """Return a set's first message, once, if it is surely part of the cause and has been enough by itself.
+
+        Removing it redraws the later ones too, so more replays could hardly tell it from a set that starts with it.
+        """
+        alone = Hypothesis("messages", Removal(removal.way, removal.items[:1]))
+        changes = [change for tried, change in self._changes if tried == alone.removal]
+        if alone in self._narrowed or len(changes) < _SIDE_BY_SIDE or not self._is_large(changes):
+            return None
+        if self._posterior.chance_of_starting_with(alone.removal) < _SURE:
+            return None
+        self._narrowed.add(alone)
+        return alone
 
     async def _part_that_suffices(self, removal: Removal) -> Finding | None:
         """Try an agent's likeliest messages alone, since one message would be the smaller answer."""
