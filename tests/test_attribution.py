@@ -79,6 +79,9 @@ def test_the_only_bridge_between_two_groups_is_found_by_the_score_and_by_the_pat
         {"protocol": "manager"},
         {"protocol": "broadcast", "b_agents": 2, "draw": 3},
         {"early_stop": 2, "informed": 0.25, "patch": "commit agent=0 to=Peru after=9; model agent=1 to=sim:bayes"},
+        {"adversaries": 1, "rounds": 3},
+        {"defence": "quorum", "rounds": 2},
+        {"patch": "drop agent=0 reader=1", "rounds": 2},
     ],
 )
 def test_a_verified_effect_is_that_of_the_same_patch(simulate, settings):

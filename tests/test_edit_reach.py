@@ -7,6 +7,8 @@ import pytest
 
 import swarmlens
 from swarmlens import InputError
+from swarmlens.core.edits import parse_edits
+from swarmlens.core.generic_edits import KEYWORD_EDITS, overrules_fresh_answers
 from swarmlens.core.tools import Tool
 
 GAME = """
@@ -72,6 +74,12 @@ def heard_after(folder, edit):
 )
 def test_a_drop_removes_words_from_whatever_holds_them(play, heard, left):
     assert heard_after(play(heard), "drop message=0") == left
+
+
+def test_a_view_that_is_fixed_to_what_was_recorded_can_still_have_an_effect():
+    edits = parse_edits("view agent=0 field=heard to=x", KEYWORD_EDITS)
+    assert overrules_fresh_answers(edits)
+    assert not overrules_fresh_answers(parse_edits("view agent=0 step=2 field=heard to=x", KEYWORD_EDITS))
 
 
 def test_a_drop_never_cuts_out_the_same_words_of_another_agent(play):

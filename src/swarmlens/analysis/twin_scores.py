@@ -6,7 +6,7 @@ from itertools import starmap
 
 from swarmlens.analysis.attribution import Suspects
 from swarmlens.analysis.effects import NO_EFFECT, effect_of
-from swarmlens.analysis.verifying import accuracies
+from swarmlens.analysis.verifying import accuracies, fits_one_circuit
 from swarmlens.circuits.circuit import Indices
 from swarmlens.circuits.cone import Cone
 from swarmlens.circuits.twin import Twin
@@ -33,6 +33,8 @@ class TwinScorer:
         self._twinned = twinned = standing_in(twin, origin.condition)
         if not twinned.twins:
             raise InputError(f"neither {twin.model} nor any real model plays trial {origin.stored.id}")
+        if not fits_one_circuit(origin.condition.settings):
+            raise InputError("a twin cannot score a trial with a defence, a generic edit or a late crop; use --verify")
         self.extrapolation = outside(origin.condition, twinned)
         seats = {role: TWINNING.seat(own, suspects.table.settings) for role, own in twinned.twins.items()}
         self._trial = replace(origin.group, team={**origin.group.team, **seats})

@@ -12,6 +12,7 @@ from swarmlens.circuits.choice import Rules
 from swarmlens.circuits.circuit import Answers
 from swarmlens.circuits.compiled import run_compiled
 from swarmlens.circuits.cone import Cone
+from swarmlens.circuits.edits import honest_agents
 from swarmlens.core.group import Group
 from swarmlens.core.results.refits import REFITTED, refits_of
 from swarmlens.core.results.samples import Row
@@ -19,6 +20,7 @@ from swarmlens.games.flag.measures import ACCURACY
 from swarmlens.games.flag.rules import FlagMatch
 from swarmlens.games.flag.settings import FlagSettings
 from swarmlens.games.flag.world import deal, replace_crops
+from swarmlens.kit import GenericEdit, Settings, is_defended
 from swarmlens.runner.condition import Condition
 from swarmlens.runner.playing import by_refit
 from swarmlens.runner.run_study import RunConfig
@@ -26,7 +28,7 @@ from swarmlens.runner.run_study import RunConfig
 
 async def effects_of(patches: Sequence[Patch], replicates: int, config: RunConfig) -> list[Row]:
     """Each is the one that `patch` gives for the same edit."""
-    if not patches or patches[0].calls_models:
+    if not patches or patches[0].calls_models or not fits_one_circuit(patches[0].base.settings):
         found = [await pairs_of(patch, replicates, config) for patch in patches]
     else:
         arms, origin = [arm for patch in patches for arm in patch.arms(1)], patches[0].origin
@@ -38,6 +40,13 @@ async def effects_of(patches: Sequence[Patch], replicates: int, config: RunConfi
         effect_of(ACCURACY, patch.origin.design, pairs, patch.twin_answers) | {"failed_replies": failed_in(pairs)}
         for patch, pairs in zip(patches, found, strict=True)
     ]
+
+
+def fits_one_circuit(settings: Settings) -> bool:
+    """Say whether a circuit alone can play a game, which it cannot with an interceptor or a crop that comes late."""
+    assert isinstance(settings, FlagSettings)
+    has_interceptor = is_defended(settings) or any(isinstance(edit, GenericEdit) for edit in settings.edits)
+    return not has_interceptor and settings.informed_after is None
 
 
 async def _every_replicate(recorded: Answers, replicates: int, questions: int, arm: Condition, first: Group) -> Row:
@@ -57,6 +66,7 @@ def accuracies(condition: Condition, table: FlagMatch, trials: Sequence[Group], 
     `questions` is how many one replicate asks in all the arms that are played.
     """
     circuit, seated = table.circuit, copy(table)
+    honest = honest_agents(table.settings.agents, table.adversaries, table.settings.edits)
 
     @cache
     def rules(refit: int | None) -> Rules | None:
@@ -67,7 +77,9 @@ def accuracies(condition: Condition, table: FlagMatch, trials: Sequence[Group], 
         team = rules(refit)
         assert team
         end = run_compiled(circuit, table.settings.early_stop, team, group)[-circuit.judges :]
-        return {"accuracy": int((end == table.world.truth).sum()) / circuit.judges}
+        if table.settings.protocol != "manager":
+            end = end[honest]
+        return {"accuracy": int((end == table.world.truth).sum()) / len(end)}
 
     rows = list(map(measured, trials))
     for number, trial in enumerate(trials if condition.has_fit else ()):

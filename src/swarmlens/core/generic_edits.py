@@ -384,13 +384,17 @@ KEYWORD_EDITS = (SetVariable, SetAnswer, Silence)
 
 
 def overrules_fresh_answers(edits: Sequence[Edit]) -> bool:
-    """Say whether a patch fixes an answer that its replicates draw afresh.
+    """Say whether a patch fixes an answer or a variable that its replicates draw afresh.
 
     Such a patch can have an effect even if it fixes the answer to what was recorded.
     """
     generic = [edit for edit in edits if isinstance(edit, GenericEdit)]
     cone = LaterCone([edit.target() for edit in generic])
     fixing = [edit for edit in generic if isinstance(edit, Replace | SetAnswer | Silence)]
+    # A variable of the first edited step comes from recorded answers alone, but a later one can come from fresh ones.
+    first = min((edit.step or 0 for edit in generic), default=0)
+    if any(isinstance(edit, SetVariable) and edit.step != first for edit in generic):
+        return True
     return any(edit.step is None or Place(edit.agent or 0, edit.kind or "", edit.step) in cone for edit in fixing)
 
 
