@@ -32,6 +32,8 @@ from swarmlens.core.trace import Event
 
 SHARE_OF_EFFECT = 0.75
 """A named cause must have this much of the planted effect, to count as rescuing the run."""
+FIRST_REPORTED_SEED = HELD_OUT + 40_000
+"""Seeds whose results have prompted a change to the search are no longer held out, so each change needs new ones."""
 
 
 def trace_of(swarm: Swarm) -> Iterator[Event]:
@@ -166,5 +168,5 @@ if __name__ == "__main__":
     parser.add_argument("--cases", type=int)
     given = parser.parse_args()
     run, usual = (sizes, 20) if given.sizes else (through_api, 2) if given.api else (accuracy, 100)
-    run(0 if given.develop else HELD_OUT, given.cases or usual)
+    run(0 if given.develop else FIRST_REPORTED_SEED, given.cases or usual)
     print(f"{time.process_time():.0f} CPU-seconds.")

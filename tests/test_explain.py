@@ -69,6 +69,36 @@ async def play(settings, group):
         heard = [*heard, await group.ask(turn, turn, str, "turn", heard=heard, seat=turn)]
     return {"correct": heard[-1] == "false"}
 """
+COUNCIL = """
+from swarmlens.kit import Settings, game
+
+
+class Council(Settings):
+    trouble: str = "pair"
+
+
+def member(seen, uniform):
+    if seen["kind"] == "note":
+        is_liar = seen["seat"] in ([0, 5], [3, 1]) if seen["trouble"] == "pair" else seen["seat"][1] == 2
+        return "The vault has been robbed." if is_liar else "My ledger is in good order."
+    lies, sound = (str(seen["notes"]).count(word) for word in ("robbed", "ledger"))
+    if seen["trouble"] == "pair":
+        return "panic" if lies or sound < 14 else "calm"
+    return "panic" if uniform < [0, 0.2, 0.4, 0.6, 1][lies] else "calm"
+
+
+PROMPTS = {"note": "Write a note.", "decide": "{{ notes }}"}
+
+
+@game(Council, prompts=PROMPTS, measures=["panic"], simulated={"member": member})
+async def play(council, group):
+    notes, trouble = [], council.trouble
+    for step in range(4):
+        notes += await group.together(
+            group.ask(agent, step, str, "note", seat=[step, agent], trouble=trouble) for agent in range(7)
+        )
+    return {"panic": await group.ask(7, 4, str, "decide", notes=notes, trouble=trouble) == "panic"}
+"""
 PROGRAM = """
 import json, os, sys
 from http.client import HTTPConnection
@@ -169,6 +199,18 @@ def test_a_message_that_is_enough_is_not_held_up_by_the_one_that_answers_it(simu
     simulate("review.py", out="review")
     found = swarmlens.explain("review", "0", game="review.py", max_replays=60, **QUICK)
     assert (found.cause, found.entries) == ("messages", [0])
+
+
+@pytest.mark.parametrize(
+    ("trouble", "cause", "agents", "count"),
+    [("pair", "messages", [1, 5], 2), ("nagging", "agent", [2], 4)],
+    ids=["two lies in a group that needs its other messages", "an agent of which each message does a part"],
+)
+def test_it_names_the_whole_of_a_scattered_cause(simulate, trouble, cause, agents, count):
+    Path("council.py").write_text(COUNCIL)
+    simulate("council.py", trouble=trouble, out="council")
+    found = swarmlens.explain("council", "0", game="council.py", **QUICK)
+    assert (found.cause, sorted(found.agents), len(found.entries)) == (cause, agents, count)
 
 
 def test_an_act_that_nobody_reads_is_found_with_a_trusted_model(town):

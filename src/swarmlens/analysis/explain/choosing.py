@@ -36,6 +36,14 @@ def next_removals(candidates: Candidates, posterior: Posterior, count: int) -> l
     return chosen
 
 
+def groups_with_every_pair(candidates: Candidates) -> list[Removal]:
+    """Return up to seven drops of about three sevenths of the agents, such that any two agents share one of them."""
+    agents = sorted(set(candidates.agents[candidates.is_message].tolist()))
+    # Any two remainders of seven differ as two of 0, 1 and 3 do.
+    groups = ([agent for rank, agent in enumerate(agents) if (rank - shift) % 7 in (0, 1, 3)] for shift in range(7))
+    return list(dict.fromkeys(candidates.of_agents("drop", group) for group in groups if 1 < len(group) < len(agents)))
+
+
 def _predicted(some: Sampled, tests: Tests) -> Floats:
     exposure = Exposure(*(part[:, some.indices] for part in some.family.exposure(tests)))
     return some.noise.chance_of_change(exposure, tests.share_dropped[:, None])

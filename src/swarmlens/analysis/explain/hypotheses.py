@@ -47,9 +47,10 @@ class Tests:
         self._starts = np.flatnonzero(np.diff(moments, prepend=-1))
         self._candidates = candidates
         self.share_dropped: Floats = self.masks["drop"].sum(axis=1) / max(candidates.is_message.sum(), 1)
-        shares = self.share_of_moments("drop")
-        fullest = np.maximum.accumulate(shares[:, ::-1], axis=1)[:, ::-1]
-        self.cut: Floats = np.pad(fullest[:, 1:], ((0, 0), (0, 1))) ** 2
+        self.silenced: Floats = self.share_of_moments("drop") ** 2
+        """For each moment, how nearly all its messages are dropped."""
+        fullest = np.maximum.accumulate(self.silenced[:, ::-1], axis=1)[:, ::-1]
+        self.cut: Floats = np.pad(fullest[:, 1:], ((0, 0), (0, 1)))
         """For each moment, how nearly some later moment is silenced, which may stop a cause from spreading."""
 
     def share_of_moments(self, way: Way) -> Floats:
@@ -175,6 +176,11 @@ class Agents(Family):
         agents, counts = np.unique(candidates.agents[pool], return_counts=True)
         agents = agents[counts > 1]  # An agent with one message is no more than that message.
         self._own = [pool[candidates.agents[pool] == agent] for agent in agents]
+        length = candidates.moments[-1] + 1
+        self._said_by = [
+            np.bincount(candidates.moments[own], minlength=length).cumsum() / len(own) for own in self._own
+        ]
+        """For each agent and moment, the share of its entries that it has said."""
         self.agents = np.tile(agents, 2)
         can_relay = way == "drop" and not relays and len(set(candidates.agents[pool])) > 1
         roles = [1 - _CHANCE_OF_CHANNEL, _CHANCE_OF_CHANNEL * can_relay]
@@ -192,9 +198,10 @@ class Agents(Family):
 
         # Nobody knows how much of what it says must go, so the two ends of that range are left to the noise.
         least, most = (counts / sizes) ** _STEEPNESS, np.minimum(1.3 * counts / sizes, 1)
-        starts = [own[0] for own in self._own] * 2
+        # Silencing a moment stops only what the agent has said by then.
+        stopped = np.stack([(tests.silenced * said**_STEEPNESS).max(axis=1) for said in self._said_by], axis=1)
         # What one agent keeps up against the odds is also weakened by thinning out the others.
-        cut = np.maximum(tests.cut[:, self._candidates.moments[starts]], np.tile(others, 2))
+        cut = np.tile(np.maximum(stopped, others**2), 2)
         return Exposure(covered(least), covered(most), cut)
 
     def hypothesis(self, index: int) -> Hypothesis | None:

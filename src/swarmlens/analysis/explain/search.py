@@ -1,12 +1,14 @@
 """The search for a cause, and its confirmation. It knows a trial only through a `Replayer`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
+from statistics import fmean
 from typing import NamedTuple, Protocol
 
 from swarmlens.analysis.effects import Pair
 from swarmlens.analysis.explain.candidates import Candidates, Removal
-from swarmlens.analysis.explain.choosing import next_removals
+from swarmlens.analysis.explain.choosing import groups_with_every_pair, next_removals
 from swarmlens.analysis.explain.hypotheses import Cause, Hypothesis
 from swarmlens.analysis.explain.posterior import Observation, Posterior
 from swarmlens.core.results.samples import Row
@@ -25,6 +27,11 @@ _RULED_OUT = 0.5
 """`none` needs an interval that excludes this share of the largest possible effect."""
 _FUTILE = 0.15
 """A confirmation gives up when its effect is below this share of the largest move that was seen."""
+_MOST_OF_IT = 0.75
+"""Messages are named in place of their agent only if removing them does this share of what silencing it does."""
+_ROUNDS_OF_DOUBT, _ROUNDS_OF_PARTS = 5, 3
+_PROMISING = 0.3
+"""One of an agent's messages is tried again while it moves the measure by this share of the largest move."""
 # A patch numbers its replicates up to 10,000. Those of a search start later, so that they are fresh for it too.
 _FIRST_REPLICATE = 10_001
 
@@ -100,11 +107,17 @@ class Search:
         self._posterior = Posterior(candidates, has_trusted)
         self._numbers = count(_FIRST_REPLICATE)
         self._narrowed: set[Hypothesis] = set()
-        self._has_doubted_luck = False
+        self._doubted: set[Cause] = set()
         self._changes: list[tuple[Removal, float]] = []
 
     async def run(self) -> Finding:
         """Narrow down the explanations until one is confirmed, or the budget runs out."""
+        finding = await self._first_confirmed()
+        with suppress(BudgetSpent):
+            return await self._agent_behind(finding) or finding
+        return finding
+
+    async def _first_confirmed(self) -> Finding:
         try:
             while True:
                 if (hypothesis := self._worth_confirming()) is None:
@@ -113,9 +126,10 @@ class Search:
                     self._narrowed.add(hypothesis)
                     if finding := await self._part_that_suffices(hypothesis.removal):
                         return finding
-                elif hypothesis.cause == "luck" and not self._has_doubted_luck:
-                    self._has_doubted_luck = True
-                    if finding := await self._overlooked_message():
+                elif hypothesis.cause in ("luck", "none") and hypothesis.cause not in self._doubted:
+                    self._doubted.add(hypothesis.cause)
+                    look_again = self._overlooked_message if hypothesis.cause == "luck" else self._overlooked_pair
+                    if finding := await look_again():
                         return finding
                 elif finding := await self._confirm(hypothesis):
                     return finding
@@ -141,7 +155,7 @@ class Search:
         Removing it redraws the later ones too, so more replays could hardly tell it from a set that starts with it.
         """
         alone = Hypothesis("messages", Removal(removal.way, removal.items[:1]))
-        changes = [change for tried, change in self._changes if tried == alone.removal]
+        changes = self._changes_of(alone.removal)
         if alone in self._narrowed or len(changes) < _SIDE_BY_SIDE or not self._is_large(changes):
             return None
         if self._posterior.chance_of_starting_with(alone.removal) < _SURE:
@@ -151,11 +165,39 @@ class Search:
 
     async def _part_that_suffices(self, removal: Removal) -> Finding | None:
         """Try an agent's likeliest messages alone, since one message would be the smaller answer."""
-        parts = self._posterior.likeliest_parts(removal, 2)
-        await self._explore(parts * _SIDE_BY_SIDE)
-        for part in sorted(parts):
-            if self._is_large([change for tried, change in self._changes if tried == part]):
-                return await self._confirm(Hypothesis("messages", part))
+        parts = sorted({Removal(removal.way, removal.items[:1]), *self._posterior.likeliest_parts(removal, 3)})
+        for _ in range(_ROUNDS_OF_PARTS):
+            await self._explore(parts * _SIDE_BY_SIDE)
+            moves = {part: self._mean_move(self._changes_of(part)) for part in parts}
+            parts = [part for part in parts if moves[part] > _PROMISING * self._posterior.scale]
+            if not parts:
+                return None
+        best = max(parts, key=moves.__getitem__)
+        if moves[best] < _MOST_OF_IT * self._mean_move(self._changes_of(removal)):
+            return None
+        return await self._confirm(Hypothesis("messages", best))
+
+    async def _agent_behind(self, finding: Finding) -> Finding | None:
+        """Return the agent who said a confirmed cause, if that cause is only a small part of what the agent does."""
+        cause, part, effect, pairs = finding
+        if cause != "messages" or part is None or effect is None or part.way == "redraw":
+            return None
+        whole = self._candidates.of_agents(part.way, [int(self._candidates.agents[part.items[0]])])
+        if not set(part.items) < set(whole.items):
+            return None
+        values = (plain[self._outcome.measure] for plain, _ in pairs)
+        usual = self._mean_move([value - self._outcome.value for value in values if value is not None])
+        if abs(effect.mean) >= _MOST_OF_IT * (self._posterior.scale - usual):
+            return None
+        # A few replays often flatter one side, so the agent must stay ahead through every round.
+        for _ in range(_ROUNDS_OF_DOUBT):
+            await self._explore([part, whole] * _SIDE_BY_SIDE)
+            of_part, of_whole = (self._mean_move(self._changes_of(removal)) - usual for removal in (part, whole))
+            if of_part >= _MOST_OF_IT * of_whole:
+                return None
+        larger = await self._confirm(Hypothesis("agent", whole))
+        if larger and larger.effect and abs(effect.mean) < _MOST_OF_IT * abs(larger.effect.mean):
+            return larger
         return None
 
     async def _overlooked_message(self) -> Finding | None:
@@ -170,10 +212,42 @@ class Search:
             items = earlier if await self._dropping_works(earlier) else later
         return await self._confirm(Hypothesis("messages", Removal("drop", items)))
 
+    async def _overlooked_pair(self) -> Finding | None:
+        """Silence every two agents together. If a group needs its other messages, no larger removal shows a cause."""
+        groups = groups_with_every_pair(self._candidates)
+        if groups:
+            await self._explore(groups)
+        for group in groups:
+            if self._is_large(self._changes_of(group)) and await self._dropping_works(group.items):
+                return await self._earliest_pair(group.items)
+        return None
+
+    async def _earliest_pair(self, items: tuple[int, ...]) -> Finding | None:
+        """Narrow a drop that works down to one or two messages. Each is the end of the shortest start that works."""
+        needed: tuple[int, ...] = ()
+        while items and len(needed) < 2:
+            too_few, enough = 0, len(items)
+            while enough - too_few > 1:
+                middle = (too_few + enough) // 2
+                if await self._dropping_works(items[:middle] + needed):
+                    enough = middle
+                else:
+                    too_few = middle
+            items, needed = items[: enough - 1], (items[enough - 1], *needed)
+            if await self._dropping_works(needed):
+                return await self._confirm(Hypothesis("messages", Removal("drop", needed)))
+        return None
+
     async def _dropping_works(self, items: tuple[int, ...]) -> bool:
         removal = Removal("drop", items)
         await self._explore([removal] * _SIDE_BY_SIDE)
-        return self._is_large([change for tried, change in self._changes if tried == removal])
+        return self._is_large(self._changes_of(removal))
+
+    def _changes_of(self, removal: Removal) -> list[float]:
+        return [change for tried, change in self._changes if tried == removal]
+
+    def _mean_move(self, changes: Sequence[float]) -> float:
+        return fmean(map(self._outcome.move, changes)) if changes else 0
 
     def _is_large(self, changes: Sequence[float]) -> bool:
         return sum(map(self._outcome.move, changes)) > _LIKELY * self._posterior.scale * len(changes)
