@@ -23,7 +23,7 @@ from swarmlens.games.flag.settings import FlagSettings
 CONCURRENCY = 32
 SETTINGS = {"agents": 32, "rounds": 10, "bandwidth": 3, "crops": "text"}
 VIEW = max(sample_views(STATED := FlagSettings(**SETTINGS)), key=lambda view: (bool(view.note_field), len(view.memory)))
-REQUEST = Prompts(STATED.prompts.files).request(VIEW, "")
+REQUEST = Prompts(STATED.prompts.files).request(VIEW)
 
 
 class Guess(BaseModel):

@@ -100,11 +100,22 @@ def test_long_model_names_stay_over_their_own_panels(ask, server):
     assert f"We varied the model ({names[0]}, {names[1]} and {names[2]})" in results.methods()
 
 
+def test_the_data_of_a_figure_have_a_row_for_each_mark_and_not_for_each_agent(simulate):
+    results = simulate(agents=20_000, rounds=1, report=True)
+    marks = pl.read_csv(results.folder / "report/beliefs.data.csv", infer_schema_length=None).filter(
+        shows="final belief"
+    )
+    assert marks["agents"].sum() == 20_000
+    assert not marks.select("country", "crop_x", "crop_y").is_duplicated().any()
+
+
 def test_a_figure_is_saved_for_print_with_data_that_name_what_it_shows(simulate):
     results = simulate(agents=3, rounds=1, report=True)
     assert round(Image.open(results.folder / "report/beliefs.png").info["dpi"][0]) == 300
     rows, record = pl.read_csv(results.folder / "report/beliefs.data.csv"), results.record("0")
     assert set(rows["condition"]) == set(results.summary["condition"])
-    assert rows.filter(shows="final belief")["country"].to_list() == [record.countries[one] for one in record.final]
+    marks = rows.filter(shows="final belief").select("country", "agents").rows()
+    held = sorted(country for country, agents in marks for _ in range(agents))
+    assert held == sorted(record.countries[one] for one in record.final)
     shares = rows.filter(shows="share", country=record.countries[record.truth])["share"]
     assert shares[-1] == pytest.approx(results.trials["accuracy"][0])

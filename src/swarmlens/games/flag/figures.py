@@ -115,25 +115,29 @@ def _beliefs(samples: Sequence[FlagSample]) -> Plot:
 
 
 def _belief_rows(seed: int, record: FlagRecord) -> Iterator[Row]:
-    """Yield each agent's place and final belief, and then each poll's share of the truth and of the main rival."""
+    """Yield the count of agents at each crop with each final belief, and then the shares of the truth and its rival."""
     trial, names = {"seed": seed, "truth": record.countries[record.truth]}, [*record.countries, NO_ANSWER]
-    for agent, (position, belief) in enumerate(zip(record.positions.tolist(), record.final.tolist(), strict=True)):
+    for (position, belief), agents in _held(record).items():
         left, top = corner(position)
         centre = {"crop_x": left + CROP_WIDTH / 2, "crop_y": top + CROP_HEIGHT / 2}
-        yield trial | {"shows": "final belief", "country": names[belief], "agent": agent, **centre}
+        yield trial | {"shows": "final belief", "country": names[belief], "agents": agents, **centre}
     for country in (record.truth, main_rival(record)):
         if country is not None:
             for round, share in zip(*tables.shares(record, country), strict=True):
                 yield trial | {"shows": "share", "country": names[country], "round": round, "share": float(share)}
 
 
+def _held(record: FlagRecord) -> Counter[tuple[int, int]]:
+    """Count the agents by the position of their crop and their final belief."""
+    return Counter(zip(record.positions.tolist(), record.final.tolist(), strict=True))
+
+
 def _one_trial(flag: Axes, chart: Axes, record: FlagRecord) -> None:
     rival = main_rival(record)
     named = {record.truth: (BLUE, "o"), **({} if rival is None else {rival: (VERMILION, "s")})}
     places = defaultdict(list)
-    held = Counter(zip(record.positions.tolist(), record.final.tolist(), strict=True))
     # Agents that share a crop would hide each other, so it shows their commonest belief.
-    for position, belief in dict(pair for pair, _ in reversed(held.most_common())).items():
+    for position, belief in dict(pair for pair, _ in reversed(_held(record).most_common())).items():
         left, top = corner(position)
         style = named.get(belief, ("black", "X") if belief == INVALID else (GREY, "^"))
         places[style].append((left + CROP_WIDTH / 2, top + CROP_HEIGHT / 2))
