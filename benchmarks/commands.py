@@ -45,7 +45,7 @@ run {example} --seeds {seeds} --no-report
 conform {example}
 theory zealots --agents {agents} --evidence 0.45 --rival-share 0.35 --bias 0.3
 results flag --trials --where accuracy<0.5 --sort accuracy
-export flag --format inspect --out logs
+export runs/false-claims --format inspect --out logs
 power flag --by memory --baseline 8 --measure accuracy --effect 0.1
 search flag --set agents={agents} --set memory=1,4,8 --set uptake=0,0.5,1 --maximize accuracy --seeds {seeds} --out best
 run false-claims --set board=free --seeds 0 --out claims --no-report
