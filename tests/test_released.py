@@ -113,6 +113,7 @@ def test_a_folder_opens_whole_and_replays(name):
 
 
 @pytest.mark.parametrize("name", [name for name in FOLDERS if FOLDERS[name]["tables"]["trials"]])
+@pytest.mark.filterwarnings("error:constrained_layout not applied")  # The titles have left no room for the panels.
 def test_a_folder_is_reported_and_exported(name):
     tables = FOLDERS[name]["tables"]
     if name in PAID:

@@ -35,6 +35,7 @@ _WIDTHS = {1: 5.0, 2: 7.5}
 _DPI = 300
 # In inches: what the axis at the left takes of a figure's width, and what must stay free between two titles.
 _MARGIN, _GAP = 0.7, 0.25
+_LINE = 0.15  # The height of one line of a title, in inches.
 _ENDS = ("", "_low", "_high")
 _SAVING: dict[str, dict[str, Any]] = {
     ".svg": {"metadata": {"Date": None}},
@@ -109,6 +110,8 @@ def _legend_inches(labels: Sequence[str], columns: int) -> float:
 
 def titled_panels(settings: Sequence[Mapping[str, Any]], height: float = 2.8) -> tuple[Figure, list[Axes]]:
     """One panel for each of the first MAX_PANELS sets of settings."""
+    # A title has a line for each setting, and `height` has room for three.
+    height += _LINE * max(max(map(len, settings[:MAX_PANELS]), default=0) - 3, 0)
     figure, axes = panels(min(len(settings), MAX_PANELS), columns=2 if len(settings) == 4 else 3, height=height)
     for panel, named in zip(axes, settings, strict=False):
         panel.set_title(describe(named), size=9, y=1)  # With no `y`, every drawing measures the ticks again.
@@ -275,7 +278,7 @@ def wrap_titles(figure: Figure) -> None:
             wrapped = [part for line in lines for part in _wrapped(line, title.get_fontproperties(), inches)]
             title.set_text("\n".join(wrapped))
             added[cell.rowspan.start] = max(added[cell.rowspan.start], len(wrapped) - len(lines))
-    figure.set_figheight(figure.get_figheight() + 0.15 * sum(added.values()))
+    figure.set_figheight(figure.get_figheight() + _LINE * sum(added.values()))
 
 
 def _titles(panel: Axes) -> list[Text]:

@@ -114,7 +114,8 @@ class _Run:
         questions = sum(job_of(c).most_questions() * count for c, count in left if c.models)
         asked = f", with at most {questions:,} questions to models" if questions else ""
         if config.tells_counts:
-            config.say(f"{planned:,} trials: {planned - unplayed:,} already stored, {unplayed:,} to play{asked}.")
+            trials = "1 trial" if planned == 1 else f"{planned:,} trials"
+            config.say(f"{trials}: {planned - unplayed:,} already stored, {unplayed:,} to play{asked}.")
         with config.bar(unplayed) as bar:
             # The simulated trials go first, so that a seed counts as soon as it has been paid for.
             async with aclosing(
