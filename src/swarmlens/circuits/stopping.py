@@ -1,6 +1,6 @@
 """The early-stopping rule, which both engines ask how far they may run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from swarmlens.circuits.circuit import INVALID, Circuit
 
@@ -32,8 +32,3 @@ class Horizon:
     def _could_stop(self) -> bool:
         seen = {self._labels.get(self.poll - back) for back in range(self._window)} - {None}
         return len(seen) <= 1 and INVALID not in seen
-
-
-def rounds_played_leeway(trial: Mapping[str, float], drift: float) -> tuple[float, float]:
-    """Return how much shorter or longer a game with failed replies could have been. One can block any early stop."""
-    return trial["rounds_played"], drift

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.circuits.circuit import INVALID, Answers
-from swarmlens.circuits.stopping import rounds_played_leeway
+from swarmlens.circuits.measures import CIRCUIT_MEASURES
 from swarmlens.games.flag.conflict import likeliest_rival, of_honest
 from swarmlens.games.flag.pool import pool_of
 from swarmlens.games.flag.record import FlagRecord
@@ -139,15 +139,7 @@ MEASURES = (
         leeway=_final_leeway,
         definition="The share that names the second commonest country at the end, right or wrong.",
     ),
-    Measure(
-        "rounds_played",
-        highest="rounds",
-        leeway=rounds_played_leeway,
-        definition="The number of rounds played, which is less than the limit after an early stop.",
-    ),
-    Measure("invalid_rate", headline=True, definition="The share of all questions that got no valid answer."),
-    Measure("initial_invalid_rate", definition="The share of the first answers that were not valid."),
-    Measure("final_invalid_rate", definition="The share of the answers in the last poll that were not valid."),
+    *CIRCUIT_MEASURES,
 )
 BY_NAME = {measure.name: measure for measure in MEASURES}
 ACCURACY = BY_NAME["accuracy"]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from swarmlens.circuits.choice import Floats
 from swarmlens.circuits.circuit import INVALID
-from swarmlens.circuits.stopping import rounds_played_leeway
+from swarmlens.circuits.measures import CIRCUIT_MEASURES
 from swarmlens.games.naming.conflict import of_honest
 from swarmlens.games.naming.record import NamingRecord
 from swarmlens.games.naming.settings import NamingSettings
@@ -105,15 +105,7 @@ MEASURES = (
     Measure(
         "top_share", leeway=_top_leeway, definition="The share of agents that name the commonest label at the end."
     ),
-    Measure(
-        "rounds_played",
-        highest="rounds",
-        leeway=rounds_played_leeway,
-        definition="The number of rounds played, which is less than the limit after an early stop.",
-    ),
-    Measure("invalid_rate", headline=True, definition="The share of all questions that got no valid answer."),
-    Measure("initial_invalid_rate", definition="The share of the first answers that were not valid."),
-    Measure("final_invalid_rate", definition="The share of the answers in the last poll that were not valid."),
+    *CIRCUIT_MEASURES,
 )
 BY_NAME = {measure.name: measure for measure in MEASURES}
 
