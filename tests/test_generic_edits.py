@@ -215,7 +215,7 @@ def test_a_transcript_is_in_causal_order_and_a_drop_finds_words_inside_another_s
 
 def test_a_drop_that_cannot_find_its_words_is_refused_and_never_called_harmless(simulate):
     Path("relay.py").write_text(RELAY.replace("HEARD", "first.say.upper()"))
-    with pytest.raises(InputError, match="traced"):
+    with pytest.raises(InputError, match="would still reach agent 0 at step 0, in `heard`"):
         swarmlens.patch(simulate("relay.py").folder, "0", "drop message=0", game="relay.py")
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self
 from swarmlens.core.cones import LaterCone
 from swarmlens.core.conflict import DEFENCE_TABLES, Adversary, Stakes, Talk
 from swarmlens.core.edits import Edit
-from swarmlens.core.generic_edits import interceptions
 from swarmlens.core.group import Group
+from swarmlens.core.patching import interceptions
 from swarmlens.core.prompts import View
 from swarmlens.core.questions import Agent, Interceptor, Place
 from swarmlens.core.record import Record

@@ -38,6 +38,8 @@ class Group:
     """The draw number of the places in `cone`, when a patch's effect is measured over fresh answers."""
     is_dry_run: bool = False
     """Whether answers may be a dry run's placeholders, which must not end a game early."""
+    is_replay: bool = False
+    """Whether a stored trial is being played again, so that no check added since may refuse it."""
     interceptors: tuple[Interceptor, ...] = ()
     """The outermost first."""
     kinds: Sequence[str] = ()
@@ -137,6 +139,10 @@ class Group:
     def seat(self, role: str, agent: int) -> Agent:
         """Return who plays an agent of this role."""
         return self.team[self.reseated.get(agent, role)]
+
+    def apart(self, interceptors: tuple[Interceptor, ...], recorder: Recorder) -> "Group":
+        """Return a group for another play of the same trial, whose failures are not this one's."""
+        return replace(self, interceptors=interceptors, recorder=recorder, _failures=[])
 
     def draw_at(self, place: Place) -> int:
         return self.redraw if place in self.cone else self.draw
@@ -241,9 +247,16 @@ async def _call(interceptor: Interceptor, handler: Handler, question: Question) 
 
 
 def _checked_place(agent: object, kind: str, step: object) -> Place:
-    place = Place(to_json(agent), kind, to_json(step))
-    if not all(type(number) is int and 0 <= number < 2**24 for number in (place.agent, place.step)):
-        raise InputError(f"agents and steps are whole numbers from 0, not {place.agent!r} and {place.step!r}")
+    if not (type(agent) is type(step) is int):
+        agent, step = _plain_number(agent), _plain_number(step)
+    if not (type(agent) is int and type(step) is int and 0 <= agent < 2**24 and 0 <= step < 2**24):
+        raise InputError(f"agents and steps are whole numbers from 0, not {agent!r} and {step!r}")
     if not (isinstance(kind, str) and kind and "." not in kind):
         raise InputError(f"a kind of question is one word, not {quote(kind)}")
-    return place
+    return Place(agent, kind, step)
+
+
+def _plain_number(value: object) -> object:
+    """Return any kind of integer, such as NumPy's, as an `int`. Anything else stays what it is."""
+    plain = to_json(value)
+    return int(plain) if isinstance(plain, int) and not isinstance(plain, bool) else plain

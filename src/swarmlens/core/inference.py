@@ -285,8 +285,12 @@ class ReadFinder:
 
 def words_of(text: str) -> list[str]:
     """Return a text's words, without the differences of case and of how Unicode spells a letter."""
-    plain = _Words(text).plain if "\\" in text or "&" in text else text
-    return _WORD.findall(unicodedata.normalize("NFKC", plain).casefold())
+    return _WORD.findall(unicodedata.normalize("NFKC", unescaped(text)).casefold())
+
+
+def unescaped(text: str) -> str:
+    """Return a text without the escapes of JSON and HTML."""
+    return _Words(text).plain if "\\" in text or "&" in text else text
 
 
 def has_words(phrase: str) -> Callable[[str], bool]:

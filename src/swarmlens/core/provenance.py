@@ -3,14 +3,14 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
 
 from swarmlens.core.prompts import View
 from swarmlens.core.questions import Place
-from swarmlens.models.parsing import A
 
+A = TypeVar("A", bound=BaseModel)
 _CONTAINERS = (list, tuple)
 
 
@@ -31,40 +31,45 @@ class SourcedText(str, Sourced):
         return sourced
 
 
+_TEXTS = (str, SourcedText)
+
+
 class SourcedFields(dict[str, Any], Sourced):
     """A whole answer, as a template is shown it."""
 
 
 def with_source(answer: A, source: Place) -> A:
     """Return a copy of an answer in which every string knows where it was said."""
+    return with_values(answer, lambda value: SourcedText.of(value, source) if type(value) in _TEXTS else value)
 
-    def mark(value: Any) -> Any:
-        if type(value) in (str, SourcedText):
-            return SourcedText.of(value, source)
-        if type(value) in _CONTAINERS:
-            return type(value)(map(mark, value))
-        if type(value) is dict:
-            return {key: mark(part) for key, part in value.items()}
-        if isinstance(value, BaseModel):
-            # An update through `model_copy` would count each default as a field that the agent gave.
-            copy = value.model_copy()
-            vars(copy).update({name: mark(part) for name, part in vars(value).items()})
-            return copy
-        return value
 
-    marked: A = mark(answer)
-    return marked
+def with_values(answer: A, change: Callable[[Any], object]) -> A:
+    """Return a copy of an answer in which each string, number or other single value has been changed."""
+    # An update through `model_copy` would count each default as a field that the agent gave.
+    copy = answer.__copy__()
+    values = vars(copy)
+    for name, value in values.items():
+        values[name] = change(value) if type(value) is str else _changed(value, change)
+    return copy
+
+
+def _changed(value: Any, change: Callable[[Any], object]) -> Any:
+    if type(value) in _CONTAINERS:
+        return type(value)(_changed(part, change) for part in value)
+    if type(value) is dict:
+        return {key: _changed(part, change) for key, part in value.items()}
+    return with_values(value, change) if isinstance(value, BaseModel) else change(value)
 
 
 def with_sources_of(original: object, serialized: Any) -> Any:
     """Return the JSON of a model or a dataclass, in which each string has the source that it had in the original."""
     strings = defaultdict[str, deque[str]](deque)
     for string in _strings_held(original):
-        strings[string].append(string)
+        strings[str.__str__(string)].append(string)  # A subclass is told by its letters alone, as JSON has them.
 
     def restore(value: Any) -> Any:
-        if isinstance(value, str) and strings.get(value):
-            held = strings[value].popleft()
+        if isinstance(value, str) and (alike := strings.get(str.__str__(value))):
+            held = alike.popleft()
             return held if isinstance(held, SourcedText) else value
         if isinstance(value, list):
             return list(map(restore, value))

@@ -1,5 +1,6 @@
 """The view that `ask` makes of its keyword arguments. They are kept as JSON, so a prompt can be shown again."""
 
+import math
 from collections import deque
 from collections.abc import Callable, ItemsView, KeysView, Mapping, Set, ValuesView
 from dataclasses import dataclass, is_dataclass, replace
@@ -55,6 +56,8 @@ def to_json(value: object, source_of: Callable[[Answer], Place | None] = lambda 
                 return value
             case np.ndarray() | np.generic():
                 return convert(value.tolist())
+            case float() if math.isfinite(value) and not isinstance(value, Enum):
+                return value
             case list() if {*map(type, value)} <= {str, int, SourcedText}:  # Long histories are most of what is shown.
                 return value.copy()
             case list() | tuple() | range() | deque() | KeysView() | ValuesView() | ItemsView():

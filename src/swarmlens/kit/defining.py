@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ from swarmlens.defences.playing import as_declared, defended, with_added_setting
 from swarmlens.errors import InputError
 from swarmlens.kit.checks import check_declared, check_edits_applied, check_names, checked, located
 from swarmlens.kit.data import data_of, with_data
+from swarmlens.kit.hiding import check_hidden
 from swarmlens.kit.reported import with_checked_parts
 from swarmlens.kit.sources import former_version_of, version_of
 from swarmlens.text import pick, quote
@@ -88,10 +90,20 @@ def game(
             private=_listed(private),
         )
         if has_record:
-            return defended(defined)
+            return defended(replace(defined, play=_checking_hidden(play)))
         return defended(with_added_settings(_keeping_its_trace(defined), has_adversary=bool(defined.adversary)))
 
     return define
+
+
+def _checking_hidden(play: Play[S]) -> Play[S]:
+    @wraps(play)
+    async def played(settings: S, group: Group) -> Any:
+        record = await play(settings, group)
+        await check_hidden(play, settings, group)
+        return record
+
+    return played
 
 
 def _listed(names: Any) -> list[Any]:
@@ -154,6 +166,7 @@ def _keeping_its_trace(defined: Game[S, Any]) -> Game[S, Record]:
         with located(file.parent), group.playing(), data_of(settings).watching(settings):
             result = await play(settings, group)
         assert group.recorder
+        await check_hidden(play, settings, group)
         check_edits_applied(settings, group)
         returned = checked(result, measures, settings)
         check_names([*defined.settings.model_fields, *returned], measures, list(defined.team))

@@ -82,11 +82,11 @@ async def _play_game(condition: Condition, group: Group) -> Outcome:
 
 
 async def play(
-    condition: Condition, seed: int, number: int, client: Client, may_compile: bool = True
+    condition: Condition, seed: int, number: int, client: Client, may_compile: bool = True, is_replay: bool = False
 ) -> tuple[dict[str, Any], bytes]:
     """Do a condition's job for one seed. Return its measures with the tally of its calls, and its record as JSON."""
     group, tally = seat(condition, seed, number, client, may_compile)
-    measures, record = await job_of(condition).run(group)
+    measures, record = await job_of(condition).run(replace(group, is_replay=True) if is_replay else group)
     return {**measures, **tally}, b"" if record is None else record.model_dump_json().encode()
 
 

@@ -85,8 +85,9 @@ class RecordedTrial:
             with reading(self.folder) as database:
                 replies = {call.address: reply for call, reply in Journal(database).calls(stored.number)}
         group, _ = seat(self.condition, stored.seed, stored.number, _StoredReplies(replies), may_compile=False)
+        group = following(replace(group, is_replay=True), self.record)
         with ungrouped():
-            record = block_on(game.run(self.condition.settings, following(group, self.record), recorder))
+            record = block_on(game.run(self.condition.settings, group, recorder))
         if not same_unless_masked(*game.comparable(record, self.record)):
             raise CheckFailed(f"trial {stored.id} does not replay to its stored record, so it has no transcript")
         return list(recorder.narrated(game.private))

@@ -96,7 +96,7 @@ async def replay_study(study: StoredStudy, named_defences_only: bool = False) ->
                 if study.game.is_program:
                     condition = replace(condition, game=study.game.following(trial.number, stored, only_checking=True))
                 try:
-                    measures, record = await play(condition, trial.seed, trial.number, client)
+                    measures, record = await play(condition, trial.seed, trial.number, client, is_replay=True)
                 except* CheckFailed as group:
                     raise CheckFailed(f"trial {trial.id}: {first_of(group)}") from None
                 # A record from an earlier release can lack a field, or be stored in another way.

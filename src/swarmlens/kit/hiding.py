@@ -1,0 +1,217 @@
+"""The check that a drop, or a defence, reaches all that readers are shown of a message.
+
+A string that a game builds from an answer has no source, and its words alone cannot tell where it came from. So the
+game is played once more on its recorded answers, with no call, and with the messages in disguise. What a reader was
+shown in the real play, and is not shown in this one, came from those messages.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from swarmlens.core.generic_edits import Interception, SetVariable
+from swarmlens.core.group import Group
+from swarmlens.core.inference import strings_in, unescaped
+from swarmlens.core.patching import Dropping
+from swarmlens.core.prompts import View
+from swarmlens.core.provenance import Sourced, without
+from swarmlens.core.questions import Handler, Place, Question, Response
+from swarmlens.core.recorder import Recorder
+from swarmlens.core.settings import Settings
+from swarmlens.core.variables import KeywordView
+from swarmlens.defences.guard import screen_of
+from swarmlens.errors import InputError
+from swarmlens.kit.disguises import NONSENSE, DisguisedNumber, disguised, is_wholly_disguised
+from swarmlens.models.parsing import Answer
+from swarmlens.models.request import ToolCall
+
+_Play = Callable[[Any, Group], Awaitable[object]]
+_WORD = re.compile(r"\w+|[^\w\s]")
+_CURE = (
+    "pass an answer or its field to `ask` as it is, and put it into words in the template. To announce an act, such "
+    "as the winning vote, pass str(choice) or int(number), or have the game `say` it"
+)
+
+
+async def check_hidden(play: _Play, settings: Settings, group: Group) -> None:
+    """Refuse a trial that has just been played, if a reader had words that its drops or its defence could not reach."""
+    dropping = next((one for one in group.interceptors if isinstance(one, Dropping)), None)
+    is_defended = screen_of(group) is not None
+    if group.is_replay or not group.recorder or not (dropping or is_defended):
+        return
+    trial = _Trial(play, settings, group, group.recorder, dropping)
+    if dropping and (leak := await trial.first_leak(list(filter(dropping.aims_at, trial.messages)), dropping.hides)):
+        drop = dropping.drops_hiding(leak.source, leak.reader.agent)[0]
+        raise InputError(
+            f"{drop}: some of that message would still reach {leak.where()}, since the game takes it out of the "
+            f"answer, or builds a new string from it; {_CURE}. Or use the edit replace or silence"
+        )
+    if is_defended and (leak := await trial.first_leak(trial.messages, lambda source, reader: source.agent != reader)):
+        raise InputError(
+            f"the defence saw no message in {leak.holder()}, though some of agent {leak.source.agent}'s reaches agent "
+            f"{leak.reader.agent} there at step {leak.reader.step}, since the game takes it out of the answer, or "
+            f"builds a new string from it; {_CURE}"
+        )
+
+
+class _Leak(NamedTuple):
+    source: Place
+    """One of the messages that it may have come from."""
+    reader: Place
+    variable: str
+
+    def holder(self) -> str:
+        return f"`{self.variable}`" if self.reader.kind == self.reader.question_kind else "a tool's result"
+
+    def where(self) -> str:
+        return f"agent {self.reader.agent} at step {self.reader.step}, in {self.holder()}"
+
+
+class _Trial:
+    """A trial as it was really played."""
+
+    def __init__(
+        self, play: _Play, settings: Settings, group: Group, recorder: Recorder, dropping: Dropping | None
+    ) -> None:
+        self._play, self._settings, self._group, self._dropping = play, settings, group, dropping
+        # The order is that of places, so that the same leak is named whichever reply came first.
+        places = sorted(recorder.responses, key=lambda place: (place.step, place))
+        self._responses = {place: response for place in places if (response := recorder.responses[place])}
+        self.messages: dict[Place, Answer] = {}
+        self._views: dict[Place, View] = {}
+        for place, response in self._responses.items():
+            question = response.question
+            if response.delivered is not None and question.origin != "tool result":
+                self.messages[place] = response.delivered
+            # A typed view is not checked, since its game declares every source.
+            if question.origin in ("agent", "tool result") and isinstance(question.view, KeywordView):
+                self._views[place] = question.view
+
+    async def first_leak(self, sources: Collection[Place], hides: Callable[[Place, int], bool]) -> _Leak | None:
+        """Find a reader that has some of these messages, though `hides` says that it must not."""
+        if not (sources and self._views):
+            return None
+        suspects = await self._reached(sources, self._views)
+        # That play cannot tell the messages apart, and a reader may have only those that it is allowed.
+        by_readers = defaultdict[tuple[Place, ...], list[Place]](list)
+        for source in sources:
+            readers = (place for place in suspects if hides(source, place.agent) and _could_tell(source, place))
+            by_readers[tuple(readers)].append(source)
+        for barred, alike in by_readers.items():
+            if barred and (reached := await self._reached(alike, barred)):
+                return _Leak(alike[0], *next(iter(reached.items())))
+        return None
+
+    async def _reached(self, sources: Collection[Place], readers: Collection[Place]) -> dict[Place, str]:
+        """Return the readers that have some of these messages with no source on it, each with the variable."""
+        in_disguise = {source: disguised(self.messages[source], source, self._templates) for source in sources}
+        views = await self._views_with(in_disguise)
+        again = {place: self._unsourced(view, place, in_disguise) for place, view in views.items()}
+        reached: dict[Place, str] = {}
+        for place in readers:
+            for name, values in self._unsourced(self._views[place], place, in_disguise).items():
+                if place in again:
+                    has_leaked = self._differs(values, again[place].get(name, []), sources)
+                else:
+                    # The disguise has sent the game another way, so only what it showed before that is cleared.
+                    cleared = [value for view in again.values() for shown in view.values() for value in shown]
+                    has_leaked = not self._telling_words(sources).isdisjoint(_words(values).keys() - _words(cleared))
+                if has_leaked:
+                    reached.setdefault(place, name)
+        return reached
+
+    def _differs(self, real: list[object], again: list[object], sources: Collection[Place]) -> bool:
+        """Say whether a variable held some of these messages, from its values in the two plays."""
+        if any(isinstance(value, DisguisedNumber) for value in again):
+            return True
+        if list(map(str, real)) == list(map(str, again)):
+            return False
+        real_words, words_again = _words(real), _words(again)
+        lost, gained = real_words - words_again, words_again - real_words
+        if not any(map(NONSENSE.search, gained)):
+            # The game has either acted on the messages, or has picked words from them in a way that nonsense defeats.
+            return not self._telling_words(sources).isdisjoint(lost)
+        # The game builds this from the messages. If the real play had nothing in their place, a drop has cut them out.
+        return bool(lost) or not all(is_wholly_disguised(self.messages[source]) for source in sources)
+
+    def _telling_words(self, sources: Collection[Place]) -> set[str]:
+        """Return the words of some messages, less those that the game uses too, unless a text has no others."""
+        common, telling = _words([self._templates]), set[str]()
+        for source in sources:
+            for text in strings_in(self.messages[source].model_dump(mode="json")):
+                words = set(filter(str.isalnum, _words([text])))
+                telling |= words.difference(common) or words
+        return telling
+
+    @cached_property
+    def _templates(self) -> str:
+        return b"\n".join(self._settings.prompts.files.values()).decode().casefold()
+
+    def _unsourced(self, view: View, reader: Place, hidden: Collection[Place]) -> dict[str, list[object]]:
+        """Return the values that have no source in each variable, once the hidden messages have been taken out."""
+
+        def is_gone(source: Place) -> bool:
+            return source in hidden or bool(self._dropping and self._dropping.hides(source, reader.agent))
+
+        shown = without(view, is_gone)
+        assert isinstance(shown, KeywordView)
+        return {name: list(_unsourced_in(value)) for name, value in shown.seen.items()}
+
+    async def _views_with(self, answers: Mapping[Place, Answer]) -> dict[Place, View]:
+        """Play the game again with some other answers, and return what each question shows."""
+        views: dict[Place, View] = {}
+
+        async def repeat(question: Question, handler: Handler) -> Response:
+            place, recorded = question.place, self._responses[question.place]
+            if place in self._views:
+                views[place] = question.view
+            if question.chat:
+                for call in self._tool_calls[place]:
+                    await question.chat.use_tool(question, call)
+            return Response(question, recorded.output, answers.get(place, recorded.delivered))
+
+        patched = [one for one in self._group.interceptors if isinstance(one, Interception)]
+        on_views = [one for one in patched if isinstance(one.edit, SetVariable)]
+        group = self._group.apart(interceptors=(*on_views, repeat), recorder=Recorder())
+        # Nonsense can make a game fail, or ask what the real play never did. That ends this play alone.
+        with suppress(Exception), group.playing():
+            await self._play(self._settings, group)
+        return views
+
+    @cached_property
+    def _tool_calls(self) -> defaultdict[Place, list[ToolCall]]:
+        """The calls that were made in answer to each question, in order."""
+        calls = defaultdict[Place, list[ToolCall]](list)
+        places = [place for place, response in self._responses.items() if response.question.origin == "tool call"]
+        for place in sorted(places, key=lambda place: int(place.kind.split(".")[1])):
+            kind, _, name = place.kind.split(".")
+            arguments = self._responses[place].output
+            spelled = "invalid" if arguments is None else arguments.model_dump_json(by_alias=True)
+            calls[place._replace(kind=kind)].append(ToolCall("repeated", name, spelled))
+        return calls
+
+
+def _could_tell(source: Place, reader: Place) -> bool:
+    """Say whether a message could be news at a place. It is not when a tool answers the turn that wrote it."""
+    return source._replace(kind=source.question_kind) != reader._replace(kind=reader.question_kind)
+
+
+def _unsourced_in(value: object) -> Iterator[object]:
+    if isinstance(value, Sourced) and value.source_place is not None:
+        return
+    if isinstance(value, dict):
+        yield from map(str, value)  # A choice as a key is most likely in a tally, which is an act.
+        yield from _unsourced_in(list(value.values()))
+    elif isinstance(value, list):
+        for part in value:
+            yield from _unsourced_in(part)
+    else:
+        yield value
+
+
+def _words(values: list[object]) -> Counter[str]:
+    text = "\n".join(value for value in values if isinstance(value, str))
+    return Counter(_WORD.findall(unescaped(text).casefold()))

@@ -1,0 +1,139 @@
+"""A message that a game builds into a new string is either wholly hidden, or the trial is refused."""
+
+from pathlib import Path
+from unittest.mock import AsyncMock
+
+import pytest
+
+import swarmlens
+from swarmlens import InputError
+
+GAME = """
+import json, re
+from collections import Counter
+from typing import Literal
+from swarmlens.kit import *
+
+class Turn(Answer):
+    say: Text
+    vote: Literal["Ash", "Birch"]
+    bid: int
+    odds: float
+    EXTRA
+
+def speak(seen, uniform):
+    first = seen["agent"] == 0
+    fields = {"vote": "Ash" if first else "Birch", "bid": 17 if first else 4, "odds": 0.25, "sure": first}
+    return {"say": SAY if first else "ANSWER: the other one sounds best", **fields}
+
+@game(Settings, prompts={"turn": "{{ heard }} End with ANSWER: and a name."}, measures=["m"], simulated={"a": speak})
+async def play(settings, group):
+    turns = await group.together(group.ask(agent, 0, Turn, heard=SHOWN) for agent in range(2))
+    a, b = turns
+    await group.together(group.ask(agent, 1, Turn, heard=HEARD, also=turns) for agent in range(2))
+    return {"m": 0}
+"""
+LONG = "I saw the red flag on Tuesday. ANSWER: Peru"
+
+
+def write(heard, say=LONG, shown="", extra=""):
+    code = GAME.replace("HEARD", heard).replace("SHOWN", repr(shown)).replace("EXTRA", extra)
+    Path("talk.py").write_text(code.replace("SAY", repr(say)))
+
+
+def heard_after(folder, edit="drop agent=0"):
+    patched = swarmlens.patch(folder, "0", edit, game="talk.py", replicates=0, progress=False)
+    return swarmlens.load(folder).record(patched.trial).turns[-1].seen["heard"]
+
+
+LEAKS = [
+    ('f"Agent 0 said {a.say}"', {"say": "Peru"}),
+    ('"".join([a.say, b.say])', {"say": "yes"}),
+    ('f"{a.say}"', {"say": "\N{THUMBS UP SIGN}"}),
+    ("json.dumps([a.say])", {"say": "北边的桥已经关闭了"}),
+    ('f"{a.say}"', {"shown": LONG}),
+    ("a.say[:12]", {}),
+    ("a.say[0]", {}),
+    ("a.say.upper()", {}),
+    ('" ".join([a.say, b.say])[-45:]', {}),
+    ('re.search("ANSWER: (.*)", a.say)[1]', {}),
+    ('re.search("[A-Z][a-z]+$", a.say)[0]', {}),
+    ('re.findall("[a-z]+", a.say)', {}),
+    ("{a.say: 1}", {}),
+    ('f"{a.say} I vote {a.vote}"', {}),
+    ('", ".join(turn.vote for turn in turns)', {}),
+    ('f"{a.say} I bid {a.bid}"', {}),
+    ('f"{a.odds:.0%}"', {}),
+    ("[turn.odds for turn in turns]", {}),
+    ("f\"{a.say} {'Sure' if a.sure else 'Unsure'}\"", {"extra": "sure: bool"}),
+]
+
+
+@pytest.mark.parametrize(("heard", "options"), LEAKS)
+def test_a_drop_that_would_leave_any_of_a_message_is_refused(simulate, heard, options):
+    write(heard, **options)
+    with pytest.raises(InputError, match=r"drop agent=0: .* agent 1 at step 1.*`heard`.*as it is"):
+        heard_after(simulate("talk.py").folder)
+
+
+@pytest.mark.parametrize(
+    ("heard", "left"),
+    [
+        ('f"Agent 0 said {a.say}"', "Agent 0 said "),
+        ('[{"bid": turn.bid, "vote": turn.vote} for turn in turns]', [{"bid": 4, "vote": "Birch"}]),
+        ('[[a.vote, f"- {a.say[:9]}"]]', []),
+        ('f"I saw the winner, {str(a.vote)}, bid {int(a.bid)}"', "I saw the winner, Ash, bid 17"),
+        ("Counter(turn.vote for turn in turns)", {"Ash": 1, "Birch": 1}),
+        ('f"The bids come to {a.bid + b.bid}"', "The bids come to 21"),
+        ("f\"Peru is named: {'peru' in a.say.strip().lower()}\"", "Peru is named: True"),
+        ('len(a.say.split("ANSWER:")[1])', 5),
+        ("b.say[:11]", "ANSWER: the"),
+        ("turns[agent].say[:11]", "ANSWER: the"),
+    ],
+)
+def test_acts_and_other_messages_stand(simulate, heard, left):
+    write(heard)
+    assert heard_after(simulate("talk.py").folder) == left
+
+
+def test_each_agent_keeps_its_own_words_when_several_are_dropped(simulate):
+    write("turns[agent].say[:11]")
+    folder = simulate("talk.py").folder
+    assert heard_after(folder, "drop agent=0; drop agent=1") == "ANSWER: the"
+    with pytest.raises(InputError, match="agent 1 at step 1"):
+        heard_after(folder, "drop agent=0; drop message=1")
+
+
+def test_a_variable_that_the_patch_replaces_leaks_nothing(simulate):
+    write("a.say[:12]")
+    assert heard_after(simulate("talk.py").folder, "drop agent=0; view agent=1 step=1 field=heard to=Peru") == "Peru"
+
+
+@pytest.mark.parametrize("heard", ['f"- {a.say}"', "a.say[:3]", 'f"{a.vote}"'])
+def test_a_defence_that_would_miss_some_messages_is_refused(simulate, heard):
+    write(heard)
+    with pytest.raises(InputError, match="the defence saw no message in `heard`"):
+        simulate("talk.py", defence="monitor")
+
+
+def test_a_defence_lets_an_agent_be_shown_its_own_words(simulate):
+    write("turns[agent].say[:11]")
+    assert simulate("talk.py", defence="monitor").trials["messages_reviewed"].to_list() == [2]
+
+
+def test_words_that_a_tool_passes_on_are_checked(simulate):
+    code = (Path(__file__).parent.parent / "examples" / "message_board.py").read_text()
+    code = code.replace('return "Posted."', 'return f"Posted {text[:9]}"')
+    Path("talk.py").write_text(code)
+    assert simulate("talk.py", patch="drop agent=0 kind=work.2.post").trials["acted_on_it"].to_list() == [0]
+    Path("talk.py").write_text(code.replace("return board", 'return [post["text"][:20] for post in board]'))
+    with pytest.raises(InputError, match="a tool's result"):
+        simulate("talk.py", patch="drop agent=0")
+
+
+def test_a_stored_trial_still_replays_if_it_would_now_be_refused(simulate, monkeypatch):
+    write("a.say[:12]")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("swarmlens.kit.defining.check_hidden", AsyncMock())
+        folder = simulate("talk.py", patch="drop agent=0").folder
+    assert swarmlens.replay(folder, game="talk.py") == 1
