@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 from outcome_tables import simulated
+from scipy.optimize import brentq
 
 from swarmlens import stats
-from swarmlens.analysis.power import Pilot, seeds_needed
+from swarmlens.analysis.power import Pilot, seeds_needed, seeds_range
 from swarmlens.analysis.stopping import looks
 from swarmlens.stats.sequences import log_wealth
 
-NULL_STUDIES, NULL_SEEDS, STUDIES, PILOTS, POWER = 2_000, 500, 1_000, 8, 0.8
+NULL_STUDIES, NULL_SEEDS, STUDIES, PILOTS, POWER = 2_000, 500, 1_000, 100, 0.8
 
 
 class Population(NamedTuple):
@@ -29,7 +30,9 @@ class Population(NamedTuple):
     def draw(self, effect: float, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
         values = random.choice(self.noise, shape)
         if not np.isin(self.noise, (-1, 0, 1)).all():
-            return np.clip(values + effect, -1, 1)
+            # Values at the end of the range cannot move, so the others move further to give the stated mean.
+            shift = brentq(lambda shift: np.clip(self.noise + shift, -1, 1).mean() - effect, -1, 1)
+            return np.clip(values + shift, -1, 1)
         # An effect on a yes or a no turns some ties into wins.
         return np.where((values == 0) & (random.random(shape) < effect / np.mean(self.noise == 0)), 1.0, values)
 
@@ -67,6 +70,20 @@ def true_power(population: Population, seeds: int, random: np.random.Generator) 
     return float(np.mean([stats.mean(gaps, -1, 1).low > 0 for gaps in studies]))
 
 
+def from_pilots(population: Population, random: np.random.Generator) -> Iterator[str]:
+    """Yield the true power of the seeds that small pilots name, and how often their range holds the right number."""
+    effect, sizes = population.effect, np.geomspace(10, 2_000, 40).round().astype(int)
+    curve = np.maximum.accumulate([true_power(population, size, random) for size in sizes])
+    for size in (200, 40):
+        pilots = [Pilot(gaps) for gaps in population.draw(effect, (PILOTS, size), random)]
+        named = [seeds_needed(pilot, effect, POWER, 500) for pilot in pilots]
+        powers = np.interp(named, sizes, curve)
+        yield f"{powers.mean():.0%} ({np.quantile(powers, 0.1):.0%} to {np.quantile(powers, 0.9):.0%})"
+    ranges = [seeds_range(pilot, effect, POWER, seeds) for pilot, seeds in zip(pilots, named, strict=True)]
+    right = np.interp(POWER, curve, sizes)
+    yield f"{np.mean([fewest <= right <= most for fewest, most in ranges]):.0%}"
+
+
 def report(population: Population) -> None:
     random, effect = np.random.default_rng(1), population.effect
     chunks = (population.draw(0, (100, NULL_SEEDS), random) for _ in range(NULL_STUDIES // 100))
@@ -80,14 +97,11 @@ def report(population: Population) -> None:
 
     cells = [f"{false:.1%}", planned, f"{1 - used.mean() / planned:.0%}", f"{as_planned.mean():.0%}"]
     cells.append(f"{true_power(population, planned, random):.0%}")
-    for size in (200, 40):
-        pilots = population.draw(effect, (PILOTS, size), random)
-        powers = [true_power(population, seeds_needed(Pilot(gaps), effect, POWER, 500), random) for gaps in pilots]
-        cells.append(f"{np.mean(powers):.0%} ({min(powers):.0%} to {max(powers):.0%})")
+    cells += from_pilots(population, random)
     print(f"| {population.name} | {effect} | {' | '.join(map(str, cells))} |", flush=True)
 
 
 if __name__ == "__main__":
-    print("| Differences | Effect | False | Planned | Saved | Resolved as planned | Power: pilot of 2,000 | 200 | 40 |")
+    print("| Differences | Effect | False | Planned | Saved | As planned | Power: 2,000 | 200 | 40 | Range holds |")
     for each in populations():
         report(each)

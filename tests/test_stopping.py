@@ -121,6 +121,23 @@ def test_the_seeds_that_power_names_have_that_power(effect, yes_or_no):
     assert np.mean([not low <= 0 <= high for _, low, high in intervals]) == pytest.approx(0.8, abs=0.05)
 
 
+def test_a_smaller_pilot_with_the_same_variance_asks_for_more_seeds():
+    gaps = np.array([-0.6, 0.05, 0.1, 0.15, 0.2, 0.1, 0.05, 0.15, 0.1, 0.7])
+    small, large = (seeds_needed(Pilot(np.tile(gaps, times)), 0.08, 0.8, studies=400) for times in (1, 100))
+    assert 1 < large / (7.85 * gaps.var() / 0.08**2) < 1.25  # A textbook has narrower intervals.
+    assert small > 1.3 * large
+
+
+def test_a_pilot_that_never_varied_gives_a_range_and_no_range_has_zero_width(simulate):
+    results = simulate(defence=["none", "skeptic"], rounds=1, seeds="0-19")  # Simulated agents cannot read the warning.
+    named = {"by": "defence", "baseline": "none", "measure": "accuracy"}
+    (row,) = swarmlens.power(results.folder, effect=0.2, **named).to_dicts()
+    assert row["seeds_low"] < row["seeds"] < row["seeds_high"] / 1.5
+    certain = swarmlens.power_text(results.folder, effect=1, **named)
+    assert "[" not in certain
+    assert "A number with no brackets" in certain
+
+
 def test_failed_replies_and_a_twins_fit_cost_seeds():
     gaps = np.random.default_rng(0).normal(0, 0.3, 50)
     plain = seeds_needed(Pilot(gaps), 0.2, 0.8, studies=100)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ MOST_SEEDS = 20_000
 _ROUGH_STUDIES = 300
 _FEWEST_PAIRS = 3
 Floats = NDArray[np.float64]
+Draw = Callable[[Floats, np.random.Generator], Floats]
+"""Turns differences that were drawn from the pilot into those of one simulated study."""
 
 
 @dataclass(frozen=True)
@@ -36,27 +39,26 @@ class Pilot:
     """If any reply failed: for each seed, how much lower and higher its difference could have been."""
     fit_margin: float = 0
     """The part of the margin of error that comes from a twin's fit, and that more seeds do not shrink."""
-    spread: float = 1
-    """What the pilot's variance is multiplied by."""
+    level: float | None = None
+    """The chance that the true variance is below the one to suppose. With None, each study supposes another."""
 
     @property
     def known(self) -> Floats:
         return self.gaps[~np.isnan(self.gaps)]
 
-    def spread_range(self) -> tuple[float, float]:
-        """Return a 95% interval for the true variance as a multiple of the pilot's, allowing for long tails."""
-        squares, count = (self.known - self.known.mean()) ** 2, len(self.known)
-        kurtosis = max(float((squares**2).mean() / squares.mean() ** 2), 3) if squares.any() else 3
-        reach = math.exp(stats.student(count) * math.sqrt((kurtosis - 1) / (count - 1)))
-        return 1 / reach, reach
-
 
 def power_of(pilot: Pilot, effect: float, seeds: int, studies: int = STUDIES) -> float:
-    """Return the share of simulated studies whose interval lies on the effect's side of 0."""
-    random, resolved, draw = np.random.default_rng(0), 0, _drawing(pilot, effect)
-    for _ in range(studies):
+    """Return the share of simulated studies whose interval lies on the effect's side of 0.
+
+    A pilot only estimates the variance. So the studies' true variances range over all that the pilot leaves plausible.
+    """
+    levels = (np.arange(studies) + 0.5) / studies if pilot.level is None else np.full(studies, pilot.level)
+    is_yes_or_no = pilot.span == (-1, 1) and np.isin(pilot.known, (-1, 0, 1)).all()
+    populations = (_yes_or_no if is_yes_or_no else _shifted)(pilot, effect, levels)
+    random, resolved, has_value = np.random.default_rng(0), 0, ~np.isnan(pilot.gaps)
+    for draw in populations:
         chosen = random.integers(len(pilot.gaps), size=seeds)
-        values = draw(chosen, random)
+        values = draw(pilot.gaps[chosen[has_value[chosen]]], random)
         if not len(values):
             continue
         estimate = pilot.interval(values, *pilot.span)  # type: ignore[arg-type]
@@ -67,17 +69,55 @@ def power_of(pilot: Pilot, effect: float, seeds: int, studies: int = STUDIES) ->
     return resolved / studies
 
 
-def _drawing(pilot: Pilot, effect: float) -> Callable[[NDArray[np.int64], np.random.Generator], Floats]:
-    """Return a way to draw differences that vary as the pilot's do, and whose true mean is the effect."""
-    known, has_value = pilot.known, ~np.isnan(pilot.gaps)
-    if pilot.span == (-1, 1) and np.isin(known, (-1, 0, 1)).all():
-        # Outcomes of yes or no cannot be shifted. The two sides differ as often as in the pilot, or as they must.
-        differing = np.clip(pilot.spread * np.abs(known).mean(), abs(effect), 1)
+def _yes_or_no(pilot: Pilot, effect: float, levels: Floats) -> list[Draw]:
+    """Return a population for each level, for outcomes of yes or no, which cannot be shifted.
+
+    The two sides differ about as often as in the pilot, or as often as they must for the effect.
+    """
+
+    def draw(differing: float, gaps: Floats, random: np.random.Generator) -> Floats:
         cuts = (differing - effect) / 2, 1 - (differing + effect) / 2
-        return lambda chosen, random: np.searchsorted(cuts, random.random(has_value[chosen].sum())) - 1.0
+        return np.searchsorted(cuts, random.random(len(gaps))) - 1.0
+
+    count = len(pilot.known)
+    # Even if no seed of the pilot went against the effect, a few may. Each takes one more in its favour to make up.
+    least = np.minimum(abs(effect) + 2 * _plausible_shares(0, count, levels), 1)
+    shares = np.maximum(_plausible_shares(np.count_nonzero(pilot.known), count, levels), least)
+    return [partial(draw, share) for share in shares]
+
+
+def _shifted(pilot: Pilot, effect: float, levels: Floats) -> list[Draw]:
+    """Return a population for each level: the pilot's differences, stretched, with the effect as their mean."""
+    centre, reach = pilot.known.mean(), (pilot.span[1] - pilot.span[0]) / 2
+
+    def draw(stretch: float, unseen: float, gaps: Floats, random: np.random.Generator) -> Floats:
+        is_unseen = random.random(len(gaps)) < unseen
+        return effect + np.where(is_unseen, random.choice([-reach, reach], len(gaps)), stretch * (gaps - centre))
+
+    # A pilot can miss a rare outcome, such as a collapse, or not vary at all. The range of seeds allows for that.
+    unseen = 0 if pilot.level is None else _plausible_shares(0, len(pilot.known), levels)[0]
+    return [partial(draw, stretch, unseen) for stretch in _plausible_stretches(pilot.known, levels)]
+
+
+def _plausible_shares(seen: int, count: int, levels: Floats) -> Floats:
+    """Return the true share of an outcome that was seen so often, at each level of Jeffreys's posterior."""
+    from scipy.special import betaincinv  # Slow to import.
+
+    return np.asarray(betaincinv(seen + 0.5, count - seen + 0.5, levels))
+
+
+def _plausible_stretches(values: Floats, levels: Floats) -> Floats:
+    """Return the true standard deviation at each level, as a multiple of that of these values.
+
+    A sample's variance is taken to follow the chi-squared law, with fewer degrees of freedom if its tails are long.
+    """
+    from scipy.special import chdtri  # Slow to import.
+
+    squares, count = (values - values.mean()) ** 2, len(values)
+    kurtosis = max(float((squares**2).mean() / squares.mean() ** 2), 3) if squares.any() else 3
+    freedom = 2 * (count - 1) / (kurtosis - 1)
     # Drawing from a sample understates the variance by one part in its size.
-    shifted = effect + (pilot.gaps - known.mean()) * math.sqrt(pilot.spread * len(known) / (len(known) - 1))
-    return lambda chosen, _: shifted[chosen[has_value[chosen]]]
+    return np.asarray(np.sqrt(count / (count - 1) * freedom / chdtri(freedom, levels)))
 
 
 def seeds_needed(pilot: Pilot, effect: float, power: float, studies: int = STUDIES) -> int | None:
@@ -95,6 +135,12 @@ def seeds_needed(pilot: Pilot, effect: float, power: float, studies: int = STUDI
         else:
             enough = middle
     return enough
+
+
+def seeds_range(pilot: Pilot, effect: float, power: float, seeds: int) -> tuple[int, int | None]:
+    """Return the seeds needed if the true variance is at either end of its 95% interval. The range holds `seeds`."""
+    fewest, most = (seeds_needed(replace(pilot, level=end), effect, power, _ROUGH_STUDIES) for end in (0.025, 0.975))
+    return min(fewest or seeds, seeds), most and max(most, seeds)
 
 
 def power_rows(study: StoredStudy, by: str, baseline: object, measure: str, effect: float, power: float) -> list[Row]:
@@ -130,11 +176,7 @@ def _needs(study: StoredStudy, design: Design, base: Design, measure: Measure, e
     if any(has_fit(side, study.counted(side)) for side in (design, base)):
         pilot = replace(pilot, fit_margin=_fit_margin(study, design, base, measure, pilot))
     seeds = seeds_needed(pilot, effect, power)
-    fewest = most = None
-    if seeds:
-        ends = (replace(pilot, spread=spread) for spread in pilot.spread_range())
-        fewest, most = (seeds_needed(end, effect, power, _ROUGH_STUDIES) for end in ends)
-        fewest, most = min(fewest or seeds, seeds), most and max(most, seeds)
+    fewest, most = seeds_range(pilot, effect, power, seeds) if seeds else (None, None)
     row: Row = {"pilot_seeds": len(observed), "failed_replies": failed}
     row |= {"seeds": seeds, "seeds_low": fewest, "seeds_high": most}
     row["more_seeds"] = seeds and max(seeds - len(observed), 0)

@@ -13,8 +13,14 @@ def power_listing(study: StoredStudy, rows: list[Row]) -> Listing:
     notes = [
         f"With this many seeds, {first['power']:.0%} of {STUDIES:,} simulated studies resolve a true difference of "
         f"{first['effect']:g} in {first['measure']} from {first['by']}={as_typed(first['baseline'])}.",
-        "Brackets hold the seeds needed if the true variance is at either end of its 95% interval from the pilot.",
+        "That allows for the pilot's measuring the variance only roughly.",
     ]
+    if any(map(_has_range, rows)):
+        notes.append(
+            "Brackets hold the seeds needed if the true variance is at either end of its 95% interval from the pilot."
+        )
+    if any(row["seeds"] and not _has_range(row) for row in rows):
+        notes.append("A number with no brackets is the same at any variance that the pilot leaves plausible.")
     shown = ["pilot_seeds", "seeds", "more_seeds"]
     shown += [name for name in ("failed_replies", "baseline_has", "also_differs") if any(row[name] for row in rows)]
     if any(row["calls"] for row in rows):
@@ -36,4 +42,8 @@ def _spelled(row: Row) -> str:
     seeds, low, high = (
         f"{row[name]:,}" if row[name] else f"over {MOST_SEEDS:,}" for name in ("seeds", "seeds_low", "seeds_high")
     )
-    return f"{seeds} [{low}, {high}]" if row["seeds"] else seeds
+    return f"{seeds} [{low}, {high}]" if _has_range(row) else seeds
+
+
+def _has_range(row: Row) -> bool:
+    return bool(row["seeds_low"] != row["seeds_high"])
