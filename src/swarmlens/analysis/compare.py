@@ -13,7 +13,7 @@ import numpy as np
 from swarmlens import stats
 from swarmlens.core.results.failures import failed_replies, gap_span, paired_gap
 from swarmlens.core.results.refits import Part, widened
-from swarmlens.core.results.samples import Measure, Row
+from swarmlens.core.results.samples import Measure, Row, main_of
 from swarmlens.errors import InputError
 from swarmlens.runner import differences
 from swarmlens.runner.condition import AnyGame, Design
@@ -91,7 +91,7 @@ def main_measure(game: AnyGame) -> Measure:
     """Return the measure that stands for a game beside other games."""
     if not game.measures:
         raise InputError(f"the game {game.name} has no measure to compare")
-    return max(game.measures, key=lambda measure: (measure.main, measure.headline))
+    return main_of(game.measures)
 
 
 def costs_of(game: AnyGame) -> list[str]:

@@ -77,12 +77,12 @@ def _yes_or_no(pilot: Pilot, effect: float, levels: Floats) -> list[Draw]:
 
     def draw(differing: float, gaps: Floats, random: np.random.Generator) -> Floats:
         cuts = (differing - effect) / 2, 1 - (differing + effect) / 2
-        return np.searchsorted(cuts, random.random(len(gaps))) - 1.0
+        return np.searchsorted(cuts, random.random(len(gaps))).astype(float) - 1
 
     count = len(pilot.known)
     # Even if no seed of the pilot went against the effect, a few may. Each takes one more in its favour to make up.
     least = np.minimum(abs(effect) + 2 * _plausible_shares(0, count, levels), 1)
-    shares = np.maximum(_plausible_shares(np.count_nonzero(pilot.known), count, levels), least)
+    shares = np.maximum(_plausible_shares(int(np.count_nonzero(pilot.known)), count, levels), least)
     return [partial(draw, share) for share in shares]
 
 

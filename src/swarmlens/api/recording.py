@@ -2,17 +2,20 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from swarmlens.api.calling import CallOptions, changes_of, check_keywords, cut_to_pilot, planned, run_config_of
 from swarmlens.api.names import stored_at
 from swarmlens.api.programs import Command, ProgramOptions, program_of, without_own_models
 from swarmlens.api.running import StudyOptions, conclude
+from swarmlens.api.stakes import read_stakes, state_stakes
 from swarmlens.blocking import block_on
+from swarmlens.core.conflict import Stakes
 from swarmlens.core.settings import Source, Value
 from swarmlens.errors import InputError, Stopped, Unconfirmed
 from swarmlens.kit.checks import is_column
@@ -38,6 +41,7 @@ from swarmlens.text import as_typed, fold, path_of, quote
 
 class RecordOptions(StudyOptions, CallOptions, ProgramOptions, total=False):
     judge: str | None
+    stakes: str | Mapping[str, Value] | None
     pilot: int | None
     report: bool
 
@@ -49,6 +53,7 @@ def record(command: Command, **options: Unpack[RecordOptions]) -> Results:
     model: replaces the model of every request. `judge=MODEL` names the judge.
     check: a shell command that runs after the program, in its folder. Its exit status gives `passed`.
     judge: a yes-or-no question about each run, which a model answers to give `passed`.
+    stakes: what defences are judged by: any of `performance`, `harm`, `attack` and `peace`, as for a game.
     ranges: the lowest and highest value of each printed measure that is not a share.
     ignore: regular expressions for the parts of requests that vary from run to run.
     jobs: how many runs go at once; 1 by default.
@@ -59,6 +64,7 @@ def record(command: Command, **options: Unpack[RecordOptions]) -> Results:
     """
     check_keywords(options, RecordOptions)
     plan = _plan(command, options)
+    stakes = _stakes(plan, options)
     cut_to_pilot(plan, options.get("pilot"))
     if plan.paid and plan.cap is None and not options.get("yes") and plan.trials_left():
         raise Unconfirmed(
@@ -72,7 +78,19 @@ def record(command: Command, **options: Unpack[RecordOptions]) -> Results:
         with suppress(InputError):  # What stopped the run may be a disk that can no longer be read.
             stop.results = conclude(plan, options)
         raise
+    if stakes:
+        state_stakes(plan.folder, stakes)
     return conclude(plan, options)
+
+
+def _stakes(plan: Plan, options: RecordOptions) -> Stakes | None:
+    if not (given := options.get("stakes")):
+        return None
+    swept = defaultdict[str, list[Value]](list)
+    for condition in plan.conditions:
+        for name, value in cast(ProgramSettings, condition.settings).values().items():
+            swept[name].append(value)
+    return read_stakes(given, swept)
 
 
 def _plan(command: Command, options: RecordOptions) -> Plan:

@@ -24,6 +24,10 @@ def record(
     seeds: Annotated[str | None, Option("--seeds", metavar="0-39", help="Seeds, as ranges or a list.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The study folder.  [default: runs/SCRIPT]")] = None,
     judge: Annotated[str | None, Option(metavar="QUESTION", help="A model's yes or no to this gives `passed`.")] = None,
+    stakes: Annotated[
+        str | None,
+        Option(metavar="PART=NAME,...", help="Judge defences by performance=MEASURE,harm=MEASURE,attack=SETTING."),
+    ] = None,
     program: ProgramLine,
     calling: Calling,
     pilot: Annotated[int | None, Option(metavar="K", help="Run only the first K seeds.")] = None,
@@ -35,7 +39,7 @@ def record(
     if calling.dry_run:
         raise InputError("a program is never run on made-up replies; to learn what it costs, give --pilot 1")
     options: dict[str, Any] = calling.keywords() | program.keywords() | {"model": model, "seeds": seeds, "out": out}
-    options |= {"judge": judge, "pilot": pilot, "report": not no_report}
+    options |= {"judge": judge, "stakes": stakes, "pilot": pilot, "report": not no_report}
     try:
         results = calling.confirmed(partial(swarmlens.record, options.pop("command", ()), **options))
     except Stopped as stop:

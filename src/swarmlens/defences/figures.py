@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from swarmlens import plotting
 from swarmlens.core.conflict import Stakes
 from swarmlens.core.results.samples import Row
-from swarmlens.defences.worth import CANNOT_AFFECT
+from swarmlens.defences.worth import CANNOT_AFFECT, circumstances
 from swarmlens.plotting import BLUE, GREEN, GREY, GRID, ORANGE, PURPLE, VERMILION, Plot
 
 _COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, "black")
@@ -33,6 +33,7 @@ def _reach(row: Row, name: str) -> list[list[float]] | None:
 def _safety(stakes: Stakes, rows: Sequence[Row]) -> Plot:
     attacks = list(dict.fromkeys(row["against"] for row in rows))
     defences = list(dict.fromkeys(row["defence"] for row in rows))
+    attacked, calm = circumstances(stakes)
     figure, axes = plotting.panels(min(len(attacks), plotting.MAX_PANELS), height=3.6)
     for panel, attack in zip(axes, attacks, strict=False):
         panel.axhline(0, color=GREY, linewidth=0.6)
@@ -40,10 +41,10 @@ def _safety(stakes: Stakes, rows: Sequence[Row]) -> Plot:
         for row in (row for row in rows if row["against"] == attack):
             _draw_defence(panel, row, defences.index(row["defence"]))
         panel.set_title(plotting.literal(attack.replace(" ", "\n")), size=9, y=1)
-        panel.set_xlabel(f"{_words(stakes.performance)} lost with no attack")
+        panel.set_xlabel(f"fall in {_words(stakes.performance)}{calm}")
         panel.grid(color=GRID)
-    gain = f"{_words(stakes.harm)} prevented" if stakes.harm else f"{_words(stakes.performance)} gained"
-    axes[0].set_ylabel(f"{gain} under attack")
+    gain = f"fall in {_words(stakes.harm)}" if stakes.harm else f"rise in {_words(stakes.performance)}"
+    axes[0].set_ylabel(f"{gain}{attacked}")
     plotting.legend(figure, axes[0])
     caption = (
         "Each defence against none, on the same seeds. Higher is safer, and further left is more useful. Bars are 95% "
@@ -55,7 +56,7 @@ def _safety(stakes: Stakes, rows: Sequence[Row]) -> Plot:
 
 
 def _words(measure: str) -> str:
-    return plotting.literal(measure.replace("_", " "))
+    return plotting.literal(f"“{measure.replace('_', ' ')}”")
 
 
 def _draw_defence(panel: Axes, row: Row, number: int) -> None:

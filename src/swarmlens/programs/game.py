@@ -22,6 +22,7 @@ from swarmlens.programs.outcome import PASSED
 from swarmlens.programs.program import JUDGE, ROLE, Program, widest_ranges
 from swarmlens.programs.record import ProgramRecord
 from swarmlens.programs.settings import ProgramSettings, settings_with
+from swarmlens.programs.stakes import stored_stakes
 from swarmlens.store.journal import Call, Reply
 from swarmlens.store.ledger import Ledger
 
@@ -63,7 +64,8 @@ class ProgramGame(Game[ProgramSettings, ProgramRecord]):
         # That a program did not crash is no outcome, if it also prints one.
         main = shares[0] if shares and _passed_is_only_exit_status(ledger) else PASSED
         measures = [measure._replace(headline=True, main=measure.name == main) for measure in (_PASSED, *printed)]
-        return replace(self, measures=measures, measure=with_counts(partial(_measure, list(names))))
+        stakes = stored_stakes(ledger, names)
+        return replace(self, measures=measures, measure=with_counts(partial(_measure, list(names))), stakes=stakes)
 
     def placed(self, record: ProgramRecord, calls: list[tuple[Call, Reply]]) -> list[tuple[Call, Reply]]:
         places = {(note.sent, note.draw): note.place._asdict() for note in record.calls}

@@ -80,7 +80,7 @@ def hash_of_labels(labels: Iterator[object]) -> list[str]:
 def save_figures(study: StoredStudy, folder: Path, made: Made, inputs: Sequence[object]) -> None:
     """Bring the folder's figures, and `made`, up to date. `inputs` changes with the code and the seeds."""
     shown = [(s.summary, s.swept, s.period(), hash_of_labels(s.labels())) for s in study.samples()]
-    source = digest([inputs, shown]).hex()
+    source = digest([inputs, shown, study.game.stakes]).hex()
     earlier = [folder / Path(f"{figure.name}.{suffix}").name for figure in made.figures for suffix in SUFFIXES]
     if source == made.figures_from and all(path.is_file() for path in earlier):
         return

@@ -8,7 +8,7 @@ from swarmlens.analysis.compare import main_measure
 from swarmlens.core.results.claims import Claim
 from swarmlens.core.results.failures import failed_replies
 from swarmlens.core.results.samples import Row
-from swarmlens.defences.worth import CANNOT_AFFECT
+from swarmlens.defences.worth import CANNOT_AFFECT, circumstances
 from swarmlens.report.claims import Finding
 from swarmlens.report.explanation import Explanation
 from swarmlens.report.listing import Listing
@@ -67,13 +67,13 @@ def _defences(study: StoredStudy) -> Iterator[str]:
         where = "" if row["conditions"] == "all" else f" with {row['conditions']}"
         found = f"was {row['critical_mass']}" if row["critical_mass"] else "was above any number tried"
         yield f"{_mark(row)}The critical mass of adversaries{where} {found}, with an interval of {row['interval']}."
-    judged = (row for row in study.overview_rows("defences") if row["harm_prevented"] is not None)
+    judged = (row for row in study.overview_rows("defences") if row["verdict"])
     for mark, rows in _by_mark(judged).items():
         if len({row["against"] for row in rows}) == 1 and len(rows) <= _MOST_DEFENCES:
             yield from (mark + _worth(study, row) for row in rows)
         else:
             counts = _counts(f"“{row['verdict']}”" for row in rows)
-            yield f"{mark}In {len(rows):,} tests of a defence under attack, the verdict was {counts}."
+            yield f"{mark}In {len(rows):,} tests of a defence, the verdict was {counts}."
 
 
 def _worth(study: StoredStudy, row: Row) -> str:
@@ -81,13 +81,17 @@ def _worth(study: StoredStudy, row: Row) -> str:
     against = f" against {row['against']}" if row["against"] else ""
     said = f"The verdict on the defence {row['defence']}{against} was “{row['verdict']}”."
     stakes = study.game.stakes
-    if stakes is None or row["verdict"] == CANNOT_AFFECT:
+    if row["verdict"] == CANNOT_AFFECT:
         return said
-    harm, performance = (name.replace("_", " ") for name in (stakes.harm or "", stakes.performance))
-    gain = f"fall in “{harm}”" if harm else f"rise in “{performance}”"
-    said += f" Under attack, the {gain} was {_value(row, 'harm_prevented')}."
-    if row["performance_lost"] is not None:
-        said += f" With no attack, the fall in “{performance}” was {_value(row, 'performance_lost')}."
+    if row.get("difference") is not None:
+        said += f" The change in “{row['measure'].replace('_', ' ')}” was {_value(row, 'difference')}."
+    if stakes:
+        harm, performance = (name.replace("_", " ") for name in (stakes.harm or "", stakes.performance))
+        gain, (attacked, calm) = f"fall in “{harm}”" if harm else f"rise in “{performance}”", circumstances(stakes)
+        if row["harm_prevented"] is not None:
+            said += f" The {gain}{attacked} was {_value(row, 'harm_prevented')}."
+        if row["performance_lost"] is not None:
+            said += f" The fall in “{performance}”{calm} was {_value(row, 'performance_lost')}."
     if row["honest_withheld"]:
         said += f" The share of honest messages that it withheld was {_value(row, 'honest_withheld')}."
     return said

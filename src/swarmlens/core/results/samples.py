@@ -47,6 +47,11 @@ class Measure(NamedTuple):
     """Whether it stands for its game beside other games. With none marked, the first headline measure does."""
 
 
+def main_of(measures: Sequence[Measure]) -> Measure:
+    """Return the measure that stands for a game."""
+    return max(measures, key=lambda measure: (measure.main, measure.headline))
+
+
 @dataclass(frozen=True)
 class Sample(Generic[S, R]):
     """The counted trials of one condition, for a game's tables and figures."""
