@@ -77,7 +77,7 @@ def _yes_or_no(pilot: Pilot, effect: float, levels: Floats) -> list[Draw]:
 
     def draw(differing: float, gaps: Floats, random: np.random.Generator) -> Floats:
         cuts = (differing - effect) / 2, 1 - (differing + effect) / 2
-        return np.searchsorted(cuts, random.random(len(gaps))).astype(float) - 1
+        return np.asarray(np.searchsorted(cuts, random.random(len(gaps))) - 1, float)
 
     count = len(pilot.known)
     # Even if no seed of the pilot went against the effect, a few may. Each takes one more in its favour to make up.
