@@ -5,6 +5,7 @@ import base64
 import io
 import itertools
 import json
+import signal
 import subprocess
 from pathlib import Path
 
@@ -107,37 +108,108 @@ async def wait_for_file(path):
         await asyncio.sleep(0.005)
 
 
-def test_a_crash_and_a_hang_fail_and_leave_no_process(services, outside):
+START_CHILDREN = """
+    import subprocess
+    def daemon(**options):
+        command = ["/bin/sh", "-c", "/bin/sleep 600 >/dev/null & echo $!"]
+        return int(subprocess.check_output(command, start_new_session=True, **options))
+    def start_children(with_no_mark=sys.platform == "linux"):
+        pids = [subprocess.Popen(["sleep", "600"], start_new_session=own).pid for own in (False, True)]
+        pids += [daemon(), subprocess.Popen(["/bin/sleep", "600"], env={}).pid]
+        pids += [daemon(env={})] if with_no_mark else []
+        with open(os.environ["OUTSIDE"], "a") as file:
+            print(os.getpid(), *pids, os.getcwd(), file=file)
+"""
+"""Children that stay in the program's group, leave its session, lose their parent, and drop its environment."""
+
+
+def leftovers(outside):
+    """Return the processes and the folders that `start_children` has noted, and that are still there."""
+    runs = [line.split() for line in outside.read_text().splitlines()]
+    assert runs
+    return [pid for run in runs for pid in run[:-1] if not is_gone(int(pid))] + [
+        run[-1] for run in runs if Path(run[-1]).exists()
+    ]
+
+
+def test_no_process_outlives_a_run_however_it_ends(services, outside):
     services.script(alarmist)
-    write_program("""
-        ask("You are the scout.", "Look.")
-        import subprocess
-        open(os.environ["OUTSIDE"], "a").write(f"{subprocess.Popen(['sleep', '600']).pid} ")
-        time.sleep(600) if SEED else 1 / 0
+    write_program(f"""{START_CHILDREN}
+    ask("You are the scout.", "Look.")
+    start_children()
+    [lambda: 1 / 0, lambda: None, lambda: os.killpg(0, 15), lambda: time.sleep(600)][SEED]()
     """)
-    crashed = record(services)
+    crashed = record(services, seeds="0-2")
     assert "ZeroDivisionError" in swarmlens.show("study", crashed.trials["trial"][0])
-    trials = record(services, seeds="0-1", timeout=3).trials
-    assert trials.select("passed", "ending").rows() == [(0, "exit status 1"), (0, "hung")]
-    wait_until(lambda: all(is_gone(int(pid)) for pid in outside.read_text().split()))
+    trials = record(services, seeds="0-3", timeout=3).trials
+    endings = [(0, "exit status 1"), (1, "exit status 0"), (0, "signal 15"), (0, "hung")]
+    assert (trials.select("passed", "ending").rows(), leftovers(outside)) == (endings, [])
 
 
-def test_a_killed_recording_takes_its_program_along_and_continues(services, outside):
+def test_the_end_of_a_run_spares_the_processes_of_others(services, outside):
+    """Seed 1 outlasts seed 0, and the test has a process of its own that starts while both are running."""
+    ours = []
+
+    def answer(chat):
+        ours.append(subprocess.Popen(["sleep", "600"], start_new_session=True))
+        return alarmist(chat)
+
+    services.script(answer)
+    write_program(f"""{START_CHILDREN}
+    mine, started = daemon(), os.environ["OUTSIDE"] + "-started"
+    ask("You are the scout.", "Look.")
+    if SEED == 0:
+        while not os.path.exists(started):
+            time.sleep(0.01)
+        start_children()
+    else:
+        open(started, "w").close()
+        noted = lambda: os.path.exists(os.environ["OUTSIDE"]) and open(os.environ["OUTSIDE"]).read().split()
+        while not noted() or os.path.exists(noted()[-1]):
+            time.sleep(0.01)
+        os.kill(mine, 0)
+    """)
+    try:
+        assert record(services, seeds="0-1", jobs=2).trials["passed"].to_list() == [1, 1]
+        assert ([process.poll() for process in ours], leftovers(outside)) == ([None, None], [])
+    finally:
+        for process in ours:
+            process.kill()
+            process.wait()
+
+
+def test_a_run_whose_supervisor_is_killed_is_unfinished_and_leaves_no_process(services, outside):
     services.script(alarmist)
-    write_program("""
-        found = ask("You are the scout.", "Look.")
-        if not os.path.exists(os.environ["OUTSIDE"]):
-            open(os.environ["OUTSIDE"], "w").write(f"{os.getpid()} {os.getcwd()}")
-            time.sleep(600)
-        ask("You are the chief.", found)
+    write_program(f"""{START_CHILDREN}
+    ask("You are the scout.", "Look.")
+    if not os.path.exists(os.environ["OUTSIDE"]):
+        start_children(with_no_mark=False)
+        os.kill(os.getppid(), 9)
+        time.sleep(600)
+    """)
+    with pytest.raises(Stopped, match="supervised the program ended with signal 9"):
+        record(services)
+    assert leftovers(outside) == []
+    assert (record(services).trials["passed"].to_list(), services.billed) == ([1], 1)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_recording_takes_its_program_along_and_continues(services, outside, ending):
+    services.script(alarmist)
+    write_program(f"""{START_CHILDREN}
+    found = ask("You are the scout.", "Look.")
+    if not os.path.exists(os.environ["OUTSIDE"]):
+        start_children()
+        time.sleep(600)
+    ask("You are the chief.", found)
     """)
     with start(
         ["record", "--base-url", services.base("openai"), "--seeds", 0, "--out", "study", "--", *COMMAND]
     ) as run:
         wait_until(lambda: outside.exists() and outside.read_text())
-        run.kill()
-    pid, folder = outside.read_text().split()
-    wait_until(lambda: is_gone(int(pid)) and not Path(folder).exists())
+        run.send_signal(ending)
+        run.communicate()
+    wait_until(lambda: not leftovers(outside))
     assert (record(services).trials["passed"].to_list(), services.billed) == ([1], 2)
 
 

@@ -1,18 +1,19 @@
 """Starting a program with no real key, and leaving nothing of it running."""
 
 import asyncio
+import json
 import os
-import signal
-import subprocess
+import sys
 import tempfile
+from asyncio.subprocess import PIPE, STDOUT
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from swarmlens.errors import InputError
+from swarmlens.errors import InputError, Stopped
 from swarmlens.models.routes.transport import is_secret
-from swarmlens.text import quote
+from swarmlens.programs import supervisor
+from swarmlens.text import brief, quote
 
 MAX_OUTPUT_BYTES = 1_000_000
 """Only this much of the end of a program's output is read."""
@@ -27,8 +28,6 @@ _OTHER_KEYS = (
     "OPENAI_ADMIN_KEY",
     "AWS_BEARER_TOKEN_BEDROCK",
 )
-# Its input ends only if SwarmLens is killed, which then cannot clean up by itself.
-_WATCHDOG = 'read _; kill -s KILL -- "-$1"; rm -rf -- "$2"'
 
 
 class Ended(NamedTuple):
@@ -74,33 +73,48 @@ async def run_process(
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         given.write(stdin.encode())
         given.seek(0)
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *command, cwd=folder, env=variables, stdin=given, stdout=stdout, stderr=stderr, start_new_session=True
-            )
-        except OSError as error:
-            raise InputError(f"{quote(command[0])} cannot be started: {error.strerror}") from None
-        status = await _supervise(process, folder, has_hung)
+        order = supervisor.Order(list(command), given.fileno(), stdout.fileno(), stderr.fileno())
+        status = await _supervise(order, str(folder), variables, has_hung)
         return Ended(status, _read_end(stdout), _read_end(stderr))
 
 
 async def _supervise(
-    process: asyncio.subprocess.Process, folder: Path, has_hung: Callable[[], Awaitable[None]]
+    order: supervisor.Order, folder: str, variables: Mapping[str, str], has_hung: Callable[[], Awaitable[None]]
 ) -> int | None:
-    watching = ["sh", "-c", _WATCHDOG, "sh", str(process.pid), str(folder)]
-    ending, hanging = asyncio.ensure_future(process.wait()), asyncio.ensure_future(has_hung())
-    with subprocess.Popen(watching, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as guard:
-        try:
-            await asyncio.wait([ending, hanging], return_when=asyncio.FIRST_COMPLETED)
-            if hanging.done():
-                hanging.result()
-            return process.returncode
-        finally:
-            hanging.cancel()
-            with suppress(ProcessLookupError, PermissionError):  # macOS raises the second for a group of zombies.
-                os.killpg(process.pid, signal.SIGKILL)
-            guard.kill()
-            await ending
+    """Have a supervisor run the command, and return the exit status once none of its processes is left."""
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", supervisor.__file__),
+        env={**variables, supervisor.FOLDER_VARIABLE: folder},
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=STDOUT,
+        pass_fds=(order.stdin, order.stdout, order.stderr),
+        start_new_session=True,
+    )
+    assert process.stdin
+    assert process.stdout
+    process.stdin.write(f"{json.dumps(order)}\n".encode())
+    ending, hanging = asyncio.ensure_future(process.stdout.read()), asyncio.ensure_future(has_hung())
+    try:
+        await asyncio.wait([ending, hanging], return_when=asyncio.FIRST_COMPLETED)
+        if hanging.done():
+            hanging.result()
+    finally:
+        hanging.cancel()
+        if not ending.done():
+            process.stdin.write(b"x")
+        if await process.wait() != 0:
+            await asyncio.to_thread(supervisor.end_processes, process.pid, folder)
+    said = (await ending).decode(errors="replace")
+    if process.returncode != 0:
+        ended = Ended(process.returncode, "", "").in_words
+        raise Stopped(f"the process that supervised the program ended with {ended} {brief(said[-300:])}".strip())
+    # Python's own warnings can stand around the report.
+    report = json.loads(next(line for line in reversed(said.splitlines()) if line.startswith("{")))
+    if "error" in report:
+        raise InputError(f"{quote(order.command[0])} cannot be started: {report['error']}")
+    status: int | None = report["status"]
+    return status
 
 
 def _read_end(file: IO[bytes]) -> str:
