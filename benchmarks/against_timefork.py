@@ -4,7 +4,8 @@
     python benchmarks/against_timefork.py /tmp/timefork/bin/timefork
 
 Four agents speak in turn, each shown the last reply, against an instant loopback server. Each tool records the program
-and then replays it. The CPU of a short run, and that of the program itself, are taken off.
+and then replays it. The CPU of a short run, and that of the program itself, are taken off. The tools take
+turns for several rounds, so that other work on the machine weighs on both alike.
 """
 
 import json
@@ -12,6 +13,7 @@ import multiprocessing
 import os
 import resource
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,6 +23,7 @@ from pathlib import Path
 from aiohttp import web
 
 FEW, MANY = 20, 3_020
+ROUNDS = 5
 PROGRAM = """
 import http.client, json, os, sys, time, urllib.parse
 url = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"])
@@ -79,6 +82,12 @@ def measure(commands: list[list[str]], calls: int, variables: dict[str, str], se
     return seconds
 
 
+def ms_a_call(commands: list[list[str]], variables: dict[str, str], served) -> dict[str, float]:
+    few, many = (measure(commands, calls, variables, served) for calls in (FEW, MANY))
+    each = [1e3 * (long - short) / (MANY - FEW) for short, long in zip(few, many, strict=True)]
+    return dict(zip(("recorded", "replayed"), each, strict=True))
+
+
 def main(timefork: str) -> None:
     served = multiprocessing.RawValue("i", 0)
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -87,7 +96,8 @@ def main(timefork: str) -> None:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         # timefork forwards to the makers' hosts unless it is told otherwise.
         upstreams = {f"TIMEFORK_UPSTREAM_{name}": url for name in ("OPENAI", "ANTHROPIC", "GOOGLE", "DEFAULT")}
-        variables = {"PATH": os.environ["PATH"], "OPENAI_API_KEY": "none", **upstreams}
+        inherited = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+        variables = {**inherited, "OPENAI_API_KEY": "none", **upstreams}
         ours = [sys.executable, "-m", "swarmlens"]
         tools = {
             "SwarmLens": [
@@ -96,13 +106,15 @@ def main(timefork: str) -> None:
             ],
             "timefork": [[timefork, "record"], [timefork, "replay", "last", "--on-diverge", "block"]],
         }
-        each = {}
-        for name, commands in tools.items():
-            few, many = (measure(commands, calls, variables, served) for calls in (FEW, MANY))
-            each[name] = [1e3 * (long - short) / (MANY - FEW) for short, long in zip(few, many, strict=True)]
+        rounds = [[ms_a_call(commands, variables, served) for commands in tools.values()] for _ in range(ROUNDS)]
         server.kill()
-    for what, target, own, peer in zip(("recorded", "replayed"), (3, 2), *each.values(), strict=True):
-        print(f"A {what} call: SwarmLens {own:.2f} ms, timefork {peer:.2f} ms; ratio {peer / own:.1f}, target {target}")
+    for what, target in (("recorded", 3), ("replayed", 2)):
+        own, peer = (statistics.median(each[what] for each in tool) for tool in zip(*rounds, strict=True))
+        ratios = [peers[what] / owns[what] for owns, peers in rounds]
+        print(
+            f"A {what} call: SwarmLens {own:.2f} ms, timefork {peer:.2f} ms; ratio {peer / own:.1f} "
+            f"({min(ratios):.1f} to {max(ratios):.1f} in single rounds), target {target}"
+        )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from swarmlens.programs.models import Models, largest_output
 from swarmlens.programs.original import Original
 from swarmlens.programs.places import Places
 from swarmlens.programs.program import ROLE, Program
-from swarmlens.programs.reads import Reads, changed_texts, said_in
+from swarmlens.programs.reads import UNREAD, Reads, changed_texts, said_in
 from swarmlens.programs.record import CALL, EMBEDDING, CallNote
 from swarmlens.programs.requests import EMBEDDINGS, ProgramRequest
 from swarmlens.store.journal import Address, Reply
@@ -104,11 +104,11 @@ class Calls:
             group.name_agents({place.agent: label})
         self.ranks[place] = self._entries.get(place, self._latest_rank + 1e-6)
         self._latest_rank = max(self._latest_rank, self.ranks[place])
-        history = self._reads.tool_calls_in(incoming, place.agent)
+        history = self._reads.tool_calls_in(incoming, place.agent) if self._needs_reads else []
         if previous := self._stored.get(incoming.previous_response or ""):
             history.append(previous.place)
             self._out_of_reach.update((source, place.agent) for source in previous.holds)
-        view = self._reads.view(incoming, reads, place.agent)
+        view = self._reads.view(incoming, reads, place.agent) if self._needs_reads else UNREAD
         return Question(ROLE, place, view, PlainText, group.seed, group.draw_at(place), history=tuple(history))
 
     async def _ask(
@@ -117,7 +117,7 @@ class Calls:
         answered: list[tuple[Response, Reply]] = []
 
         async def forward(asked: Question) -> Response:
-            texts = changed_texts(asked.view, request.incoming)
+            texts = changed_texts(asked.view, request.incoming) if self._group.interceptors else {}
             note.edited = bool(texts or asked.instructions)
             sent = request.edited(texts, asked.instructions) if note.edited else request
             agent = self._seat(asked.role, asked.place.agent)
@@ -185,7 +185,7 @@ class Calls:
         incoming, served_name = request.incoming, model.route.partition(":")[2]
         most_output = incoming.token_cap
         if most_output is None:
-            most_output = self.max_output or largest_output(model)
+            most_output = self.max_output or largest_output(model.route)
         unseen = incoming.unseen_tokens
         if incoming.previous_response:
             previous = self._stored.get(incoming.previous_response)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, Self
 
 from swarmlens.core.game import Game
@@ -79,8 +80,8 @@ class ProgramGame(Game[ProgramSettings, ProgramRecord]):
         """Leave out all that depends on which of several calls arrived first, and what the program printed."""
 
         def spell(record: ProgramRecord) -> str:
-            said = sorted([*turn.place, json.dumps([turn.answer, turn.edited_from])] for turn in record.turns)
-            return json.dumps(said)
+            said = [(turn.place, turn.answer, turn.edited_from) for turn in record.turns]
+            return json.dumps(sorted(said, key=itemgetter(0)))
 
         return spell(one), spell(other)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from swarmlens.core.validation import validate
@@ -24,8 +25,9 @@ _LARGEST_OUTPUTS = {
 }
 
 
-def largest_output(model: Model) -> int | None:
-    name = re.sub(r"^openai/|-20\d\d-\d\d-\d\d$", "", model.route.partition(":")[2])
+@cache
+def largest_output(route: str) -> int | None:
+    name = re.sub(r"^openai/|-20\d\d-\d\d-\d\d$", "", route.partition(":")[2])
     return next((tokens for pattern, tokens in _LARGEST_OUTPUTS.items() if re.fullmatch(pattern, name)), None)
 
 

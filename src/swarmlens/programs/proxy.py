@@ -6,6 +6,7 @@ import json
 import re
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -31,13 +32,15 @@ class _Refusal(Exception):
         self.status = status
 
 
-@dataclass
+@dataclass(eq=False)
 class _Exchange:
     """One reply, on its way or waiting to be fetched."""
 
-    reply: "asyncio.Task[Reply]"
     asker: web.BaseRequest | None
     """None once it has been delivered."""
+    fetching: "asyncio.Task[object] | None"
+    """The task that serves the request's first try, for as long as it waits for the reply."""
+    reply: Reply | None = None
 
     @property
     def is_abandoned(self) -> bool:
@@ -57,10 +60,10 @@ class Proxy:
         self.refused_last = False
         """Whether no request has been served since."""
         self._answer, self._ignored, self._scratch_name = answer, ignored, scratch_name
-        self._exchanges: dict[str, list[_Exchange]] = {}
-        self._abandonable: dict[str, list[_Exchange]] = {}
+        self._exchanges = defaultdict[str, list[_Exchange]](list)
+        self._abandonable = defaultdict[str, list[_Exchange]](list)
         """Those that have not been delivered."""
-        self._pending: set[asyncio.Task[Reply]] = set()
+        self._pending: set[asyncio.Task[object]] = set()
         self._last_reply = time.monotonic()
         self._failure: BaseException | None = None
         self._failed = asyncio.Event()
@@ -68,13 +71,13 @@ class Proxy:
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[str]:
         """Listen, and yield the address. On leaving, wait for any calls still under way, and raise their error."""
-        server = web.Server(self._handle, access_log=None)
+        server = web.Server(self._handle, access_log=None, handler_cancellation=False)
         listener = await asyncio.get_running_loop().create_server(server, "127.0.0.1", 0, backlog=1_024)
         try:
             yield f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
             listener.close()
             while self._pending and not self._failure:
-                await asyncio.wait(self._pending, return_when=asyncio.FIRST_EXCEPTION)
+                await asyncio.wait(self._pending, return_when=asyncio.FIRST_COMPLETED)
             if self._failure:
                 raise self._failure
         finally:
@@ -102,16 +105,16 @@ class Proxy:
         except ConnectionError:
             return _error(400, "the request broke off")
         self.refused_last = False
-        exchange = self._exchange_for(request, asker)
-        if not exchange.reply.done():
-            await asyncio.wait([exchange.reply])
-        if exchange.reply.cancelled() or self._failure:
+        exchange = self._retried(request, asker) or await self._fetch(request, asker)
+        if exchange.fetching:
+            await asyncio.wait([exchange.fetching])
+        if exchange.reply is None or self._failure:
             return _error(400, "SwarmLens has stopped this run")
         if exchange.asker is asker and not exchange.is_abandoned:
             exchange.asker = None
             self._abandonable[request.hash].remove(exchange)
         try:
-            return self._respond(request, exchange.reply.result())
+            return self._respond(request, exchange.reply)
         except MISSHAPEN as error:
             self._fail(InputError(f"a reply of {request.model} cannot be passed on as a stream ({error!r})"))
             return _error(400, "SwarmLens has stopped this run")
@@ -146,10 +149,9 @@ class Proxy:
             raise _Refusal(400, "a reply cannot be recorded in the background")
         return request
 
-    def _exchange_for(self, request: ProgramRequest, asker: web.BaseRequest) -> _Exchange:
-        """Give a retry the reply that its first try never got, and any other request a new one."""
-        earlier = self._exchanges.setdefault(request.hash, [])
-        undelivered = self._abandonable.setdefault(request.hash, [])
+    def _retried(self, request: ProgramRequest, asker: web.BaseRequest) -> _Exchange | None:
+        """Return the exchange of a request's first try, if the request is a retry."""
+        earlier, undelivered = self._exchanges[request.hash], self._abandonable[request.hash]
         for exchange in undelivered:
             if exchange.is_abandoned:
                 exchange.asker = asker
@@ -157,18 +159,25 @@ class Proxy:
         # The makers' SDKs say when they try again, as they do if a reply came just as they gave up on it.
         if earlier and not undelivered and asker.headers.get("x-stainless-retry-count", "0") != "0":
             return earlier[-1]
-        task = asyncio.ensure_future(self._answer(request, len(earlier)))
-        task.add_done_callback(self._settle)
-        self._pending.add(task)
-        earlier.append(_Exchange(task, asker))
-        undelivered.append(earlier[-1])
-        return earlier[-1]
+        return None
 
-    def _settle(self, task: "asyncio.Task[Reply]") -> None:
-        self._pending.discard(task)
-        self._last_reply = time.monotonic()
-        if not task.cancelled() and (error := task.exception()):
+    async def _fetch(self, request: ProgramRequest, asker: web.BaseRequest) -> _Exchange:
+        """Get a new reply. aiohttp gives each request a task, and lets it go on if the program hangs up."""
+        task = asyncio.current_task()
+        assert task
+        exchange, count = _Exchange(asker, task), len(self._exchanges[request.hash])
+        self._exchanges[request.hash].append(exchange)
+        self._abandonable[request.hash].append(exchange)
+        self._pending.add(task)
+        try:
+            exchange.reply = await self._answer(request, count)
+        except Exception as error:
             self._fail(error)
+        finally:
+            exchange.fetching = None
+            self._pending.discard(task)
+            self._last_reply = time.monotonic()
+        return exchange
 
     def _fail(self, error: BaseException) -> None:
         self._failure = self._failure or error

@@ -24,10 +24,14 @@ class RequestView(View):
     """By the number of the slot."""
 
 
+UNREAD = RequestView(CALL, (), {})
+"""The view of a request whose reads nobody needs."""
+
+
 def said_in(reply: Reply) -> PlainText:
     """Return what a reply says, with a line for each tool that it calls."""
     lines = [reply.text, *(f"{call.name}({call.arguments})" for call in reply.tool_calls)]
-    return PlainText.model_construct(text="\n".join(filter(None, lines)).encode(errors="replace").decode())
+    return PlainText(text="\n".join(filter(None, lines)).encode(errors="replace").decode())
 
 
 class Reads:

@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
@@ -86,6 +86,11 @@ def _hash(sender: Sequence[str], options: Json, tools: str | None, messages: Seq
     return digest([sender, options, tools, messages]).hex()[:24]
 
 
+@lru_cache(maxsize=256)
+def _hash_of_prompt(system: str, ignored: Ignored) -> str:
+    return digest(ignored.remove(system)).hex()[:16]
+
+
 @dataclass(frozen=True)
 class ProgramRequest:
     wire: Wire
@@ -145,7 +150,7 @@ class ProgramRequest:
     @property
     def agent(self) -> str:
         """What tells its agent from the others: the name, or else the system prompt."""
-        return f"named {self.name}" if self.name else digest(self.ignored.remove(self.system)).hex()[:16]
+        return f"named {self.name}" if self.name else _hash_of_prompt(self.system, self.ignored)
 
     def edited(self, texts: Mapping[int, str], instructions: Sequence[str]) -> Self:
         """Return the request with other texts in some of its slots, and with sentences added to its system prompt."""

@@ -131,8 +131,9 @@ def _read_wait(headers: Mapping[str, str]) -> float:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if (value := headers.get(name, "")).replace(".", "", 1).isdecimal():
             return float(value) * unit
-    with suppress(KeyError, ValueError, OverflowError):
-        return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0)
+    if date := headers.get("retry-after"):
+        with suppress(ValueError, OverflowError):
+            return max(parsedate_to_datetime(date).timestamp() - time.time(), 0)
     return 0
 
 

@@ -3,7 +3,7 @@
 import base64
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -99,11 +99,14 @@ class Incoming:
         self.tools.append(ToolSpec(str(name), str(description), json.dumps(flat)))
 
     def add_message(
-        self, item: Json, key: str = "content", calls: Iterable[ToolCall] = (), call_id: str | None = None
+        self, item: Json, key: str = "content", calls: Sequence[ToolCall] = (), call_id: str | None = None
     ) -> None:
         """Read the message whose text, or list of parts, is `item[key]`."""
         role = "tool" if call_id else _ROLES.get(item.get("role", "assistant"), "user")
         content = item.get(key)
+        if isinstance(content, str) and len(item) == 2 and item.get("role") == role and not (calls or call_id):
+            self._add_plain(role, Slot(item, key))
+            return
         texts = [Slot(item, key)] if isinstance(content, str) else []
         pictures: list[tuple[Slot, Picture]] = []
         for part in content if isinstance(content, list) else ():
@@ -116,8 +119,7 @@ class Incoming:
                 self.unseen_tokens += _UNSEEN_IMAGE_TOKENS
             elif kind in _FILE_PARTS:
                 self.unseen_tokens = max(self.unseen_tokens, UNSEEN_FILE_TOKENS)
-        is_plain = isinstance(content, str) and len(item) == 2 and item.get("role") == role
-        native = None if is_plain else _spell_without(item, [*texts, *(slot for slot, _ in pictures)])
+        native = _spell_without(item, [*texts, *(slot for slot, _ in pictures)])
         text, shown = "\n".join([slot.text for slot in texts]), tuple(picture for _, picture in pictures)
         self.messages.append(ChatMessage(role, text, shown, tuple(calls), call_id, bool(item.get("is_error")), native))
         self.slots += texts
@@ -125,10 +127,18 @@ class Incoming:
     def add_field(self, body: Json, key: str, role: Role) -> None:
         """Read a message that is a field of the body itself, as a system prompt can be."""
         if isinstance(body.get(key), str):
-            self.messages.append(ChatMessage(role, body[key]))
-            self.slots.append(Slot(body, key))
+            self._add_plain(role, Slot(body, key))
         elif body.get(key):
             self.add_message({"role": role, "content": body[key]})
+
+    def _add_plain(self, role: Role, slot: Slot) -> None:
+        self.messages.append(_plain_message(role, slot.text))
+        self.slots.append(slot)
+
+
+@lru_cache(maxsize=512)  # An agent sends its system prompt and history with each call, and a message keeps its hash.
+def _plain_message(role: Role, text: str) -> ChatMessage:
+    return ChatMessage(role, text)
 
 
 def _is_count(value: object) -> bool:
