@@ -20,6 +20,7 @@ from standin import failure
 
 import swarmlens
 from swarmlens import InputError, Stopped, Unconfirmed
+from swarmlens.programs.models import LARGEST_OUTPUTS
 
 KEY = "sk-real-0123456789abcdefghij"
 
@@ -282,6 +283,15 @@ def test_a_cap_needs_a_bound_on_each_call_and_adds_nothing_to_it(services):
     assert not services.requests
     record(services, uncapped, price="1,1", max_cost=1, max_output=1_000)
     assert services.requests[0].keys() == {"model", "messages"}
+
+
+def test_the_largest_outputs_are_those_that_inspect_lists(services):
+    from inspect_ai.model import get_model_info
+
+    assert {name: get_model_info(f"openai/{name}").output_tokens for name in LARGEST_OUTPUTS} == LARGEST_OUTPUTS
+    write_program("""post({"model": "gpt-4.1-2025-04-14", "messages": [{"role": "user", "content": "Hello."}]})""")
+    with pytest.raises(Stopped, match=r"could cost \$32\.77"):
+        record(services, price="0,1000", max_cost=1)
 
 
 @pytest.mark.usefixtures("impatient")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 from swarmlens.core.validation import validate
@@ -16,19 +15,23 @@ TOKEN_CAP = 4_000
 REACH = ("base_url", "key_env", "timeout", "price")
 """The options of a model that can be stated for a program. The others would change its requests."""
 
-# The limits that OpenAI states for these models, whose requests most often come without a cap.
-_LARGEST_OUTPUTS = {
-    r"gpt-4o(-mini)?": 16_384,
-    r"gpt-4\.1(-mini|-nano)?": 32_768,
-    r"o1|o3(-mini)?|o4-mini": 100_000,
-    r"gpt-5(\.[12])?(-mini|-nano)?": 128_000,
+# OpenAI's requests most often come without a cap. A test holds these limits to Inspect's list of models, since neither
+# OpenAI's SDK nor genai-prices has them.
+LARGEST_OUTPUTS = {
+    **dict.fromkeys(["gpt-4o", "gpt-4o-mini"], 16_384),
+    **dict.fromkeys(["gpt-4.1", "gpt-4.1-mini", "gpt-4.1-nano"], 32_768),
+    **dict.fromkeys(["o1", "o3", "o3-mini", "o4-mini"], 100_000),
+    **dict.fromkeys(["gpt-5", "gpt-5-mini", "gpt-5-nano", "gpt-5.1", "gpt-5.2"], 128_000),
+    **dict.fromkeys(["gpt-5.4", "gpt-5.4-mini", "gpt-5.4-nano", "gpt-5.5"], 128_000),
+    **dict.fromkeys(["gpt-5.6", "gpt-5.6-luna", "gpt-5.6-sol", "gpt-5.6-terra"], 128_000),
+    **dict.fromkeys(["gpt-6-astra", "gpt-6-luna", "gpt-6-sol", "gpt-6.1-sol", "gpt-6.1-terra"], 128_000),
+    **dict.fromkeys(["gpt-6.2-astra", "gpt-6.2-sol", "gpt-6.3-astra"], 128_000),
 }
+_VENDOR_OR_DATE = re.compile(r"^openai/|-20\d\d-\d\d-\d\d$")
 
 
-@cache
 def largest_output(route: str) -> int | None:
-    name = re.sub(r"^openai/|-20\d\d-\d\d-\d\d$", "", route.partition(":")[2])
-    return next((tokens for pattern, tokens in _LARGEST_OUTPUTS.items() if re.fullmatch(pattern, name)), None)
+    return LARGEST_OUTPUTS.get(_VENDOR_OR_DATE.sub("", route.partition(":")[2]))
 
 
 def check_can_forward(model: Model) -> None:
