@@ -446,6 +446,32 @@ def test_the_default_replay_draws_who_read_whom(simulate, watch, page):
     fits_a_phone_and_a_desktop(page)
 
 
+def test_a_genealogy_is_shown_in_the_replay(page, undrawn, simulate):
+    swarmlens.import_logs(Path(__file__).parents[1] / "examples/rumour.csv", "logs")
+    page.goto(swarmlens.trace_claim("logs", "0", "bridge & is #closed", report=True).replay)
+    for _ in range(2):  # The page rewrites its address, which must still hold the spread.
+        expect(page.locator(".spread q")).to_have_text("bridge & is #closed")
+        assert page.locator(".spread dt").all_text_contents() == ["said it first", "was shown it", "repeated it"]
+        assert page.locator("[data-event=repeated] button").all_text_contents() == [
+            "#2 planner",
+            "#3 driver",
+            "#5 cook",
+        ]
+        assert attributes(page, ".lanes .marked", "data-entry") == ["0", "2", "3", "5"]
+        assert page.locator(".transcript [data-entry='4'] .tag").all_text_contents() == ["was shown it"]
+        page.wait_for_url("**t=5&claim=**")
+        page.reload()
+    expect(page.locator(".spread .note")).to_contain_text("only possibly saw")
+    page.click("[data-event=first] button")
+    expect(page.locator(".card")).to_contain_text("I could not reach the river")
+    fits_a_phone_and_a_desktop(page)
+
+    page.goto(swarmlens.trace_claim("logs", "0", MARKUP, report=True).replay)
+    expect(page.locator(".spread")).to_contain_text(f"{MARKUP}No agent was found")
+    with pytest.raises(swarmlens.InputError, match="a scene of its own"):
+        swarmlens.trace_claim(simulate().folder, "0", "France", report=True)
+
+
 def test_the_overview_shows_its_figures_and_keeps_names_as_text(simulate, page):
     names = ["=1+1", "<img src=x onerror=alert(1)> $x^$"]
     Path("flags").mkdir()

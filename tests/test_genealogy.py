@@ -39,6 +39,9 @@ def test_a_claim_is_followed_through_a_log_without_prompts(cli):
     assert Path("spread.svg").stat().st_size
     printed = cli("genealogy", "logs", "--trial", "0", "--claim", CLAIM, "--format", "json").stdout
     assert json.loads(printed) == found.events.to_dicts()
+    address = cli("genealogy", "logs", "--trial", "0", "--claim", CLAIM, "--report").stderr.split()[-1]
+    assert address.startswith(Path("logs/report/replay.html").resolve().as_uri())
+    assert address.endswith("&claim=the+bridge+is+closed&first=0&shown=2,3,4,5&repeated=2,3,5")
     assert "No agent was found to say it" in swarmlens.trace_claim("logs", "0", "ridge is closed").text()
     with pytest.raises(swarmlens.InputError, match="at least one word"):
         swarmlens.trace_claim("logs", "0", "?")

@@ -7,6 +7,7 @@ from swarmlens.analysis.genealogy import StanceOf, graded_stances, spread_of, te
 from swarmlens.analysis.labels.grader import grading_job, rater_of, seat_graders, stored_grades
 from swarmlens.api.calling import CallOptions, PriceOptions, carry_out, changes_of, check_keywords, planned
 from swarmlens.api.names import PathArg, stored_at
+from swarmlens.api.reading import write_report
 from swarmlens.blocking import block_on
 from swarmlens.core.inference import words_of
 from swarmlens.errors import InputError
@@ -15,6 +16,7 @@ from swarmlens.report.estimate import Estimate
 from swarmlens.report.genealogy import Genealogy as Genealogy
 from swarmlens.report.marks import figure_notice
 from swarmlens.report.results import Results
+from swarmlens.report.without_code import has_own_scene
 from swarmlens.runner.forecast import forecast_of
 from swarmlens.runner.plan import Plan
 from swarmlens.runner.recorded import RecordedTrial
@@ -37,6 +39,7 @@ def trace_claim(
     *,
     model: str | None = None,
     out: PathArg | None = None,
+    report: bool = False,
     **options: Unpack[CallOptions],
 ) -> Genealogy:
     """Find who said a claim first, who was shown it, who repeated it, and who said it without having been shown it.
@@ -44,12 +47,18 @@ def trace_claim(
     model: a grader, which decides whether each message asserts, doubts, refutes or ignores the claim. With none, the
         claim's words are matched and no call is made.
     out: a PNG, SVG or PDF file for a figure of the shares of agents over time.
+    report: write the report, with this trial's replay. The result's `replay` is then the address that shows the spread.
 
     The other keywords are those of `run`, and apply to the grader. No grade is paid for twice.
     """
     check_keywords(options, CallOptions)
     _check_figure_type(out)
     study, recorded = _opened(folder, trial, claim)
+    if report and has_own_scene(study):
+        raise InputError(
+            f"the replay of {study.game.name} has a scene of its own, which cannot show a claim; leave out --report, "
+            "or draw the shares with --out FILE.png"
+        )
     grader: str | None = None
     grades: StanceOf | None = None
     if model:
@@ -62,6 +71,8 @@ def trace_claim(
     found = Genealogy(spread, claim, recorded.stored.id, recorded.design.columns, grader)
     if out is not None:
         _save(found.figure(), out)
+    if report:
+        found.link_to(write_report(folder, trials=recorded.stored.id))
     return found
 
 

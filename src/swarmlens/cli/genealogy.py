@@ -23,6 +23,9 @@ def genealogy(
     ] = None,
     model: Annotated[str | None, Option(metavar="ROUTE:NAME", help="Have this model grade each message.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="A PNG, SVG or PDF file for the figure.")] = None,
+    report: Annotated[
+        bool, Option("--report", help="Write the report, and print the address of a replay that shows the spread.")
+    ] = False,
     *,
     calling: Calling,
     format: Format = "table",
@@ -32,13 +35,16 @@ def genealogy(
     if model is None and calling != Calling():
         raise InputError("the options for calling a model go with --model")
     if claim is None:
-        if model or chosen != "table":
-            raise InputError("--model and --format go with --claim TEXT")
+        if model or report or chosen != "table":
+            raise InputError("--model, --report and --format go with --claim TEXT")
         swarmlens.genealogy(folder, trial, out=(out := out or Path("genealogy.png")))
         typer.echo(out)
     elif model and calling.dry_run:
         estimate = swarmlens.estimate_claim(folder, trial, claim, model=model, **calling.pricing())
         print_table(estimate.text, chosen, example=True)
     else:
-        start = partial(swarmlens.trace_claim, folder, trial, claim, model=model, out=out, **calling.keywords())
-        print_table(calling.confirmed(start).text, chosen)
+        start = partial(swarmlens.trace_claim, folder, trial, claim, model=model, out=out, report=report)
+        found = calling.confirmed(partial(start, **calling.keywords()))
+        print_table(found.text, chosen)
+        if found.replay:
+            typer.echo(f"Replay: {found.replay}", err=True)

@@ -1,8 +1,10 @@
-"""A claim's genealogy as sentences, a table and a figure."""
+"""A claim's genealogy as sentences, a table, a figure and an address in the replay."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlencode
 
 from swarmlens.analysis.genealogy import Spread
 from swarmlens.core.results.samples import Row
@@ -35,7 +37,21 @@ class Genealogy:
         marks: Row = {name: columns[name] for name in ("model", "simulated", "extrapolation") if name in columns}
         rows = [{"trial": trial, **row, "graded_by": grader, **marks} for row in spread.rows]
         self._spread, self._claim, self._marks, self._grader = spread, claim, marks, grader
-        self._listing = Listing(rows, self._table)
+        self._trial, self._listing = trial, Listing(rows, self._table)
+        self.replay: str | None = None
+        """The address of the replay that shows the spread, if the report was written."""
+
+    def link_to(self, report: Path) -> None:
+        """Set `replay`, given the report's first page. The address holds the events, so no file needs to."""
+        rows, entries = self._spread.rows, defaultdict[str, list[str]](list)
+        for row in rows[:MOST_PRINTED]:
+            entries[row["event"]].append(str(row["entry"]))
+        address = {"trial": self._trial, "claim": self._claim} | {name: ",".join(at) for name, at in entries.items()}
+        if self._grader:
+            address["grader"] = self._grader
+        if len(rows) > MOST_PRINTED:
+            address["more"] = str(len(rows) - MOST_PRINTED)
+        self.replay = f"{report.resolve().with_name('replay.html').as_uri()}#{urlencode(address, safe=',')}"
 
     @property
     def events(self) -> "pl.DataFrame":

@@ -43,6 +43,11 @@ def kept_from_code(study: StoredStudy, made: Made) -> FromCode:
     return earlier
 
 
+def has_own_scene(study: StoredStudy) -> bool:
+    """Say whether a report would draw its replays with the game's scene, which may be left from an earlier report."""
+    return bool(study.game.scene or kept_from_code(study, Made.read(study.folder / "report")).replayed)
+
+
 def kept_findings(kept: FromCode) -> list[tuple[Claim, list[Finding]]]:
     return [(Claim(c.says, c.test, lambda samples: (), c.source), c.findings) for c in kept.claims]
 

@@ -6,8 +6,9 @@
   const $ = (id) => document.getElementById(id);
   const scene = SwarmLens.scene, definitions = JSON.parse($("definitions").textContent);
   const MOST_SEEDS_AT_ONCE = 100, MOST_RULED = 500, trials = new Map(), options = {};
-  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown, marked = [], causes = [], byPointer = false;
+  let conditions, runs = [], now = 0, last = 0, playing = null, inspected = null, opening = 0, addressing, shown, marked = [], causes = [], spread = {}, byPointer = false;
   const FAILURES = { refused: "refused", cut_off: "cut off" };
+  const OF_A_SPREAD = ["claim", "grader", "more", ...(scene.claimEvents ?? [])];
   const optionsOf = (run) => [...(scene.options?.(run.data) ?? []), { name: "whole", label: "Long texts in full", initial: false }];
   const concealed = (name) => scene.conceals?.(name, options);
 
@@ -20,6 +21,7 @@
     for (const { name, initial } of optionsOf(runs[0])) if (options[name] !== initial) state[name] = options[name];
     if (marked.length) state.marked = marked.join(",");
     if (causes.length) state.cause = causes.join(",");
+    if (trial === runs.at(-1).id) Object.assign(state, spread);
     if (inspected && trial === runs.at(-1).id) state[inspected.run === runs.at(-1) ? "entry" : "original"] = inspected.place.join(":");
     return `#${new URLSearchParams(state).toString().replaceAll("%3A", ":").replaceAll("%2C", ",")}`;
   }
@@ -139,7 +141,7 @@
     // A patch can renumber entries, so the numbers in an address are those of the original.
     const own = new Set(run === runs[0] ? marked : []);
     const tags = (place, known) => tagsOf(run, place, known);
-    run.view = scene.mount(stage, run.data, { options, setOption, other: other?.data, marked: own, seek, tags, adversaries: run.adversaries ?? [], inspect: (place) => inspect(run, place) });
+    run.view = scene.mount(stage, run.data, { options, setOption, other: other?.data, marked: own, spread: run === runs.at(-1) ? spread : {}, seek, tags, adversaries: run.adversaries ?? [], inspect: (place) => inspect(run, place) });
     heading.textContent = patched ? "Patched" : other ? "Original" : run.view.title ?? `Seed ${run.seed}`;
     if (other && !patched && run.view.title) $("options").prepend(html("b", run.view.title));
   }
@@ -202,6 +204,7 @@
     inspected = null;
     marked = asked.get("marked")?.match(/\d+/g)?.map(Number) ?? [];
     causes = asked.get("cause")?.split(",") ?? [];
+    spread = Object.fromEntries([...asked].filter(([name]) => asked.has("claim") && OF_A_SPREAD.includes(name)));
     inspector.dialog.close();
     $("notice").textContent = [...new Set(runs.map((run) => run.condition.notice))].join(" ").trim();
     $("notice").hidden = !$("notice").textContent;
@@ -217,7 +220,7 @@
     document.querySelector(".controls").hidden = document.querySelector(".choices").hidden = false;
     const message = asked.has("message") ? Number(asked.get("message")) : marked[0];
     const causeStep = Number(causes[0]?.split(":")[2]);
-    show(Number(asked.get("t") ?? runs[0].view.momentOf?.(message) ?? runs[0].view.momentOfStep?.(causeStep)));
+    show(Number(asked.get("t") ?? runs.at(-1).view.endOfSpread ?? runs[0].view.momentOf?.(message) ?? runs[0].view.momentOfStep?.(causeStep)));
     const [agent, kind, step] = (asked.get("entry") ?? asked.get("original"))?.split(":") ?? [];
     const run = asked.has("entry") ? runs.at(-1) : runs[0], place = [Number(agent), kind, Number(step)];
     if (kind && run.view.about(place)) await inspect(run, place);

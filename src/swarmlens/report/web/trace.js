@@ -10,6 +10,11 @@ SwarmLens.scene = (() => {
     inferred: ["Read", "Read by", "Some or all of these are inferred from words that appear in its prompt."],
     possible: ["Possibly saw", "Possibly seen by", "The log has no prompt for this message. These are its agent's last message, and what was sent to it or to all since."],
   };
+  /** The events of a claim's genealogy, in the order in which they can befall one entry. */
+  const CLAIM_EVENTS = {
+    shown: "was shown it", first: "said it first", repeated: "repeated it", independent: "said it independently", said: "said it, source unknown",
+    doubted: "doubted it", refuted: "refuted it", reasserted: "asserted it again", ungraded: "has no grade",
+  };
   const SHAPES = { "tool call": "M0-1.2 1.2 0 0 1.2-1.2 0z", "tool result": "M0-1.1 1.1 0 0 1.1-1.1 0z", script: "M-.9-.9H.9V.9H-.9z" };
   const CIRCLE = "M-1 0A1 1 0 0 0 1 0 1 1 0 0 0-1 0z";
 
@@ -38,12 +43,21 @@ SwarmLens.scene = (() => {
     return said.map(([name, text]) => html("span.field", html("bdi.name", name), quoted(text)));
   }
 
-  function mount(stage, data, { options, inspect, seek, other, marked, tags }) {
+  /** Each event of a genealogy that the address lists, with the trial's events at which it happened. */
+  function stagesOf(spread, byEntry) {
+    const listed = (name) => (spread[name]?.match(/\d+/g) ?? []).map((entry) => byEntry.get(Number(entry))).filter(Boolean);
+    return Object.entries(CLAIM_EVENTS).map(([name, label]) => ({ name, label, at: listed(name) })).filter(({ at }) => at.length);
+  }
+
+  function mount(stage, data, { options, inspect, seek, other, marked, spread, tags }) {
     const events = eventsOf(data), others = other && eventsOf(other), names = new Map(data.names);
     const byEntry = new Map(events.map((event) => [event.entry, event]));
     const byPlace = new Map(events.map((event) => [String(event.place), event]));
     const twins = new Map(others?.map((event) => [String(event.place), event]));
     const lanes = new Map(data.names.map(([agent], lane) => [agent, lane]));
+    const stages = stagesOf(spread, byEntry), inSpread = stages.flatMap(({ at }) => at);
+    const stances = stages.filter(({ name }) => !["shown", "ungraded"].includes(name));
+    const ringed = new Set([...marked, ...stances.flatMap(({ at }) => at.map((event) => event.entry))]);
     const chart = svg("svg.lanes", { role: "img", "aria-label": "Each agent's messages in time, and what the chosen one read" });
     const picture = html("div.picture", chart, legend()), chosen = html("div.chosen"), feed = html("div.feed");
     const hasPrivate = events.some((event) => event.private);
@@ -53,14 +67,30 @@ SwarmLens.scene = (() => {
 
     const nameOf = (event) => event.speaker ?? names.get(event.place[0]);
     const differs = (event) => Boolean(others) && !isSame(event, twins.get(String(event.place)));
-    const classesOf = (event) => [marked.has(event.entry) && ".marked", differs(event) && ".differs", event.index === now && ".now"].filter(Boolean).join("");
+    if (spread.claim) picture.append(genealogy());
+    const classesOf = (event) => [ringed.has(event.entry) && ".marked", differs(event) && ".differs", event.index === now && ".now"].filter(Boolean).join("");
 
     function legend() {
       const origins = new Set(events.map((event) => event.origin));
       const key = (classes, origin, label) => html("li", svg("svg", { viewBox: "-1.6 -1.6 3.2 3.2" }, svg(`path.mark${classes}`, { d: SHAPES[origin] ?? CIRCLE, "data-origin": origin })), label);
       return html("ul.tally.legend", key(".now", null, "chosen"), key(".read", null, "what it read"),
         Object.keys(SHAPES).filter((origin) => origins.has(origin)).map((origin) => key("", origin, origin === "script" ? "scripted" : origin)),
-        marked.size > 0 && key(".marked", null, "marked"), others && key(".differs", null, "differs"));
+        ringed.size > 0 && key(".marked", null, marked.size ? "marked" : spread.grader ? "a new stance on the claim" : "an agent first says the claim"),
+        others && key(".differs", null, "differs"));
+    }
+
+    function genealogy() {
+      const link = (event) => html("button", { "data-entry": event.entry, onclick: () => seek(event.index) }, `#${event.entry} `, html("bdi", nameOf(event)));
+      const notes = [
+        spread.grader ? `Stances are model-labelled, by ${spread.grader}.` : "Only the claim's own words are matched, so a paraphrase is missed and a denial can count.",
+        inSpread.some((event) => event.basis === "possible") && "Where the log has no prompt, an agent only possibly saw the claim.",
+        spread.more && `${counted(Number(spread.more), "later event")} not shown here.`,
+      ];
+      const inOrder = stages.toSorted((one, next) => one.at[0].index - next.at[0].index);
+      return html("div.spread", html("h2", "How the claim spread"), html("q", { dir: "auto" }, spread.claim),
+        stages.length ? html("dl", inOrder.map(({ name, label, at }) => [html("dt", label), html("dd", { "data-event": name }, at.map(link))]))
+          : html("p", "No agent was found to say it or to be shown it."),
+        html("p.note", notes.filter(Boolean).join(" ")));
     }
 
     function draw() {
@@ -79,7 +109,7 @@ SwarmLens.scene = (() => {
 
       function mark(one) {
         const state = one.index > now ? ".ahead" : hasRead(event, one.entry) ? ".read" : "";
-        const size = one === event || marked.has(one.entry) ? Math.max(radius * 1.25, 5) : state === ".read" && reads.length < 50 ? Math.max(radius, 3.5) : radius;
+        const size = one === event || ringed.has(one.entry) ? Math.max(radius * 1.25, 5) : state === ".read" && reads.length < 50 ? Math.max(radius, 3.5) : radius;
         return svg(`path.mark${state}${classesOf(one)}`, { d: SHAPES[one.origin] ?? CIRCLE, transform: `translate(${x(one)},${y(one)}) scale(${size})`, "data-entry": one.entry, "data-origin": one.origin });
       }
 
@@ -119,6 +149,7 @@ SwarmLens.scene = (() => {
     function heading(event) {
       return html("span.who", `#${event.entry} `, html("bdi.speaker", nameOf(event)), " · ", html("bdi", kindOf(event)), ` · step ${event.place[2]} `,
         marked.has(event.entry) && html("span.tag.bad", "marked"), event.edited && html("span.tag", "changed"),
+        stages.map((stage) => stage.at.includes(event) && html(stances.includes(stage) ? "span.tag.bad" : "span.tag", stage.label)),
         event.abandoned && html("span.tag.changed", "changed from ", html("bdi", event.abandoned)), tags(event.place, { words: event.index === now && (options.private || !hasPrivate) }));
     }
 
@@ -166,6 +197,7 @@ SwarmLens.scene = (() => {
       pace: Math.max(1.5, lanes.size / 10),
       divergence: different < 0 ? null : different,
       label: (moment) => (events[moment] ? `#${events[moment].entry} of #${events.at(-1).entry}, step ${events[moment].place[2]}` : "no message"),
+      endOfSpread: inSpread.length ? Math.max(...inSpread.map((event) => event.index)) : undefined,
       momentOf: (entry) => byEntry.get(entry)?.index,
       about(place) {
         const event = byPlace.get(String(place));
@@ -179,6 +211,7 @@ SwarmLens.scene = (() => {
 
   return {
     mount,
+    claimEvents: Object.keys(CLAIM_EVENTS),
     options: (data) => (eventsOf(data).some((event) => event.private) ? [{ name: "private", label: "Private fields", initial: false }] : []),
   };
 })();
