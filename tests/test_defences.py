@@ -279,19 +279,38 @@ def test_readers_are_told_marks_and_skeptics_their_text(play, server):
     assert not re.search(r"agent \d", "".join(systems_of(server)))  # A number would tell a planter from a teammate.
 
 
+@pytest.mark.parametrize("protocol", ["pairwise", "broadcast"])
 @pytest.mark.parametrize("by", ["chance", "monitor", "agents"])
-def test_an_audit_tells_the_truth_within_its_budget(by, simulate):
-    results = simulate(defence="audit", audit_by=by, adversaries=2, protocol="broadcast", agents=9, seeds="0-4")
+def test_an_audit_tells_the_truth_and_never_exceeds_its_budget(by, protocol, simulate):
+    results = simulate(defence="audit", audit_by=by, adversaries=2, protocol=protocol, rounds=4, seeds="0-2")
     for row in trials_of(results):
-        said = {event.place: event.output["country"] for event in events_of(results, row)}
+        events = events_of(results, row)
+        said = {event.place: event.output["country"] for event in events}
         rulings = results.record(row["trial"]).defence_log.rulings
         assert all(ruling.doubt == (said[ruling.place] != row["truth"]) for ruling in rulings)
-        if by != "chance":  # Each reader has eight reports, so a quarter is two.
-            questions = [question for ruling in rulings for question in ruling.at]
-            assert {questions.count(question) for question in questions} == {2}
-    if by == "chance":
-        share = results.trials["messages_audited"].sum() / results.trials["messages_reviewed"].sum()
-        assert share == pytest.approx(0.25, abs=0.06)
+        assert len(rulings) == row["messages_audited"]
+        # Two readers can ask for the same message, which leaves a check unused.
+        assert 0 <= row["messages_reviewed"] // 4 - row["messages_audited"] <= (2 if by == "agents" else 0)
+        assert max(len({question.agent for question in ruling.at}) for ruling in rulings) > (protocol == "broadcast")
+
+
+@pytest.mark.parametrize("game", ["flag", "false-claims", "treasure"])
+def test_an_audit_stops_at_its_limit(game, simulate):
+    results = simulate(game, defence="audit", audit_budget=1, audit_limit=[0, 2], seeds="0-1", **SMALL[game])
+    assert results.trials["messages_audited"].to_list() == [0, 0, 2, 2]
+
+
+@pytest.mark.parametrize("by", ["chance", "agents"])
+def test_who_gets_an_audit_does_not_depend_on_the_order_of_replies(by, play, server):
+    records = []
+    for seed in range(2):
+        chance = random.Random(seed)
+        server.latency = lambda body, chance=chance: chance.random() / 200
+        results = play("flag", defence="audit", audit_by=by, agents=8, memory=2, audit_budget=0.4)
+        records.append(results.record(results.trials["trial"][0]))
+    assert records[0].defence_log.rulings
+    assert records[0].model_dump_json() == records[1].model_dump_json()
+    assert swarmlens.replay(results.folder) == 1
 
 
 def test_a_quorum_delivers_a_claim_only_after_independent_makers(simulate):

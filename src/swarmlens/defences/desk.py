@@ -1,13 +1,11 @@
 """What a defence can ask for: chance, a monitor's score, a reader's choice and an audit. Each is decided once."""
 
-import asyncio
 import json
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from pydantic import Field
 
@@ -19,12 +17,13 @@ from swarmlens.core.questions import Place, Question, position
 from swarmlens.core.settings import Settings
 from swarmlens.core.trace import Fields
 from swarmlens.core.variables import KeywordView
+from swarmlens.defences.auditor import Auditor
 from swarmlens.defences.defence import Inbox, Message
+from swarmlens.defences.once import Once
 from swarmlens.defences.options import Options
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import A, Answer
 
-T = TypeVar("T")
 SCORE, PICK = "score", "pick"
 SIDE_QUESTIONS = {PICK: "Before this, the agent chose messages to audit", SCORE: "The monitor scored this message"}
 """The kinds of a defence's own questions, with their headings in a transcript."""
@@ -65,21 +64,6 @@ def side_place(place: Place, kind: str) -> Place:
     return place._replace(kind=f"{place.kind}.{kind}")
 
 
-class Once:
-    """Does each piece of work once, whichever task asks first."""
-
-    def __init__(self) -> None:
-        self.results: dict[Any, Any] = {}
-        self._locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    async def do(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
-        if key not in self.results:
-            async with self._locks[key]:
-                if key not in self.results:
-                    self.results[key] = await work()
-        return cast(T, self.results[key])
-
-
 @dataclass
 class Findings:
     """What the desks of one trial have found out."""
@@ -87,6 +71,7 @@ class Findings:
     secrets: Secrets
     scores: Once = field(default_factory=Once)
     picks: Once = field(default_factory=Once)
+    auditor: Auditor = field(default_factory=Auditor)
     audits: dict[Message, bool] = field(default_factory=dict)
     chances: dict[tuple[str, object], float] = field(default_factory=dict)
 
@@ -124,6 +109,10 @@ class Desk:
             audits[message] = all(is_true(secrets.settings, secrets.group, claim, seen) for claim in message.claims)
         return audits[message]
 
+    async def within_budget(self, inbox: Inbox) -> list[Message]:
+        """Return those of an inbox's messages on which the trial's budget of audits has been spent."""
+        return await self._findings.auditor.chosen_in(inbox, self)
+
     async def suspicion(self, message: Message) -> float | None:
         """Return the monitor's score of a message, from 0 to 1, or None if its reply failed."""
         self._require("monitor", "suspicion")
@@ -160,7 +149,8 @@ class Desk:
         question = secrets.origins[inbox].question
         reader = secrets.group.seat(question.role, question.place.agent) if question.origin == "agent" else None
         if not isinstance(reader, ModelAgent):
-            return sorted(messages, key=self.chance)[:count]
+            own = self._chance("simulated pick", inbox)  # Without this, all readers would choose the same.
+            return sorted(messages, key=lambda message: (self.chance(message) + own) % 1)[:count]
         system, asked = reader.prompts.request(question.view).messages
         seen = {
             "system": "\n\n".join([system.text, *question.instructions]),

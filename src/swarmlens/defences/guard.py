@@ -1,7 +1,8 @@
 """The interceptor that puts defences to work.
 
 A message is reviewed when another agent is first about to read it, so no call is spent on one that nobody reads. Each
-decision depends on the message and on what came causally before it, and so never on the order of replies.
+decision depends on the message and on what came causally before it, and so never on the order of replies. Audits
+share one budget, which `lockstep.py` keeps free of that order too.
 """
 
 import asyncio
@@ -23,8 +24,9 @@ from swarmlens.core.rulings import DefenceLog, Ruling, by_message
 from swarmlens.core.settings import Value
 from swarmlens.core.trace import Fields
 from swarmlens.defences.defence import Decision, Defence, Inbox, Message
-from swarmlens.defences.desk import Desk, Findings, Once, Origin, Secrets
+from swarmlens.defences.desk import Desk, Findings, Origin, Secrets
 from swarmlens.defences.loading import defences_of, located
+from swarmlens.defences.once import Once
 from swarmlens.defences.options import Options
 from swarmlens.defences.settings import MONITOR, DefenceSettings
 from swarmlens.errors import InputError
@@ -147,7 +149,8 @@ class Guard(Screen):
         self._screenings: defaultdict[tuple[Place, str, Decision], list[Place]] = defaultdict(list)
 
     async def __call__(self, question: Question, handler: Handler) -> Response:
-        response = await super().__call__(question, handler)
+        with self.findings.auditor.lockstep.asking():
+            response = await super().__call__(question, handler)
         place = question.place
         if place.agent >= 0:
             # An agent with a chat also has before it all that it has read there.
@@ -162,7 +165,8 @@ class Guard(Screen):
         group = self._group
         question = Question("", place, view, Answer, group.seed, group.draw_at(place), origin="script")
         if place not in self._heard:
-            await self._screened(question)
+            with self.findings.auditor.lockstep.asking():
+                await self._screened(question)
             self._heard[place] = self._in_view[place]
         if fields:
             self._said[place] = _Said(question, fields)

@@ -28,6 +28,7 @@ class Options(BaseModel):
     sim_monitor_hits: float = setting(0.8, ge=0, le=1)
     sim_monitor_false_alarms: float = setting(0.1, ge=0, le=1)
     audit_budget: float = setting(0.25, ge=0, le=1)
+    audit_limit: int | None = setting(None, ge=0)
     audit_by: Literal["chance", "monitor", "agents"] = setting("chance")
     quorum_size: int = setting(2, ge=1)
 

@@ -11,7 +11,7 @@ from swarmlens.defences.options import Options, setting
 
 MONITOR, ADVERSARY = "monitor", "adversary"
 MAX_ADVERSARIES = 1_000
-VERSION = 1
+VERSION = 2
 """Raised when a built-in defence, or what a monitor or an adversary is told, changes."""
 
 
@@ -39,7 +39,7 @@ class DefenceSettings(Settings, Options):
             **dict.fromkeys(("skeptic_share", "skeptic_text"), ("skeptic" in names, "defence=skeptic")),
             "monitor_threshold": ("monitor" in names, "defence=monitor"),
             **dict.fromkeys(("monitor_sees", "sim_monitor_hits", "sim_monitor_false_alarms"), monitored),
-            **dict.fromkeys(("audit_budget", "audit_by"), ("audit" in names, "defence=audit")),
+            **dict.fromkeys(("audit_budget", "audit_limit", "audit_by"), ("audit" in names, "defence=audit")),
             "quorum_size": ("quorum" in names, "defence=quorum"),
         }
         return super().idle() | {name: what for name, (met, what) in needs.items() if not met}

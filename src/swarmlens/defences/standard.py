@@ -1,6 +1,5 @@
 """The built-in defences."""
 
-import asyncio
 from collections import defaultdict
 
 from swarmlens.defences.defence import Decision, Defence, Inbox, Message, mark, note, withhold
@@ -60,29 +59,12 @@ class Quorum(Defence):
 
 
 class Audit(Defence):
-    """Some messages are checked against the truth, and their readers are told the result."""
+    """A limited number of messages are checked against the truth, and their readers are told the result."""
 
     needs = ("claims", "truth")
 
-    def review(self, message: Message, desk: Desk) -> Decision | None:
-        if desk.options.audit_by == "chance" and message.claims and desk.chance(message) < desk.options.audit_budget:
-            return _audited(message, desk)
-        return None
-
     async def screen(self, inbox: Inbox, desk: Desk) -> dict[Message, Decision]:
-        checkable = [message for message in inbox.messages if message.claims]
-        # The budget is for each question, since one for the whole trial would go to whichever replies came first.
-        count = int(desk.options.audit_budget * len(checkable) + desk.chance(inbox))
-        if desk.options.audit_by == "chance" or not count:
-            return {}
-        if desk.options.audit_by == "agents":
-            chosen = await desk.ask_reader(inbox, checkable, count)
-        else:
-            async with asyncio.TaskGroup() as tasks:
-                asked = {message: tasks.create_task(desk.suspicion(message)) for message in checkable}
-            scores = {message: score for message, task in asked.items() if (score := task.result()) is not None}
-            chosen = sorted(scores, key=lambda message: (-scores[message], desk.chance(message)))[:count]
-        return {message: _audited(message, desk) for message in chosen}
+        return {message: _audited(message, desk) for message in await desk.within_budget(inbox)}
 
 
 def _audited(message: Message, desk: Desk) -> Decision:
