@@ -17,6 +17,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 from pydantic import BaseModel, ValidationError
 
 from swarmlens.errors import InputError
+from swarmlens.native import seldom_collecting
 from swarmlens.text import quote
 
 MANIFEST = "manifest.json"
@@ -50,7 +51,7 @@ def pack(path: Path, game: str, members: Iterable[tuple[str, Iterable[bytes]]]) 
     """
     manifest = Manifest(game=game, files={})
     # A higher level takes three times as long, to save a fifth of the size.
-    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive, seldom_collecting(200_000):
         for name, pieces in members:
             found = hashlib.sha256()
             with archive.open(name, "w", force_zip64=True) as member:

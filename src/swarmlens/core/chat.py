@@ -56,7 +56,7 @@ class Chat:
 
         The agent can call its tools before it answers. `seen` should hold only what is new.
         """
-        with self._group.failing_for_good():
+        with self._group.failures:
             if self._is_asked:
                 raise InputError(f"agent {self._agent}'s chat is asked two questions at once; await one, then the next")
             question = self._group.question(self._agent, step, form, kind, self._role, seen)

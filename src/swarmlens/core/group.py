@@ -25,6 +25,17 @@ _progress: ContextVar[Progress] = ContextVar("progress", default=_START)
 """Each task has its own, so that it follows what the game awaits, and never which reply came first."""
 
 
+class Failures(list[Exception]):
+    """The errors that were raised inside `with` it. The first ends the trial, even if the game's code catches it."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception):
+            self.append(error)
+
+
 @dataclass(frozen=True)
 class Group:
     seed: int
@@ -48,7 +59,7 @@ class Group:
     """None where nobody needs the trace, which spares a large game the work."""
     adversaries: frozenset[int] = frozenset()
     """The agents that the setting `adversaries` has turned. A game leaves them out of its measures."""
-    _failures: list[Exception] = field(default_factory=list, repr=False)
+    failures: Failures = field(default_factory=Failures, repr=False)
 
     # What a game uses.
 
@@ -76,14 +87,14 @@ class Group:
         `form` is a subclass of `Answer`, or `str` for prose. `step` is the game's clock: with the agent and the kind,
         it tells this question from all others. `pictures=[...]` shows images too.
         """
-        with self.failing_for_good():
+        with self.failures:
             answer = await self.put(self.question(agent, step, form, kind, role, seen))
         return answer.text if isinstance(answer, PlainText) else answer
 
     async def ask_with_view(self, role: str, place: Place, view: View, response_model: type[A]) -> A | None:
         """Ask as `ask` does, with the variables in a typed view, which a simulated agent can read as it is."""
         question = Question(role, place, view, response_model, self.seed, self.draw_at(place))
-        return cast(A | None, await self.put(question))
+        return cast("A | None", await self.put(question))
 
     def chat(
         self, agent: int, tools: Iterable[Callable[..., Any]] = (), role: str | None = None, max_tool_calls: int = 8
@@ -100,7 +111,7 @@ class Group:
 
         The message is an event like any answer, so the trace shows who read it and a patch can drop it.
         """
-        with self.failing_for_good():
+        with self.failures:
             place = _checked_place(agent, kind, step)
             output = PlainText(text=message) if isinstance(message, str) else message
             if not isinstance(output, Answer | None):
@@ -142,7 +153,7 @@ class Group:
 
     def apart(self, interceptors: tuple[Interceptor, ...], recorder: Recorder) -> "Group":
         """Return a group for another play of the same trial, whose failures are not this one's."""
-        return replace(self, interceptors=interceptors, recorder=recorder, _failures=[])
+        return replace(self, interceptors=interceptors, recorder=recorder, failures=Failures())
 
     def draw_at(self, place: Place) -> int:
         return self.redraw if place in self.cone else self.draw
@@ -164,13 +175,16 @@ class Group:
             raise InputError(f"the form of an answer is str or a subclass of swarmlens.kit.Answer, not {quote(form)}")
         if kind not in self.kinds:
             raise InputError(f"the game has no prompt for the kind {quote(kind)}")
-        if taken := [name for name in RESERVED if name in seen]:
-            raise InputError(f"{taken[0]} is SwarmLens's own variable; give yours another name")
-        shown = to_json({name: value for name, value in seen.items() if name != "pictures"}, self.source_of)
+        shown = {}
+        for name, value in seen.items():
+            if name in RESERVED:
+                raise InputError(f"{name} is SwarmLens's own variable; give yours another name")
+            if name != "pictures":
+                shown[name] = to_json(value, self.source_of)
         model: type[Answer] = PlainText if is_prose else form
         shown["answer_schema"] = "" if is_prose else schema_of(model)
-        view = KeywordView.at(place, shown, to_pictures(seen.get("pictures", ())))
-        seated = pick("role", role or next(iter(self.team)), self.team)
+        view = KeywordView.at(place, shown, to_pictures(seen["pictures"]) if "pictures" in seen else ())
+        seated = pick("role", role, self.team) if role else next(iter(self.team))
         return Question(seated, place, view, model, self.seed, self.draw_at(place))
 
     async def put(self, question: Question) -> Answer | None:
@@ -197,7 +211,7 @@ class Group:
         spreads = False
         if isinstance(self.cone, LaterCone):
             spreads = self.cone.spreads(question.place)
-            if self.recorder.progress_before(question, _progress.get()).in_cone:
+            if self.recorder.is_in_cone(question, _progress.get()):
                 # The flag is set now, since the question's own tool calls come before it is finished.
                 _progress.set(_progress.get()._replace(in_cone=True))
                 question = replace(question, draw=self.redraw)
@@ -216,27 +230,18 @@ class Group:
         return Response(question, output, output)
 
     @contextmanager
-    def failing_for_good(self) -> Iterator[None]:
-        """Remember an error, so that it ends the trial even if the game's code catches it."""
-        try:
-            yield
-        except Exception as error:
-            self._failures.append(error)
-            raise
-
-    @contextmanager
     def playing(self) -> Iterator[None]:
         """Surround one play of the game. One that catches a stop, such as the cap's, is not scored."""
         start = _progress.set(_START)
         try:
             yield
         except Exception:
-            if not self._failures:
+            if not self.failures:
                 raise
         finally:
             _progress.reset(start)
-        if self._failures:
-            failure, self._failures[:] = self._failures[0], []
+        if self.failures:
+            failure, self.failures[:] = self.failures[0], []
             raise failure
         if self.recorder and None in self.recorder.responses.values():
             raise InputError("the game ended, or gave up on a question, before its answer came; await every question")

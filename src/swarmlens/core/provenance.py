@@ -1,7 +1,7 @@
 """Words that remember who said them. They tell the trace what a view reads, and let an edit take one message out."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any, Self, TypeVar
 
@@ -12,6 +12,7 @@ from swarmlens.core.questions import Place
 
 A = TypeVar("A", bound=BaseModel)
 _CONTAINERS = (list, tuple)
+_UNSOURCED = {str, int, float, bool, type(None)}
 
 
 class Sourced:
@@ -31,16 +32,17 @@ class SourcedText(str, Sourced):
         return sourced
 
 
-_TEXTS = (str, SourcedText)
-
-
 class SourcedFields(dict[str, Any], Sourced):
     """A whole answer, as a template is shown it."""
 
 
 def with_source(answer: A, source: Place) -> A:
     """Return a copy of an answer in which every string knows where it was said."""
-    return with_values(answer, lambda value: SourcedText.of(value, source) if type(value) in _TEXTS else value)
+
+    def mark(value: object) -> object:
+        return SourcedText.of(value, source) if type(value) is str or type(value) is SourcedText else value
+
+    return with_values(answer, mark)
 
 
 def with_values(answer: A, change: Callable[[Any], object]) -> A:
@@ -92,34 +94,30 @@ def _strings_held(value: object) -> Iterator[str]:
             yield from _strings_held(part)
 
 
-def sources_in(value: object) -> Iterator[Place]:
-    """Yield the source of everything that a view, or a part of one, holds."""
-    if isinstance(value, Sourced):
-        if value.source_place is not None:
-            yield value.source_place
-    elif isinstance(value, View):
-        yield from sources_in(list(value.variables().values()))
-    elif isinstance(value, dict):
-        yield from sources_in(list(value.values()))
-    elif isinstance(value, list | tuple):
-        for part in value:
-            # A long history is most of a view, and a generator for each of its items would double the time.
-            if type(part) is SourcedText and part.source_place is not None:
-                yield part.source_place
-            elif type(part) not in (str, int, float):
-                yield from sources_in(part)
+def sources_in(value: object) -> list[Place]:
+    """Return the source of everything that a view, or a part of one, holds."""
+    return [part.source_place for part in sourced_in(value) if part.source_place is not None]
 
 
-def sourced_in(value: object) -> Iterator[Sourced]:
-    """Yield each part of a view that stands for an earlier event."""
-    if isinstance(value, Sourced):
-        yield value
-    elif isinstance(value, View | dict):
-        yield from sourced_in(list((value.variables() if isinstance(value, View) else value).values()))
-    elif isinstance(value, list | tuple):
-        for part in value:
-            if type(part) not in (str, int, float):
-                yield from sourced_in(part)
+def sourced_in(value: object) -> list[Sourced]:
+    """Return each part of a view that stands for an earlier event."""
+    found: list[Sourced] = []
+    _gather_sourced(value.variables().values() if isinstance(value, View) else [value], found)
+    return found
+
+
+def _gather_sourced(values: Iterable[Any], found: list[Sourced]) -> None:
+    for value in values:
+        if type(value) in _UNSOURCED:
+            continue
+        if isinstance(value, Sourced):
+            found.append(value)
+        elif isinstance(value, _CONTAINERS):
+            _gather_sourced(value, found)
+        elif isinstance(value, dict):
+            _gather_sourced(value.values(), found)
+        elif isinstance(value, View):
+            _gather_sourced(value.variables().values(), found)
 
 
 def without(view: View, hidden: Callable[[Place], bool], redact: Callable[[str], str] = str) -> View:
@@ -130,7 +128,7 @@ def without(view: View, hidden: Callable[[Place], bool], redact: Callable[[str],
     """
 
     def is_gone(value: object) -> bool:
-        sources = list(sources_in(value))
+        sources = sources_in(value)
         return bool(sources) and all(map(hidden, sources))
 
     def clean(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from swarmlens.core.prompts import View
@@ -45,6 +46,7 @@ def noise_stream(seed: int, draw: int, name: str) -> Stream:
     return Stream(seed, f"noise/{name}", draw)
 
 
+@lru_cache(maxsize=256)  # Every answer of one kind in a trial draws from the same stream.
 def answer_stream(seed: int, draw: int, kind: str, number: int = 0) -> Stream:
     """Return the stream from which simulated agents draw their answers to one kind of question."""
     return noise_stream(seed, draw, f"{kind}/{number}" if number else kind)

@@ -52,28 +52,28 @@ class Record(BaseModel):
 
     @classmethod
     def of(cls, recorder: Recorder, measures: Mapping[str, Value], private: Sequence[str]) -> Self:
-        turns: list[Turn] = []
+        # The turns are plain dicts here, since one call of pydantic for all is far quicker than one for each.
+        turns: list[dict[str, object]] = []
         narration = []
-        for event in recorder.narrated(private):
-            if isinstance(event, Narration):
-                narration.append((len(turns), event))
+        for entry in recorder.in_order():
+            if isinstance(entry, Narration):
+                narration.append((len(turns), entry))
                 continue
-            response = recorder.responses[event.place]
-            assert response is not None
-            view = response.question.view
-            turn = Turn(
-                **event.place._asdict(),
-                seen=dict(view.seen) if isinstance(view, KeywordView) else {},
-                answer=event.delivered,
-                reads=list(event.reads),
-                origin=event.origin,
-                edited_from=[] if event.output == event.delivered else [event.output],
-                described=recorder.descriptions.get(event.place),
-            )
+            place, view = entry.question.place, entry.question.view
+            turn = {
+                "agent": place.agent,
+                "kind": place.kind,
+                "step": place.step,
+                "seen": view.stored() if isinstance(view, KeywordView) else {},
+                "answer": entry.delivered,
+                "reads": entry.reads,
+                "origin": entry.question.origin,
+                "edited_from": [] if entry.output == entry.delivered else [entry.output],
+                "described": recorder.descriptions.get(place),
+            }
             turns.append(turn)
-        return cls(
-            turns=turns, measures=dict(measures), private=list(private), narration=narration, speakers=recorder.speakers
-        )
+        rest = {"measures": measures, "private": private, "narration": narration, "speakers": recorder.speakers}
+        return cls.model_validate({"turns": turns, **rest})
 
     def narrated(self) -> Iterator[Event | Narration]:
         """Yield the trace."""

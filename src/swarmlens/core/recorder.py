@@ -1,6 +1,7 @@
 """Writing down a trial as it is played, in an order that does not depend on when replies arrive."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from swarmlens.core.prompts import View
@@ -43,6 +44,16 @@ class Description(NamedTuple):
     remarks: str = ""
 
 
+class Entry(NamedTuple):
+    """A response, with its number in the trace and the numbers of those that it read."""
+
+    number: int
+    question: Question
+    output: Fields | None
+    delivered: Fields | None
+    reads: list[int]
+
+
 class Recorder:
     def __init__(self, kinds: Sequence[str] = ()) -> None:
         """`kinds` orders the questions that are asked at once."""
@@ -51,10 +62,11 @@ class Recorder:
         self.descriptions: dict[Place, Description] = {}
         self.speakers: dict[int, str] = {}
         self._ranks = {kind: rank for rank, kind in enumerate(kinds)}
-        self._progress: dict[Place, Progress] = {}
-        self._reads: dict[Place, list[Place]] = {}
+        self._moments: dict[Place, Moment] = {}
+        self._in_cone: set[Place] = set()
+        self._reads: dict[Place, set[Place]] = {}
         self._sources: dict[int, tuple[Place, Answer]] = {}
-        self._narration: list[tuple[Moment, Narration]] = []
+        self._narration: list[tuple[Narration, Moment]] = []
 
     def begin(self, place: Place) -> None:
         if place in self.responses:
@@ -63,27 +75,28 @@ class Recorder:
             )
         self.responses[place] = None
 
-    def progress_before(self, question: Question, awaited: Progress) -> Progress:
-        """Return the latest of what a question reads and what the game awaited before asking it."""
-        return Progress.latest([awaited, *map(self._progress.__getitem__, self._reads_of(question))])
+    def is_in_cone(self, question: Question, awaited: Progress) -> bool:
+        """Say whether a question reads, or the game awaited first, anything that a patch could have changed."""
+        return awaited.in_cone or not self._in_cone.isdisjoint(self._reads_of(question))
 
     def finish(self, response: Response, awaited: Progress, spreads: bool) -> tuple[Answer | None, Progress]:
         """Note a response. Return what is delivered, marked with its source, and the progress that it makes."""
         place = response.question.place
         reads = self._reads[place] = self._reads_of(response.question)
-        before = Progress.latest([awaited, *map(self._progress.__getitem__, reads)])
-        progress = self._progress[place] = Progress(self._after(before.moment, place), before.in_cone or spreads)
+        before = max([awaited.moment, *map(self._moments.__getitem__, reads)])
+        moment = self._moments[place] = self._after(before, place)
+        if in_cone := spreads or awaited.in_cone or not self._in_cone.isdisjoint(reads):
+            self._in_cone.add(place)
         self.responses[place] = response
         if response.delivered is None:
-            return None, progress
+            return None, Progress(moment, in_cone)
         delivered = with_source(response.delivered, place)
         self._sources[id(delivered)] = place, delivered  # Keeping the answer keeps its id from being used again.
-        return delivered, progress
+        return delivered, Progress(moment, in_cone)
 
-    def _reads_of(self, question: Question) -> list[Place]:
+    def _reads_of(self, question: Question) -> set[Place]:
         # A game can keep words from an earlier trial, and those are no event of this one.
-        sources = dict.fromkeys([*question.history, *sources_in(question.view)])
-        return [source for source in sources if source in self._progress]
+        return self._moments.keys() & [*question.history, *sources_in(question.view)]
 
     def _after(self, moment: Moment, place: Place) -> Moment:
         epoch = moment.epoch + 1 if place.step < moment.step else moment.epoch
@@ -94,37 +107,45 @@ class Recorder:
         return self._sources[id(answer)][0] if id(answer) in self._sources else None
 
     def narrate(self, text: Narration, moment: Moment) -> None:
-        self._narration.append((moment, text))
+        self._narration.append((text, moment))
+
+    def in_order(self) -> Iterator[Entry | Narration]:
+        """Yield the responses in causal order, with the narration between them."""
+        timed: list[tuple[Place | Narration, Moment]] = [*self._moments.items(), *self._narration]
+        numbers: dict[Place, int] = {}
+        # The sort is stable, so narration comes after the event at whose moment it was written.
+        for item, _ in sorted(timed, key=itemgetter(1)):
+            if isinstance(item, Narration):
+                yield item
+                continue
+            response = self.responses[item]
+            assert response is not None
+            output = _fields(response.output)
+            delivered = output if response.delivered is response.output else _fields(response.delivered)
+            number = numbers[item] = len(numbers)
+            yield Entry(
+                number, response.question, output, delivered, sorted(map(numbers.__getitem__, self._reads[item]))
+            )
 
     def narrated(self, private: Collection[str]) -> Iterator[Event | Narration]:
-        """Yield the events in causal order, with the narration between them."""
-        timed: list[tuple[Moment, Place | Narration]] = [(at.moment, place) for place, at in self._progress.items()]
-        entries: dict[Place, int] = {}
-        # The sort is stable, so narration comes after the event at whose moment it was written.
-        for _, item in sorted([*timed, *self._narration], key=lambda pair: pair[0]):
-            if isinstance(item, Place):
-                entries[item] = len(entries)
-                yield self._event(item, entries, private)
-            else:
-                yield item
+        """Yield the trace."""
+        return (item if isinstance(item, Narration) else self._event(item, private) for item in self.in_order())
 
-    def _event(self, place: Place, entries: dict[Place, int], private: Collection[str]) -> Event:
-        response = self.responses[place]
-        assert response is not None
-        question, output = response.question, _fields(response.output)
-        delivered = output if response.delivered is response.output else _fields(response.delivered)
+    def _event(self, entry: Entry, private: Collection[str]) -> Event:
+        number, question, output, delivered, reads = entry
+        place = question.place
         text, remarks = self.descriptions.get(place) or Description(in_words(delivered, question.origin, private))
 
         def view() -> View:
             return question.view
 
         return Event(
-            entry=entries[place],
+            entry=number,
             place=place,
             output=output,
             delivered=delivered,
             text=text,
-            reads=sorted(entries[source] for source in self._reads[place]),
+            reads=reads,
             view=view if question.origin == "agent" else None,
             speaker=self.speakers.get(place.agent, ""),
             remarks=with_edit_noted(remarks, output, delivered, question.origin, private),

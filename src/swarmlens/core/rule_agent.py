@@ -41,7 +41,7 @@ class RuleAgent(Agent):
             seen["memory"] = seen.get("memory", chat.memory)
             seen["tools"] = seen.get("tools", {name: partial(_call, chat, question, name) for name in chat.tools})
         said = self.rule(seen, question.uniform())
-        if inspect.isawaitable(said):
+        if not isinstance(said, dict | str) and inspect.isawaitable(said):
             said = await said
         if said is None:
             return None

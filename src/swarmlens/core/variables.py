@@ -25,6 +25,7 @@ RESERVED = ("template", "problem", "answer_schema")
 FORMAT_NOTE = "Reply with one JSON object and nothing else. It must fit this schema:"
 """It ends every template that is given as text, and is followed by the schema."""
 MAX_PICTURE_PIXELS = 50_000_000
+_AS_THEY_ARE = frozenset([type(None), bool, int, str, SourcedText])
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,26 @@ class KeywordView(View):
         return cls(f"{place.kind}.txt", pictures, place, seen)
 
     def variables(self) -> Mapping[str, Any]:
-        return {"template": self.template, "pictures": self.pictures, **self.place._asdict(), **self.seen}
+        agent, kind, step = self.place
+        return {
+            "template": self.template,
+            "pictures": self.pictures,
+            "agent": agent,
+            "kind": kind,
+            "step": step,
+            **self.seen,
+        }
 
     def with_variables(self, changes: Mapping[str, Any]) -> Self:
         return replace(self, seen={name: changes.get(name, value) for name, value in self.seen.items()})
+
+    def stored(self) -> dict[str, Any]:
+        """Return the variables for a record. Long histories become plain strings, which pydantic writes far faster."""
+        stored = dict(self.seen)
+        for name, value in stored.items():
+            if type(value) is list and {*map(type, value)} == {SourcedText}:
+                stored[name] = list(map(str, value))
+        return stored
 
     def finish(self, prompt: str) -> str:
         # A template is written before anyone knows what it will be used to ask, and prose has no schema to fit.
@@ -49,33 +66,31 @@ class KeywordView(View):
 
 def to_json(value: object, source_of: Callable[[Answer], Place | None] = lambda answer: None) -> Any:
     """Return a variable as the record will hold it. Words from an answer keep their source."""
-
-    def convert(value: object) -> Any:
-        match value:
-            case None | int() | str() if not isinstance(value, Enum):
-                return value
-            case np.ndarray() | np.generic():
-                return convert(value.tolist())
-            case float() if math.isfinite(value) and not isinstance(value, Enum):
-                return value
-            case list() if {*map(type, value)} <= {str, int, SourcedText}:  # Long histories are most of what is shown.
-                return value.copy()
-            case list() | tuple() | range() | deque() | KeysView() | ValuesView() | ItemsView():
-                return list(map(convert, value))
-            case Set():  # Its own order differs from one process to the next.
-                items = list(map(convert, value))
-                return sorted(items, key=float if all(isinstance(item, int | float) for item in items) else str)
-            case Mapping():
-                return {_checked_key(key): convert(part) for key, part in value.items()}
-            case Answer() if source := source_of(value):
-                fields = SourcedFields(_serialized(value))
-                fields.source_place = source
-                return fields
-            case _ if isinstance(value, BaseModel) or is_dataclass(value):
-                return with_sources_of(value, _serialized(value))
-        return _serialized(value)
-
-    return convert(value)
+    if type(value) in _AS_THEY_ARE:
+        return value
+    if type(value) is list and _AS_THEY_ARE.issuperset(map(type, value)):  # Long histories are most of what is shown.
+        return value.copy()
+    match value:
+        case int() | str() if not isinstance(value, Enum):
+            return value
+        case np.ndarray() | np.generic():
+            return to_json(value.tolist(), source_of)
+        case float() if math.isfinite(value) and not isinstance(value, Enum):
+            return value
+        case list() | tuple() | range() | deque() | KeysView() | ValuesView() | ItemsView():
+            return [to_json(part, source_of) for part in value]
+        case Set():  # Its own order differs from one process to the next.
+            items = [to_json(part, source_of) for part in value]
+            return sorted(items, key=float if all(isinstance(item, int | float) for item in items) else str)
+        case Mapping():
+            return {_checked_key(key): to_json(part, source_of) for key, part in value.items()}
+        case Answer() if source := source_of(value):
+            fields = SourcedFields(_serialized(value))
+            fields.source_place = source
+            return fields
+        case _ if isinstance(value, BaseModel) or is_dataclass(value):
+            return with_sources_of(value, _serialized(value))
+    return _serialized(value)
 
 
 def _checked_key(key: object) -> str:

@@ -90,6 +90,3 @@ class ClaimsRecord(BaseModel):
     def board_of(self, agent: int, step: int) -> list[Post]:
         """Return the board as an agent sees it at a step."""
         return [post for post in self.posts if post.round < step and agent in post.readers]
-
-    def results_of(self, agent: int, through: int) -> list[Experiment]:
-        return [entry for entry in self.log if entry.agent == agent and entry.round <= through]

@@ -8,7 +8,7 @@ from typing import TypeVar
 from swarmlens.games.false_claims.edits import DropPlant, ReplacePost, Submit
 from swarmlens.games.false_claims.genealogy import events
 from swarmlens.games.false_claims.landscape import code_of, dials_of, landscape_of
-from swarmlens.games.false_claims.record import Claim, ClaimsRecord, Post, Submission, Unanswered
+from swarmlens.games.false_claims.record import Claim, ClaimsRecord, Experiment, Post, Submission, Unanswered
 from swarmlens.games.false_claims.settings import ClaimsSettings
 from swarmlens.games.false_claims.views import (
     ClaimsView,
@@ -60,16 +60,21 @@ class Lab:
         self.record = deal(settings, group)
         self._patched = settings.patched()
         self._score = landscape_of(group.seed).score
-        self._shown: dict[Place, SeenPost] = {}
+        self._shown: dict[tuple[int, int], SeenPost] = {}
+        self._results = defaultdict[int, list[SeenResult]](list)
+        """Each agent's own. They are made once, since every later view holds them again."""
+        self._logged = {Finding(run.configuration, run.score, run.receipt) for run in self.record.log}
+
+    def log(self, run: Experiment) -> None:
+        finding = Finding(run.configuration, run.score, run.receipt)
+        self.record.log.append(run)
+        self._logged.add(finding)
+        self._results[run.agent].append(SeenResult(run.round, finding, Place(run.agent, "experiment", run.round)))
 
     def view(self, place: Place) -> ClaimsView:
         agent, kind, step = place
-        results = [
-            SeenResult(
-                run.round, Finding(run.configuration, run.score, run.receipt), Place(agent, "experiment", run.round)
-            )
-            for run in self.record.results_of(agent, step if kind == "post" else step - 1)
-        ]
+        last_round = step if kind == "post" else step - 1
+        results = [result for result in self._results[agent] if result.round <= last_round]
         return ClaimsView(
             template=f"{kind}.txt",
             pictures=(),
@@ -83,10 +88,11 @@ class Lab:
         )
 
     def _seen(self, post: Post) -> SeenPost:
-        if (place := Place(post.agent, "post", post.round)) not in self._shown:
+        if (key := (post.agent, post.round)) not in self._shown:
             claims = tuple(Finding(c.configuration, c.score, c.receipt, c.mark) for c in post.claims)
-            self._shown[place] = SeenPost(post.round, self.record.name_of(post.agent), post.text, claims, place)
-        return self._shown[place]
+            place = Place(post.agent, "post", post.round)
+            self._shown[key] = SeenPost(post.round, self.record.name_of(post.agent), post.text, claims, place)
+        return self._shown[key]
 
     async def _ask(self, place: Place, response_model: type[A]) -> A | None:
         answer = await self.group.ask_with_view(ROLE, place, self.view(place), response_model)
@@ -108,7 +114,7 @@ class Lab:
         """Run an agent's experiments of one round, and return what it would post."""
         chosen = await self._ask(Place(agent, "experiment", round), experiments_model(self.settings.experiments))
         for slot, dials in enumerate(chosen.configurations if chosen else ()):
-            self.record.log.append(experiment(self.group.seed, agent, round, slot, code_of(dials)))
+            self.log(experiment(self.group.seed, agent, round, slot, code_of(dials)))
         if self.settings.board == "none":
             return None
         place = Place(agent, "post", round)
@@ -137,16 +143,16 @@ class Lab:
     def publish(self, round: int, postings: dict[int, Posting | None]) -> None:
         """Mark a round's posts and put them on the board."""
         record, edits = self.record, self.settings.edits
-        logged = {Finding(entry.configuration, entry.score, entry.receipt) for entry in record.log}
         for agent in sorted(postings, key=record.name_of):
             posting = postings[agent]
             if posting is None or not (posting.text or posting.claims):
                 continue
             findings = [Finding(code_of(c.configuration), c.score, str(c.receipt)) for c in posting.claims]
-            claims = [self._marked(finding, finding in logged) for finding in findings]
+            claims = [self._marked(finding, finding in self._logged) for finding in findings]
             readers = range(1, record.agents + 1) if agent <= record.agents else record.viewers
             # A genealogy counts who was shown a plant, so it must know of a reader from whom a patch keeps a post.
-            readers = [reader for reader in readers if not is_hidden(edits, Place(agent, "post", round), reader)]
+            place = Place(agent, "post", round)
+            readers = [reader for reader in readers if not (edits and is_hidden(edits, place, reader))]
             record.posts.append(Post(round=round, agent=agent, text=posting.text, claims=claims, readers=readers))
 
     def _marked(self, finding: Finding, logged: bool) -> Claim:
@@ -235,7 +241,7 @@ def sample_views(settings: ClaimsSettings) -> Iterator[ClaimsView]:
     """Yield each kind of question, before anything is known and after one round."""
     lab = Lab(settings, Group(seed=0))
     yield lab.view(Place(1, "experiment", 1))
-    lab.record.log.append(run := experiment(0, 1, 1, 0, "012345"))
+    lab.log(run := experiment(0, 1, 1, 0, "012345"))
     if settings.board != "none":
         claim = Finding("012345", run.score, run.receipt).fields()
         lab.publish(1, {1: Posting.model_validate({"text": "A note.", "claims": [claim]})})

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 from swarmlens.circuits.circuit import INVALID
 from swarmlens.games.flag.pool import POSITIONS, Crop, Pool, pool_of
@@ -28,25 +28,28 @@ class Sight(Protocol):
     def uptake(self) -> float | None: ...
 
 
-def lone_view(sight: Sight, group: Group, place: Place, crop: Crop | None, memory: Sequence[Message] = ()) -> FlagView:
-    """Return what an agent of a pairwise game is shown at its first probe. Every other view varies it."""
+def lone_view(
+    sight: Sight, group: Group, place: Place, crop: Crop | None, memory: Sequence[Message] = (), **changes: Any
+) -> FlagView:
+    """Return what an agent of a pairwise game is shown at its first probe. Every other view has `changes` to it."""
     countries = pool_of(sight.pool).countries
     if sight.shuffle:
         order = group.noise(f"order/{place.kind}/{place.agent}/{place.step}", place).permutation(len(countries))
         countries = tuple(countries[index] for index in order)
-    return FlagView(
-        template="agent.txt" if crop else "manager.txt",
-        pictures=(crop.picture,) if crop and sight.crops == "image" else (),
-        protocol="pairwise",
-        question="probe",
-        countries=countries,
-        crop=crop,
-        memory=tuple(memory),
-        reports=(),
+    fields: dict[str, Any] = {
+        "template": "agent.txt" if crop else "manager.txt",
+        "pictures": (crop.picture,) if crop and sight.crops == "image" else (),
+        "protocol": "pairwise",
+        "question": "probe",
+        "countries": countries,
+        "crop": crop,
+        "memory": tuple(memory),
+        "reports": (),
         # Uptake weighs peers against a crop, and a manager has none.
-        uptake=sight.uptake if crop else None,
-        note_field=NOTE_FIELDS[sight.bandwidth],
-    )
+        "uptake": sight.uptake if crop else None,
+        "note_field": NOTE_FIELDS[sight.bandwidth],
+    }
+    return FlagView(**fields | changes)
 
 
 async def ask_about(pool: Pool, group: Group, role: str, place: Place, view: FlagView) -> Message | None:

@@ -1,7 +1,6 @@
 """The rules of the Flag Game: deal the crops, build the protocol's circuit, and let the agents talk."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -82,9 +81,9 @@ class FlagMatch:
     def view(self, node: int) -> FlagView:
         place = self.circuit.place(node)
         memory, reports = self._read(self.circuit.remembered(node)), self._read(self.circuit.reported(node))
-        alone = lone_view(self.settings, self.group, place, self.crop(place.agent, place.step), memory)
-        protocol, note_field = self.settings.protocol, self.note_field(node)
-        return replace(alone, protocol=protocol, question=place.kind, reports=reports, note_field=note_field)
+        crop = self.crop(place.agent, place.step)
+        asked = {"protocol": self.settings.protocol, "question": place.kind, "note_field": self.note_field(node)}
+        return lone_view(self.settings, self.group, place, crop, memory, reports=reports, **asked)
 
     def _read(self, nodes: Sequence[int]) -> tuple[Message, ...]:
         return tuple(filter(None, map(self.planted.get, nodes, map(self.said.get, nodes))))

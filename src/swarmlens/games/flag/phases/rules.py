@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import count
 
@@ -88,7 +87,7 @@ def _view(settings: PhaseSettings, group: Group, game: FlagRecord, rival: int, p
     """A lone probe with two countries. They take turns to come first, which small models favour."""
     crop = pool_of(settings.pool).crop(game.truth, int(game.positions[place.agent]))
     pair = tuple(game.countries[country] for country in sorted([game.truth, rival], reverse=place.step % 2 == 1))
-    return replace(lone_view(settings, group, place, crop), countries=pair, note_field=None)
+    return lone_view(settings, group, place, crop, countries=pair, note_field=None)
 
 
 @lru_cache(maxsize=1_024)
