@@ -45,6 +45,10 @@ def test_a_claim_is_followed_through_a_log_without_prompts(cli):
     assert "No agent was found to say it" in swarmlens.trace_claim("logs", "0", "ridge is closed").text()
     with pytest.raises(swarmlens.InputError, match="at least one word"):
         swarmlens.trace_claim("logs", "0", "?")
+    with pytest.raises(swarmlens.InputError, match="give --report"):
+        swarmlens.trace_claim("logs", "0", CLAIM, out="spread.html")
+    with pytest.raises(swarmlens.InputError, match="as in --column text=content"):
+        swarmlens.import_logs(EXAMPLES / "rumour.csv", "logs", columns={"content": "text"})
 
 
 def test_an_agent_is_shown_a_claim_only_if_its_prompt_holds_it():

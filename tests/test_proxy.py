@@ -214,6 +214,20 @@ def test_a_killed_recording_takes_its_program_along_and_continues(services, outs
     assert (record(services).trials["passed"].to_list(), services.billed) == ([1], 2)
 
 
+@pytest.mark.parametrize(
+    ("word", "cure"),
+    [
+        ("team.py", "as in -- python team.py"),
+        (f"python team.py --key {KEY}", r"^'python \.\.\.' cannot be started.* without quotes"),
+        ("no-such-program", "on the PATH"),
+    ],
+)
+def test_a_command_that_cannot_be_started_is_told_its_cure(services, word, cure):
+    write_program(RELAY)
+    with pytest.raises(InputError, match=cure):
+        record(services, [word])
+
+
 def test_the_program_never_has_the_key_and_needs_the_token(services, monkeypatch):
     services.script(alarmist)
     for name in ("OPENAI_API_KEY", "GEMINI_API_KEY"):

@@ -52,6 +52,8 @@ def trace_claim(
     The other keywords are those of `run`, and apply to the grader. No grade is paid for twice.
     """
     check_keywords(options, CallOptions)
+    if out is not None and path_of(out).suffix == ".html":
+        raise InputError("--out takes a PNG, SVG or PDF file; for a page that shows the spread, give --report")
     _check_figure_type(out)
     study, recorded = _opened(folder, trial, claim)
     if report and has_own_scene(study):

@@ -9,7 +9,7 @@ from swarmlens.archives.logs import ImportedLog as ImportedLog
 from swarmlens.archives.logs import import_files
 from swarmlens.errors import InputError
 from swarmlens.programs.logs.tables import COLUMNS
-from swarmlens.text import path_of, pick
+from swarmlens.text import fold, path_of, pick
 
 
 def import_logs(
@@ -23,6 +23,9 @@ def import_logs(
     date.
     """
     paths = [path_of(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
+    for ours, theirs in (columns or {}).items():
+        if fold(ours) not in COLUMNS and theirs in COLUMNS:
+            raise InputError(f"--column takes our name first and the log's own second, as in --column {theirs}={ours}")
     named = {pick("column", ours, COLUMNS): theirs.strip() for ours, theirs in (columns or {}).items()}
     if not paths:
         raise InputError("name at least one file to import")

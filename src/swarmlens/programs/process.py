@@ -112,9 +112,20 @@ async def _supervise(
     # Python's own warnings can stand around the report.
     report = json.loads(next(line for line in reversed(said.splitlines()) if line.startswith("{")))
     if "error" in report:
-        raise InputError(f"{quote(order.command[0])} cannot be started: {report['error']}")
+        raise InputError(_why_not_started(order.command[0], report["error"]))
     status: int | None = report["status"]
     return status
+
+
+def _why_not_started(program: str, cause: str) -> str:
+    if Path(program).is_file():
+        cure = f"put its interpreter before it, as in -- python {program}, or make it executable and give its path"
+    elif len(words := program.split()) > 1:
+        # The rest is not repeated, since it can hold a key.
+        program, cure = f"{words[0]} ...", "if that is a whole command, write it after the two dashes without quotes"
+    else:
+        cure = "check its name, and that it is on the PATH"
+    return f"{quote(program)} cannot be started: {cause}; {cure}"
 
 
 def _read_end(file: IO[bytes]) -> str:

@@ -86,7 +86,9 @@ class Genealogy:
 
     def _sentences(self) -> Iterator[str]:
         spread = self._spread
-        yield f"The claim {quote(self._claim)}, among {spread.agents:,} agents and {spread.entries:,} entries:"
+        group = "1 agent" if spread.agents == 1 else f"{spread.agents:,} agents"
+        entries = "1 entry" if spread.entries == 1 else f"{spread.entries:,} entries"
+        yield f"The claim {quote(self._claim)}, among {group} and {entries}:"
         agents: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for row in spread.rows:
             agents[row["event"]][_named(row["agent"])] = None
