@@ -131,16 +131,17 @@ class Proxy:
             known = ", ".join(wire.name for wire in WIRES)
             raise _Refusal(404, f"{asker.method} {brief(asker.path)} is none of {known}")
         raw = bytearray()
-        async for chunk in asker.content.iter_any():
-            raw += chunk
+        while not asker.content.at_eof():
+            raw += await asker.content.readany()
             if len(raw) > MAX_REQUEST_BYTES:
                 raise _Refusal(413, f"it is larger than the limit of {MAX_REQUEST_BYTES // 10**6} MB")
         in_path = _AGENT_IN_PATH.search(asker.path)
-        name = brief(headers.get(AGENT_HEADER) or (in_path[1] if in_path else ""))
+        stated = headers.get(AGENT_HEADER) or (in_path and in_path[1])
+        name = brief(stated) if stated else ""
         passed_on = {header: headers[header] for header in _PASSED_ON if header in headers}
-        request = ProgramRequest(wire, bytes(raw), name, passed_on, self._ignored)
         try:
-            is_whole = request.hash and request.incoming.messages and request.body["model"].strip()
+            request = ProgramRequest(wire, bytes(raw), name, passed_on, self._ignored)
+            is_whole = request.incoming.messages and request.body["model"].strip()
         except MISSHAPEN:
             is_whole = False
         if not is_whole:

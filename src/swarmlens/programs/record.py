@@ -1,6 +1,7 @@
 """The record of one run of a program. Like that of a user's game, it can be read without the program."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Self
 
 from pydantic import BaseModel, Field
@@ -13,7 +14,8 @@ CALL, EMBEDDING = "call", "embedding"
 """The kinds of place. An embedding is no message, so it is in the journal and not in the trace."""
 
 
-class CallNote(BaseModel):
+@dataclass(kw_only=True, slots=True)  # Its fields are set as a call goes on, which is slow in a pydantic model.
+class CallNote:
     """What a later run needs in order to know a call again, in whatever order the calls then arrive."""
 
     place: Place

@@ -4,10 +4,9 @@ import json
 import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from types import ModuleType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from swarmlens.errors import InputError
 from swarmlens.models.calls import spelled_tools, stored_message
@@ -91,36 +90,21 @@ def _hash_of_prompt(system: str, ignored: Ignored) -> str:
     return digest(ignored.remove(system)).hex()[:16]
 
 
-@dataclass(frozen=True)
 class ProgramRequest:
-    wire: Wire
-    raw: bytes
-    name: str
-    """The agent's name, or an empty string if the program gave none."""
-    headers: Mapping[str, str]
-    """Those that go on to the service."""
-    ignored: Ignored
-
-    @cached_property
-    def body(self) -> Json:
-        body: Json = json.loads(self.raw)
-        return body
-
-    @cached_property
-    def incoming(self) -> Incoming:
-        incoming: Incoming = self.wire.format.read_request(self.body)
-        return incoming
-
-    @property
-    def model(self) -> str:
+    def __init__(self, wire: Wire, raw: bytes, name: str, headers: Mapping[str, str], ignored: Ignored) -> None:
+        """Read a body. One that is not of the wire's format raises one of the errors in `MISSHAPEN`."""
+        self.wire, self.raw, self.ignored = wire, raw, ignored
+        self.name = name
+        """The agent's name, or an empty string if the program gave none."""
+        self.headers = headers
+        """Those that go on to the service."""
+        self.body: Json = json.loads(raw)
+        self.incoming: Incoming = wire.format.read_request(self.body)
+        self.model = f"{wire.routes[0]}:{self.body['model'].strip()}"
         """The model that it asks for, with the route that speaks its format."""
-        return f"{self.wire.routes[0]}:{self.body['model'].strip()}"
-
-    @property
-    def sender(self) -> list[str]:
+        self.sender = [name, self.model, wire.path, headers.get("anthropic-beta", "")]
         """What tells it from another request with the same contents."""
-        features = self.headers.get("anthropic-beta", "")
-        return [self.name, self.model, self.wire.path, features]
+        self.hash = self._identify()
 
     @property
     def contents(self) -> Contents:
@@ -128,8 +112,7 @@ class ProgramRequest:
         tools = spelled_tools(tuple(incoming.tools))
         return Contents(incoming.options, tools, list(map(stored_message, incoming.messages)))
 
-    @cached_property
-    def hash(self) -> str:
+    def _identify(self) -> str:
         if self.ignored.patterns or SCRATCH_PREFIX.encode() in self.raw:
             return self.contents.hash(self.sender, self.ignored)
         # This is the same hash, from the messages' own, which the journal needs too.
@@ -137,7 +120,7 @@ class ProgramRequest:
         hashes = [message.hash for message in incoming.messages]
         return _hash(self.sender, incoming.options, spelled_tools(tuple(incoming.tools)), hashes)
 
-    @cached_property
+    @property
     def system(self) -> str:
         """The system messages with which it starts."""
         texts = []
@@ -152,15 +135,18 @@ class ProgramRequest:
         """What tells its agent from the others: the name, or else the system prompt."""
         return f"named {self.name}" if self.name else _hash_of_prompt(self.system, self.ignored)
 
-    def edited(self, texts: Mapping[int, str], instructions: Sequence[str]) -> Self:
+    def edited(self, texts: Mapping[int, str], instructions: Sequence[str]) -> "ProgramRequest":
         """Return the request with other texts in some of its slots, and with sentences added to its system prompt."""
-        copy = replace(self)
+        copy = self._with_body(self.raw)
         for slot, text in texts.items():
             copy.incoming.slots[slot].write(text)
         add: Callable[[Json, str], None] = self.wire.format.add_instruction
         for instruction in instructions:
             add(copy.body, instruction)
-        return replace(self, raw=json.dumps(copy.body).encode())
+        return self._with_body(json.dumps(copy.body).encode())
+
+    def _with_body(self, raw: bytes) -> "ProgramRequest":
+        return ProgramRequest(self.wire, raw, self.name, self.headers, self.ignored)
 
     def to_send(self, served_name: str) -> bytes:
         """Return the body for the service. It asks for no stream, since a reply is stored before it is passed on."""
