@@ -90,6 +90,13 @@ def test_a_conversation_twice_as_long_takes_twice_the_space_and_the_writes():
     assert double_rows < 2.01 * rows
 
 
+def test_a_long_conversation_is_read_back_whole_at_every_length():
+    converse("study", 70)
+    with reading(Path("study")) as database:
+        lengths = [len(Histories(database).links(call.history)) for call, _ in Journal(database).calls(0)]
+    assert lengths == list(range(2, 142, 2))
+
+
 def test_a_window_that_slides_over_a_conversation_stores_each_message_once():
     converse("study", 50, window=21)
     with reading(Path("study")) as database, closing(database.sql.execute("SELECT length(data) FROM blobs")) as sizes:

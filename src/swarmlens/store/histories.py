@@ -8,6 +8,8 @@ from typing import NamedTuple
 from swarmlens.store.database import Damaged, Database, blob_name, stored_json
 from swarmlens.text import to_canonical
 
+_BLOCK = 64
+
 
 class ToolCall(NamedTuple):
     """A model's request to run a tool."""
@@ -39,7 +41,7 @@ class Link(NamedTuple):
     message: StoredMessage
 
 
-@lru_cache(maxsize=2**16)  # Each call of a conversation asks again for all the links before its own.
+@lru_cache(maxsize=2**16)  # Each call of a conversation asks again for the latest links before its own.
 def link_hash(earlier: str | None, message: str) -> str:
     """Return the hash of a history with one more message."""
     return blob_name(f"{earlier or ''}+{message}".encode())
@@ -47,8 +49,19 @@ def link_hash(earlier: str | None, message: str) -> str:
 
 def history_hashes(messages: Sequence[str]) -> list[str]:
     """Return the hash of the history up to each message, given the messages' hashes."""
-    latest: str | None = None
+    hashes: list[str] = []
+    for start in range(0, len(messages), _BLOCK):
+        block = tuple(messages[start : start + _BLOCK])
+        hashes += (_whole_block if len(block) == _BLOCK else _linked)(hashes[-1] if hashes else None, block)
+    return hashes
+
+
+def _linked(latest: str | None, messages: tuple[str, ...]) -> list[str]:
     return [latest := link_hash(latest, message) for message in messages]
+
+
+# A long history is looked up a block at a time. Link by link, a few long chats would overflow the cache.
+_whole_block = lru_cache(maxsize=2**13)(_linked)
 
 
 class Histories:
