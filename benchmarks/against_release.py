@@ -3,7 +3,7 @@
 python benchmarks/against_release.py PYTHON [WORD]
 
 PYTHON is an interpreter that has the release installed, and WORD picks some of the workloads. The two take turns, and
-each figure is the least CPU time of three.
+each figure is the least CPU time of seven.
 """
 
 import json
@@ -17,7 +17,7 @@ from server import serving
 
 QUIET = {"report": False, "progress": False}
 EXAMPLE = Path(__file__).parent.parent / "examples" / "hidden_profile.py"
-ROUNDS = 3
+ROUNDS = 7
 
 
 def workloads(url: str) -> dict:

@@ -1,13 +1,13 @@
-"""Every command on a small and a large input, with start-up, once the compiled code is cached.
+"""The CPU time of every command on a small and a large input, with start-up, once the compiled code is cached.
 
 python benchmarks/commands.py
 """
 
+import resource
 import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from server import serving
@@ -20,6 +20,7 @@ SIZES = {
 COMMANDS = """
 --help
 studies
+run flag-population
 prompts flag --out prompts
 run flag --set agents={agents} --set memory=4,8 --seeds {seeds} --out flag --no-report
 run flag --set agents={agents} --seeds {seeds} --model openai:gpt-4o --dry-run
@@ -80,6 +81,11 @@ def log(agents: int, messages: int) -> str:
     return "\n".join(lines)
 
 
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def times(size: dict) -> list[float]:
     seconds = []
     with tempfile.TemporaryDirectory() as folder, serving(0) as url:
@@ -87,12 +93,12 @@ def times(size: dict) -> list[float]:
         Path(folder, "log.csv").write_text(log(size["agents"], size["messages"]))
         paths = {"example": shlex.quote(str(EXAMPLE)), "python": shlex.quote(sys.executable), "url": url}
         for line in COMMANDS.strip().format(**paths, **size).splitlines():
-            start = time.perf_counter()
+            start = children_cpu_seconds()
             done = subprocess.run(
                 [sys.executable, "-m", "swarmlens", *shlex.split(line)], cwd=folder, capture_output=True
             )
             assert not done.returncode, (line, done.stderr)
-            seconds.append(time.perf_counter() - start)
+            seconds.append(children_cpu_seconds() - start)
     return seconds
 
 

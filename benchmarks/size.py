@@ -55,7 +55,9 @@ def run_resume_and_report(what: str, out: str, *run: str) -> None:
 
 
 def trials(out: str) -> None:
-    run_resume_and_report("a million trials", out, "flag", "--set=agents=4,8", "--set=memory=2,8", "--seeds=0-249999")
+    sweep = ["--set=agents=4,8", "--set=memory=2,8", "--seeds=0-249999"]
+    # In one process, since the CPU time of a killed run's workers would be lost.
+    run_resume_and_report("a million trials", out, "flag", *sweep, "--workers=1")
 
 
 def calls(out: str) -> None:

@@ -153,8 +153,9 @@ class Game(Generic[S, R]):
 
     async def run(self, settings: S, group: Group, recorder: Recorder | None = None) -> R:
         """Play one trial with its patch in force, and return its record. A `recorder` is left holding the trace."""
-        edits: Sequence[Interceptor] = interceptions(settings.edits, self.private, group.redraw)
-        interceptors = (*group.interceptors, *edits)
+        interceptors: tuple[Interceptor, ...] = group.interceptors
+        if settings.patch:
+            interceptors += tuple(interceptions(settings.edits, self.private, group.redraw))
         kinds = [name.removesuffix(".txt") for name in settings.templates or sorted(settings.prompts.files)]
         # An edit finds a message by its source, and a cone follows the order of events. A circuit knows both already.
         follows_events = self.trace is None and (interceptors or isinstance(group.cone, LaterCone))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from swarmlens.core.prompts import View
@@ -155,10 +156,15 @@ def with_edit_noted(
     return f"{remarks} [patched, from {in_words(output, origin, private)}]".lstrip()
 
 
+@lru_cache(maxsize=4_096)  # An entry is read by several of those soon after it.
+def _numbered(entry: int) -> str:
+    return f"#{entry}"
+
+
 def entry_numbers(entries: Sequence[int]) -> str:
     """Write entry numbers, with a long run as its two ends."""
     if len(entries) <= 8:
-        return " ".join([f"#{entry}" for entry in entries])
+        return " ".join(map(_numbered, entries))
     return " ".join(f"#{first}" if first == last else f"#{first}-#{last}" for first, last in runs_of(entries))
 
 

@@ -38,10 +38,10 @@ _CURE = (
 
 async def check_hidden(play: _Play, settings: Settings, group: Group) -> None:
     """Refuse a trial that has just been played, if a reader had words that its drops or its defence could not reach."""
+    if group.is_replay or not (group.recorder and group.interceptors):
+        return
     dropping = next((one for one in group.interceptors if isinstance(one, Dropping)), None)
     is_defended = screen_of(group) is not None
-    if group.is_replay or not group.recorder or not (dropping or is_defended):
-        return
     trial = _Trial(play, settings, group, group.recorder, dropping)
     if dropping and (leak := await trial.first_leak(list(filter(dropping.aims_at, trial.messages)), dropping.hides)):
         drop = dropping.drops_hiding(leak.source, leak.reader.agent)[0]
