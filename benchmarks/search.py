@@ -14,6 +14,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 from outcome_tables import GRIDS, Table, made_up, simulated
+from scipy.optimize import brentq
+from scipy.stats import entropy
 
 from swarmlens import stats
 from swarmlens.stats.halving import Halving, fewest_trials
@@ -54,6 +56,22 @@ def least(success: Callable[[int], float], start: int, wanted: float) -> int:
     return size
 
 
+def needle_bound(trials: int) -> float:
+    """Return the most often that any method can find the one good condition among equal ones, with normal noise.
+
+    Were all conditions equal, a method would give each a hundredth of its trials on average, and pick it one time in a
+    hundred. Making one better can raise that chance only as far as the evidence in those trials allows. The method may know
+    the size of the gap, and each seed's luck.
+    """
+    evidence = []
+    for table in (made_up("needle", seed) for seed in range(20)):
+        means, count = table.values.mean(axis=1), len(table.values)
+        noise = (table.values - means[:, None] - table.values.mean(axis=0)).var()
+        evidence.append(trials / count * (means.max() - np.median(means)) ** 2 / (2 * noise))
+    by_chance = [1 / count, 1 - 1 / count]
+    return brentq(lambda found: entropy(by_chance, [found, 1 - found]) - np.mean(evidence), 1 / count, 1 - 1e-12)
+
+
 def report(name: str) -> None:
     tables = [simulated(name)] if name in GRIDS else [made_up(name, seed) for seed in range(20)]
     count, random = len(tables[0].values), np.random.default_rng(0)
@@ -75,6 +93,8 @@ def report(name: str) -> None:
         f"| {np.mean(covered):.1%} | {np.mean(gap_covered):.1%} |",
         flush=True,
     )
+    if name == "needle":
+        print(f"With {trials:,} trials, no method can succeed there more often than {needle_bound(trials):.0%}.")
 
 
 if __name__ == "__main__":
