@@ -92,7 +92,7 @@ class _Judge:
         else:
             finding = _finding(lost, f"lowers {stakes.performance}", f"raises {stakes.performance}")
         row: Row = {
-            **_names(first.defended),
+            **_names(first.defended, stakes.attack if attacked else ""),
             "pairs": min(len(pair.defended.trials.keys() & pair.plain.trials.keys()) for pair in pairs),
             **stats.columns("harm_prevented", prevented or None),
             **stats.columns("performance_lost", lost or None),
@@ -144,10 +144,12 @@ def _finding(estimate: stats.Estimate | None, if_above: str, if_below: str) -> s
     return if_below if estimate.high < 0 else "unresolved"
 
 
-def _names(sample: AnySample) -> Row:
-    """Name a row by its defence with that one's own settings, and by all else that tells it from other rows."""
+def _names(sample: AnySample, attack: str) -> Row:
+    """Name a row by its defence with that one's own settings, by any attack, and by all else that tells it apart."""
     own = {name: value for name, value in sample.swept.items() if name in (*Options.model_fields, "defence_hash")}
     others = {name: value for name, value in sample.swept.items() if name not in (*own, "defence")}
+    if attack:
+        others[attack] = sample.summary[attack]
     return {"defence": f"{sample.settings.defence.name} {listed(own)}".strip(), "against": listed(others)}
 
 
