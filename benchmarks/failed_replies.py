@@ -198,10 +198,10 @@ def graded(settings, seed, record, failures):
                 yield Label(seed, item.name, question, "model", "grader", None if failed else value)
 
 
-async def play(case, condition, behaviour, failures):
+async def play(case, condition, behaviour, failures, seeds=POOL):
     """Return each seed's record and measures."""
     game, settings, records, trials = condition.game, condition.settings, {}, {}
-    for seed in POOL:
+    for seed in seeds:
         group, tally = seat(condition, seed, 0, NoClient(), may_compile=False)
         failing = partial(Failing, behave=partial(behaviour, settings), marked=partial(case.marked, settings))
         team = {role: failing(agent, failures=failures, tally=tally) for role, agent in group.team.items()}

@@ -60,8 +60,8 @@ def needle_bound(trials: int) -> float:
     """Return the most often that any method can find the one good condition among equal ones, with normal noise.
 
     Were all conditions equal, a method would give each a hundredth of its trials on average, and pick it one time in a
-    hundred. Making one better can raise that chance only as far as the evidence in those trials allows. The method may know
-    the size of the gap, and each seed's luck.
+    hundred. Making one better can raise that chance only as far as the evidence in those trials allows. The
+    method may know the size of the gap, and each seed's luck.
     """
     evidence = []
     for table in (made_up("needle", seed) for seed in range(20)):

@@ -19,7 +19,7 @@ import swarmlens
 from swarmlens import stats
 from swarmlens.core.questions import Place
 from swarmlens.core.results.damage import Damage, failed_at, imputed_leeway
-from swarmlens.core.results.failures import allow_for_failures, drifts, observe, paired_gap
+from swarmlens.core.results.failures import allow_for_failures, drifts, observe, paired_gap, tied_share
 from swarmlens.core.results.samples import Label, Measure
 from swarmlens.games.flag import measures as flag
 from swarmlens.games.flag.phases.game import GAME as PHASES
@@ -328,3 +328,13 @@ def test_failed_posts_resolve_no_gap_and_the_export_still_passes_the_checker(pla
 def test_a_naming_game_that_never_settled_has_no_time_to_settle():
     assert naming_measures([[0, 0], [0, 1]])["rounds_to_settle"] is None
     assert naming_measures([[0, 1], [0, 0]])["rounds_to_settle"] == 1
+
+
+def test_failures_count_as_gathering_only_beyond_chance():
+    def tied(deciding, others):
+        """Return the tied share when these many of 500 deciding questions fail, and of 2,000 others."""
+        return tied_share(Damage(range(deciding), deciding / 500, share=0.2), (deciding + others) / 2_500)
+
+    assert tied(14, 36) == pytest.approx(0.16)  # Chance would give 9, give or take 3.
+    assert tied(40, 10) == pytest.approx(0.86, abs=0.01)
+    assert tied(3, 0) == 1

@@ -20,6 +20,7 @@ _ALL, _CLOSING = "all", "closing"
 _COUNTS = re.compile(r"([^;:]+): (\d+) of (\d+)(?:; |$)")
 _FALSE_ALARMS = 0.01
 _FEWEST_WHOLE = 5
+_CHANCE_ERRORS = 2
 Trials = Mapping[int, Mapping[str, Any]]
 
 
@@ -38,13 +39,16 @@ class Damage(NamedTuple):
     """Each damaged trial's value, where the game can impute it from the trial's own answers."""
 
     def excess(self, overall_rate: float) -> float:
-        """Return the share of these failures that the failure rate of the other questions does not explain."""
+        """Return the share of these failures that neither the other questions' failure rate nor chance explains."""
         if not self.rate:
             return 0
         if self.share >= 1:
             return 1
         others_rate = max(overall_rate - self.rate * self.share, 0) / (1 - self.share)
-        return max(1 - others_rate / self.rate, 0)
+        explained = others_rate / self.rate
+        if self.seeds:  # A count of rare failures varies by about its root, so a small surplus is no sign of a cause.
+            explained += _CHANCE_ERRORS * math.sqrt(explained / len(self.seeds))
+        return max(1 - explained, 0)
 
 
 def imputed_leeway(values: Mapping[int, float | None], damage: Damage) -> dict[int, tuple[float, float]]:
