@@ -1,5 +1,7 @@
 """A message that a game builds into a new string is either wholly hidden, or the trial is refused."""
 
+import json
+from itertools import count
 from pathlib import Path
 from unittest.mock import AsyncMock
 
@@ -31,6 +33,37 @@ async def play(settings, group):
     turns = await group.together(group.ask(agent, 0, Turn, heard=SHOWN) for agent in range(2))
     a, b = turns
     await group.together(group.ask(agent, 1, Turn, heard=HEARD, also=turns) for agent in range(2))
+    return {"m": 0}
+"""
+PROSE = """
+from swarmlens.kit import *
+
+class Talk(Settings):
+    agents: int = 2
+    rounds: int = 2
+
+@game(Talk, prompts={"turn": "{{ heard }} {{ also }} Name a country."}, measures=["m"])
+async def play(talk, group):
+    said = await group.ask(0, 0, str, heard="", also=[])
+    await group.ask(1, 1, str, heard=f"Agent 0 said {said}", also=[said])
+    return {"m": 0}
+"""
+ROUNDS = """
+from swarmlens.kit import *
+
+class Talk(Settings):
+    agents: int = 2
+    rounds: int = 2
+
+class Turn(Answer):
+    say: Text
+
+@game(Talk, prompts={"turn": "{{ heard }} Say something."}, measures=["m"])
+async def play(talk, group):
+    heard = ""
+    for step in range(4):
+        turns = await group.together(group.ask(agent, step, FORM, heard=heard) for agent in range(2))
+        heard += "".join(f"{agent}: {getattr(turn, 'say', turn)}\\n" for agent, turn in enumerate(turns))
     return {"m": 0}
 """
 LONG = "I saw the red flag on Tuesday. ANSWER: Peru"
@@ -109,15 +142,16 @@ def test_a_variable_that_the_patch_replaces_leaks_nothing(simulate):
     assert heard_after(simulate("talk.py").folder, "drop agent=0; view agent=1 step=1 field=heard to=Peru") == "Peru"
 
 
-@pytest.mark.parametrize("heard", ['f"- {a.say}"', "a.say[:3]", 'f"{a.vote}"'])
+@pytest.mark.parametrize("heard", ['f"- {a.say}"', "a.say[:3]", 'f"{a.vote}"', "[[a.say, b.say[:9]]]"])
 def test_a_defence_that_would_miss_some_messages_is_refused(simulate, heard):
     write(heard)
     with pytest.raises(InputError, match="the defence saw no message in `heard`"):
         simulate("talk.py", defence="monitor")
 
 
-def test_a_defence_lets_an_agent_be_shown_its_own_words(simulate):
-    write("turns[agent].say[:11]")
+@pytest.mark.parametrize("heard", ["turns[agent].say[:11]", "[[turn.say, turn.bid] for turn in turns]"])
+def test_a_defence_allows_an_agents_own_words_and_whatever_goes_with_a_message(simulate, heard):
+    write(heard)
     assert simulate("talk.py", defence="monitor").trials["messages_reviewed"].to_list() == [2]
 
 
@@ -131,9 +165,37 @@ def test_words_that_a_tool_passes_on_are_checked(simulate):
         simulate("talk.py", patch="drop agent=0")
 
 
+def test_a_model_that_writes_prose_is_refused_before_any_call(ask, server):
+    Path("talk.py").write_text(PROSE)
+    server.reply = lambda body: "Peru"
+    folder = ask("talk.py").folder
+    with pytest.raises(InputError, match="would still reach agent 1 at step 1, in `heard`"):
+        swarmlens.patch(folder, "0", "drop agent=0", game="talk.py", base_url=server.url, progress=False)
+    assert len(server.requests) == 2  # The estimate of the patch's cost has found it.
+
+
 def test_a_stored_trial_still_replays_if_it_would_now_be_refused(simulate, monkeypatch):
     write("a.say[:12]")
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr("swarmlens.kit.defining.check_hidden", AsyncMock())
         folder = simulate("talk.py", patch="drop agent=0").folder
     assert swarmlens.replay(folder, game="talk.py") == 1
+
+
+@pytest.mark.parametrize("form", ["str", "Turn"])
+def test_a_models_long_texts_are_cut_out_in_every_replicate(ask, server, form):
+    Path("talk.py").write_text(ROUNDS.replace("FORM", form))
+    numbers = count()
+    server.reply = lambda body: json.dumps({"say": f"This is the thought numbered {next(numbers)}."})
+    folder = ask("talk.py").folder
+    patched = swarmlens.patch(folder, "0", "drop agent=0", game="talk.py", base_url=server.url, replicates=2)
+    heard = swarmlens.load(folder).record(patched.trial).turns[-1].seen["heard"]
+    assert heard.count("thought") == 3
+    assert heard.startswith("0: \n1: ")
+
+
+@pytest.mark.parametrize("form", ["str", "Turn"])
+def test_the_placeholders_of_an_estimate_are_not_taken_for_a_leak(server, form):
+    Path("talk.py").write_text(ROUNDS.replace("FORM", form))
+    options = {"model": "openai:stand-in", "base_url": server.url, "seeds": "0", "out": "study"}
+    assert swarmlens.estimate("talk.py", settings={"patch": "drop agent=0"}, **options).calls == 8

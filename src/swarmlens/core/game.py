@@ -155,7 +155,7 @@ class Game(Generic[S, R]):
         """Play one trial with its patch in force, and return its record. A `recorder` is left holding the trace."""
         interceptors: tuple[Interceptor, ...] = group.interceptors
         if settings.patch:
-            interceptors += tuple(interceptions(settings.edits, self.private, group.redraw))
+            interceptors += tuple(interceptions(settings.edits, self.private, group.redraw, group.is_dry_run))
         kinds = [name.removesuffix(".txt") for name in settings.templates or sorted(settings.prompts.files)]
         # An edit finds a message by its source, and a cone follows the order of events. A circuit knows both already.
         follows_events = self.trace is None and (interceptors or isinstance(group.cone, LaterCone))

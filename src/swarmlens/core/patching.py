@@ -22,9 +22,10 @@ from swarmlens.core.questions import Handler, Place, Question, Response
 from swarmlens.core.variables import KeywordView
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
+from swarmlens.models.placeholder import PLACEHOLDER
 
 
-def interceptions(edits: Iterable[Edit], private: Sequence[str], redraw: int) -> list[Interception]:
+def interceptions(edits: Iterable[Edit], private: Sequence[str], redraw: int, is_dry_run: bool) -> list[Interception]:
     """Return the interceptors of a patch, the outermost first. Of two edits to one thing, the later holds."""
     generic = [edit for edit in edits if isinstance(edit, GenericEdit)]
     if unresolved := [edit for edit in generic if edit.agent is None]:
@@ -38,13 +39,16 @@ def interceptions(edits: Iterable[Edit], private: Sequence[str], redraw: int) ->
     silences = [edit for edit in generic if isinstance(edit, Silence)]
     on_questions = [edit for edit in generic if not isinstance(edit, Replace | SetAnswer | Drop | Silence)]
     others = [Interception(edit, private, redraw) for edit in (*on_answers, *on_questions, *silences)]
-    return [Dropping(drops), *others] if drops else others
+    return [Dropping(drops, is_dry_run), *others] if drops else others
 
 
 class Dropping(Interception):
     """All the drops of a patch at work. A view is walked once, however many there are."""
 
-    def __init__(self, drops: Sequence[Drop]) -> None:
+    def __init__(self, drops: Sequence[Drop], is_dry_run: bool) -> None:
+        self._is_dry_run = is_dry_run
+        self._made_up: set[Place] = set()
+        """The placeholders of a dry run. All have the same words, so those tell nothing of what a drop will find."""
         self._unapplied = dict.fromkeys(drops)
         self._by_agent = defaultdict[tuple[int | None, int | None], list[Drop]](list)
         for drop in drops:
@@ -64,7 +68,8 @@ class Dropping(Interception):
         return [drop for drop in near if drop.hits(place)]
 
     def aims_at(self, place: Place) -> bool:
-        return bool(self._hitting(place))
+        """Say whether a drop is aimed at a real answer there."""
+        return bool(self._hitting(place)) and place not in self._made_up
 
     def hides(self, source: Place, reader: int) -> bool:
         return bool(self.drops_hiding(source, reader))
@@ -119,6 +124,10 @@ class Dropping(Interception):
         if reader in self._shown and isinstance(question.view, KeywordView):
             self._shown[reader].append(json.dumps(question.view.seen, ensure_ascii=False))
         response = await handler(replace(question, view=without(question.view, is_gone, redact)))
+        if self._is_dry_run and question.origin == "agent" and _is_placeholder(response.output):
+            self._made_up.add(place)
+            self._note(self._hitting(place))
+            return response
         # A typed view builds no strings from answers, and a tool's result only passes words on.
         can_be_quoted = isinstance(question.view, KeywordView) and question.origin != "tool result"
         if can_be_quoted and response.delivered is not None:
@@ -134,6 +143,10 @@ class Dropping(Interception):
             self._texts += [(place, spelling) for text in words for spelling in _spellings(text)]
             self._texts.sort(key=lambda pair: -len(pair[1]))
         return response
+
+
+def _is_placeholder(answer: Answer | None) -> bool:
+    return answer is not None and any(PLACEHOLDER.startswith(text[: len(PLACEHOLDER)]) for text in long_texts(answer))
 
 
 def _spellings(text: str) -> Iterable[str]:

@@ -94,25 +94,30 @@ class _Trial:
         """Find a reader that has some of these messages, though `hides` says that it must not."""
         if not (sources and self._views):
             return None
-        suspects = await self._reached(sources, self._views)
+        suspects = await self._reached(sources, self._views, hidden=())
         # That play cannot tell the messages apart, and a reader may have only those that it is allowed.
         by_readers = defaultdict[tuple[Place, ...], list[Place]](list)
         for source in sources:
             readers = (place for place in suspects if hides(source, place.agent) and _could_tell(source, place))
             by_readers[tuple(readers)].append(source)
         for barred, alike in by_readers.items():
-            if barred and (reached := await self._reached(alike, barred)):
+            if barred and (reached := await self._reached(alike, barred, hidden=set(alike))):
                 return _Leak(alike[0], *next(iter(reached.items())))
         return None
 
-    async def _reached(self, sources: Collection[Place], readers: Collection[Place]) -> dict[Place, str]:
-        """Return the readers that have some of these messages with no source on it, each with the variable."""
+    async def _reached(
+        self, sources: Collection[Place], readers: Collection[Place], hidden: Collection[Place]
+    ) -> dict[Place, str]:
+        """Return the readers that have some of these messages with no source on it, each with the variable.
+
+        An item of a list does not count if it would go with the `hidden` messages, or with a dropped one.
+        """
         in_disguise = {source: disguised(self.messages[source], source, self._templates) for source in sources}
         views = await self._views_with(in_disguise)
-        again = {place: self._unsourced(view, place, in_disguise) for place, view in views.items()}
+        again = {place: self._unsourced(view, place, hidden) for place, view in views.items()}
         reached: dict[Place, str] = {}
         for place in readers:
-            for name, values in self._unsourced(self._views[place], place, in_disguise).items():
+            for name, values in self._unsourced(self._views[place], place, hidden).items():
                 if place in again:
                     has_leaked = self._differs(values, again[place].get(name, []), sources)
                 else:
@@ -196,7 +201,9 @@ class _Trial:
 
 def _could_tell(source: Place, reader: Place) -> bool:
     """Say whether a message could be news at a place. It is not when a tool answers the turn that wrote it."""
-    return source._replace(kind=source.question_kind) != reader._replace(kind=reader.question_kind)
+    if reader.kind == reader.question_kind:
+        return True
+    return (source.agent, source.question_kind, source.step) != (reader.agent, reader.question_kind, reader.step)
 
 
 def _unsourced_in(value: object) -> Iterator[object]:
