@@ -174,7 +174,10 @@ def circumstances(stakes: Stakes) -> tuple[str, str]:
 
 
 def worth_overview(game: Game[Any, Any], extra_costs: ExtraCosts) -> Overview[Any, Any]:
-    judged = ("harm_prevented", "performance_lost") if game.stakes else ("difference",)
+    stakes, judged = game.stakes, ["difference"]
+    if stakes:
+        applies = {"harm_prevented": stakes.harm or stakes.attack, "performance_lost": stakes.performance}
+        judged = [name for name in applies if applies[name]]
     shown = ("defence", "against", "pairs", "verdict", *judged, *_ALSO_SHOWN)
     rows = _Judge(game, extra_costs).rows
     return Overview("What each defence is worth", _caption(game), rows, shown, headline=True, keys=2)
@@ -188,7 +191,7 @@ def _caption(game: Game[Any, Any]) -> str:
             harm = f"fall in {stakes.harm}" if stakes.harm else f"rise in {stakes.performance}"
             sentences.append(f"harm_prevented is the {harm}{attacked}.")
         if stakes.performance:
-            sentences.append(f"performance_lost is the fall in {stakes.performance}{calm}.")
+            sentences.append(f"performance_lost is the fall in {stakes.performance}{calm}, so a gain is negative.")
     elif game.measures:
         how = "add --stakes to `swarmlens record`" if game.is_program else "give the game `stakes`"
         sentences.append(f"difference is the change in {main_of(game.measures).name}.")
