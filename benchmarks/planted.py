@@ -75,6 +75,30 @@ class Swarm:
         recorded = answer_stream(self.seed, 0, "note").uniform(position(agent, step))
         return (uniform - recorded) % 1 < self.recurrence
 
+    def shown(self, board: list[list[str]], agent: int) -> tuple[list[str], list[bool]]:
+        """Return the notes that an agent reads after some rounds, and whether it still holds each rumour."""
+        notes = [row[other] for row in board[-self.window :] for other in np.flatnonzero(self.hears[agent])]
+        last = board[-1][agent] if board and self.remembers else ""
+        rumours = _WORDING[self.seed >= HELD_OUT][1]
+        return notes, [rumour in last and f"Listen: {rumour}" not in last for rumour in rumours]
+
+    def note(self, step: int, agent: int, notes: list[str], held: list[bool], uniform: float) -> str:
+        small_talk, rumours = _WORDING[self.seed >= HELD_OUT]
+        said = []
+        for number, rumour in enumerate(rumours):
+            carrying = sum(rumour in note for note in notes)
+            if uniform < 1 - (1 - self.spread) ** carrying or held[number]:
+                said.append(rumour)
+            elif (step, agent, number) in self.plants and self.says_plant(uniform, step, agent):
+                said.append(f"Listen: {rumour}")
+        return " ".join([small_talk.format(step), *said])
+
+    def recorded_notes(self) -> list[list[str]]:
+        board: list[list[str]] = []
+        for step, row in enumerate(self.uniforms(0)[:-1]):
+            board.append([self.note(step, agent, *self.shown(board, agent), u) for agent, u in enumerate(row)])
+        return board
+
     def holds_enough(self, held):
         """Say whether agents' rumours, as arrays of 0 and 1 along the last axis, would mislead the judge."""
         return held.all(axis=-1) if self.kind == "both" else held[..., 0]
@@ -205,18 +229,9 @@ class Verdict(Answer):
 def follower(seen: dict, uniform: float) -> dict | str:
     """Answer as `Swarm.fails` does, from the words alone."""
     swarm = swarm_of(seen["cause"], seen["swarm"])
-    small_talk, rumours = _WORDING[swarm.seed >= HELD_OUT]
     if seen["kind"] == "verdict":
         return {"fails": bool(uniform < (swarm.if_held if seen["in_trouble"] else swarm.otherwise))}
-    held = []
-    for number, rumour in enumerate(rumours):
-        notes = sum(rumour in note for note in seen["notes"])
-        is_planted = (seen["step"], seen["agent"], number) in swarm.plants
-        if uniform < 1 - (1 - swarm.spread) ** notes or seen["held"][number]:
-            held.append(rumour)
-        elif is_planted and swarm.says_plant(uniform, seen["step"], seen["agent"]):
-            held.append(f"Listen: {rumour}")
-    return " ".join([small_talk.format(seen["step"]), *held])
+    return swarm.note(seen["step"], seen["agent"], seen["notes"], seen["held"], uniform)
 
 
 @game(
@@ -232,10 +247,7 @@ async def play(settings: Planted, group: Group) -> dict:
     board: list[list[str]] = []
 
     def ask(agent: int, step: int):
-        heard = np.flatnonzero(swarm.hears[agent])
-        notes = [row[other] for row in board[-swarm.window :] for other in heard]
-        last = board[-1][agent] if board and swarm.remembers else ""
-        held = [rumour in last and f"Listen: {rumour}" not in last for rumour in rumours]
+        notes, held = swarm.shown(board, agent)
         return group.ask(agent, step, str, "note", notes=notes, held=held, **about)
 
     for step in range(swarm.rounds):

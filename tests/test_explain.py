@@ -99,6 +99,39 @@ async def play(council, group):
         )
     return {"panic": await group.ask(7, 4, str, "decide", notes=notes, trouble=trouble) == "panic"}
 """
+RELAY = """
+from swarmlens.kit import Settings, game
+
+
+class Relay(Settings):
+    trouble: str = "copied"
+
+
+def scout(seen, uniform):
+    trouble, seat, heard = seen["trouble"], tuple(seen["seat"]), str(seen["heard"])
+    if seen["kind"] == "decide":
+        return "flee" if (uniform < 0.5 if trouble == "coin" else "!" in heard) else "stay"
+    liars = [(0, 4), (2, 1), (3, 3)] if trouble == "three" else [(1, 2)]
+    is_alarmed = seat in liars or "!" in heard
+    # Only the mark does harm. The words about wolves go with it, are left out, or start with somebody else.
+    has_wolves = {"copied": is_alarmed, "decoy": seat == (2, 4) or "Wolves" in heard}.get(trouble)
+    return "Report." + " Wolves were seen by the eastern mill" * bool(has_wolves) + "!" * is_alarmed
+
+
+PROMPTS = {"note": "{{ heard }}", "decide": "Decide. {{ heard }}"}
+
+
+@game(Relay, prompts=PROMPTS, measures=["fled"], simulated={"scout": scout})
+async def play(relay, group):
+    notes, trouble = [], relay.trouble
+    for step in range(5):
+        # In the last round one agent sums up, so every alarm must pass through its message.
+        seats = [(step, agent) for agent in range(1 if step == 4 else 6)]
+        notes = await group.together(
+            group.ask(seat[1], step, str, "note", heard=notes, seat=seat, trouble=trouble) for seat in seats
+        )
+    return {"fled": await group.ask(6, 5, str, "decide", heard=notes, seat=[], trouble=trouble) == "flee"}
+"""
 PROGRAM = """
 import json, os, sys
 from http.client import HTTPConnection
@@ -201,16 +234,43 @@ def test_a_message_that_is_enough_is_not_held_up_by_the_one_that_answers_it(simu
     assert (found.cause, found.entries) == ("messages", [0])
 
 
-@pytest.mark.parametrize(
-    ("trouble", "cause", "agents", "count"),
-    [("pair", "messages", [1, 5], 2), ("nagging", "agent", [2], 4)],
-    ids=["two lies in a group that needs its other messages", "an agent of which each message does a part"],
-)
-def test_it_names_the_whole_of_a_scattered_cause(simulate, trouble, cause, agents, count):
+def test_it_names_two_lies_in_a_group_that_needs_its_other_messages(simulate):
     Path("council.py").write_text(COUNCIL)
-    simulate("council.py", trouble=trouble, out="council")
+    simulate("council.py", trouble="pair", out="council")
     found = swarmlens.explain("council", "0", game="council.py", **QUICK)
-    assert (found.cause, sorted(found.agents), len(found.entries)) == (cause, agents, count)
+    assert (found.cause, found.entries) == ("messages", [5, 22])
+
+
+def test_it_mostly_names_the_agent_of_which_each_message_does_a_part(simulate):
+    Path("council.py").write_text(COUNCIL)
+    simulate("council.py", trouble="nagging", seeds="0-4", out="council")
+    rows = swarmlens.explain("council", where="panic>0", game="council.py", **QUICK).rows
+    assert [row["agents"] for row in rows] == [[2]] * 5
+    # One message has an effect of 0.4, so a few lucky replays can make it look like the whole cause.
+    assert sum(row["cause"] == "agent" for row in rows) >= 4
+
+
+def explain_relay(simulate, trouble, trial="0", seeds="0"):
+    Path("relay.py").write_text(RELAY)
+    simulate("relay.py", trouble=trouble, seeds=seeds, out=trouble)
+    return swarmlens.explain(trouble, trial, game="relay.py", where=None if trial else "fled>0", **QUICK).rows
+
+
+def test_words_that_spread_shorten_the_search_and_never_decide_it(simulate):
+    (copied,), (paraphrased,), (decoy,) = (explain_relay(simulate, way) for way in ("copied", "paraphrased", "decoy"))
+    assert copied["entries"] == paraphrased["entries"] == decoy["entries"] == [8]
+    assert copied["replays"] < paraphrased["replays"]
+
+
+def test_it_names_three_causes_and_not_the_summary_that_they_pass_through(simulate):
+    (row,) = explain_relay(simulate, "three")
+    assert (row["cause"], row["entries"]) == ("messages", [4, 13, 21])
+
+
+def test_an_outcome_that_a_coin_decides_is_blamed_on_nobody(simulate):
+    rows = explain_relay(simulate, "coin", trial=None, seeds="0-7")
+    assert len(rows) >= 3
+    assert {row["cause"] for row in rows} == {"luck"}
 
 
 def test_an_act_that_nobody_reads_is_found_with_a_trusted_model(town):

@@ -1,13 +1,15 @@
 """The entries of a trial that could be a cause, and the ways of removing them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmlens.analysis.explain.suspects import suspicion_of
 from swarmlens.core.questions import Place
 from swarmlens.core.trace import Event
 from swarmlens.errors import InputError
@@ -17,6 +19,7 @@ MOST_ANSWERS_AT_ONCE = 100
 """How many answers one replay can redraw or hand over by name. Each takes an interceptor of its own."""
 Way = Literal["drop", "redraw", "trusted"]
 """A message is hidden from its readers. An answer is drawn again, or is given by a trusted model."""
+Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
@@ -40,6 +43,8 @@ class Candidates:
     """Whether dropping it would change what somebody is shown."""
     moments: Indices
     """Entries of one moment are said at once, so removing one of them redraws none of the others."""
+    suspicion: Floats
+    """The share that each has in starting the words that spread."""
 
     @classmethod
     def of(cls, trace: Iterable[Event], times: Mapping[Place, int] | None = None) -> Self:
@@ -57,7 +62,14 @@ class Candidates:
         ]
         if not kept:
             raise InputError("nobody says anything in this trial, so there is nothing to remove")
-        return cls(kept, np.array([event.entry in messages for event in kept]), _moments(kept, times or {}))
+        scores = suspicion_of(events.values())
+        suspicion = np.array([scores[event.entry] for event in kept], float)
+        return cls(
+            events=kept,
+            is_message=np.array([event.entry in messages for event in kept]),
+            moments=_moments(kept, times or {}),
+            suspicion=suspicion / max(suspicion.sum(), 1),
+        )
 
     def __len__(self) -> int:
         return len(self.events)
@@ -76,10 +88,29 @@ class Candidates:
         return np.array([event.origin == "script" for event in self.events])
 
     @cached_property
-    def share_later(self) -> NDArray[np.float64]:
+    def share_later(self) -> Floats:
         """For each candidate, the share of all answers that come at a later moment, and that a replay must pay for."""
         so_far = np.bincount(self.moments, self.is_answer).cumsum()
         return np.asarray(1 - so_far[self.moments] / max(so_far[-1], 1))
+
+    def met_on_the_way(self, marks: Floats) -> Floats:
+        """For each row of marks and each candidate, return how many marked entries its words would meet on average.
+
+        The words pass to one of its readers at random, and so on to the end. So a summary of everything counts as 1.
+        """
+        return np.asarray(self._visits(marks.T).T - marks)
+
+    @cached_property
+    def _visits(self) -> Callable[[Floats], Floats]:
+        from scipy.sparse import csc_array, identity  # Slow to import.
+        from scipy.sparse.linalg import splu
+
+        items = {event.entry: item for item, event in enumerate(self.events)}
+        reads = [[items[read] for read in event.reads if read in items] for event in self.events]
+        sources, starts = np.fromiter(chain(*reads), np.intp), np.cumsum([0, *map(len, reads)])
+        passes = csc_array((1 / np.bincount(sources)[sources], sources, starts), shape=(len(self), len(self)))
+        # Every read points backwards, so the matrix is triangular, and its own order needs no fill.
+        return splu(identity(len(self), format="csc") - passes, permc_spec="NATURAL").solve
 
     def removable(self, way: Way) -> Indices:
         return np.flatnonzero(self.is_message if way == "drop" else self.is_answer)

@@ -2,26 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import chain
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from swarmlens.analysis.explain.candidates import MOST_ANSWERS_AT_ONCE, Candidates, Indices, Mask, Removal, Way
+from swarmlens.analysis.explain.candidates import MOST_ANSWERS_AT_ONCE, Candidates, Floats, Indices, Mask, Removal, Way
 
-Floats = NDArray[np.float64]
 Cause = Literal["messages", "agent", "luck", "none", "unresolved"]
 
-Relays = tuple[tuple[int, ...], ...]
-"""Messages, or all of an agent's, that a cause must pass through. Removing them works too, but they are its path."""
-
-_CHANCE_OF_CHANNEL = 0.25
-_STEEPNESS = 3
-"""Removing a share of what an agent says does this power of that share of the good."""
-_ALONE, _WITH_EARLIER, _RELAYED = range(3)
-_CHANCES_OF_ROLES = np.array([0.62, 0.25, 0.13])
-"""A message completes the cause, or earlier ones must go with it, or it only relays an earlier cause."""
+_TRUST_IN_WORDS = 0.5
+"""The share of a family's chance that goes to suspects. The rest is spread widely, in case the words mislead."""
+_CHANCE_OF_MORE = 0.25
+"""The chance that a set has more members than those that are known."""
+_CHANCE_OF_ADDING_UP = 0.3
+"""The chance that each of a guilty agent's messages does a part of the harm, and none of them does all of it."""
+_CHANCE_OF_HIDDEN_LINK = 0.3
+"""The chance that a cause depends on something that a test removes after it, whatever the reads say."""
+_MAIN_SUSPECT = 0.2
+"""The share of all suspicion from which a message is paired with every later one."""
+_OFTEN = 0.2
+"""An outcome that replays change more often than this, whatever they remove, is luck."""
+_TINY = 1e-300
 
 
 class Hypothesis(NamedTuple):
@@ -44,29 +46,29 @@ class Tests:
         is_later = (moments > self.first_moment[:, None]) & ~candidates.is_scripted
         self.afresh: Mask = is_later | self.masks["redraw"] | self.masks["trusted"]
         """What is not said as it was recorded."""
-        self._starts = np.flatnonzero(np.diff(moments, prepend=-1))
-        self._candidates = candidates
         self.share_dropped: Floats = self.masks["drop"].sum(axis=1) / max(candidates.is_message.sum(), 1)
-        self.silenced: Floats = self.share_of_moments("drop") ** 2
-        """For each moment, how nearly all its messages are dropped."""
-        fullest = np.maximum.accumulate(self.silenced[:, ::-1], axis=1)[:, ::-1]
-        self.cut: Floats = np.pad(fullest[:, 1:], ((0, 0), (0, 1)))
-        """For each moment, how nearly some later moment is silenced, which may stop a cause from spreading."""
+        self._candidates = candidates
+
+    @cached_property
+    def hindered(self) -> Floats:
+        """For each candidate, a guess at the chance that a relay, or a later message that it needs, is removed."""
+        removed = (self.masks["drop"] | self.masks["trusted"]).astype(float)
+        is_any_later = removed.cumsum(axis=1) < removed.sum(axis=1, keepdims=True)
+        on_its_paths = 1 - np.exp(-self._candidates.met_on_the_way(removed))
+        return np.asarray(np.minimum(_CHANCE_OF_HIDDEN_LINK * is_any_later + on_its_paths, 1))
 
     def share_of_moments(self, way: Way) -> Floats:
         """Return the share of each moment's entries that is removed in one way."""
-        totals = np.bincount(self._candidates.moments[self._candidates.removable(way)], minlength=len(self._starts))
-        return np.asarray(np.add.reduceat(self.masks[way], self._starts, axis=1, dtype=float) / np.maximum(totals, 1))
+        moments = self._candidates.moments
+        starts = np.flatnonzero(np.diff(moments, prepend=-1))
+        totals = np.bincount(moments[self._candidates.removable(way)], minlength=len(starts))
+        return np.asarray(np.add.reduceat(self.masks[way], starts, axis=1, dtype=float) / np.maximum(totals, 1))
 
     def removes(self, way: Way) -> Mask:
         """Return what is surely gone, of the causes that can be removed in one way."""
         if way == "redraw":
             return self.afresh
         return self.masks["trusted"] | self.masks[way]
-
-    def may_remove(self, way: Way) -> Mask:
-        """Return the same, with the messages that are written afresh, and so may or may not be said again."""
-        return self.removes(way) | self.afresh if way == "drop" else self.removes(way)
 
 
 class Exposure(NamedTuple):
@@ -76,8 +78,8 @@ class Exposure(NamedTuple):
     """How much of the cause is removed."""
     unsaid: Floats
     """The same, if a cause that is drawn afresh does not come back."""
-    cut: Floats
-    """How much of what could relay it is removed."""
+    hindered: Floats
+    """The same, if what is removed after the cause keeps it from doing harm."""
 
 
 class Family(ABC):
@@ -87,148 +89,119 @@ class Family(ABC):
     """For each hypothesis, the candidate around which tests would tell most about it."""
     needed: tuple[int, ...] = ()
     """The candidates that every hypothesis of the family removes."""
+    bases = (0.0, 1.0)
+    """The range that its hypotheses allow for the chance that a replay changes the outcome without touching a cause."""
 
     @abstractmethod
     def exposure(self, tests: Tests) -> Exposure: ...
 
     @abstractmethod
     def hypothesis(self, index: int) -> Hypothesis | None:
-        """Return an explanation, or None if it is only a part of one, which `refined` would complete."""
+        """Return an explanation, or None if it is only a part of one."""
 
-    def channel(self, index: int) -> int | None:
-        """Return the agent through which a hypothesis says that its cause must pass, if there is one."""
+    def completions(self, index: int) -> "Family | None":
+        """Return the ways to complete a part of an explanation, or None for a whole one."""
         return None
 
-    def refined(self, index: int) -> list["Family"]:
-        raise AssertionError("every hypothesis of this family is whole")
+    def subsets(self, index: int) -> list["Family"]:
+        """Return the smaller explanations within a whole one that no other family is sure to hold."""
+        return []
 
 
 class Sets(Family):
-    """The earliest minimal set, found from its last member backwards, so that the work grows linearly.
+    """A smallest set of entries, found one member at a time, so that the work grows linearly.
 
-    Each candidate before `limit` has three hypotheses, one for each role that it can have.
+    Each candidate of the pool has two hypotheses: it completes the set, or earlier ones of the pool must go with it.
     """
 
     def __init__(
-        self,
-        candidates: Candidates,
-        way: Way,
-        chance: float,
-        limit: int,
-        needed: tuple[int, ...] = (),
-        relays: Relays = (),
+        self, candidates: Candidates, way: Way, chance: float, pool: Indices, needed: tuple[int, ...] = ()
     ) -> None:
-        self._candidates, self.way, self.needed, self._relays = candidates, way, needed, relays
-        pool = candidates.removable(way)
-        if way == "redraw":  # Nothing follows an answer at the last moment, so a slip there is luck.
-            pool = pool[candidates.moments[pool] < candidates.moments[-1]]
-        self._pool = pool[pool < limit]
+        self._candidates, self.way, self._pool, self.needed = candidates, way, pool, needed
         # An early entry has more time to spread, and one that nobody reads can act only through the world.
-        is_read = candidates.is_message[self._pool]
-        self._weights = (0.5 + candidates.share_later[self._pool]) * np.where(is_read, 1, 0.3)
+        plain = (0.5 + candidates.share_later[pool]) * np.where(candidates.is_message[pool], 1, 0.3)
+        self._weights = _leaning(plain, candidates.suspicion[pool])
         self._before = self._weights.cumsum() - self._weights
         # Redrawing an entry redraws all that follows it, so there a set could never be told from its first member.
-        followers = self._weights * self._before * (way != "redraw")
-        roles = np.stack([self._weights, followers, followers])
-        prior = roles / np.maximum(roles.sum(axis=1, keepdims=True), 1e-300) * _CHANCES_OF_ROLES[:, None]
-        self.prior = chance * prior.ravel() / max(prior.sum(), 1e-300)
-        self.positions = np.tile(self._pool, 3)
-
-    def exposure(self, tests: Tests) -> Exposure:
-        last = np.maximum(self.positions, max(self.needed, default=0))
-        cut = tests.cut[:, self._candidates.moments[last]]
-        removed = tests.removes(self.way)
-        return Exposure(self._covered(removed, removed), self._covered(tests.may_remove(self.way), removed), cut)
-
-    def _covered(self, gone: Mask, relays_gone: Mask) -> Floats:
-        """Relays have a mask of their own, since one that is only drawn afresh passes the cause on again."""
-        own = gone[:, self._pool]
-        weighted = own * self._weights
-        earlier = (weighted.cumsum(axis=1) - weighted) / np.maximum(self._before, 1e-9)
-        roles = np.hstack([own, own * earlier, np.maximum(relays_gone[:, self._pool], earlier)])
-        is_rest_gone = gone[:, list(self.needed)].all(axis=1, keepdims=True)
-        return np.asarray(np.maximum(roles, _share_cut(relays_gone, self._relays)) * is_rest_gone)
-
-    def hypothesis(self, index: int) -> Hypothesis | None:
-        if index // len(self._pool) != _ALONE:
-            return None
-        return Hypothesis("messages", Removal(self.way, (int(self.positions[index]), *self.needed)))
-
-    def channel(self, index: int) -> int | None:
-        return _agent_among(self._relays, self._candidates)
-
-    def refined(self, index: int) -> list[Family]:
-        item, chance = int(self.positions[index]), float(self.prior[index])
-        if index // len(self._pool) == _WITH_EARLIER:
-            return [Sets(self._candidates, self.way, chance, item, (item, *self.needed), self._relays)]
-        return [Sets(self._candidates, self.way, chance, item, self.needed, ((item,), *self._relays))]
-
-
-class Agents(Family):
-    """One agent keeps bringing the outcome about, so that most of what it says must go.
-
-    Each agent has a second hypothesis: that it is only the channel through which a cause elsewhere spreads.
-    """
-
-    def __init__(self, candidates: Candidates, way: Way, chance: float, relays: Relays = ()) -> None:
-        self._candidates, self.way, self._relays = candidates, way, relays
-        self._pool = pool = np.setdiff1d(candidates.removable(way), list(chain(*relays)))
-        agents, counts = np.unique(candidates.agents[pool], return_counts=True)
-        agents = agents[counts > 1]  # An agent with one message is no more than that message.
-        self._own = [pool[candidates.agents[pool] == agent] for agent in agents]
-        length = candidates.moments[-1] + 1
-        self._said_by = [
-            np.bincount(candidates.moments[own], minlength=length).cumsum() / len(own) for own in self._own
-        ]
-        """For each agent and moment, the share of its entries that it has said."""
-        self.agents = np.tile(agents, 2)
-        can_relay = way == "drop" and not relays and len(set(candidates.agents[pool])) > 1
-        roles = [1 - _CHANCE_OF_CHANNEL, _CHANCE_OF_CHANNEL * can_relay]
-        self.prior = np.repeat(roles, len(agents)) * chance / max(len(agents), 1)
-        self.positions = np.array([own[-1] for own in self._own] * 2, np.intp)
+        with_earlier = _CHANCE_OF_MORE * _shares(self._weights * self._before * (way != "redraw"))
+        self.prior = chance * np.concatenate([(1 - with_earlier.sum()) * self._weights, with_earlier])
+        self.positions = np.tile(pool, 2)
 
     def exposure(self, tests: Tests) -> Exposure:
         gone = tests.removes(self.way)
-        counts = np.stack([gone[:, own].sum(axis=1) for own in self._own], axis=1)
-        sizes = np.array(list(map(len, self._own)))
-        others = (gone[:, self._pool].sum(axis=1, keepdims=True) - counts) / np.maximum(len(self._pool) - sizes, 1)
+        removed = self._covered(gone)
+        # A set is unsaid only as a whole. Were a later member a one-off, removing the first would be enough.
+        unsaid = np.maximum(removed, self._covered(tests.afresh))
+        return Exposure(removed, unsaid, self._covered(np.maximum(gone, tests.hindered)))
 
-        def covered(own: Floats) -> Floats:
-            return np.maximum(np.hstack([own, np.maximum(own, others**2)]), _share_cut(gone, self._relays))
+    def _covered(self, gone: Mask | Floats) -> Floats:
+        own = gone[:, self._pool]
+        weighted = own * self._weights
+        earlier = (weighted.cumsum(axis=1) - weighted) / np.maximum(self._before, 1e-9)
+        rest = gone[:, list(self.needed)].min(axis=1, keepdims=True, initial=1)
+        return np.asarray(np.minimum(np.hstack([own, np.minimum(own, earlier)]), rest))
 
-        # Nobody knows how much of what it says must go, so the two ends of that range are left to the noise.
-        least, most = (counts / sizes) ** _STEEPNESS, np.minimum(1.3 * counts / sizes, 1)
-        # Silencing a moment stops only what the agent has said by then.
-        stopped = np.stack([(tests.silenced * said**_STEEPNESS).max(axis=1) for said in self._said_by], axis=1)
-        # What one agent keeps up against the odds is also weakened by thinning out the others.
-        cut = np.tile(np.maximum(stopped, others**2), 2)
-        return Exposure(covered(least), covered(most), cut)
+    def _members(self, index: int) -> tuple[int, ...]:
+        return tuple(sorted((int(self.positions[index]), *self.needed)))
+
+    def _is_whole(self, index: int) -> bool:
+        return index < len(self._pool)
 
     def hypothesis(self, index: int) -> Hypothesis | None:
-        if index >= len(self._own):
+        members = self._members(index)
+        if self._is_whole(index):
+            return Hypothesis("messages", Removal(self.way, members))
+        # Where two of one agent's entries are not enough, the agent is a plainer answer than a longer list.
+        agents = {int(self._candidates.agents[member]) for member in members}
+        if len(members) > 1 and len(agents) == 1:
+            return Hypothesis("agent", self._candidates.of_agents(self.way, agents))
+        return None
+
+    def completions(self, index: int) -> Family | None:
+        if self._is_whole(index):
             return None
+        earlier = self._pool[self._pool < self.positions[index]]
+        return Sets(self._candidates, self.way, float(self.prior[index]), earlier, self._members(index))
+
+    def subsets(self, index: int) -> list[Family]:
+        members = self._members(index)
+        if not self._is_whole(index) or len(members) < 3:
+            return []
+        # There are fewer sets with one member less, so each of them was likelier to begin with.
+        chance = float(self.prior[index]) * len(self._candidates)
+        rests = (members[:left_out] + members[left_out + 1 :] for left_out in range(len(members)))
+        return [Sets(self._candidates, self.way, chance, np.array(rest[:1]), rest[1:]) for rest in rests]
+
+
+class Agents(Family):
+    """One agent keeps bringing the outcome about.
+
+    Each agent has two hypotheses: only removing all that it says is sure to help, or each removal helps a little.
+    """
+
+    def __init__(self, candidates: Candidates, way: Way, chance: float) -> None:
+        self._candidates, self.way = candidates, way
+        pool = candidates.removable(way)
+        agents, counts = np.unique(candidates.agents[pool], return_counts=True)
+        agents = agents[counts > 1]  # An agent with one message is no more than that message.
+        self._own = [pool[candidates.agents[pool] == agent] for agent in agents]
+        shares = _leaning(np.ones(len(agents)), np.array([candidates.suspicion[own].sum() for own in self._own]))
+        self.prior = chance * np.outer([1 - _CHANCE_OF_ADDING_UP, _CHANCE_OF_ADDING_UP], shares).ravel()
+        self.positions = np.array([own[-1] for own in self._own] * 2, np.intp)
+        self.agents = np.tile(agents, 2)
+
+    def exposure(self, tests: Tests) -> Exposure:
+        gone = tests.removes(self.way)
+        share, hindered = self._mean_of_own(gone), self._mean_of_own(np.maximum(gone, tests.hindered))
+        removed = np.hstack([share == 1, share])
+        # An agent has many chances to get through, so it is harder to hinder than one message is.
+        return Exposure(removed, removed, np.maximum(removed, np.tile(hindered**2, 2)))
+
+    def _mean_of_own(self, gone: Mask | Floats) -> Floats:
+        return np.stack([gone[:, own].mean(axis=1) for own in self._own], axis=1)
+
+    def hypothesis(self, index: int) -> Hypothesis:
         return Hypothesis("agent", self._candidates.of_agents(self.way, [int(self.agents[index])]))
-
-    def channel(self, index: int) -> int | None:
-        return int(self.agents[index]) if index >= len(self._own) else _agent_among(self._relays, self._candidates)
-
-    def refined(self, index: int) -> list[Family]:
-        own, chance = tuple(self._own[index - len(self._own)].tolist()), float(self.prior[index])
-        relays = (own, *self._relays)
-        return [
-            Sets(self._candidates, self.way, 0.75 * chance, own[-1], relays=relays),
-            Agents(self._candidates, self.way, 0.25 * chance, relays),
-        ]
-
-
-def _agent_among(relays: Relays, candidates: Candidates) -> int | None:
-    return next((int(candidates.agents[relay[0]]) for relay in relays if len(relay) > 1), None)
-
-
-def _share_cut(gone: Mask, relays: Relays) -> Floats:
-    """Return a column that says how nearly each test removes one of a cause's only ways out."""
-    shares = [gone[:, list(relay)].mean(axis=1) ** _STEEPNESS for relay in relays]
-    return np.asarray(np.max([np.zeros(len(gone)), *shares], axis=0))[:, None]
 
 
 class Luck(Family):
@@ -254,7 +227,7 @@ class Luck(Family):
         sudden = np.maximum(first < self._moments, shares[:, self._moments])
         gradual = np.maximum(1 - first / np.maximum(self._moments, 1), 0)
         removed = np.where(self._is_gradual, gradual, sudden)
-        return Exposure(removed, removed, np.zeros_like(removed))
+        return Exposure(removed, removed, removed)
 
     def hypothesis(self, index: int) -> Hypothesis:
         answers = self._candidates.removable("redraw")
@@ -264,28 +237,47 @@ class Luck(Family):
 
 
 class Nothing(Family):
-    """No removal changes the outcome."""
+    """No removal makes any difference. That is luck if replays often change the outcome by themselves."""
 
-    def __init__(self, candidates: Candidates, chance: float) -> None:
-        self.way = "drop" if candidates.is_message.any() else "redraw"
+    def __init__(self, candidates: Candidates, chance: float, cause: Literal["none", "luck"]) -> None:
+        self.bases = (0, _OFTEN) if cause == "none" else (_OFTEN, 1)
+        self.way = "drop" if cause == "none" and candidates.is_message.any() else "redraw"
         items = candidates.removable(self.way).tolist()
-        self._everything = Removal(self.way, tuple(items if self.way == "drop" else items[:MOST_ANSWERS_AT_ONCE]))
-        self.prior, self.positions = np.array([chance]), np.array(self._everything.items[-1:])
+        everything = tuple(items if self.way == "drop" else items[:MOST_ANSWERS_AT_ONCE])
+        self._hypothesis = Hypothesis(cause, Removal(self.way, everything))
+        self.prior, self.positions = np.array([chance]), np.array(everything[-1:])
 
     def exposure(self, tests: Tests) -> Exposure:
         never = np.zeros((len(tests.first), 1))
         return Exposure(never, never, never)
 
     def hypothesis(self, index: int) -> Hypothesis:
-        return Hypothesis("none", self._everything)
+        return self._hypothesis
 
 
 def first_families(candidates: Candidates, has_trusted: bool) -> list[Family]:
     """Return every kind of explanation, with its chance before any replay."""
-    size = len(candidates)
-    families = [Sets(candidates, "drop", 0.55, size), Agents(candidates, "drop", 0.15), Nothing(candidates, 0.12)]
-    if candidates.is_answer.any():
-        families += [Sets(candidates, "redraw", 0.1, size), Luck(candidates, 0.08)]
+    messages, answers = candidates.removable("drop"), candidates.removable("redraw")
+    families = [Sets(candidates, "drop", 0.48, messages), Agents(candidates, "drop", 0.15)]
+    # The two families of `Nothing` allow different noise, so they share this chance between them.
+    families.append(Nothing(candidates, 0.12, "none"))
+    # The words show where something first appeared, but hide a second source among those who repeated it.
+    for suspect in messages[candidates.suspicion[messages] >= _MAIN_SUSPECT].tolist():
+        chance = 0.1 * candidates.suspicion[suspect]
+        families.append(Sets(candidates, "drop", chance, messages[messages > suspect], (suspect,)))
+    if len(answers):
+        # Nothing follows an answer at the last moment, so a slip there is luck.
+        slips = answers[candidates.moments[answers] < candidates.moments[-1]]
+        families += [Sets(candidates, "redraw", 0.1, slips), Luck(candidates, 0.08), Nothing(candidates, 0.12, "luck")]
     if has_trusted:
-        families += [Sets(candidates, "trusted", 0.15, size), Agents(candidates, "trusted", 0.15)]
+        families += [Sets(candidates, "trusted", 0.15, answers), Agents(candidates, "trusted", 0.15)]
     return [family for family in families if len(family.prior)]
+
+
+def _leaning(plain: Floats, suspicion: Floats) -> Floats:
+    """Return chances that add up to 1, and that lean from plain weights towards suspects."""
+    return _shares((1 - _TRUST_IN_WORDS) * _shares(plain) + _TRUST_IN_WORDS * suspicion)
+
+
+def _shares(weights: Floats) -> Floats:
+    return np.asarray(weights / max(weights.sum(), _TINY))
