@@ -25,6 +25,7 @@ _UNSAID = -2
 _signed: Any = np.int64  # Numba would turn a mix of signed and unsigned numbers into floats.
 _LARGEST_EXPONENT = 500.0
 _MOST_TABULATED = 32
+_FEW_LABELS = 8
 _TERMS = len(TERMS)
 _Flags = NDArray[np.bool_]
 _Stacked = tuple[Floats, Floats, _Flags, int]
@@ -82,6 +83,9 @@ def _sort(mind: _Mind, distinct: int) -> int:
     most = 0
     for slot in range(unsigned(distinct)):
         most = max(most, heard[named[slot]])
+        # A round's reports name many labels, and are heard in order. For a few, a branch would cost more than it saves.
+        if distinct > _FEW_LABELS and slot and named[slot - unsigned(1)] < named[slot]:
+            continue
         for other in range(slot):
             low, high = named[other], named[slot]
             named[other], named[slot] = min(low, high), max(low, high)
