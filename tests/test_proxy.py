@@ -219,6 +219,10 @@ def test_a_killed_recording_takes_its_program_along_and_continues(services, outs
     [
         ("team.py", "as in -- python team.py"),
         (f"python team.py --key {KEY}", r"^'python \.\.\.' cannot be started.* without quotes"),
+        (f"python -c {'x' * 300}", "without quotes"),
+        (f"OPENAI_API_KEY={KEY}", r"^'OPENAI_API_KEY=\.\.\.' cannot be started.* before swarmlens"),
+        (f"OPENAI_API_KEY={KEY} python team.py", r"^'OPENAI_API_KEY=\.\.\.' cannot be started"),
+        (KEY, r"^'\[key removed\]' cannot be started"),
         ("no-such-program", "on the PATH"),
     ],
 )
@@ -226,6 +230,19 @@ def test_a_command_that_cannot_be_started_is_told_its_cure(services, word, cure)
     write_program(RELAY)
     with pytest.raises(InputError, match=cure):
         record(services, [word])
+
+
+def test_a_key_in_the_command_is_neither_stored_nor_quoted_when_the_program_prints_it(services):
+    services.script(alarmist)
+    command = [*COMMAND, "--search-key", KEY]
+    write_program('sys.exit(f"unrecognized arguments: {sys.argv[1:]}")')
+    with pytest.raises(InputError, match=r"--search-key', '\[key removed\]"):
+        record(services, command)
+    write_program('ask("A", "B"); print(json.dumps({"arguments": str(sys.argv)})); sys.exit(str(sys.argv))')
+    # The check still reads what the program really printed.
+    assert record(services, command, check=f"grep -e {KEY}").trials["passed"].to_list() == [1]
+    results = swarmlens.load("study")
+    assert KEY not in results.record(results.trials["trial"][0]).model_dump_json() + results.text("trials", "csv")
 
 
 def test_the_program_never_has_the_key_and_needs_the_token(services, monkeypatch):

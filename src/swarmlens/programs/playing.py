@@ -73,6 +73,9 @@ class Run:
                 program.arguments(values), folder, variables, partial(proxy.until_idle, self._timeout)
             )
         secrets = [proxy.token, *keys_in_environment()]
+        # What only looks like a key may be an id that the check needs, so the check still reads it.
+        to_check = redact(ended.stdout, secrets)
+        secrets += program.typed_keys()
         ended = _without(secrets, ended)
         self._refusal = proxy.refusal
         self._check_was_recorded(ended, proxy.refused_last)
@@ -80,7 +83,7 @@ class Run:
             return ended, None
         waiting = partial(asyncio.sleep, self._timeout)
         checked = _without(
-            secrets, await run_process(program.check_arguments(values), folder, variables, waiting, ended.stdout)
+            secrets, await run_process(program.check_arguments(values), folder, variables, waiting, to_check)
         )
         if checked.status in _NOT_RUNNABLE:
             raise InputError(f"the check cannot be started: {brief(checked.stderr)}")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import sys
 import tempfile
 from asyncio.subprocess import PIPE, STDOUT
@@ -11,7 +12,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from swarmlens.errors import InputError, Stopped
-from swarmlens.models.routes.transport import is_secret
+from swarmlens.models.keys import keys_in
+from swarmlens.models.routes.transport import is_secret, redact
 from swarmlens.programs import supervisor
 from swarmlens.text import brief, quote
 
@@ -118,14 +120,16 @@ async def _supervise(
 
 
 def _why_not_started(program: str, cause: str) -> str:
-    if Path(program).is_file():
+    """Say how to mend a command. Only its start is repeated, since the rest can hold a key."""
+    if os.path.isfile(program):  # noqa: PTH113 (pathlib's raises for a word too long to be a path)
         cure = f"put its interpreter before it, as in -- python {program}, or make it executable and give its path"
+    elif assignment := re.match(r"\s*\w+=", program):
+        program, cure = f"{assignment[0]}...", "set a variable before swarmlens, and not after the two dashes"
     elif len(words := program.split()) > 1:
-        # The rest is not repeated, since it can hold a key.
         program, cure = f"{words[0]} ...", "if that is a whole command, write it after the two dashes without quotes"
     else:
         cure = "check its name, and that it is on the PATH"
-    return f"{quote(program)} cannot be started: {cause}; {cure}"
+    return f"{quote(redact(program, keys_in(program)))} cannot be started: {cause}; {cure}"
 
 
 def _read_end(file: IO[bytes]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from swarmlens.errors import InputError
-from swarmlens.models.keys import REMOVED, key_spans
+from swarmlens.models.keys import REMOVED, key_spans, keys_in
 from swarmlens.programs.workspace import Workspace
 from swarmlens.text import as_typed, digest, quote
 
@@ -64,6 +64,10 @@ class Program:
         """Return the settings that say which program this is, without any key."""
         command, check = _without_keys(shlex.join(self.command)), self.check and _without_keys(self.check)
         return {"command": command, "command_hash": digest([command, check]).hex()[:16], "check": check}
+
+    def typed_keys(self) -> list[str]:
+        """Return what looks like a key in the command or the check."""
+        return [*keys_in(shlex.join(self.command)), *keys_in(self.check or "")]
 
     def arguments(self, values: Mapping[str, object]) -> list[str]:
         """Return the command with each `{NAME}` filled in."""
