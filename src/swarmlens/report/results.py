@@ -43,6 +43,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_COMPARED = 200
+_OF_A_CONTEST = ("defences", "critical_mass")
+"""The tables that hold the result of a study with defences or adversaries."""
+_MOST_BELOW_A_CONTEST = 4
 _SAVED_AS: dict[str, Format] = {".csv": "csv", ".json": "json", ".md": "markdown", ".tex": "latex"}
 
 
@@ -194,12 +197,17 @@ def _summary_table(study: StoredStudy, selection: Selection) -> Table:
 
 
 def _headlines(study: StoredStudy) -> str:
-    """Return the game's own main tables, to print below the summary."""
+    """Return the game's own main tables, to print below the summary. One that would bury the result is only named."""
+    overviews = study.game.overviews
+    tables = {name: _overview(study, name) for name, overview in overviews.items() if overview.headline}
+    # A program's own table holds warnings, so it is always printed.
+    is_contested = not study.game.is_program and any(tables[name].rows for name in _OF_A_CONTEST if name in tables)
     text = ""
-    for name, overview in study.game.overviews.items():
-        if not (overview.headline and (below := _overview(study, name)).rows):
+    for name, below in tables.items():
+        if not below.rows:
             continue
-        if len(below.rows) > LONG and len(study.summary_rows) > LONG:
+        overview, is_long = overviews[name], len(below.rows) > LONG and len(study.summary_rows) > LONG
+        if is_long or (is_contested and name not in _OF_A_CONTEST and len(below.rows) > _MOST_BELOW_A_CONTEST):
             text += f"\n{overview.title}: `swarmlens results DIR --table {name}` prints its {len(below.rows):,} rows.\n"
         else:
             text += f"\n{overview.title}\n\n{below.text('table')}"
