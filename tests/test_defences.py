@@ -266,6 +266,18 @@ def test_a_monitors_calls_are_estimated_and_capped(server):
     assert results.table("spending")["dollars"].sum() == pytest.approx(0.11 * len(server.requests))
 
 
+@pytest.mark.parametrize("defence", [{"defence": "monitor"}, {"defence": "audit", "audit_by": "monitor"}])
+def test_an_estimate_follows_the_scores_that_are_stored(defence, play, server):
+    folder = play("flag", **defence).folder
+    options = {"replicates": 2, "base_url": server.url}
+    estimate, before = (
+        swarmlens.estimate_patch(folder, "0", "resample agent=0 step=12", **options),
+        len(server.requests),
+    )
+    swarmlens.patch(folder, "0", "resample agent=0 step=12", progress=False, **options)
+    assert estimate.calls == len(server.requests) - before > 0
+
+
 def test_readers_are_told_marks_and_skeptics_their_text(play, server):
     results = play(
         "false-claims", defence="skeptic+provenance+audit", audit_budget=1, skeptic_share=1, skeptic_text="Beware."
@@ -349,6 +361,8 @@ def test_worth_is_the_paired_difference_and_says_what_cannot_affect_simulated_ag
     assert "honest messages that it withheld was 1.00" in said
     assert "quorum" not in results.text("claims")  # The source made no claim about a defended team.
     assert not results.table("leaderboard")["standard"].any()
+    assert "Leaderboard: `swarmlens results DIR --table leaderboard` prints its" in results.text()
+    assert "not standard" not in results.text()
 
 
 def test_an_edited_file_is_another_condition_and_a_folder_never_runs_its_copy(simulate, cli):

@@ -42,6 +42,12 @@ class Checks(Answer):
     check: list[int]
 
 
+class _DeskView(KeywordView):
+    def placeholder_fields(self) -> Mapping[str, object]:
+        """Have a dry run suspect nothing, since a made-up score would shorten later prompts, and so the estimate."""
+        return {"suspicion": 0} if self.template == f"{SCORE}.txt" else {}
+
+
 class Origin(NamedTuple):
     """What lies behind a message or an inbox."""
 
@@ -130,8 +136,6 @@ class Desk:
             "message": _line(message, channels, origin.private),
         }
         answer = await _ask(monitor, origin.question, SCORE, seen, Suspicion)
-        if secrets.group.is_dry_run:  # A made-up score would shorten later prompts, and so the estimate.
-            return 0.0
         return None if answer is None else answer.suspicion / 100
 
     def _simulated_score(self, message: Message, is_hostile: bool) -> float:
@@ -177,7 +181,7 @@ def _line(message: Message, channels: Collection[str], private: Fields) -> str:
 async def _ask(agent: ModelAgent, about: Question, kind: str, seen: Mapping[str, Any], form: type[A]) -> A | None:
     """Ask a model one of the desk's own questions. The call has the journal and the cap, like any other."""
     place = side_place(about.place, kind)
-    view = KeywordView(f"{kind}.txt", about.view.pictures if kind == PICK else (), place, seen)
+    view = _DeskView(f"{kind}.txt", about.view.pictures if kind == PICK else (), place, seen)
     question = Question(about.role, place, view, form, about.seed, about.draw)
     return cast(A | None, await replace(agent, prompts=_prompts()).answer(question))
 
