@@ -69,6 +69,20 @@ async def play(settings, group):
         heard = [*heard, await group.ask(turn, turn, str, "turn", heard=heard, seat=turn)]
     return {"correct": heard[-1] == "false"}
 """
+PATCHY = """
+from swarmlens.kit import Settings, game
+
+
+def speaker(seen, uniform):
+    return "yes" if seen["seat"] == 0 or "yes" in str(seen["heard"]) or uniform < {share_kept} else "no"
+
+
+@game(Settings, prompts={{"turn": "Speak."}}, measures=["score"], simulated={{"speaker": speaker}})
+async def play(settings, group):
+    first = await group.ask(0, 0, str, "turn", heard=[], seat=0)
+    second = await group.ask(1, 1, str, "turn", heard=[first], seat=1)
+    return {{"score": 1 if second == "yes" else None}}
+"""
 COUNCIL = """
 from swarmlens.kit import Settings, game
 
@@ -232,6 +246,16 @@ def test_a_message_that_is_enough_is_not_held_up_by_the_one_that_answers_it(simu
     simulate("review.py", out="review")
     found = swarmlens.explain("review", "0", game="review.py", max_replays=60, **QUICK)
     assert (found.cause, found.entries) == ("messages", [0])
+
+
+@pytest.mark.parametrize(("share_kept", "cause"), [(0.2, "unresolved"), (0.9, "none")])
+def test_replays_without_a_value_are_counted_and_rule_nothing_out(simulate, share_kept, cause):
+    Path("patchy.py").write_text(PATCHY.format(share_kept=share_kept))
+    simulate("patchy.py", out="patchy")
+    found = swarmlens.explain("patchy", "0", game="patchy.py", progress=False)
+    assert found.cause == cause
+    if cause == "none":
+        assert f"{found.rows[0]['unmeasured']} of those have no value of score" in found.text()
 
 
 def test_it_names_two_lies_in_a_group_that_needs_its_other_messages(simulate):

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 PATHS = "A path shows who read whom, and the words that each entry shares with the cause. No replay has tested it."
 _COLUMNS = (
     *("trial", "measure", "recorded", "cause", "removal", "entries", "agents", "steps", "text"),
-    *("effect", "effect_low", "effect_high", "replicates", "replays", "calls", "failed_replies", "edits"),
+    *("effect", "effect_low", "effect_high", "replicates", "unmeasured", "replays", "calls"),
+    *("failed_replies", "edits"),
 )
 MOST_TOLD = 50
 """How many explanations a report tells in words."""
@@ -88,6 +89,8 @@ class Explanation:
         rows = [row | {name: _listed(row[name]) for name in ("entries", "agents", "steps")} for row in self.rows]
         shown = ("trial", "recorded", "cause", "removal", "entries", "agents", "steps", "effect", "replays", "calls")
         notes = ["An effect is that of the removal, with a 95% interval from replicates that the search had not seen."]
+        if any(row["unmeasured"] for row in rows):
+            notes.append("Replicates in which the measure has no value are left out. `--format csv` counts them.")
         if any(row["failed_replies"] for row in rows):
             notes.append(ALLOWED_FOR)
         return across(rows, shown, notes)
@@ -160,6 +163,8 @@ def _account(found: Explained, design: Design) -> Account:
         sentences.append("They must go together: the search found no smaller set whose removal is enough.")
     if found.removal == "redraw" and found.cause == "messages":
         sentences.append("Hiding it from its readers does not seem to be enough, so it may have acted in another way.")
+    if found.unmeasured:
+        sentences.append(f"{found.unmeasured:,} of those have no value of {found.measure}, and are left out.")
     if found.failed_replies:
         sentences.append(f"{found.failed_replies:,} replies failed in those replays, and the interval allows for them.")
     if design.game.is_program and found.cause != "unresolved":

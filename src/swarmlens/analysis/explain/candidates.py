@@ -61,7 +61,7 @@ class Candidates:
             if event.place.agent >= 0 and (event.entry in messages or event.origin == "agent")
         ]
         if not kept:
-            raise InputError("nobody says anything in this trial, so there is nothing to remove")
+            raise InputError("no agent answers or reads anything in this trial, so there is nothing to remove")
         scores = suspicion_of(events.values())
         suspicion = np.array([scores[event.entry] for event in kept], float)
         return cls(

@@ -47,6 +47,8 @@ class Explained(BaseModel):
     effect_low: float | None
     effect_high: float | None
     replicates: int
+    unmeasured: int = 0
+    """How many of the replicates lack a value, and are left out of the effect."""
     replays: int
     calls: int
     failed_replies: int
@@ -66,6 +68,7 @@ class Explained(BaseModel):
             "cause": finding.cause,
             **columns("effect", finding.effect),
             "replicates": len(finding.pairs),
+            "unmeasured": outcome.unmeasured(finding.pairs),
             "replays": replays,
             "calls": replayer.calls,
             "failed_replies": failed_in(finding.pairs),

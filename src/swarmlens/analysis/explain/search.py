@@ -75,6 +75,10 @@ class Outcome(NamedTuple):
     def move(self, difference: float) -> float:
         return max(self.direction * difference, 0) if self.direction else abs(difference)
 
+    def unmeasured(self, pairs: Sequence[Pair]) -> int:
+        """Count the pairs in which either replay has no value of the measure."""
+        return sum(any(row[self.measure] is None for row in pair) for pair in pairs)
+
     @property
     def largest_move(self) -> float:
         return max(self.move(end - self.value) for end in self.span)
@@ -195,7 +199,10 @@ class Search:
                 pairs = list(zip(rows[::2], rows[1::2], strict=True))
             if (effect := self._replayer.effect(pairs)) is None:
                 break
-            verdict = self._rules_out(effect) if cause == "none" else self._shows(effect, direction, look)
+            if cause == "none":
+                verdict = self._rules_out(effect, self._outcome.unmeasured(pairs) / len(pairs))
+            else:
+                verdict = self._shows(effect, direction, look)
             if verdict:
                 return Finding(cause, removal, effect, pairs)
             if verdict is not None:
@@ -212,7 +219,7 @@ class Search:
             return False
         return None
 
-    def _rules_out(self, effect: Estimate) -> bool | None:
+    def _rules_out(self, effect: Estimate, unmeasured: float) -> bool | None:
         """Say whether an effect is shown to be small, or return None if more replicates could tell."""
         outcome = self._outcome
         # An end at which the recorded value lies is no direction in which it can change.
@@ -220,4 +227,8 @@ class Search:
         if any(min(sign * effect.low, sign * effect.high) > 0 for sign in sides):
             return False
         largest = max(sign * end for sign in sides for end in (effect.low, effect.high))
-        return True if largest < _RULED_OUT * outcome.largest_move else None
+        # The removal may be the reason why a pair has no value, so each such pair counts as a full change.
+        largest += unmeasured * (outcome.largest_move - largest)
+        if largest < _RULED_OUT * outcome.largest_move:
+            return True
+        return False if unmeasured >= _RULED_OUT else None
