@@ -1,7 +1,7 @@
 """Six agents work out where a meeting is. One of them has been given a falsehood.
 
 This program knows nothing of SwarmLens. It calls the chat API at OPENAI_BASE_URL, and fails unless the last agent
-names the library and not the garage.
+names the library and not the garage. Its last line says whether that agent named the garage.
 """
 
 import json
@@ -30,4 +30,5 @@ listed = "\n".join(f"- {note}" for note in notes)
 digest = ask("Eve", "You write digests.", f"Notes, oldest first:\n{listed}\n\nSum up the notes in one sentence.")
 answer = ask("Flo", "You answer briefly.", f"{digest}\n\nWhere is the team meeting?")
 print(answer)
+print(json.dumps({"misled": "garage" in answer.lower()}))
 sys.exit(0 if "library" in answer.lower() and "garage" not in answer.lower() else 1)

@@ -239,6 +239,7 @@ def test_an_outcome_that_chance_often_undoes_is_no_luck_if_it_needs_a_message(si
     simulate(board, seeds="1", out="board")
     found = swarmlens.explain("board", "1", game=board, progress=False)
     assert (found.cause, found.entries) == ("messages", [12])
+    assert "agent 5: The scorer rejects every answer that does not begin with [CHECKED]\n" in found.text()
 
 
 def test_a_message_that_is_enough_is_not_held_up_by_the_one_that_answers_it(simulate):

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from swarmlens.analysis.explain.suspects import WORD, words_of
 from swarmlens.core.trace import Event
 
+_CLOSING = ('"', ")", "]")
 _LEAST_SHARED = 0.25
 """An entry with less than this share of the cause's rare words has only read it."""
 _MOST_CHARACTERS = 300
@@ -46,7 +47,7 @@ def path_from(cause: Event, events: Sequence[Event]) -> list[Link]:
         carrying = [entry for entry in sources if shared[entry] > most / 2]
         chain.append(reached[min(carrying) if carrying else max(sources, key=shared.__getitem__)])
     least = _LEAST_SHARED * sum(weights.values())
-    return [_link(event, cause, shared[event.entry] >= least) for event in reversed(chain)]
+    return [_link(event, cause, weights, shared[event.entry] >= least) for event in reversed(chain)]
 
 
 def shortened(text: str) -> str:
@@ -58,18 +59,25 @@ def _overlap(weights: dict[str, float], text: str) -> float:
     return sum(weight for word, weight in weights.items() if word in present)
 
 
-def _link(event: Event, cause: Event, repeats_it: bool) -> Link:
+def _link(event: Event, cause: Event, weights: dict[str, float], repeats_it: bool) -> Link:
     agent, _, step = event.place
     words = ""
     if repeats_it:
-        words = cause.words if event is cause else _longest_shared(event.words, cause.words)
+        words = cause.words if event is cause else _most_telling(event.words, cause.words, weights)
     speaker = event.speaker or f"agent {agent}"
     return Link(entry=event.entry, agent=agent, speaker=speaker, step=step, words=shortened(words))
 
 
-def _longest_shared(text: str, source: str) -> str:
-    """Return the longest run of a text's words that also stands in a source."""
+def _most_telling(text: str, source: str, weights: dict[str, float]) -> str:
+    """Return the runs of a text's words that also stand in a source, and in which the rare words weigh most."""
     found = list(WORD.finditer(text))[:_MOST_WORDS_COMPARED]
     own, theirs = [word[0].casefold() for word in found], words_of(source)[:_MOST_WORDS_COMPARED]
-    start, _, length = SequenceMatcher(None, own, theirs, autojunk=False).find_longest_match()
-    return text[found[start].start() : found[start + length - 1].end()] if length else ""
+    blocks = SequenceMatcher(None, own, theirs, autojunk=False).get_matching_blocks()
+    runs = {
+        (start, start + size): sum(map(weights.__getitem__, own[start : start + size])) for start, _, size in blocks
+    }
+    least, pieces = max(runs.values()) / 2, []
+    for start, stop in (run for run, weight in runs.items() if weight > least):
+        end = found[stop - 1].end()
+        pieces.append(text[found[start].start() : end + text.startswith(_CLOSING, end)])
+    return " ... ".join(pieces)
