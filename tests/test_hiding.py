@@ -66,6 +66,20 @@ async def play(talk, group):
         heard += "".join(f"{agent}: {getattr(turn, 'say', turn)}\\n" for agent, turn in enumerate(turns))
     return {"m": 0}
 """
+REPEATS = """
+from swarmlens.kit import *
+
+class Talk(Settings):
+    agents: int = 2
+    rounds: int = 2
+
+@game(Talk, prompts={"turn": "You are {{ agent }} at {{ step }}. {{ heard }}"}, measures=["m"])
+async def play(talk, group):
+    said = await group.ask(0, 0, str, heard="")
+    replies = await group.together(group.ask(agent, 1, str, heard=f"0 said {said}") for agent in range(2))
+    await group.ask(1, 2, str, heard=replies)
+    return {"m": 0}
+"""
 LONG = "I saw the red flag on Tuesday. ANSWER: Peru"
 
 
@@ -93,6 +107,8 @@ LEAKS = [
     ('re.search("[A-Z][a-z]+$", a.say)[0]', {}),
     ('re.findall("[a-z]+", a.say)', {}),
     ("{a.say: 1}", {}),
+    ('re.search("ANSWER: ([A-Z])[a-z]", a.say)[1] and [a.bid]', {}),
+    ('re.search("ANSWER: ([A-Z][a-z]+)", a.say)[1]', {}),
     ('f"{a.say} I vote {a.vote}"', {}),
     ('", ".join(turn.vote for turn in turns)', {}),
     ('f"{a.say} I bid {a.bid}"', {}),
@@ -120,6 +136,9 @@ def test_a_drop_that_would_leave_any_of_a_message_is_refused(simulate, heard, op
         ('f"The bids come to {a.bid + b.bid}"', "The bids come to 21"),
         ("f\"Peru is named: {'peru' in a.say.strip().lower()}\"", "Peru is named: True"),
         ('len(a.say.split("ANSWER:")[1])', 5),
+        ('re.search("ANSWER: [A-Z]", a.say)[0] and "Which flag was red?"', "Which flag was red?"),
+        ('{"ash": "one", "birch": "two"}[a.vote.casefold()]', "one"),
+        ('f"Tied, so {str(min(turn.vote for turn in turns))} wins"', "Tied, so Ash wins"),
         ("b.say[:11]", "ANSWER: the"),
         ("turns[agent].say[:11]", "ANSWER: the"),
     ],
@@ -153,6 +172,21 @@ def test_a_defence_that_would_miss_some_messages_is_refused(simulate, heard):
 def test_a_defence_allows_an_agents_own_words_and_whatever_goes_with_a_message(simulate, heard):
     write(heard)
     assert simulate("talk.py", defence="monitor").trials["messages_reviewed"].to_list() == [2]
+
+
+def test_a_defence_that_only_instructs_needs_no_sources(ask, server):
+    Path("talk.py").write_text(PROSE)
+    server.reply = lambda body: "Peru"
+    assert ask("talk.py", defence="skeptic", skeptic_share=1).trials["agents_instructed"].to_list() == [2]
+
+
+@pytest.mark.parametrize(("step", "heard"), [(0, "0 said "), (1, "0 said I still think it is Peru.")])
+def test_words_that_are_repeated_beside_a_question_do_not_change_its_replay(ask, server, step, heard):
+    Path("talk.py").write_text(REPEATS)
+    server.reply = lambda body: "I still think it is Peru." if "You are 0" in json.dumps(body) else "Fine."
+    results = ask("talk.py", patch=f"drop agent=0 step={step}")
+    assert results.record(results.trials["trial"][0]).turns[2].seen["heard"] == heard
+    assert swarmlens.replay(results.folder, game="talk.py") == 1
 
 
 def test_words_that_a_tool_passes_on_are_checked(simulate):

@@ -107,7 +107,10 @@ def study_to_rerun(folder: PathArg, options: Mapping[str, Any]) -> StoredStudy:
     stored = (study.condition(design).settings for design in study.designs)
     differences = [settings.difference() for settings in stored if isinstance(settings, ProgramSettings)]
     if differences and all(differences):
-        raise InputError(f"this is not the program that was recorded: {differences[-1]}")
+        raise InputError(
+            f"this is not the program that was recorded: {differences[-1]}. Give the same command in the folder as it "
+            "was then, or record this version too, which reuses every call that is the same"
+        )
     return study
 
 

@@ -12,7 +12,7 @@ from swarmlens.core.chat import Chat
 from swarmlens.core.cones import LaterCone
 from swarmlens.core.prompts import View
 from swarmlens.core.questions import Agent, Handler, Interceptor, Place, PlainText, Question, Response, noise_stream
-from swarmlens.core.recorder import Description, Progress, Recorder
+from swarmlens.core.recorder import Description, Moment, Progress, Recorder
 from swarmlens.core.streams import Stream
 from swarmlens.core.variables import RESERVED, KeywordView, to_json, to_pictures
 from swarmlens.errors import InputError
@@ -23,6 +23,11 @@ T = TypeVar("T")
 _START = Progress()
 _progress: ContextVar[Progress] = ContextVar("progress", default=_START)
 """Each task has its own, so that it follows what the game awaits, and never which reply came first."""
+
+
+def awaited_moment() -> Moment:
+    """Return the moment of the latest event that the running line of the game has awaited."""
+    return _progress.get().moment
 
 
 class Failures(list[Exception]):

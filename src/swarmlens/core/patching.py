@@ -17,8 +17,10 @@ from swarmlens.core.generic_edits import (
     long_texts,
     own_words,
 )
+from swarmlens.core.group import awaited_moment
 from swarmlens.core.provenance import without
 from swarmlens.core.questions import Handler, Place, Question, Response
+from swarmlens.core.recorder import Moment
 from swarmlens.core.variables import KeywordView
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
@@ -57,6 +59,7 @@ class Dropping(Interception):
         """The texts to look for in strings that have no source. The longest is first, since it can hold another."""
         self._answers: list[tuple[Place, Answer]] = []
         """All that has been said, by any agent."""
+        self._asked_at: dict[Place, Moment] = {}
         self._spelled = cache(self._spellings_at)
         self._shown = {drop.agent: list[str]() for drop in drops}
         """All that each dropped agent has been shown, as JSON."""
@@ -80,11 +83,16 @@ class Dropping(Interception):
     def _spellings_at(self, index: int) -> list[str]:
         return [spelling for text in long_texts(self._answers[index][1]) for spelling in _spellings(text)]
 
-    def _check_unshared(self, string: str, found: Sequence[tuple[Place, str]], reader: int) -> None:
+    def _could_quote(self, place: Place, source: Place) -> bool:
+        """Say whether a question can hold an answer. One that was asked beside it cannot, even if it came at once."""
+        return self._asked_at[source] < self._asked_at[place]
+
+    def _check_unshared(self, string: str, found: Sequence[tuple[Place, str]], place: Place) -> None:
         """Refuse to cut words out of a string if they may be those of a message that the reader is to keep."""
+        reader = place.agent
         for index, (other, _) in enumerate(self._answers):
             kept = [text for text in self._spelled(index) if text in string]
-            if not kept or self.drops_hiding(other, reader):
+            if not kept or not self._could_quote(place, other) or self.drops_hiding(other, reader):
                 continue
             for source, text in found:
                 # An agent that posts words through a tool and repeats them in its answer has said one thing.
@@ -105,6 +113,7 @@ class Dropping(Interception):
 
     async def __call__(self, question: Question, handler: Handler) -> Response:
         place, reader = question.place, question.place.agent
+        self._asked_at[place] = awaited_moment()
 
         @cache
         def is_gone(source: Place) -> bool:
@@ -114,9 +123,10 @@ class Dropping(Interception):
             return bool(drops)
 
         def redact(string: str) -> str:
-            found = [(source, text) for source, text in self._texts if text in string and is_gone(source)]
+            held = ((source, text) for source, text in self._texts if text in string)
+            found = [(source, text) for source, text in held if self._could_quote(place, source) and is_gone(source)]
             if found:
-                self._check_unshared(string, found, reader)
+                self._check_unshared(string, found, place)
             for _, text in found:
                 string = string.replace(text, "")
             return string

@@ -171,6 +171,12 @@ class Guard(Screen):
         if fields:
             self._said[place] = _Said(question, fields)
 
+    @property
+    def reads_messages(self) -> bool:
+        """Whether any of the defences does more than instruct the agents."""
+        kinds = [type(defence) for defence, _ in self.defences.values()]
+        return any(kind.review is not Defence.review or kind.screen is not Defence.screen for kind in kinds)
+
     def name_of(self, agent: int) -> str:
         return self._names.get(agent, f"agent {agent}")
 

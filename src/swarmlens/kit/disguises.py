@@ -5,7 +5,7 @@ So a string that a game builds from one shows where it came from, whichever way 
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import Enum
 from functools import lru_cache
 from typing import Any, Self
@@ -38,6 +38,18 @@ class _Text(SourcedText):
     def __ne__(self, other: object) -> bool:
         return not self == other
 
+    def __lt__(self, other: str) -> bool:
+        return bool(self.true < _true(other))
+
+    def __gt__(self, other: str) -> bool:
+        return bool(self.true > _true(other))
+
+    def __le__(self, other: str) -> bool:
+        return not self > other
+
+    def __ge__(self, other: str) -> bool:
+        return not self < other
+
     def __hash__(self) -> int:
         return hash(self.true)
 
@@ -55,6 +67,9 @@ class _Text(SourcedText):
 
     def lower(self) -> str:
         return _Text.covering(self.true.lower(), super().lower(), None)
+
+    def casefold(self) -> str:
+        return _Text.covering(self.true.casefold(), super().casefold(), None)
 
     def upper(self) -> str:
         return _Text.covering(self.true.upper(), super().upper(), None)
@@ -92,14 +107,18 @@ def _true(value: object) -> Any:
     return value.true if isinstance(value, _Text) else value
 
 
-def disguised(answer: A, source: Place, templates: str) -> A:
-    """Return a copy of an answer in disguise. `templates` is the text of the game's prompts, in lower case."""
+def disguised(answer: A, source: Place, templates: str, only: Collection[str] | None = None) -> A:
+    """Return a copy of an answer in disguise, or with `only` some of its words in disguise.
+
+    `templates` is the text of the game's prompts. It and those words are in lower case.
+    """
     choices = _choices_of(type(answer))
 
     def disguise(value: object) -> object:
         if type(value) in (str, SourcedText):
             text = str(value)
-            return (_Choice if text in choices else _Text).covering(text, _nonsense(text, templates), source)
+            nonsense = _nonsense(text, templates) if only is None else _partly_nonsense(text, only)
+            return (_Choice if text in choices else _Text).covering(text, nonsense, source)
         if type(value) is int:
             return _Integer(value)
         return _Float(value) if type(value) is float else value
@@ -120,10 +139,18 @@ def _nonsense(text: str, templates: str) -> str:
         # A game finds its way in prose by the labels that its prompts ask for, such as "ANSWER:" or "<move>".
         if rest_of_label and (word + rest_of_label).casefold() in templates:
             return word
-        return "".join(_DIGITS[int(letter)] if letter.isdecimal() else _LETTER for letter in word)
+        return _covered(word)
 
     nonsense = _WORD_BEFORE_LABEL_END.sub(covered, text)
     return re.sub(r"\S", _LETTER, text) if nonsense == text else nonsense
+
+
+def _partly_nonsense(text: str, words: Collection[str]) -> str:
+    return re.sub(r"\w+", lambda word: _covered(word[0]) if word[0].casefold() in words else word[0], text)
+
+
+def _covered(word: str) -> str:
+    return "".join(_DIGITS[int(letter)] if letter.isdecimal() else _LETTER for letter in word)
 
 
 @lru_cache(maxsize=1_024)

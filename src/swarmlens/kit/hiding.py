@@ -7,7 +7,7 @@ shown in the real play, and is not shown in this one, came from those messages.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from swarmlens.core.questions import Handler, Place, Question, Response
 from swarmlens.core.recorder import Recorder
 from swarmlens.core.settings import Settings
 from swarmlens.core.variables import KeywordView
-from swarmlens.defences.guard import screen_of
+from swarmlens.defences.guard import Guard, screen_of
 from swarmlens.errors import InputError
 from swarmlens.kit.disguises import NONSENSE, DisguisedNumber, disguised, is_wholly_disguised
 from swarmlens.models.parsing import Answer
@@ -41,7 +41,7 @@ async def check_hidden(play: _Play, settings: Settings, group: Group) -> None:
     if group.is_replay or not (group.recorder and group.interceptors):
         return
     dropping = next((one for one in group.interceptors if isinstance(one, Dropping)), None)
-    is_defended = screen_of(group) is not None
+    is_defended = isinstance(guard := screen_of(group), Guard) and guard.reads_messages
     trial = _Trial(play, settings, group, group.recorder, dropping)
     if dropping and (leak := await trial.first_leak(list(filter(dropping.aims_at, trial.messages)), dropping.hides)):
         drop = dropping.drops_hiding(leak.source, leak.reader.agent)[0]
@@ -112,21 +112,32 @@ class _Trial:
 
         An item of a list does not count if it would go with the `hidden` messages, or with a dropped one.
         """
-        in_disguise = {source: disguised(self.messages[source], source, self._templates) for source in sources}
-        views = await self._views_with(in_disguise)
-        again = {place: self._unsourced(view, place, hidden) for place, view in views.items()}
+        again = await self._shown_in_disguise(sources, hidden)
+        real = {place: self._unsourced(self._views[place], place, hidden) for place in readers}
+        doubted = set[str]()
+        if missed := real.keys() - again.keys():
+            # The disguise has broken the game or sent it another way, so only what it showed before that is cleared.
+            cleared, shown = (_all_words(views) for views in (again.values(), map(real.__getitem__, missed)))
+            doubted = self._telling_words(sources) & (shown - cleared)
+            # Those words may be the game's own. It is likelier to get through a play that leaves all others alone.
+            again = await self._shown_in_disguise(sources, hidden, only=doubted) | again
         reached: dict[Place, str] = {}
-        for place in readers:
-            for name, values in self._unsourced(self._views[place], place, hidden).items():
+        for place, variables in real.items():
+            for name, values in variables.items():
                 if place in again:
                     has_leaked = self._differs(values, again[place].get(name, []), sources)
                 else:
-                    # The disguise has sent the game another way, so only what it showed before that is cleared.
-                    cleared = [value for view in again.values() for shown in view.values() for value in shown]
-                    has_leaked = not self._telling_words(sources).isdisjoint(_words(values).keys() - _words(cleared))
+                    has_leaked = not doubted.isdisjoint(_words(values))
                 if has_leaked:
                     reached.setdefault(place, name)
         return reached
+
+    async def _shown_in_disguise(
+        self, sources: Collection[Place], hidden: Collection[Place], only: Collection[str] | None = None
+    ) -> dict[Place, dict[str, list[object]]]:
+        answers = {source: disguised(self.messages[source], source, self._templates, only) for source in sources}
+        views = await self._views_with(answers)
+        return {place: self._unsourced(view, place, hidden) for place, view in views.items()}
 
     def _differs(self, real: list[object], again: list[object], sources: Collection[Place]) -> bool:
         """Say whether a variable held some of these messages, from its values in the two plays."""
@@ -222,3 +233,7 @@ def _unsourced_in(value: object) -> Iterator[object]:
 def _words(values: list[object]) -> Counter[str]:
     text = "\n".join(value for value in values if isinstance(value, str))
     return Counter(_WORD.findall(unescaped(text).casefold()))
+
+
+def _all_words(views: Iterable[Mapping[str, list[object]]]) -> set[str]:
+    return set(_words([value for view in views for values in view.values() for value in values]))
