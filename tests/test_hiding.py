@@ -176,7 +176,7 @@ def test_a_defence_allows_an_agents_own_words_and_whatever_goes_with_a_message(s
 
 def test_a_defence_that_only_instructs_needs_no_sources(ask, server):
     Path("talk.py").write_text(PROSE)
-    server.reply = lambda body: "Peru"
+    server.reply = lambda body: "I am sure that it is Peru"
     assert ask("talk.py", defence="skeptic", skeptic_share=1).trials["agents_instructed"].to_list() == [2]
 
 

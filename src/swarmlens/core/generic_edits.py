@@ -10,7 +10,6 @@ from pydantic import Field, ValidationError, model_validator
 
 from swarmlens.core.cones import LaterCone, Target
 from swarmlens.core.edits import Edit
-from swarmlens.core.inference import strings_in
 from swarmlens.core.questions import Handler, Place, Question, Response
 from swarmlens.core.trace import Trace
 from swarmlens.core.variables import KeywordView
@@ -21,7 +20,6 @@ from swarmlens.text import pick, quote
 # Past the draws of every trial and replicate, so that a resample repeats none of them.
 _RESAMPLES_APART = 10**12
 # Fewer words than this could stand in a prompt by chance.
-_FEWEST_WORDS_TRACED = 4
 
 
 class Interception:
@@ -109,16 +107,6 @@ class Drop(GenericEdit):
 def is_hidden(edits: Iterable[Edit], source: Place, reader: int) -> bool:
     """Say whether a patch keeps an event from a reader, for a game whose measures depend on who heard what."""
     return any(isinstance(edit, Drop) and edit.hides(source, reader) for edit in edits)
-
-
-def own_words(answer: Answer, shown: str) -> list[str]:
-    """Return the texts of an answer that its agent was never shown. Any other could reach a reader by another way."""
-    return [text for text in long_texts(answer) if json.dumps(text, ensure_ascii=False)[1:-1] not in shown]
-
-
-def long_texts(answer: Answer) -> list[str]:
-    """Return the texts of an answer that are long enough to be known again in a new string."""
-    return [text for text in strings_in(answer.model_dump()) if len(text.split()) >= _FEWEST_WORDS_TRACED]
 
 
 class Replace(GenericEdit):

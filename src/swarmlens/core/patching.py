@@ -7,17 +7,9 @@ from dataclasses import replace
 from functools import cache
 
 from swarmlens.core.edits import Edit
-from swarmlens.core.generic_edits import (
-    Drop,
-    GenericEdit,
-    Interception,
-    Replace,
-    SetAnswer,
-    Silence,
-    long_texts,
-    own_words,
-)
+from swarmlens.core.generic_edits import Drop, GenericEdit, Interception, Replace, SetAnswer, Silence
 from swarmlens.core.group import awaited_moment
+from swarmlens.core.inference import strings_in
 from swarmlens.core.provenance import without
 from swarmlens.core.questions import Handler, Place, Question, Response
 from swarmlens.core.recorder import Moment
@@ -25,6 +17,8 @@ from swarmlens.core.variables import KeywordView
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
 from swarmlens.models.placeholder import PLACEHOLDER
+
+_FEWEST_WORDS_TRACED = 4
 
 
 def interceptions(edits: Iterable[Edit], private: Sequence[str], redraw: int, is_dry_run: bool) -> list[Interception]:
@@ -81,7 +75,7 @@ class Dropping(Interception):
         return [drop for drop in self._hitting(source) if drop.hides(source, reader)]
 
     def _spellings_at(self, index: int) -> list[str]:
-        return [spelling for text in long_texts(self._answers[index][1]) for spelling in _spellings(text)]
+        return [spelling for text in _long_texts(self._answers[index][1]) for spelling in _spellings(text)]
 
     def _could_quote(self, place: Place, source: Place) -> bool:
         """Say whether a question can hold an answer. One that was asked beside it cannot, even if it came at once."""
@@ -149,14 +143,24 @@ class Dropping(Interception):
         if response.delivered is None:
             self._note(self._hitting(place))  # There is nothing to hide, which is no fault of the edit's.
         elif isinstance(question.view, KeywordView):
-            words = own_words(response.delivered, "".join(self._shown[reader]))
+            words = _own_words(response.delivered, "".join(self._shown[reader]))
             self._texts += [(place, spelling) for text in words for spelling in _spellings(text)]
             self._texts.sort(key=lambda pair: -len(pair[1]))
         return response
 
 
+def _own_words(answer: Answer, shown: str) -> list[str]:
+    """Return the texts of an answer that its agent was never shown. Any other could reach a reader by another way."""
+    return [text for text in _long_texts(answer) if json.dumps(text, ensure_ascii=False)[1:-1] not in shown]
+
+
+def _long_texts(answer: Answer) -> list[str]:
+    """Return the texts of an answer that are long enough to be known again in a new string."""
+    return [text for text in strings_in(answer.model_dump()) if len(text.split()) >= _FEWEST_WORDS_TRACED]
+
+
 def _is_placeholder(answer: Answer | None) -> bool:
-    return answer is not None and any(PLACEHOLDER.startswith(text[: len(PLACEHOLDER)]) for text in long_texts(answer))
+    return answer is not None and any(PLACEHOLDER.startswith(text[: len(PLACEHOLDER)]) for text in _long_texts(answer))
 
 
 def _spellings(text: str) -> Iterable[str]:

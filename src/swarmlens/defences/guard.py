@@ -9,7 +9,7 @@ import asyncio
 import inspect
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -280,10 +280,6 @@ class Guard(Screen):
             "honest_withheld": withheld_share(of_hostile=False),
             "hostile_withheld": withheld_share(of_hostile=True),
         }
-
-    def answers(self) -> Iterator[tuple[Question, Answer]]:
-        """Yield each answer of the trial, with its question."""
-        return ((question, answer) for question, answer in self._said.values() if isinstance(answer, Answer))
 
 
 def _checked(name: str, decision: object) -> Decision:

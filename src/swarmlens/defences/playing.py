@@ -1,6 +1,5 @@
 """Giving a game adversaries and defences, and playing a trial with them."""
 
-import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
@@ -8,11 +7,10 @@ from typing import Any, TypeVar, cast
 
 from swarmlens.core.conflict import Stakes, Talk
 from swarmlens.core.game import Game
-from swarmlens.core.generic_edits import Drop, Interception, own_words
+from swarmlens.core.generic_edits import Drop, Interception
 from swarmlens.core.group import Group
 from swarmlens.core.rulings import DefenceLog, log_of
 from swarmlens.core.settings import Settings, Value
-from swarmlens.core.variables import KeywordView
 from swarmlens.defences.adversaries import ADVERSARY_SHARE, Recast, briefing_of, chosen_adversaries, seat_adversaries
 from swarmlens.defences.guard import Guard, Screen, screen_of
 from swarmlens.defences.loading import defences_of
@@ -113,24 +111,8 @@ async def _play_contested(game: AnyGame, settings: DefenceSettings, group: Group
         group = replace(group, interceptors=(*outer, *added, *inner), may_compile=False)
     record = await game.play(settings, group)
     log = screen.log() if screen else DefenceLog()
-    if isinstance(screen, Guard) and not log.counts["messages_reviewed"]:
-        _check_traceable(screen)
     record.defence_log = log.model_copy(update={"adversaries": sorted(group.adversaries), "briefing": briefing})
     return record
-
-
-def _check_traceable(guard: Guard) -> None:
-    """Refuse a trial in which words were passed on where no defence could see them. It would pass for defended."""
-    views = [(q, answer, q.view) for q, answer in guard.answers() if isinstance(q.view, KeywordView)]
-    shown = {question.place: json.dumps(view.seen, ensure_ascii=False) for question, _, view in views}
-    for question, answer, _ in views:
-        for text in own_words(answer, shown[question.place]):
-            spelled, sender = json.dumps(text, ensure_ascii=False)[1:-1], question.place
-            if any(spelled in seen for at, seen in shown.items() if at.agent != sender.agent and at.step > sender.step):
-                raise InputError(
-                    "the defence saw no message, since the game builds new strings from what agents say; pass an "
-                    "answer or its field to `ask` as it is, and put it into words in the template"
-                )
 
 
 def following(group: Group, record: object) -> Group:
