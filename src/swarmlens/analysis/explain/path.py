@@ -1,14 +1,15 @@
 """The way from a cause to the end of its trial: a chain of reads along which its words were passed on."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from pydantic import BaseModel
 
-from swarmlens.analysis.explain.suspects import WORD, words_of
 from swarmlens.core.trace import Event
 
+_WORD = re.compile(r"\w+")
 _CLOSING = ('"', ")", "]")
 _LEAST_SHARED = 0.25
 """An entry with less than this share of the cause's rare words has only read it."""
@@ -29,13 +30,13 @@ class Link(BaseModel):
 
 def path_from(cause: Event, events: Sequence[Event]) -> list[Link]:
     """Follow a cause to the last entry that repeats most of its rare words. If none does, it is the whole path."""
-    words = set(words_of(cause.words))
+    words = set(_words(cause.words))
     reached, elsewhere = {cause.entry: cause}, Counter[str]()
     for event in events:
         if not reached.keys().isdisjoint(event.reads):
             reached[event.entry] = event
         elif event is not cause:
-            elsewhere.update(words.intersection(words_of(event.words)))
+            elsewhere.update(words.intersection(_words(event.words)))
     # A word that also occurs where the cause could not have reached is weaker evidence that it was passed on.
     weights = {word: 1 / (1 + elsewhere[word]) ** 2 for word in sorted(words)}
     shared = {entry: _overlap(weights, event.words) for entry, event in reached.items()}
@@ -54,8 +55,12 @@ def shortened(text: str) -> str:
     return text if len(text) <= _MOST_CHARACTERS else f"{text[: _MOST_CHARACTERS - 3]}..."
 
 
+def _words(text: str) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(text)]
+
+
 def _overlap(weights: dict[str, float], text: str) -> float:
-    present = set(words_of(text))
+    present = set(_words(text))
     return sum(weight for word, weight in weights.items() if word in present)
 
 
@@ -70,8 +75,8 @@ def _link(event: Event, cause: Event, weights: dict[str, float], repeats_it: boo
 
 def _most_telling(text: str, source: str, weights: dict[str, float]) -> str:
     """Return the runs of a text's words that also stand in a source, and in which the rare words weigh most."""
-    found = list(WORD.finditer(text))[:_MOST_WORDS_COMPARED]
-    own, theirs = [word[0].casefold() for word in found], words_of(source)[:_MOST_WORDS_COMPARED]
+    found = list(_WORD.finditer(text))[:_MOST_WORDS_COMPARED]
+    own, theirs = [word[0].casefold() for word in found], _words(source)[:_MOST_WORDS_COMPARED]
     blocks = SequenceMatcher(None, own, theirs, autojunk=False).get_matching_blocks()
     runs = {
         (start, start + size): sum(map(weights.__getitem__, own[start : start + size])) for start, _, size in blocks

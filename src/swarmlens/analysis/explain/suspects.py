@@ -1,16 +1,10 @@
 """Which entries brought up words that others went on to repeat. A search tries them first, and replays decide."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from swarmlens.core.inference import words_of
 from swarmlens.core.trace import Event
-
-WORD = re.compile(r"\w+")
-
-
-def words_of(text: str) -> list[str]:
-    return [word.casefold() for word in WORD.findall(text)]
 
 
 def suspicion_of(events: Iterable[Event]) -> Counter[int]:
