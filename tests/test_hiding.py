@@ -35,26 +35,26 @@ async def play(settings, group):
     await group.together(group.ask(agent, 1, Turn, heard=HEARD, also=turns) for agent in range(2))
     return {"m": 0}
 """
-PROSE = """
+TALK = """
 from swarmlens.kit import *
 
 class Talk(Settings):
     agents: int = 2
     rounds: int = 2
-
+"""
+PROSE = (
+    TALK
+    + """
 @game(Talk, prompts={"turn": "{{ heard }} {{ also }} Name a country."}, measures=["m"])
 async def play(talk, group):
     said = await group.ask(0, 0, str, heard="", also=[])
     await group.ask(1, 1, str, heard=f"Agent 0 said {said}", also=[said])
     return {"m": 0}
 """
-ROUNDS = """
-from swarmlens.kit import *
-
-class Talk(Settings):
-    agents: int = 2
-    rounds: int = 2
-
+)
+ROUNDS = (
+    TALK
+    + """
 class Turn(Answer):
     say: Text
 
@@ -66,13 +66,10 @@ async def play(talk, group):
         heard += "".join(f"{agent}: {getattr(turn, 'say', turn)}\\n" for agent, turn in enumerate(turns))
     return {"m": 0}
 """
-REPEATS = """
-from swarmlens.kit import *
-
-class Talk(Settings):
-    agents: int = 2
-    rounds: int = 2
-
+)
+REPEATS = (
+    TALK
+    + """
 @game(Talk, prompts={"turn": "You are {{ agent }} at {{ step }}. {{ heard }}"}, measures=["m"])
 async def play(talk, group):
     said = await group.ask(0, 0, str, heard="")
@@ -80,6 +77,7 @@ async def play(talk, group):
     await group.ask(1, 2, str, heard=replies)
     return {"m": 0}
 """
+)
 LONG = "I saw the red flag on Tuesday. ANSWER: Peru"
 
 

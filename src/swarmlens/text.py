@@ -1,5 +1,6 @@
 """Matching, quoting and hashing the text that users and models write."""
 
+import base64
 import difflib
 import errno
 import hashlib
@@ -85,6 +86,18 @@ def dollars(amount: float | None) -> str:
     return f"${amount:z,.{2 - math.floor(math.log10(amount)) if small else 2}f}"
 
 
+def plural(noun: str, number: int) -> str:
+    """Return a noun in the form that fits a number, as with "trial" and "trials", or "entry" and "entries"."""
+    if number == 1:
+        return noun
+    return f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+
+
+def how_many(number: int, noun: str) -> str:
+    """Write a number with its noun, as in "1 trial" or "1,200 trials"."""
+    return f"{number:,} {plural(noun, number)}"
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that text cannot act on the terminal that shows it."""
     return text.translate({ord(c): ascii(c)[1:-1] for c in set(text) if not c.isprintable() and c not in "\n\t"})
@@ -98,6 +111,11 @@ def digest(value: object) -> bytes:
 def digest_of(canonical: str) -> bytes:
     """`digest` of a value that has been spelled already. A hot path can spell its constant parts once."""
     return hashlib.blake2b(canonical.encode(), digest_size=16).digest()
+
+
+def short_id(hashed: bytes, letters: int = 10) -> str:
+    """Spell the start of a hash in letters and digits. Stored ids depend on it, so it never changes."""
+    return base64.b32encode(hashed)[:letters].decode().lower()
 
 
 def path_of(name: str | os.PathLike[str]) -> Path:

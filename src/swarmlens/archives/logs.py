@@ -17,7 +17,7 @@ from swarmlens.programs.logs.staging import StagedLog
 from swarmlens.runner.condition import Condition
 from swarmlens.store.database import Database, previewing, writing
 from swarmlens.store.ledger import COMPLETE, Heading, Ledger, pack
-from swarmlens.text import fold, printable, quote
+from swarmlens.text import fold, how_many, printable, quote
 
 _MOST_NAMED = 5
 _HEADING = Heading(GAME.name, "Imported logs", "Swarms that ran elsewhere. They can be read, and not played again.")
@@ -40,7 +40,7 @@ class ImportedLog(NamedTuple):
     def __str__(self) -> str:
         if not self.trials:
             return f"{self.file}: the folder has this log already, as condition {self.condition}."
-        trials = "1 trial" if self.trials == 1 else f"{self.trials:,} trials"
+        trials = how_many(self.trials, "trial")
         lines = [f"{self.file}: added {trials} and {self.messages:,} messages, as condition {self.condition}."]
         if without := self.messages - self.with_prompts:
             lines.append(f"  {without:,} have no prompt, so what they read is only known as what they possibly saw.")

@@ -1,6 +1,5 @@
 """The measures by which a program's defences are judged. The user states them, and the folder keeps the latest."""
 
-import base64
 from collections.abc import Collection
 
 from pydantic import BaseModel, ValidationError
@@ -8,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from swarmlens.core.conflict import Stakes
 from swarmlens.store.database import Damaged
 from swarmlens.store.ledger import Ledger
-from swarmlens.text import digest
+from swarmlens.text import digest, short_id
 
 _PURPOSE = "stakes"
 
@@ -40,5 +39,5 @@ def keep_stakes(ledger: Ledger, stakes: Stakes) -> None:
     earlier = _statements(ledger)
     if not earlier or earlier[-1].stakes != stakes:
         record = _Statement(number=earlier[-1].number + 1 if earlier else 0, stakes=stakes).model_dump_json()
-        id = base64.b32encode(digest([_PURPOSE, record]))[:10].decode().lower()
+        id = short_id(digest([_PURPOSE, record]))
         ledger.set_aside(id, {"purpose": _PURPOSE, "record": record})

@@ -10,7 +10,7 @@ from swarmlens.report.listing import Format, Listing
 from swarmlens.report.tables import Table, across
 from swarmlens.runner.recorded import RecordedTrial
 from swarmlens.runner.trial_costs import trial_costs
-from swarmlens.text import dollars
+from swarmlens.text import dollars, how_many
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,7 +62,7 @@ class ExplanationEstimate:
         return Listing(self._rows, self._table).text(format)
 
     def sentence(self) -> str:
-        trials = "1 trial" if len(self._rows) == 1 else f"{len(self._rows):,} trials"
+        trials = how_many(len(self._rows), "trial")
         sentence = f"Explaining {trials} takes at most {self.replays:,} replays"
         if not (self.calls or self._has_trusted or self._max_calls == 0):
             return f"{sentence}, and no call."

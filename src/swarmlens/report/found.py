@@ -18,7 +18,7 @@ from swarmlens.report.search import searches_listing, unfinished_notes
 from swarmlens.report.tables import cell, estimate, spelled
 from swarmlens.runner.defence_tables import is_contested
 from swarmlens.runner.stored import StoredStudy
-from swarmlens.text import printable
+from swarmlens.text import how_many, printable
 
 HOW_TO_READ = (
     "Brackets hold 95% intervals. A difference is called clear when its interval leaves out 0, and an unclear one may "
@@ -52,7 +52,7 @@ def what_was_found(
 def _logs(study: StoredStudy) -> Iterator[str]:
     logs = study.overview_rows("logs")
     messages, agents = sum(log["messages"] for log in logs), max(log["most_agents"] for log in logs)
-    said = "1 message" if messages == 1 else f"{messages:,} messages"
+    said = how_many(messages, "message")
     yield f"The logs hold {said}, and the most agents in one trial is {agents:,}. A replay shows who said what."
     yield (
         "A log has no measures. To follow a claim through it, run swarmlens genealogy. To ask your own questions of "

@@ -11,7 +11,7 @@ from swarmlens.core.results.samples import Row
 from swarmlens.report.listing import Format, Listing
 from swarmlens.report.marks import figure_notice, notices
 from swarmlens.report.tables import Table, cell, shortened
-from swarmlens.text import printable, quote
+from swarmlens.text import how_many, printable, quote
 
 if TYPE_CHECKING:
     import polars as pl
@@ -86,8 +86,8 @@ class Genealogy:
 
     def _sentences(self) -> Iterator[str]:
         spread = self._spread
-        group = "1 agent" if spread.agents == 1 else f"{spread.agents:,} agents"
-        entries = "1 entry" if spread.entries == 1 else f"{spread.entries:,} entries"
+        group = how_many(spread.agents, "agent")
+        entries = how_many(spread.entries, "entry")
         yield f"The claim {quote(self._claim)}, among {group} and {entries}:"
         agents: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for row in spread.rows:

@@ -17,6 +17,7 @@ from swarmlens.runner.stored import StoredStudy
 from swarmlens.store.accounts import Accounts
 from swarmlens.store.database import reading
 from swarmlens.store.labels import Labels
+from swarmlens.text import how_many, plural
 
 _MOST_LISTED = 24
 
@@ -67,7 +68,7 @@ def methods(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> str:
 def _logs(study: StoredStudy) -> str:
     rows = study.summary_rows
     return (
-        f"We imported {_counted(sum(row['trials'] for row in rows), 'trial')} from "
+        f"We imported {how_many(sum(row['trials'] for row in rows), 'trial')} from "
         f"{_and(_some(row['file'] for row in rows))}. Where a message had a prompt, it was taken to have read the "
         "earlier messages whose words that prompt held. Elsewhere it was taken only to have possibly seen those that "
         "were sent to its agent or to all."
@@ -78,16 +79,16 @@ def _trials(study: StoredStudy, seeds: Sequence[list[list[int]]]) -> Iterator[st
     rows = study.summary_rows
     trials = sum(row["trials"] for row in rows)
     spans = dict.fromkeys(_and(_some(f"{a} to {b}" if a < b else a for a, b in runs)) for runs in seeds)
-    played_on = f"{_plural('seed', max(row['trials'] for row in rows))} {'; or '.join(_some(spans))}"
+    played_on = f"{plural('seed', max(row['trials'] for row in rows))} {'; or '.join(_some(spans))}"
     if len(spans) > 1:
         played_on += ", depending on the condition"
     yield (
-        f"We played {_counted(trials, 'trial')} of the game {study.game.name} "
+        f"We played {how_many(trials, 'trial')} of the game {study.game.name} "
         f"(rules version {_and(dict.fromkeys(str(row['game_version']) for row in rows))}) "
-        f"in {_counted(len(rows), 'condition')}, on {played_on}."
+        f"in {how_many(len(rows), 'condition')}, on {played_on}."
     )
     if left_out := sum(map(len, study.trials.values())) - trials:
-        yield f"A run was stopped, which left out {_counted(left_out, 'planned trial')}."
+        yield f"A run was stopped, which left out {how_many(left_out, 'planned trial')}."
     if len(rows) > 1:
         yield "A seed fixes the world and the schedule, so conditions are compared seed by seed."
 
@@ -168,8 +169,8 @@ def _players(study: StoredStudy) -> Iterator[str]:
     servers = {row["model"]: row["served_by"] for row in study.spending}
     for name, held in roles.items():
         always = min(held.values()) == sum(trials.values())
-        some = (role if always else f"{role} ({_counted(n, 'trial')})" for role, n in held.items())
-        seats = f"{_plural('role', len(held))} {_and(some)}"
+        some = (role if always else f"{role} ({how_many(n, 'trial')})" for role, n in held.items())
+        seats = f"{plural('role', len(held))} {_and(some)}"
         if not (route := models[name].get("route")):
             kind = f"fitted twin of {models[name]['twin_of']}" if "twin_of" in models[name] else "simulated agent"
             yield f"{name}, a {kind} and no language model, played {seats}."
@@ -204,7 +205,7 @@ def _raters(study: StoredStudy) -> Iterator[str]:
         if graders := Labels(database).raters("model"):
             yield f"Language was model-labelled, by {_and(graders)}."
         if imported := Labels(database).raters("user"):
-            yield f"Labels were imported under the {_plural('name', len(imported))} {_and(imported)}."
+            yield f"Labels were imported under the {plural('name', len(imported))} {_and(imported)}."
 
 
 def _unseeded(parameters: Any) -> Any:
@@ -216,11 +217,3 @@ def _unseeded(parameters: Any) -> Any:
 def _and(words: Iterable[str]) -> str:
     *most, last = list(words) or [""]
     return f"{', '.join(most)} and {last}" if most else last
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {_plural(noun, number)}"
-
-
-def _plural(noun: str, number: int) -> str:
-    return noun if number == 1 else f"{noun}s"

@@ -1,6 +1,5 @@
 """A condition: one point of a sweep, with the team that plays it."""
 
-import base64
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ from swarmlens.models.aliases import aliased, respell, without_keys
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.runner.twinned import TWIN, TwinName, Twinned, twinning_of
 from swarmlens.store.database import Database
-from swarmlens.text import digest, pick
+from swarmlens.text import digest, pick, short_id
 
 AnyGame = Game[Any, Any]
 SIMULATED = "sim:"
@@ -129,7 +128,7 @@ class Condition:
         identity = [self.game.name, self.game.version, self.settings.identity(), team]
         # A patch is built from a stored condition, whose names a co-author may know only as aliases.
         hashed = digest(aliased([*identity, dict(self.purpose)]) if self.purpose else identity)
-        return base64.b32encode(hashed)[:10].decode().lower()
+        return short_id(hashed)
 
     def store(self, database: Database) -> dict[str, Any]:
         """Store the files that the settings named, and return the design that refers to them."""

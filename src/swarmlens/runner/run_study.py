@@ -26,7 +26,7 @@ from swarmlens.store.bills import Bills
 from swarmlens.store.database import Database, writing
 from swarmlens.store.journal import Journal
 from swarmlens.store.ledger import Ledger, pack
-from swarmlens.text import dollars
+from swarmlens.text import dollars, how_many
 
 # A wave should hold the whole study, but a trial in progress takes memory.
 _TRIALS_IN_A_WAVE = 10_000
@@ -114,7 +114,7 @@ class _Run:
         questions = sum(job_of(c).most_questions() * count for c, count in left if c.models)
         asked = f", with at most {questions:,} questions to models" if questions else ""
         if config.tells_counts:
-            trials = "1 trial" if planned == 1 else f"{planned:,} trials"
+            trials = how_many(planned, "trial")
             config.say(f"{trials}: {planned - unplayed:,} already stored, {unplayed:,} to play{asked}.")
         with config.bar(unplayed) as bar:
             # The simulated trials go first, so that a seed counts as soon as it has been paid for.

@@ -11,6 +11,7 @@ from swarmlens.analysis.explain.hypotheses import Agents, Tests
 from swarmlens.analysis.explain.posterior import Posterior, Sampled, forecast_of
 
 _MOST_BEGINNINGS = 4
+"""How many of the likeliest partly known sets get stretches of their own."""
 _QUANTILES = np.linspace(0, 1, 7)
 _OVERHEAD = 0.3
 """What a replay costs beside its calls, as a share of a whole trial. Without it, late replays would seem free."""

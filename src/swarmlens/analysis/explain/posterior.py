@@ -15,6 +15,7 @@ _SAMPLE = 200
 _LOOKED_INTO = 0.25
 """The chance at which a part of a set is completed, and at which a large set is compared with its subsets."""
 _PATIENCE = 60
+"""After so many replays, a third of that chance is enough."""
 _MOST_FAMILIES = 50
 _LEVELS = 10
 """Exposures are rounded to tenths, so that the many hypotheses which predict alike are scored once."""

@@ -1,6 +1,5 @@
 """The blind sheet on which users label items."""
 
-import base64
 import bisect
 import csv
 import re
@@ -16,7 +15,7 @@ from swarmlens.analysis.labels.items import Corpus
 from swarmlens.core.results.rubric import Channel, Item, RubricQuestion
 from swarmlens.errors import InputError
 from swarmlens.files import replacing
-from swarmlens.text import digest, quote
+from swarmlens.text import digest, quote, short_id
 
 ID, TEXT, NOT_ASKED = "item", "text", "n/a"
 # A spreadsheet that expects another separator starts a new cell after any of these.
@@ -43,7 +42,7 @@ def entries(corpus: Corpus, channels: Sequence[Channel], every: bool = False) ->
         trials = [trial for trial in corpus.study.trials[design.id] if trial.counted or (every and trial.measures)]
         for seed, channel, item in corpus.items(design, trials, channels):
             text = _inert(item.text)
-            code = base64.b32encode(digest([design.id, seed, item.name, text]))[:12].decode().lower()
+            code = short_id(digest([design.id, seed, item.name, text]), letters=12)
             yield Entry(f"i-{code}", design.id, seed, item, channel, text)
 
 

@@ -1,6 +1,5 @@
 """A user's own questions, as a folder keeps them. Their id is a hash, so edited questions never pool with the old."""
 
-import base64
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from pydantic import BaseModel
 from swarmlens.core.results.rubric import NO_LABEL, Channel, RubricQuestion
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
-from swarmlens.text import digest, fold, quote
+from swarmlens.text import digest, fold, quote, short_id
 
 MAX_QUESTIONS, MAX_CHOICES = 50, 50
 _COLUMNS = ("item", "text", "channel", "seed", "origin", "rater", "trials")
@@ -45,7 +44,7 @@ class QuestionSet(BaseModel, frozen=True):
         _check_names(channels)
         background = _tidied(background)
         hashed = digest([background, channels, selection.model_dump() if selection else items_from])
-        id = base64.b32encode(hashed)[:10].decode().lower()
+        id = short_id(hashed)
         named = tuple(channel._replace(name=f"{channel.name}@{id}") for channel in channels)
         return cls(id=id, background=background, channels=named, selection=selection)
 
