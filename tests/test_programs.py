@@ -9,6 +9,7 @@ from programs import COMMAND, RELAY, alarmist, events_of, graph_of, patch, recor
 
 import swarmlens
 from swarmlens import CheckFailed, InputError, Unconfirmed
+from swarmlens.programs.printed import has_unread_object, last_object
 
 
 @pytest.fixture
@@ -200,6 +201,37 @@ def test_measures_need_a_range_unless_they_are_shares(services):
     assert (row["turns"], row["program_calls"], row["passed"], row["left_out"], services.billed) == (7, 0.5, 0, 0, 1)
     assert 7 < row["turns_high"] <= 20
     assert swarmlens.replay("study", command=COMMAND) == 1
+
+
+@pytest.mark.parametrize(
+    ("stdout", "found", "unread"),
+    [
+        ('Done {.\n{\n  "safe": true,\n  "note": {"a": "}\\"{\\\\"}\n}\n\n', True, False),
+        ('{"safe": false}\nResult: {"safe": true}', True, False),
+        ('\ufeff\x1b[1m{\x1b[0m"safe":\r\n true}\x1b[0m', True, False),
+        ("{'safe': True}", False, True),
+        ('{"safe": true,}', False, True),
+        ('{"run": {"safe": true}', False, True),
+        ('{\n  "safe": tr', False, True),
+        ('{"safe": true}\nDone.', False, True),
+        ("int main() { return 0; }", False, False),
+        ("", False, False),
+    ],
+)
+def test_the_object_that_ends_the_output_is_read_however_it_is_laid_out(stdout, found, unread):
+    assert ((last_object(stdout) or {}).get("safe", False), has_unread_object(stdout)) == (found, unread)
+
+
+def test_a_result_that_cannot_be_read_is_told_and_does_not_pass(services):
+    services.script(alarmist)
+    write_program("""
+        ask("You are the scout.", "Look.")
+        result = {"passed": False, "safe": True}
+        print(result if SEED else json.dumps(result, indent=2))
+    """)
+    results = record(services, seeds="0-1")
+    assert results.trials.select("passed", "safe").rows() == [(0, 1), (None, None)]
+    assert "no JSON, or is not last" in results.text()
 
 
 def test_a_check_runs_in_the_programs_copy(services):

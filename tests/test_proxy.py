@@ -21,6 +21,7 @@ from standin import failure
 import swarmlens
 from swarmlens import InputError, Stopped, Unconfirmed
 from swarmlens.programs.models import LARGEST_OUTPUTS
+from swarmlens.programs.program import Program
 
 KEY = "sk-real-0123456789abcdefghij"
 
@@ -243,6 +244,71 @@ def test_a_key_in_the_command_is_neither_stored_nor_quoted_when_the_program_prin
     assert record(services, command, check=f"grep -e {KEY}").trials["passed"].to_list() == [1]
     results = swarmlens.load("study")
     assert KEY not in results.record(results.trials["trial"][0]).model_dump_json() + results.text("trials", "csv")
+
+
+def judged(services, code, arguments, **options):
+    """Record a program whose judge says yes if the output that it reads holds Canberra."""
+
+    def model(chat):
+        printed = chat.question.text.partition("What the program printed")[2]
+        return json.dumps({"reason": "So.", "yes": "Canberra" in printed}) if printed else "I am not telling."
+
+    services.script(model)
+    write_program(f'ask("A", "B"); {code}')
+    return record(services, [*COMMAND, *arguments], judge="Is it right?", **options)
+
+
+def test_an_ordinary_value_that_is_named_like_a_key_changes_no_result(services, monkeypatch):
+    monkeypatch.setenv("ANSWER_KEY", "Canberra")
+    monkeypatch.setenv("SEARCH_TOKEN", hidden := "9f86d081884c7d659a2feaa0")
+    code = 'print(sys.argv, os.environ["SEARCH_TOKEN"], json.dumps({"accuracy": 0.25, "guess": 31415926}))'
+    arguments = [
+        "--answer-key",
+        "Canberra",
+        "--metric-key",
+        "accuracy",
+        "--secret",
+        "31415926",
+        "--api-key",
+        "letmein!",
+    ]
+    options = {"ranges": {"guess": (0, 10**8)}, "check": 'grep -q "$ANSWER_KEY"'}
+    results = judged(services, code, arguments, **options)
+    assert results.trials.select("passed", "accuracy", "guess").rows() == [(1, 0.25, 31415926)]
+    kept = json.dumps(services.requests) + results.record("0").model_dump_json() + results.text("trials", "csv")
+    assert ("letmein" in kept, hidden in kept) == (False, False)
+    # Another key is the same program, and another ordinary value is not.
+    assert len(judged(services, code, [*arguments[:-1], "another!"], **options).summary) == 1
+    assert len(judged(services, code, [*arguments[:5], "27182818", *arguments[6:]], **options).summary) == 2
+
+
+def test_a_value_that_may_be_a_key_is_neither_shown_to_the_judge_nor_hidden_from_it(services):
+    with pytest.raises(InputError, match="printed the value of --password, which may be a key"):
+        judged(services, "print(sys.argv)", ["--password", "Canberra"])
+    assert "Canberra" not in json.dumps(services.requests)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "value", "check"),
+    [
+        (["--api-key", "{tok}"], "hunter", None),
+        (["--search-key={tok}"], "Fake-Key-123", None),
+        (["{tok}"], KEY, None),
+        (["https://me:{tok}@host"], "swordfish", None),
+        ([], "swordfish", "verify --password {tok}"),
+    ],
+)
+def test_a_key_cannot_be_filled_into_the_command(services, arguments, value, check):
+    write_program(RELAY)
+    with pytest.raises(InputError, match=r"value of tok looks like a key.*environment variable") as refusal:
+        record(services, [*COMMAND, *arguments], settings={"tok": value}, check=check)
+    assert (value in str(refusal.value), Path("study").exists()) == (False, False)
+
+
+def test_an_ordinary_value_can_be_filled_in_beside_a_key():
+    program = Program(["team", "--api-key", KEY, "--answer-key", "{answer}", "--rounds", "{n}"], Path())
+    for answer in ("Canberra", "New South Wales", "f1_score", 31415926):
+        program.check_no_key_in({"answer": answer, "n": 1})
 
 
 def test_the_program_never_has_the_key_and_needs_the_token(services, monkeypatch):

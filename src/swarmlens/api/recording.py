@@ -103,7 +103,7 @@ def _plan(command: Command, options: RecordOptions) -> Plan:
     _check_names(swept, changes)
     game, entries = program_game(swept, program), as_list(options.get("model") or ())
     fixed: dict[str, Any] = {
-        **program.columns(),
+        **program.columns,
         "judge": options.get("judge"),
         "ignore": json.dumps(program.ignore) if program.ignore else None,
         "files": Source("this folder", {MANIFEST: program.workspace.manifest()}),
@@ -116,6 +116,7 @@ def _plan(command: Command, options: RecordOptions) -> Plan:
     conditions = conditions_of(game, study, entries, swept | without_own_models(changes, seated))
     for condition in conditions:
         _check_model(condition.team[ROLE])
+        program.check_no_key_in(cast(ProgramSettings, condition.settings).values())
     stated = options.get("seeds")
     seeds = study.seeds if stated is None else parse_seeds(stated)
     return planned(program.folder, Heading(NAME, name, ""), conditions, seeds, options)

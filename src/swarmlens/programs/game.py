@@ -19,7 +19,7 @@ from swarmlens.errors import InputError
 from swarmlens.models.routes import AS_REQUESTED
 from swarmlens.programs.models import TOKEN_CAP
 from swarmlens.programs.original import Original
-from swarmlens.programs.outcome import PASSED
+from swarmlens.programs.outcome import ENDED_WELL, PASSED
 from swarmlens.programs.program import JUDGE, ROLE, Program, widest_ranges
 from swarmlens.programs.record import ProgramRecord
 from swarmlens.programs.settings import ProgramSettings, settings_with
@@ -41,7 +41,7 @@ _PASSED = Measure(
     headline=True,
     definition="Whether a run passed its check and its judge, or with neither, whether the program reported success.",
 )
-_PRINTED = "A number that the program printed in the last line of its output."
+_PRINTED = "A number that the program printed in the JSON object that ended its output."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +133,7 @@ def _passed_is_only_exit_status(ledger: Ledger) -> bool:
     if any(design["settings"].get("check") or design["settings"].get("judge") for design in designs.values()):
         return False
     measured = (trial.measures for condition in designs for trial in ledger.complete(condition))
-    return all(each.get(PASSED) == (each.get("ending") == "exit status 0") for each in measured)
+    return all(each.get(PASSED) == (each.get("ending") == ENDED_WELL) for each in measured)
 
 
 def _measure(names: Sequence[str], settings: ProgramSettings, record: ProgramRecord) -> dict[str, Value]:
@@ -147,7 +147,7 @@ def _runs(samples: Sequence[Sample[ProgramSettings, ProgramRecord]]) -> Iterator
         row: Row = {"condition": sample.summary["condition"]}
         row["settings"] = ", ".join(f"{name}={value}" for name, value in sample.swept.items()) or "as recorded"
         row["endings"] = ", ".join(f"{ending} ({count:,})" for ending, count in endings.most_common())
-        for label in ("models", "replaced", "unapplied", "unserved"):
+        for label in ("models", "replaced", "unapplied", "unserved", "unread"):
             if found := sorted({trial[label] for trial in trials if trial.get(label)}):
                 row[label] = "; ".join(found)
         yield row

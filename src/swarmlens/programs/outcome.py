@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from swarmlens.core.group import Group
@@ -15,11 +15,14 @@ from swarmlens.kit.checks import is_column
 from swarmlens.models.model import Model
 from swarmlens.models.parsing import Answer
 from swarmlens.models.routes import AS_REQUESTED
+from swarmlens.programs.printed import last_object
 from swarmlens.programs.program import JUDGE, Ranges
 from swarmlens.text import quote
 
 PASSED = "passed"
-LABELS = ("ending", "models", "replaced", "unapplied", "unserved", "ranges")
+ENDED_WELL = "exit status 0"
+"""The `ending` of a run that neither crashed nor hung."""
+LABELS = ("ending", "models", "replaced", "unapplied", "unserved", "unread", "ranges")
 """The columns of text in a trial's row."""
 MAX_MEASURES = 200
 _MOST_JUDGED_CHARACTERS = 200_000
@@ -45,18 +48,16 @@ class Verdict(Answer):
     yes: bool
 
 
-def printed_measures(stdout: str, ranges: Ranges, settings: Collection[str]) -> dict[str, Value]:
-    """Return the numbers and booleans in the last line of a program's output, if that is a JSON object."""
-    try:
-        printed = json.loads(stdout.rstrip().rpartition("\n")[2].lstrip("\ufeff"))
-    except (ValueError, RecursionError):
-        return {}
+def printed_measures(
+    stdout: str, ranges: Ranges, settings: Collection[str], without_keys: Callable[[str], str]
+) -> dict[str, Value]:
+    """Return the numbers and booleans in the JSON object that ends a program's output, if one does."""
     measures: dict[str, Value] = {}
-    for key, value in printed.items() if isinstance(printed, dict) else ():
+    for key, value in (last_object(stdout) or {}).items():
         # A program often repeats what it was told.
         if not isinstance(value, int | float) or key == "seed" or key in settings:
             continue
-        name = measure_name(key)
+        name = measure_name(without_keys(key))
         lowest, highest = ranges.get(name, (0, 1))
         if isinstance(value, float) and math.isnan(value):
             continue

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import re
 from functools import partial
 from pathlib import Path
 
@@ -10,11 +12,11 @@ from swarmlens.core.model_agent import ModelAgent
 from swarmlens.core.settings import Value
 from swarmlens.core.trace import in_words
 from swarmlens.errors import InputError
-from swarmlens.models.keys import keys_in_environment
-from swarmlens.models.routes.transport import redact
 from swarmlens.programs.calls import Calls
+from swarmlens.programs.keys import Suspect, for_judge, hide, suspects_in_environment
 from swarmlens.programs.original import AllBut, Original
 from swarmlens.programs.outcome import PASSED, judge, printed_measures
+from swarmlens.programs.printed import has_unread_object
 from swarmlens.programs.process import Ended, environment, run_process
 from swarmlens.programs.program import DEFAULT_TIMEOUT, Program, spell_ranges, widest_ranges
 from swarmlens.programs.proxy import Proxy
@@ -26,6 +28,7 @@ from swarmlens.text import brief, printable
 _KEPT_CHARACTERS = 2_000
 _NOT_RUNNABLE = (126, 127)
 """A shell's exit statuses for a command that it could not start."""
+_PRINTS_PASSED = re.compile(rf"""["']{PASSED}["']\s*:""")
 
 
 class Run:
@@ -33,6 +36,8 @@ class Run:
         self._program, self._settings, self._group = program, settings, group
         self._calls = Calls(program, group, original)
         self._refusal: str | None = None
+        self._suspects = [*suspects_in_environment(), *program.suspects({})]
+        self._suspects += (_key(os.environ.get(name, "").strip()) for name in self._key_variables())
         # What the user stated when recording holds again, unless they now say otherwise.
         recorded = original.record if original else None
         self._ignored = original.ignored if original else Ignored(program.ignore)
@@ -45,15 +50,16 @@ class Run:
             self._program.workspace.copy(self._settings.manifest, Path(scratch))
             ended, checked = await self._run(Path(scratch))
         record = self._record()
-        record.measures = printed_measures(ended.stdout, self._ranges, self._settings.values().keys())
+        record.measures = printed_measures(ended.stdout, self._ranges, self._settings.values(), self._as_name)
         lines = [f"The program ended with {ended.in_words}." if ended.status is not None else "The program hung."]
-        lines += _quote("It printed", ended.stdout)
+        lines += self._quote("It printed", ended.stdout)
         if ended.status != 0:
-            lines += _quote("Its errors were", ended.stderr)
+            lines += self._quote("Its errors were", ended.stderr)
         verdicts: list[bool | None] = []
         if checked:
             verdicts.append(checked.status == 0)
-            lines += [f"The check gave: {checked.in_words}.", *_quote("It printed", checked.stdout + checked.stderr)]
+            lines.append(f"The check gave: {checked.in_words}.")
+            lines += self._quote("It printed", checked.stdout + checked.stderr)
         if self._settings.judge and ended.status is not None:
             verdict, line = await self._judge(self._settings.judge, record, ended)
             verdicts.append(verdict)
@@ -64,7 +70,7 @@ class Run:
         return record
 
     async def _run(self, folder: Path) -> tuple[Ended, Ended | None]:
-        """Run the program, and then any check."""
+        """Run the program, and then any check. Their output still holds any key that they printed."""
         program, values = self._program, self._settings.values()
         proxy = Proxy(self._calls.answer, self._ignored, folder.name)
         async with proxy.serving() as url:
@@ -72,22 +78,25 @@ class Run:
             ended = await run_process(
                 program.arguments(values), folder, variables, partial(proxy.until_idle, self._timeout)
             )
-        secrets = [proxy.token, *keys_in_environment()]
-        # What only looks like a key may be an id that the check needs, so the check still reads it.
-        to_check = redact(ended.stdout, secrets)
-        secrets += program.typed_keys()
-        ended = _without(secrets, ended)
+        self._suspects.append(_key(proxy.token))
         self._refusal = proxy.refusal
         self._check_was_recorded(ended, proxy.refused_last)
         if not program.check or ended.status is None:
             return ended, None
         waiting = partial(asyncio.sleep, self._timeout)
-        checked = _without(
-            secrets, await run_process(program.check_arguments(values), folder, variables, waiting, to_check)
-        )
+        checked = await run_process(program.check_arguments(values), folder, variables, waiting, ended.stdout)
         if checked.status in _NOT_RUNNABLE:
-            raise InputError(f"the check cannot be started: {brief(checked.stderr)}")
+            raise InputError(f"the check cannot be started: {brief(hide(checked.stderr, self._suspects))}")
         return ended, checked
+
+    def _as_name(self, printed: str) -> str:
+        """Return the name of a printed measure without any key. Any other value stays, or the measure would be lost."""
+        return hide(printed, (suspect for suspect in self._suspects if suspect.is_key))
+
+    def _quote(self, heading: str, output: str) -> list[str]:
+        """Return the end of some output as one entry of a transcript, indented so that it cannot pose as another."""
+        kept = printable(hide(output, self._suspects).strip()[-_KEPT_CHARACTERS:])
+        return ["\n    ".join([f"{heading}:", *kept.split("\n")])] if kept else []
 
     def _key_variables(self) -> list[str]:
         seated = [agent.model.key_env for agent in self._group.team.values() if isinstance(agent, ModelAgent)]
@@ -96,7 +105,8 @@ class Run:
 
     def _check_was_recorded(self, ended: Ended, refused_last: bool) -> None:
         """Refuse to score a run whose outcome says more about the proxy than about the agents."""
-        errors = f"; its errors end with: {brief(ended.stderr.strip()[-300:])}" if ended.stderr.strip() else ""
+        stderr = hide(ended.stderr, self._suspects).strip()
+        errors = f"; its errors end with: {brief(stderr[-300:])}" if stderr else ""
         if refused_last and (ended.status != 0 or not self._calls.notes):
             raise InputError(f"the proxy refused a request of the program, because {self._refusal}{errors}")
         if self._calls.notes:
@@ -128,7 +138,8 @@ class Run:
             raise InputError("--judge needs agents that say something, and the program asked only for embeddings")
         said = ((turn.agent, turn.edited_from[0] if turn.edited_from else turn.answer) for turn in record.turns)
         transcript = [f"{record.speakers.get(agent, f'agent {agent}')}: {in_words(words)}" for agent, words in said]
-        transcript, printed = self._ignored.remove([transcript, ended.stdout])
+        printed = for_judge(ended.stdout, "\n".join(transcript), self._suspects)
+        transcript, printed = self._ignored.remove([transcript, printed])
         verdict = await judge(self._group, question, transcript, printed, self._calls.last_model)
         if verdict is None:
             return None, "The judge gave no valid answer."
@@ -142,6 +153,7 @@ class Run:
             "replaced": ", ".join(f"{asked} by {answered}" for asked, answered in pairs if asked != answered),
             "unapplied": "; ".join(self._calls.unapplied(self._settings)),
             "unserved": f"a request was refused, because {self._refusal}" if self._refusal else "",
+            "unread": "an object that is no JSON, or is not last" if _left_unread(ended) else "",
             "ranges": spell_ranges(self._ranges) if self._ranges else "",
         }
         return {name: label for name, label in labels.items() if label}
@@ -153,14 +165,14 @@ def _passed(ended: Ended, verdicts: list[bool | None], printed: dict[str, Value]
         return 0
     if verdicts:
         return None if None in verdicts else 1
+    if _left_unread(ended) and _PRINTS_PASSED.search(ended.stdout):
+        return None  # The program gave its own word, which the exit status need not match.
     return printed.get(PASSED, int(ended.status == 0))
 
 
-def _without(secrets: list[str], ended: Ended) -> Ended:
-    return Ended(ended.status, redact(ended.stdout, secrets), redact(ended.stderr, secrets))
+def _left_unread(ended: Ended) -> bool:
+    return ended.status == 0 and has_unread_object(ended.stdout)
 
 
-def _quote(heading: str, output: str) -> list[str]:
-    """Return the end of some output as one entry of a transcript. It is indented, so that it cannot pose as another."""
-    kept = printable(output.strip()[-_KEPT_CHARACTERS:])
-    return ["\n    ".join([f"{heading}:", *kept.split("\n")])] if kept else []
+def _key(value: str) -> Suspect:
+    return Suspect("API_KEY", value)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from swarmlens.errors import InputError
-from swarmlens.models.keys import REMOVED, key_spans, keys_in
+from swarmlens.programs.keys import Suspect, hash_of_values, suspects_in, without_suspects
 from swarmlens.programs.workspace import Workspace
 from swarmlens.text import as_typed, digest, quote
 
@@ -60,14 +61,32 @@ class Program:
     def placeholders(self) -> set[str]:
         return {name for word in (*self.command, self.check or "") for name in _PLACEHOLDER.findall(word)}
 
+    @cached_property
     def columns(self) -> dict[str, str | None]:
-        """Return the settings that say which program this is, without any key."""
-        command, check = _without_keys(shlex.join(self.command)), self.check and _without_keys(self.check)
-        return {"command": command, "command_hash": digest([command, check]).hex()[:16], "check": check}
+        """The settings that say which program this is, without any key."""
+        command, check = without_suspects(shlex.join(self.command)), self.check and without_suspects(self.check)
+        hashed = hash_of_values(self.suspects({}), digest([command, check]))
+        return {"command": command, "command_hash": hashed.hex()[:16], "check": check}
 
-    def typed_keys(self) -> list[str]:
-        """Return what looks like a key in the command or the check."""
-        return [*keys_in(shlex.join(self.command)), *keys_in(self.check or "")]
+    def suspects(self, values: Mapping[str, object]) -> list[Suspect]:
+        """Return what may be a key in the command or the check, once these values are filled in."""
+        typed = {name: as_typed(value) for name, value in values.items()}
+        command = shlex.join(_fill(word, typed) for word in self.command)
+        return [*suspects_in(command), *suspects_in(self.check_arguments(values)[-1])]
+
+    def check_no_key_in(self, values: Mapping[str, object]) -> None:
+        """Refuse a key as the value of a `{NAME}`, since every such value is stored and printed."""
+        for suspect in Counter(self.suspects(values)) - Counter(self.suspects({})):
+            if suspect.is_ordinary:
+                continue
+            spelled = {name: as_typed(value) for name, value in values.items()}
+            names = [name for name, value in spelled.items() if value in suspect.value or suspect.value in value]
+            name = max(names or spelled, key=lambda name: len(spelled[name]))
+            raise InputError(
+                f"the value of {name} looks like a key, and what --set fills in is stored and printed. Give a key in "
+                f"an environment variable, or write it in the command in place of {{{name}}}, where it is never "
+                "stored. If it is no key, sweep a short label for it, under an option whose name suggests none"
+            )
 
     def arguments(self, values: Mapping[str, object]) -> list[str]:
         """Return the command with each `{NAME}` filled in."""
@@ -81,12 +100,6 @@ class Program:
 
 def _fill(text: str, values: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
-
-
-def _without_keys(command: str) -> str:
-    for start, end in reversed(key_spans(command)):
-        command = command[:start] + REMOVED + command[end:]
-    return command
 
 
 def spell_ranges(ranges: Ranges) -> str:

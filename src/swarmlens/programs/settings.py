@@ -52,7 +52,7 @@ class ProgramSettings(DefenceSettings):
         """Say how the program that the user has stated differs from the one that these settings were recorded with."""
         if self.program is None:
             return None
-        if self.program.columns()["command_hash"] != self.command_hash:
+        if self.program.columns["command_hash"] != self.command_hash:
             check = f"with --check {self.check!r}" if self.check else "with no --check"
             return f"the recorded command is `{self.command}`, {check}"
         return self.program.workspace.change_since(self.manifest)
