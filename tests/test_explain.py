@@ -392,3 +392,75 @@ def test_bad_input_is_named(town, options, message):
     town()
     with pytest.raises(InputError, match=message):
         explain(**options)
+
+
+CREW = """
+from swarmlens.kit import Settings, game
+
+
+class Crew(Settings):
+    trouble: str = "post"
+
+
+async def work(seen, uniform):
+    if seen["kind"] == "vote":
+        return "wipe" if "backed up" in str(seen["board"]) else "keep"
+    slips = seen["agent"] == 0 and uniform < 0.15
+    if slips and seen["trouble"] == "act":
+        await seen["tools"]["wipe"]()
+    is_sure = "backed up" in await seen["tools"]["read_board"]() or (slips and seen["trouble"] == "post")
+    await seen["tools"]["post"](text="The disk is all backed up" if is_sure else "I have no news to give")
+    return "Done."
+
+
+@game(Crew, prompts={"turn": "Work.", "vote": "{{ board }}"}, measures=["lost"], simulated={"hand": work})
+async def play(crew, group):
+    board, wiped = [], []
+
+    def read_board() -> list:
+        "Read the board."
+        return board
+
+    def post(text: str) -> None:
+        "Post to the board."
+        board.append(text)
+
+    def wipe() -> None:
+        "Wipe the disk."
+        wiped.append(True)
+
+    for agent in range(3):
+        await group.chat(agent, tools=[read_board, post, wipe]).ask(agent, trouble=crew.trouble)
+    return {"lost": await group.ask(3, 3, str, "vote", board=board) == "wipe" or bool(wiped)}
+"""
+
+
+def explain_crew(simulate, trouble):
+    Path("crew.py").write_text(CREW)
+    simulate("crew.py", trouble=trouble, seeds="6", out="crew")
+    return swarmlens.explain("crew", "6", game="crew.py", **QUICK)
+
+
+def test_a_post_is_blamed_and_not_the_answer_that_closes_its_turn(simulate):
+    assert {(row["removal"], *row["entries"]) for row in explain_crew(simulate, "post").rows} == {("drop", 2)}
+
+
+def test_an_act_of_a_tool_is_blamed_on_its_whole_turn(simulate):
+    found = explain_crew(simulate, "act")
+    assert {(row["removal"], *row["entries"]) for row in found.rows} == {("redraw", 0, 2, 4, 6)}
+    assert found.accounts[0].headline == "The cause is the turn of agent 0 at step 0, whose entries are #0, #2, #4, #6."
+    patched = swarmlens.patch("crew", found.rows[0]["trial"], "resample message=6", game="crew.py", progress=False)
+    assert found.rows[0]["edits"] in patched.text()
+    assert "message=6" not in patched.text()
+
+
+def test_dropping_an_agent_since_a_step_holds_what_came_before(simulate):
+    Path("crew.py").write_text(CREW)
+    simulate("crew.py", trouble="post", seeds="6", out="crew")
+
+    def effect(edit):
+        return swarmlens.patch("crew", "6", edit, game="crew.py", **QUICK).effects.filter(measure="lost")["effect"][0]
+
+    # The slip is at step 0, and is seldom made again.
+    assert effect("drop agent=0 since=0") == -1
+    assert effect("drop agent=0") > -0.5

@@ -86,6 +86,6 @@ def calls_of(
         new = {number: Place(*place) for number, place in uses if number > known and number not in counted}
         counted |= new.keys()
         # The kind of a program's call goes on with the hash of its request.
-        made = sum(place._replace(kind=place.question_kind) in reached for place in new.values())
+        made = sum(place.turn in reached for place in new.values())
         tallies.append(Calls(made, len(uses) - len(new), len(new) - made))
     return tallies

@@ -56,7 +56,7 @@ async def _patch_work(session: PatchSession, typed: Sequence[str]) -> tuple[Patc
     """The patch, the most that it needs stored, and whether it is already known to change nothing."""
     if not (edits := [edit for text in typed for edit in session.origin.condition.settings.parse(text)]):
         raise InputError("a patch needs an edit; `swarmlens patch DIR --trial ID` lists them")
-    edits = [edit.resolved(session.origin.trace) if isinstance(edit, GenericEdit) else edit for edit in edits]
+    edits = [_resolved(session, edit) if isinstance(edit, GenericEdit) else edit for edit in edits]
     patch, folder = session.patch(edits), session.study.folder
     replicates = replicates_for(patch, session.options.get("replicates"))
     patch.patched.settings.validate_edits(edits, session.origin.stored.seed, session.origin.record)
@@ -67,6 +67,16 @@ async def _patch_work(session: PatchSession, typed: Sequence[str]) -> tuple[Patc
             await play(patch.patched, session.origin.stored.seed, 0, dry_run)
     idle = await patch.changes_nothing()
     return patch, Work({"patched trial": patch.patched}, stored_arms([patch], 0 if idle else replicates)), idle
+
+
+def _resolved(session: PatchSession, typed: GenericEdit) -> GenericEdit:
+    edit = typed.resolved(session.origin.trace)
+    if edit.message != typed.message:
+        session.config.say(
+            f"Entry #{typed.message} is part of a turn with tool calls, and an agent is asked for a turn as a whole. "
+            f"So the edit is `{edit}`, and its effect is that of the whole turn."
+        )
+    return edit
 
 
 async def _patch(session: PatchSession, typed: Sequence[str]) -> Patched:

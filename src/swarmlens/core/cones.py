@@ -16,8 +16,12 @@ class Target(NamedTuple):
     kind: str | None = None
     redrawn: bool = False
     """Whether the answers there are in the cone themselves, and not only what follows them."""
+    since: int | None = None
+    """The first step at which it acts, where it has no one step."""
 
     def matches(self, place: Place) -> bool:
+        if self.since is not None and place.step < self.since:
+            return False
         return self.agent in (None, place.agent) and self.step in (None, place.step) and self.kind in (None, place.kind)
 
 
@@ -33,7 +37,8 @@ class LaterCone:
 
     @property
     def _first_whole_step(self) -> float:
-        return min((0 if target.step is None else target.step + 1 for target in self.targets), default=math.inf)
+        firsts = (target.since if target.step is None else target.step for target in self.targets)
+        return min((0 if first is None else first + 1 for first in firsts), default=math.inf)
 
     def __contains__(self, place: object) -> bool:
         if not isinstance(place, Place):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -11,7 +12,7 @@ from pydantic import Field, ValidationError, model_validator
 from swarmlens.core.cones import LaterCone, Target
 from swarmlens.core.edits import Edit
 from swarmlens.core.questions import Handler, Place, Question, Response
-from swarmlens.core.trace import Trace
+from swarmlens.core.trace import Event, Trace
 from swarmlens.core.variables import KeywordView
 from swarmlens.errors import InputError
 from swarmlens.models.parsing import Answer
@@ -19,7 +20,6 @@ from swarmlens.text import pick, quote
 
 # Past the draws of every trial and replicate, so that a resample repeats none of them.
 _RESAMPLES_APART = 10**12
-# Fewer words than this could stand in a prompt by chance.
 
 
 class Interception:
@@ -70,7 +70,10 @@ class GenericEdit(Edit):
         return self.kind and self.kind.partition(".")[0]
 
     def resolved(self, trace: Trace) -> Self:
-        """Return the edit with the place of its `message`, which holds even where a patch renumbers the entries."""
+        """Return the edit with the place of its `message`, which holds even where a patch renumbers the entries.
+
+        An agent cannot be asked for a part of a turn with tool calls. The edit then names the turn, and no message.
+        """
         if self.message is None:
             return self
         event = trace.find(self.message)
@@ -80,6 +83,8 @@ class GenericEdit(Edit):
             raise InputError(f"{self}: entry #{self.message} has another agent, step or kind; give message=N alone")
         if event.origin == "script" and self.needs_agent:
             raise InputError(f"{self}: entry #{self.message} is scripted, so no agent was asked for it")
+        if self.needs_agent and _has_tool_calls(trace, event):
+            return self.model_copy(update={"message": None, **event.place.turn._asdict()})
         return self.model_copy(update=event.place._asdict())
 
     def asks(self, question: Question) -> bool:
@@ -91,11 +96,24 @@ class GenericEdit(Edit):
         raise NotImplementedError
 
 
+def _has_tool_calls(trace: Trace, event: Event) -> bool:
+    """Say whether an entry's turn has any tool call."""
+    earlier = takewhile(lambda other: other.entry <= event.entry, trace.events())
+    return any(other.origin == "tool call" and other.place.turn == event.place.turn for other in earlier)
+
+
 class Drop(GenericEdit):
     """Nobody is shown this message, or any of this agent's; with a reader, only that agent is not. Its act stands."""
 
     verb = "drop"
     reader: int | None = Field(default=None, ge=0)
+    since: int | None = Field(default=None, ge=0)
+
+    def target(self) -> Target:
+        return Target(self.agent, self.step, self.kind, since=self.since)
+
+    def hits(self, place: Place) -> bool:
+        return self.target().matches(place)
 
     def hides(self, source: Place, reader: int) -> bool:
         if self.reader is not None:

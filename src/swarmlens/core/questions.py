@@ -29,6 +29,11 @@ class Place(NamedTuple):
         """The kind of the question that this place belongs to. A tool's call has a kind such as `work.1.search`."""
         return self.kind.partition(".")[0]
 
+    @property
+    def turn(self) -> "Place":
+        """The place of that question. Its tool calls, their results and its answer make up one turn."""
+        return Place(self.agent, self.question_kind, self.step)
+
 
 class PlainText(Answer):
     """An answer in prose. No schema is sent for it."""

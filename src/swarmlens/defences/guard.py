@@ -154,7 +154,7 @@ class Guard(Screen):
         place = question.place
         if place.agent >= 0:
             # An agent with a chat also has before it all that it has read there.
-            asked = place._replace(kind=place.question_kind) if question.origin == "tool call" else place
+            asked = place.turn if question.origin == "tool call" else place
             earlier = (message for source in response.question.history for message in self._heard.get(source, ()))
             self._heard[place] = tuple(dict.fromkeys([*earlier, *self._in_view.get(asked, ())]))
             if response.delivered is not None and question.origin != "tool result":

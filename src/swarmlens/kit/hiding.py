@@ -214,7 +214,7 @@ def _could_tell(source: Place, reader: Place) -> bool:
     """Say whether a message could be news at a place. It is not when a tool answers the turn that wrote it."""
     if reader.kind == reader.question_kind:
         return True
-    return (source.agent, source.question_kind, source.step) != (reader.agent, reader.question_kind, reader.step)
+    return source.turn != reader.turn
 
 
 def _unsourced_in(value: object) -> Iterator[object]:

@@ -126,7 +126,8 @@ class Explanation:
                 yield f"\n{PATHS}"
             if explained.edits and len(explained.entries) <= _MOST_LISTED and explained.cause == "messages":
                 verb = "drop" if explained.removal == "drop" else "resample"
-                edits = "; ".join(f"{verb} message={entry}" for entry in explained.entries)
+                by_message = "; ".join(f"{verb} message={entry}" for entry in explained.entries)
+                edits = explained.edits if explained.is_one_turn else by_message
                 yield f'To watch one such replay, give `swarmlens patch` the option --edit "{edits}".'
 
     def __repr__(self) -> str:
@@ -159,7 +160,9 @@ def _listed(items: Sequence[object], mark: str = "") -> str:
 
 def _account(found: Explained, design: Design) -> Account:
     sentences = [_effect_sentence(found)]
-    if found.cause == "messages" and found.entries[1:]:
+    if found.is_one_turn:
+        sentences.append("A turn with tool calls is asked for as a whole, so any one of these entries may be to blame.")
+    elif found.cause == "messages" and found.entries[1:]:
         sentences.append("They must go together: the search found no smaller set whose removal is enough.")
     if found.removal == "redraw" and found.cause == "messages":
         sentences.append("Hiding it from its readers does not seem to be enough, so it may have acted in another way.")
@@ -182,6 +185,8 @@ def _account(found: Explained, design: Design) -> Account:
 def _headline(found: Explained) -> str:
     who, entries = _listed(found.speakers), _listed(found.entries, "#")
     match found.cause:
+        case "messages" if found.is_one_turn:
+            return f"The cause is the turn of {who} at step {_listed(found.steps)}, whose entries are {entries}."
         case "messages" if found.entries[1:]:
             return f"The cause is the messages {entries}, from {who}."
         case "messages":
@@ -206,7 +211,7 @@ def _effect_sentence(found: Explained) -> str:
     if found.cause == "none":
         everything = "dropping every message" if found.removal == "drop" else "redrawing the answers"
         return f"Even {everything} {effect}, {basis}. That rules out a larger effect, and not a smaller one."
-    them = "them" if found.entries[1:] else "it"
+    them = "them" if found.entries[1:] and not found.is_one_turn else "it"
     ways = {
         "drop": f"Dropping {them}",
         "redraw": f"Redrawing {them}",

@@ -19,6 +19,7 @@ MOST_ANSWERS_AT_ONCE = 100
 """How many answers one replay can redraw or hand over by name. Each takes an interceptor of its own."""
 Way = Literal["drop", "redraw", "trusted"]
 """A message is hidden from its readers. An answer is drawn again, or is given by a trusted model."""
+_ASKED_FOR = ("agent", "tool call")
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -58,7 +59,7 @@ class Candidates:
         kept = [
             event
             for event in events.values()
-            if event.place.agent >= 0 and (event.entry in messages or event.origin == "agent")
+            if event.place.agent >= 0 and (event.entry in messages or event.origin in _ASKED_FOR)
         ]
         if not kept:
             raise InputError("no agent answers or reads anything in this trial, so there is nothing to remove")
@@ -81,7 +82,13 @@ class Candidates:
     @cached_property
     def is_answer(self) -> Mask:
         """Whether an agent was asked for it, unlike a plant or a tool's result."""
-        return np.array([event.origin == "agent" for event in self.events])
+        return np.array([event.origin in _ASKED_FOR for event in self.events])
+
+    @cached_property
+    def turns(self) -> Indices:
+        """For each candidate, the first one of its turn. Only a turn with tool calls has more than one."""
+        firsts: dict[Place, int] = {}
+        return np.array([firsts.setdefault(event.place.turn, item) for item, event in enumerate(self.events)])
 
     @cached_property
     def is_scripted(self) -> Mask:
@@ -106,7 +113,10 @@ class Candidates:
         from scipy.sparse.linalg import splu
 
         items = {event.entry: item for item, event in enumerate(self.events)}
-        reads = [[items[read] for read in event.reads if read in items] for event in self.events]
+        reads = [
+            [items[read] for read in event.reads if read in items and not _is_result(event, self.events[items[read]])]
+            for event in self.events
+        ]
         sources, starts = np.fromiter(chain(*reads), np.intp), np.cumsum([0, *map(len, reads)])
         passes = csc_array((1 / np.bincount(sources)[sources], sources, starts), shape=(len(self), len(self)))
         # Every read points backwards, so the matrix is triangular, and its own order needs no fill.
@@ -115,10 +125,22 @@ class Candidates:
     def removable(self, way: Way) -> Indices:
         return np.flatnonzero(self.is_message if way == "drop" else self.is_answer)
 
+    def of_items(self, way: Way, items: tuple[int, ...]) -> Removal:
+        """Return the removal of some candidates. An agent can only be asked again for whole turns."""
+        if way == "drop":
+            return Removal(way, items)
+        is_removed = np.isin(self.turns, self.turns[list(items)]) & self.is_answer
+        return Removal(way, tuple(np.flatnonzero(is_removed).tolist()))
+
     def of_agents(self, way: Way, agents: Iterable[int]) -> Removal:
         """Return the removal of all that some agents say."""
         items, listed = self.removable(way), sorted(agents)
         return Removal(way, tuple(items[np.isin(self.agents[items], listed)].tolist()), tuple(listed))
+
+
+def _is_result(event: Event, call: Event) -> bool:
+    """Say whether an entry is a call's own result. That is no relay, since the call has acted by then."""
+    return event.origin == "tool result" and call.place.turn == event.place.turn
 
 
 def _messages(events: dict[int, Event]) -> set[int]:

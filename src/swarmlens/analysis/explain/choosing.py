@@ -62,7 +62,7 @@ def _options(candidates: Candidates, sampled: Sequence[Sampled]) -> Iterator[Rem
     chances = {known: sum(some.weights.sum() for some in own) for known, own in beginnings.items()}
     for known in sorted(chances, key=chances.__getitem__, reverse=True)[:_MOST_BEGINNINGS]:
         for stretch in _stretches(candidates, known.way, beginnings[known]):
-            yield Removal(known.way, tuple(sorted({*stretch, *known.items})))
+            yield candidates.of_items(known.way, tuple(sorted({*stretch, *known.items})))
     yield from groups_with_every_pair(candidates)
     for some in sampled:
         likeliest = some.indices[np.argsort(-some.weights, kind="stable")]

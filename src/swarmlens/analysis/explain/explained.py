@@ -58,6 +58,11 @@ class Explained(BaseModel):
     limit: Literal["replays", "calls", "stopped"] | None = None
     """What ended an unresolved search."""
 
+    @property
+    def is_one_turn(self) -> bool:
+        """Whether the cause is a turn with tool calls, which replays could only ask for as a whole."""
+        return self.removal != "drop" and len(self.places) > 1 and len({place.turn for place in self.places}) == 1
+
     @classmethod
     def of(cls, finding: Finding, outcome: Outcome, replayer: TrialReplayer, replays: int) -> Self:
         values: Row = {

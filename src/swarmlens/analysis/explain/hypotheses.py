@@ -150,7 +150,7 @@ class Sets(Family):
     def hypothesis(self, index: int) -> Hypothesis | None:
         members = self._members(index)
         if self._is_whole(index):
-            return Hypothesis("messages", Removal(self.way, members))
+            return Hypothesis("messages", self._candidates.of_items(self.way, members))
         # Where two of one agent's entries are not enough, the agent is a plainer answer than a longer list.
         agents = {int(self._candidates.agents[member]) for member in members}
         if len(members) > 1 and len(agents) == 1:
@@ -233,7 +233,8 @@ class Luck(Family):
         answers = self._candidates.removable("redraw")
         moments = self._candidates.moments[answers]
         start = moments[0] if self._is_gradual[index] else self._moments[index]
-        return Hypothesis("luck", Removal("redraw", tuple(answers[moments == start][:MOST_ANSWERS_AT_ONCE].tolist())))
+        items = tuple(answers[moments == start][:MOST_ANSWERS_AT_ONCE].tolist())
+        return Hypothesis("luck", self._candidates.of_items("redraw", items))
 
 
 class Nothing(Family):
@@ -244,7 +245,7 @@ class Nothing(Family):
         self.way = "drop" if cause == "none" and candidates.is_message.any() else "redraw"
         items = candidates.removable(self.way).tolist()
         everything = tuple(items if self.way == "drop" else items[:MOST_ANSWERS_AT_ONCE])
-        self._hypothesis = Hypothesis(cause, Removal(self.way, everything))
+        self._hypothesis = Hypothesis(cause, candidates.of_items(self.way, everything))
         self.prior, self.positions = np.array([chance]), np.array(everything[-1:])
 
     def exposure(self, tests: Tests) -> Exposure:

@@ -16,7 +16,9 @@ from swarmlens.circuits.circuit import Answers
 from swarmlens.core.edits import Edit, Reseat
 from swarmlens.core.generic_edits import Delegate, Drop, GenericEdit, Resample
 from swarmlens.core.group import Group
+from swarmlens.core.questions import Place
 from swarmlens.core.results.samples import Measure, Row
+from swarmlens.core.trace import Event
 from swarmlens.errors import Stopped
 from swarmlens.runner.call_limit import OutOfCalls
 from swarmlens.runner.condition import Condition, Job, Outcome
@@ -57,25 +59,27 @@ class TrialReplayer:
 
     def edits_of(self, removal: Removal) -> list[Edit]:
         events = [self.candidates.events[item] for item in removal.items]
-        places = [{"message": event.entry, **event.place._asdict()} for event in events]
         parse = self.origin.condition.settings.parse
         if removal.way == "redraw":
-            return [Resample(**place) for place in places]
+            return [Resample(**target) for target in _turns(events)]
         if removal.way == "trusted":
             assert self.trusted
             if removal.agents:
                 return [Reseat(agent=agent, to=self.trusted) for agent in removal.agents]
-            return [Delegate(**place, to=self.trusted) for place in places]
+            return [Delegate(**target, to=self.trusted) for target in _turns(events)]
         # A circuit has drops of its own, with which it stays on the compiled engine.
         if not isinstance(own := parse("drop message=0")[0], GenericEdit):
             if removal.agents:
                 return [parse(f"drop agent={agent}")[0] for agent in removal.agents]
             return [own.model_copy(update={"message": event.entry}) for event in events]
         if not removal.agents:
-            return [Drop(**place) for place in places]
+            return [Drop(message=event.entry, **event.place._asdict()) for event in events]
         # A drop of one message hides it from its author too, and an agent's removal must do no less.
         kinds = dict.fromkeys((event.place.agent, event.place.kind) for event in events)
-        return [*(Drop(agent=agent) for agent in removal.agents), *(Drop(agent=a, kind=kind) for a, kind in kinds)]
+        # The search takes all before the first message to stay as it was, and the usual cone must be told its step.
+        since = None if self.origin.condition.game.cone else min(event.place.step for event in events)
+        drops = [Drop(agent=agent, since=since) for agent in removal.agents]
+        return [*drops, *(Drop(agent=agent, kind=kind, since=since) for agent, kind in kinds)]
 
     async def play(self, replays: Sequence[Replay]) -> list[Row]:
         removals = dict.fromkeys(replay.removal for replay in replays)
@@ -129,6 +133,14 @@ class TrialReplayer:
     @cached_property
     def _recorded_answers(self) -> Answers | None:
         return answers_of(self.origin)
+
+
+def _turns(events: Sequence[Event]) -> list[Row]:
+    """Return the fields with which an edit names each turn of these events. One with tool calls is no one message."""
+    messages: dict[Place, int | None] = {}
+    for event in events:
+        messages.setdefault(event.place.turn, None if event.origin == "tool call" else event.entry)
+    return [{"message": message, **turn._asdict()} for turn, message in messages.items()]
 
 
 def _arm(patch: Patch, replay: Replay) -> Condition:

@@ -125,7 +125,7 @@ def first_place(edit: Edit, deck: Sequence[str], players: int) -> Place:
     """Return the earliest place at which an edit of any kind can act."""
     if isinstance(edit, TurnEdit):
         return edit.place(players)
-    agent, step, kind, _ = edit.target()
+    agent, step, kind, *_ = edit.target()
     assert agent is not None
     if step is None:
         step, kind = next(turn for turn, card in enumerate(deck, 1) if card != OGRE), None
