@@ -11,7 +11,7 @@ import swarmlens
 from swarmlens import InputError
 
 GAME = """
-import json, re
+import dataclasses, functools, json, math, re, statistics
 from collections import Counter
 from typing import Literal
 from swarmlens.kit import *
@@ -23,9 +23,13 @@ class Turn(Answer):
     odds: float
     EXTRA
 
+Row = dataclasses.make_dataclass("Row", ["bid"])
+start = functools.cache(lambda text: text[:12])
+
 def speak(seen, uniform):
     first = seen["agent"] == 0
     fields = {"vote": "Ash" if first else "Birch", "bid": 17 if first else 4, "odds": 0.25, "sure": first}
+    fields |= {"ranks": {"Peru" if first else "Chad": True}, "tags": {"Peru" if first else "Chad"}}
     return {"say": SAY if first else "ANSWER: the other one sounds best", **fields}
 
 @game(Settings, prompts={"turn": "{{ heard }} End with ANSWER: and a name."}, measures=["m"], simulated={"a": speak})
@@ -112,6 +116,16 @@ LEAKS = [
     ('f"{a.say} I bid {a.bid}"', {}),
     ('f"{a.odds:.0%}"', {}),
     ("[turn.odds for turn in turns]", {}),
+    ('json.dumps({"bid": a.bid})', {}),
+    ('"Agent 0 bids %d" % a.bid', {}),
+    ('"The odds are %.1f" % a.odds', {}),
+    ('a.model_dump_json(include={"odds"})', {}),
+    ('a.model_copy(update={"say": ""})', {}),
+    ("a.model_copy(deep=True)", {}),
+    ("[Row(turn.bid) for turn in turns]", {}),
+    ("a.ranks", {"extra": "ranks: dict[str, bool]"}),
+    ('" ".join(a.tags)', {"extra": "tags: set[str]"}),
+    ("start(a.say)", {}),
     ("f\"{a.say} {'Sure' if a.sure else 'Unsure'}\"", {"extra": "sure: bool"}),
 ]
 
@@ -137,6 +151,9 @@ def test_a_drop_that_would_leave_any_of_a_message_is_refused(simulate, heard, op
         ('re.search("ANSWER: [A-Z]", a.say)[0] and "Which flag was red?"', "Which flag was red?"),
         ('{"ash": "one", "birch": "two"}[a.vote.casefold()]', "one"),
         ('f"Tied, so {str(min(turn.vote for turn in turns))} wins"', "Tied, so Ash wins"),
+        ("statistics.mean(turn.odds for turn in turns)", 0.25),
+        ("[0.5 + a.bid, a.bid + 0.5, math.ceil(a.odds), round(a.odds, 1), -a.bid]", [17.5, 17.5, 1, 0.2, -17]),
+        ('"abcdefghijklmnopqrstuvwxyz"[b.bid]', "e"),
         ("b.say[:11]", "ANSWER: the"),
         ("turns[agent].say[:11]", "ANSWER: the"),
     ],
@@ -144,6 +161,11 @@ def test_a_drop_that_would_leave_any_of_a_message_is_refused(simulate, heard, op
 def test_acts_and_other_messages_stand(simulate, heard, left):
     write(heard)
     assert heard_after(simulate("talk.py").folder) == left
+
+
+def test_a_tally_is_no_leak_when_a_message_has_the_same_number(simulate):
+    write("f\"{sum(bool(re.search('Peru', turn.say)) for turn in turns)} for\"", say="My number 1 choice is Peru")
+    assert heard_after(simulate("talk.py").folder) == "1 for"
 
 
 def test_each_agent_keeps_its_own_words_when_several_are_dropped(simulate):

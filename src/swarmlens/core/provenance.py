@@ -56,10 +56,10 @@ def with_values(answer: A, change: Callable[[Any], object]) -> A:
 
 
 def _changed(value: Any, change: Callable[[Any], object]) -> Any:
-    if type(value) in _CONTAINERS:
+    if type(value) in (list, tuple, set, frozenset):
         return type(value)(_changed(part, change) for part in value)
     if type(value) is dict:
-        return {key: _changed(part, change) for key, part in value.items()}
+        return {change(key): _changed(part, change) for key, part in value.items()}
     return with_values(value, change) if isinstance(value, BaseModel) else change(value)
 
 

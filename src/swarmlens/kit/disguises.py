@@ -5,7 +5,7 @@ So a string that a game builds from one shows where it came from, whichever way 
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import Enum
 from functools import lru_cache
 from typing import Any, Self
@@ -18,6 +18,10 @@ _LETTER = "\N{LATIN SMALL LETTER QP DIGRAPH}"
 _DIGITS = "".join(chr(ord("\N{ARABIC-INDIC DIGIT ZERO}") + digit) for digit in range(10))
 """`int`, `float` and regular expressions read these as they read any digits."""
 NONSENSE = re.compile(f"[{_LETTER}{_DIGITS}]")
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+_TESTS = ("eq", "ne", "lt", "le", "gt", "ge", "hash", "bool")
+_CONVERSIONS = ("int", "float", "neg", "abs", "round", "floor", "ceil", "trunc")
+_FEWEST_WORDS_OF_PROSE = 4
 _WORD_BEFORE_LABEL_END = re.compile(r"(\w+|[^\s\x00-\x7f])(?=([^\n:>]{0,30}[:>])?)")
 
 
@@ -51,7 +55,8 @@ class _Text(SourcedText):
         return not self < other
 
     def __hash__(self) -> int:
-        return hash(self.true)
+        # A short answer may be a key of the game's own dict. Prose must not find what was cached for its true words.
+        return hash(self.true) if len(self.true.split()) < _FEWEST_WORDS_OF_PROSE else super().__hash__()
 
     def __contains__(self, part: object) -> bool:
         return _true(part) in self.true
@@ -78,6 +83,9 @@ class _Text(SourcedText):
 class _Choice(_Text):
     """One of a field's fixed choices. With `str`, a game announces it as an act, in words that are its own."""
 
+    def __hash__(self) -> int:
+        return hash(self.true)
+
     def __str__(self) -> str:
         return self.true
 
@@ -86,13 +94,38 @@ class _Choice(_Text):
 
 
 class DisguisedNumber:
-    """A number that keeps its value. Whatever is computed from it is a plain number again, and so counts as an act."""
+    """A number that acts as `true` does. What is computed from it is a plain number again, and so counts as an act."""
+
+    true: Any
+
+    def __new__(cls, value: Any) -> Any:
+        """Return a plain number, since `statistics` gives its results the type of its input."""
+        return int(value) if issubclass(cls, int) else float(value)
+
+    @staticmethod
+    def covering(true: float, held: int | None = None) -> "DisguisedNumber":
+        """`held` is the value for code that goes round a number's methods, as JSON and `%d` do."""
+        value = true if held is None else held
+        number = int.__new__(_Integer, value) if type(true) is int else float.__new__(_Float, value)
+        number.true = true
+        return number
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return _LETTER
 
     def __format__(self, spec: str) -> str:
         return _LETTER
+
+
+def _as_true(name: str) -> Callable[..., Any]:
+    return lambda self, *others: getattr(self.true, name)(*map(_true, others))
+
+
+for _name in (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), *_TESTS, *_CONVERSIONS):
+    setattr(DisguisedNumber, f"__{_name}__", _as_true(f"__{_name}__"))
 
 
 class _Integer(DisguisedNumber, int):
@@ -104,7 +137,7 @@ class _Float(DisguisedNumber, float):
 
 
 def _true(value: object) -> Any:
-    return value.true if isinstance(value, _Text) else value
+    return value.true if isinstance(value, _Text | DisguisedNumber) else value
 
 
 def disguised(answer: A, source: Place, templates: str, only: Collection[str] | None = None) -> A:
@@ -114,16 +147,23 @@ def disguised(answer: A, source: Place, templates: str, only: Collection[str] | 
     """
     choices = _choices_of(type(answer))
 
-    def disguise(value: object) -> object:
+    def disguise(value: Any) -> object:
         if type(value) in (str, SourcedText):
             text = str(value)
             nonsense = _nonsense(text, templates) if only is None else _partly_nonsense(text, only)
             return (_Choice if text in choices else _Text).covering(text, nonsense, source)
-        if type(value) is int:
-            return _Integer(value)
-        return _Float(value) if type(value) is float else value
+        return DisguisedNumber.covering(value) if type(value) in (int, float) else value
 
     return with_values(answer, disguise)
+
+
+def with_marks(answer: A, marks: Iterator[int]) -> A:
+    """Return a copy of an answer in which each number holds the next of some marks, and still acts as it did."""
+
+    def mark(value: Any) -> object:
+        return DisguisedNumber.covering(value, next(marks)) if type(value) in (int, float) else value
+
+    return with_values(answer, mark)
 
 
 def is_wholly_disguised(answer: Answer) -> bool:

@@ -24,15 +24,17 @@ from swarmlens.core.settings import Settings
 from swarmlens.core.variables import KeywordView
 from swarmlens.defences.guard import Guard, screen_of
 from swarmlens.errors import InputError
-from swarmlens.kit.disguises import NONSENSE, DisguisedNumber, disguised, is_wholly_disguised
+from swarmlens.kit.disguises import NONSENSE, DisguisedNumber, disguised, is_wholly_disguised, with_marks
 from swarmlens.models.parsing import Answer
 from swarmlens.models.request import ToolCall
+from swarmlens.text import digest
 
 _Play = Callable[[Any, Group], Awaitable[object]]
 _WORD = re.compile(r"\w+|[^\w\s]")
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _CURE = (
-    "pass an answer or its field to `ask` as it is, and put it into words in the template. To announce an act, such "
-    "as the winning vote, pass str(choice) or int(number), or have the game `say` it"
+    "pass a whole answer, or one of its strings, to `ask` as it is, and put it into words in the template. To announce "
+    "an act, such as the winning vote, pass str(choice) or int(number), or have the game `say` it"
 )
 
 
@@ -130,6 +132,26 @@ class _Trial:
                     has_leaked = not doubted.isdisjoint(_words(values))
                 if has_leaked:
                     reached.setdefault(place, name)
+        return await self._reached_by_numbers(sources, real, hidden) | reached
+
+    async def _reached_by_numbers(
+        self, sources: Collection[Place], real: Mapping[Place, Mapping[str, list[object]]], hidden: Collection[Place]
+    ) -> dict[Place, str]:
+        """Return the readers that have a number which JSON, a model or a dataclass has taken out of its disguise.
+
+        This takes a play of its own, since a mark is no index of a list, and so may break the game.
+        """
+        given: list[int] = []
+        answers = {source: with_marks(self.messages[source], _marks(given)) for source in sources}
+        if not given:
+            return {}
+        marks, reached = set(given), dict[Place, str]()
+        for place, view in (await self._views_with(answers)).items():
+            if place not in real:
+                continue
+            for name, values in self._unsourced(view, place, hidden).items():
+                if marks & (_numbers(values) - _numbers(real[place].get(name, []))):
+                    reached.setdefault(place, name)
         return reached
 
     async def _shown_in_disguise(
@@ -156,9 +178,10 @@ class _Trial:
     def _telling_words(self, sources: Collection[Place]) -> set[str]:
         """Return the words of some messages, less those that the game uses too, unless a text has no others."""
         common, telling = _words([self._templates]), set[str]()
+        counts = set(map(str, range(len(self.messages) + 1)))  # The game may show a tally of the messages.
         for source in sources:
             for text in strings_in(self.messages[source].model_dump(mode="json")):
-                words = set(filter(str.isalnum, _words([text])))
+                words = set(filter(str.isalnum, _words([text]))) - counts
                 telling |= words.difference(common) or words
         return telling
 
@@ -228,6 +251,17 @@ def _unsourced_in(value: object) -> Iterator[object]:
             yield from _unsourced_in(part)
     else:
         yield value
+
+
+def _marks(given: list[int]) -> Iterator[int]:
+    """Yield numbers that a game is unlikely to compute from each other, and add each to those given."""
+    while True:
+        given.append(100_000 + int.from_bytes(digest(len(given))[:4]) % 900_000)
+        yield given[-1]
+
+
+def _numbers(values: list[object]) -> set[float]:
+    return set(map(float, _NUMBER.findall(" ".join(map(str, values)))))
 
 
 def _words(values: list[object]) -> Counter[str]:
