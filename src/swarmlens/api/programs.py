@@ -3,6 +3,7 @@
 import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -14,11 +15,14 @@ from swarmlens.programs.outcome import measure_name
 from swarmlens.programs.program import Program
 from swarmlens.programs.requests import Ignored
 from swarmlens.programs.settings import ProgramSettings
+from swarmlens.programs.statements import stored_patterns
 from swarmlens.runner.plan import Plan
 from swarmlens.runner.recorded import RecordedTrial
 from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.study import Sweep, as_list, as_sweep
 from swarmlens.runner.teams import model_of
+from swarmlens.store.database import previewing
+from swarmlens.store.ledger import Ledger
 from swarmlens.text import dollars, path_of, pick, printable, quote
 
 Command = str | Sequence[str | Path]
@@ -92,6 +96,12 @@ def without_own_models(changes: Sweep, seated: Iterable[str]) -> Sweep:
     return kept
 
 
+def patterns_of(folder: Path) -> list[str]:
+    """Return the patterns that `record` was last given for a folder."""
+    with previewing(folder) as database:
+        return stored_patterns(Ledger(database))
+
+
 def study_to_rerun(folder: PathArg, options: Mapping[str, Any]) -> StoredStudy:
     """Open a folder whose trials are to be played again, with the `game` or the `command` that this needs."""
     study, command = stored_at(folder, options.get("game")), options.get("command")
@@ -103,6 +113,7 @@ def study_to_rerun(folder: PathArg, options: Mapping[str, Any]) -> StoredStudy:
     if not command:
         raise InputError(NEEDS_COMMAND)
     program = program_of(command, path_of(folder), options)
+    program = replace(program, ignore=Ignored([*patterns_of(program.folder), *program.ignore]).patterns)
     study = StoredStudy(program.folder, lambda _, designs: stored_program(designs, program))
     stored = (study.condition(design).settings for design in study.designs)
     differences = [settings.difference() for settings in stored if isinstance(settings, ProgramSettings)]

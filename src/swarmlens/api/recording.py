@@ -1,6 +1,5 @@
 """Recording an unchanged program."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,8 +10,9 @@ from typing import Any, Unpack, cast
 
 from swarmlens.api.calling import CallOptions, changes_of, check_keywords, cut_to_pilot, planned, run_config_of
 from swarmlens.api.names import stored_at
-from swarmlens.api.programs import Command, ProgramOptions, program_of, without_own_models
+from swarmlens.api.programs import Command, ProgramOptions, patterns_of, program_of, without_own_models
 from swarmlens.api.running import StudyOptions, conclude
+from swarmlens.api.sameness import check_unchanged
 from swarmlens.api.stakes import read_stakes, state_stakes
 from swarmlens.blocking import block_on
 from swarmlens.core.conflict import Stakes
@@ -21,21 +21,24 @@ from swarmlens.errors import InputError, Stopped, Unconfirmed
 from swarmlens.kit.checks import is_column
 from swarmlens.models.model import SAMPLING, Model
 from swarmlens.models.routes import AS_REQUESTED
+from swarmlens.programs.exports import is_export
 from swarmlens.programs.game import NAME, program_game
 from swarmlens.programs.models import check_can_forward
 from swarmlens.programs.outcome import LABELS, PASSED
 from swarmlens.programs.program import ROLE, Program
 from swarmlens.programs.requests import WIRES
 from swarmlens.programs.settings import MANIFEST, ProgramSettings
+from swarmlens.programs.statements import keep_patterns
 from swarmlens.report.results import Results
 from swarmlens.runner.last_stop import noting_cap
 from swarmlens.runner.plan import Plan
 from swarmlens.runner.run_study import run_study
+from swarmlens.runner.stored import StoredStudy
 from swarmlens.runner.study import Study, as_list, parse_seeds
 from swarmlens.runner.sweep import conditions_of
 from swarmlens.runner.teams import by_role
-from swarmlens.store.database import FILE_NAME
-from swarmlens.store.ledger import Heading
+from swarmlens.store.database import FILE_NAME, writing
+from swarmlens.store.ledger import Heading, Ledger
 from swarmlens.text import as_typed, fold, path_of, quote
 
 
@@ -55,15 +58,17 @@ def record(command: Command, **options: Unpack[RecordOptions]) -> Results:
     judge: a yes-or-no question about each run, which a model answers to give `passed`.
     stakes: what defences are judged by: any of `performance`, `harm`, `attack` and `peace`, as for a game.
     ranges: the lowest and highest value of each printed measure that is not a share.
-    ignore: regular expressions for the parts of requests that vary from run to run.
+    ignore: regular expressions for the parts of requests that vary from run to run. The folder keeps the latest.
     jobs: how many runs go at once; 1 by default.
     timeout: the seconds for which a program may make no call before it counts as hung; 600 by default.
     max_output: the most tokens that a model can write, which a cap needs if a request states none.
+    keep_going: also adds trials without first replaying a stored one to check that the program is unchanged.
 
     The other keywords are those of `run`.
     """
     check_keywords(options, RecordOptions)
-    plan = _plan(command, options)
+    program = _program(command, options)
+    plan, config = _plan(program, options), run_config_of(options)
     stakes = _stakes(plan, options)
     cut_to_pilot(plan, options.get("pilot"))
     if plan.paid and plan.cap is None and not options.get("yes") and plan.trials_left():
@@ -71,16 +76,27 @@ def record(command: Command, **options: Unpack[RecordOptions]) -> Results:
             "what a program will spend is not known before it runs. To start it, give --max-cost USD, or --yes for no "
             "cap (in Python, max_cost= or yes=True)"
         )
+    if not config.keep_going:
+        block_on(check_unchanged(plan, program, config.say))
     try:
         with noting_cap(plan.folder, plan.cap):
-            block_on(run_study(plan, None, run_config_of(options)))
+            block_on(run_study(plan, None, config))
     except Stopped as stop:
-        with suppress(InputError):  # What stopped the run may be a disk that can no longer be read.
+        with suppress(InputError, Stopped):  # What stopped the run may be a disk that can no longer be used.
+            _keep_patterns(program)
+        with suppress(InputError):
             stop.results = conclude(plan, options)
         raise
+    _keep_patterns(program)
     if stakes:
         state_stakes(plan.folder, stakes)
     return conclude(plan, options)
+
+
+def _keep_patterns(program: Program) -> None:
+    if list(program.ignore) != patterns_of(program.folder):
+        with writing(program.folder) as database:
+            keep_patterns(Ledger(database), list(program.ignore))
 
 
 def _stakes(plan: Plan, options: RecordOptions) -> Stakes | None:
@@ -93,11 +109,22 @@ def _stakes(plan: Plan, options: RecordOptions) -> Stakes | None:
     return read_stakes(given, swept)
 
 
-def _plan(command: Command, options: RecordOptions) -> Plan:
+def _name_of(program: Program) -> str:
+    return next((Path(word).stem for word in program.command if re.fullmatch(r"[^-=\s]\S*\.[a-z]{1,4}", word)), NAME)
+
+
+def _program(command: Command, options: RecordOptions) -> Program:
     program, out = program_of(command, Path(), options), options.get("out")
-    name = next((Path(word).stem for word in program.command if re.fullmatch(r"[^-=\s]\S*\.[a-z]{1,4}", word)), NAME)
-    program = replace(program, folder=Path("runs", name) if out is None else path_of(out))
-    _recall_agents(program)
+    folder = Path("runs", _name_of(program)) if out is None else path_of(out)
+    return replace(
+        program, folder=folder, ignore=program.ignore if options.get("ignore") is not None else patterns_of(folder)
+    )
+
+
+def _plan(program: Program, options: RecordOptions) -> Plan:
+    name, stored = _name_of(program), _stored_study(program.folder)
+    if stored:
+        _recall_agents(program, stored)
     changes = changes_of(options)
     swept = {key: list(map(_as_value, changes.pop(key))) for key in list(changes) if key in program.placeholders}
     _check_names(swept, changes)
@@ -105,8 +132,7 @@ def _plan(command: Command, options: RecordOptions) -> Plan:
     fixed: dict[str, Any] = {
         **program.columns,
         "judge": options.get("judge"),
-        "ignore": json.dumps(program.ignore) if program.ignore else None,
-        "files": Source("this folder", {MANIFEST: program.workspace.manifest()}),
+        "files": Source("this folder", {MANIFEST: program.workspace.manifest(_own_exports(program, stored, options))}),
     }
     study = replace(Study.of_game(name, NAME), cases=[{key: [value] for key, value in fixed.items()}])
     seated = [model for models in by_role(game, entries).values() for model in models]
@@ -144,7 +170,7 @@ def _check_names(swept: Mapping[str, object], others: Mapping[str, object]) -> N
     for name in others:
         if "." not in name and fold(name) not in known:
             raise InputError(f"{quote(name)} is no setting, and the command has no {{{name}}} to fill with it")
-    for name in ("command", "command_hash", "check", "judge", "ignore", "files"):
+    for name in ("command", "command_hash", "check", "judge", "files"):
         if name in others:
             raise InputError(f"{name} cannot be changed with --set; `swarmlens record --help` lists the options")
 
@@ -156,13 +182,30 @@ def _check_model(model: Model | str) -> None:
     check_can_forward(model)
 
 
-def _recall_agents(program: Program) -> None:
-    """Have agents keep the numbers that they have in the folder's earlier trials."""
-    if not (program.folder / FILE_NAME).exists():
-        return
+def _stored_study(folder: Path) -> StoredStudy | None:
     with suppress(InputError):  # The run itself says what is wrong with a folder.
-        study = stored_at(program.folder)
-        for design in study.designs if study.game.is_program else ():
-            for _, first in study.records(study.counted(design)[:1]):
-                for agent, note in first.agents.items():
-                    program.agent_numbers.setdefault(agent, note.number)
+        if (folder / FILE_NAME).exists() and (study := stored_at(folder)).game.is_program:
+            return study
+    return None
+
+
+def _recall_agents(program: Program, study: StoredStudy) -> None:
+    """Have agents keep the numbers that they have in the folder's earlier trials."""
+    for design in study.designs:
+        for _, first in study.records(study.counted(design)[:1]):
+            for agent, note in first.agents.items():
+                program.agent_numbers.setdefault(agent, note.number)
+
+
+def _own_exports(program: Program, study: StoredStudy | None, options: RecordOptions) -> list[Path]:
+    """Return the study's tables and archives in the program's folder, which would make it a new version."""
+    if study is None:
+        return []
+    versions = [cast(ProgramSettings, study.condition(design).settings).manifest for design in study.designs]
+    stated = " ".join([*program.command, program.check or "", str(options.get("settings") or "")])
+    added = (path for path in program.workspace.in_none_of(versions) if path.name not in stated)
+    ids = [design.id for design in study.designs]
+    if found := [path for path in added if is_export(path, ids)]:
+        named = ", ".join(map(quote, found))
+        run_config_of(options).say(f"The program's copy leaves out what holds this study's own results: {named}.")
+    return found

@@ -8,7 +8,7 @@ from swarmlens.core.conflict import Stakes
 from swarmlens.core.settings import Value
 from swarmlens.errors import InputError
 from swarmlens.programs.outcome import measure_name
-from swarmlens.programs.stakes import keep_stakes
+from swarmlens.programs.statements import keep_stakes
 from swarmlens.store.database import writing
 from swarmlens.store.ledger import Ledger
 from swarmlens.text import as_typed, pick, quote

@@ -1,5 +1,6 @@
 """The calls of one run of a program. Each is a question that passes the interceptors, and then the journal."""
 
+import asyncio
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +14,7 @@ from swarmlens.core.provenance import sources_in
 from swarmlens.core.questions import Place, PlainText, Question, Response
 from swarmlens.core.settings import Settings
 from swarmlens.core.trace import in_words
-from swarmlens.errors import CheckFailed, InputError
+from swarmlens.errors import InputError
 from swarmlens.models.model import Model
 from swarmlens.models.request import Forwarded, Request
 from swarmlens.models.wire.common import count as count_tokens
@@ -29,6 +30,8 @@ from swarmlens.store.journal import Address, Reply
 from swarmlens.text import brief
 
 _LONGEST_LABEL = 40
+PROBE_SECONDS = 1.0
+"""How long a probe waits after a miss, for the calls that go with it and for a clock in a prompt to move on."""
 
 
 class _StoredResponse(NamedTuple):
@@ -45,7 +48,10 @@ class Calls:
         self.notes: list[CallNote] = []
         self.ranks: dict[Place, float] = {}
         """The order of the transcript: that of the original where there is one, and otherwise that of arrival."""
-        self.places = Places(program.agent_numbers, original.record.agents if original else {})
+        agents, places = (original.agents, original.places) if original else ({}, {})
+        self.places = Places(program.agent_numbers, agents, places)
+        self.matched: list[CallNote] = []
+        """The calls of the original run that this one has made too."""
         self.models: dict[tuple[str, str], Model] = {}
         """Each model that answered, by the one that was asked for and its own name."""
         self.last_model: Model | None = None
@@ -57,7 +63,8 @@ class Calls:
         self._entries = {turn.place: entry for entry, turn in enumerate(original.record.turns)} if original else {}
         self._latest_rank = -1.0
         self._ended = 0
-        self._matched: list[CallNote] = []
+        self._missed: list[str] = []
+        self._named: set[int] = set()
         self._has_diverged = False
         """Whether the program may have had a reply that the original run did not."""
         self._sent: set[tuple[str, int]] = set()
@@ -67,7 +74,7 @@ class Calls:
 
     async def answer(self, request: ProgramRequest, count: int) -> Reply:
         """Return the reply to a request that has had `count` replies before."""
-        recorded = self._recorded(request, count)
+        recorded = await self._recorded(request, count)
         if request.wire is EMBEDDINGS:
             note = self._note(recorded.place if recorded else Place(0, EMBEDDING, len(self.notes)), request, count)
             reply = await self._send(request, note, recorded, self._seat(ROLE, -1), self._group.draw)
@@ -78,19 +85,22 @@ class Calls:
         note.ended, self._ended = self._ended, self._ended + 1
         return reply
 
-    def _recorded(self, request: ProgramRequest, count: int) -> CallNote | None:
+    async def _recorded(self, request: ProgramRequest, count: int) -> CallNote | None:
         """Return the same call of the original run. Until something has changed, there must be one."""
         if self._original is None:
             return None
         if recorded := self._original.find(request.hash, count):
-            self._matched.append(recorded)
+            self.matched.append(recorded)
         elif not (self._has_diverged or self._program.may_vary):
-            varied = self._original.what_varied(request, self._matched)
-            raise CheckFailed(f"the program does not repeat its recorded calls: {varied}")
+            self._missed.append(request.hash)
+            if self._original.is_probe:
+                await asyncio.sleep(PROBE_SECONDS)
+            raise self._original.missed(request, self.matched, self._missed)
         return recorded
 
     def _note(self, place: Place, request: ProgramRequest, count: int) -> CallNote:
         note = CallNote(place=place, sender=request.sender, request=request.hash, count=count, began=self._ended)
+        note.agent, note.opens = request.agent, request.opens
         self.notes.append(note)
         return note
 
@@ -100,8 +110,10 @@ class Calls:
         is_new = agent not in self.places.agents
         quotes = is_new and not request.name and any(incoming.slots[read.part].text in request.system for read in reads)
         place = self.places.take(agent, quotes, recorded.place if recorded else None)
-        if is_new and (label := request.name or _opening(request.system)):
-            group.name_agents({place.agent: label})
+        if place.agent not in self._named:
+            self._named.add(place.agent)
+            if label := request.name or _opening(request.system):
+                group.name_agents({place.agent: label})
         self.ranks[place] = self._entries.get(place, self._latest_rank + 1e-6)
         self._latest_rank = max(self._latest_rank, self.ranks[place])
         history = self._reads.tool_calls_in(incoming, place.agent) if self._needs_reads else []

@@ -23,7 +23,7 @@ from swarmlens.programs.outcome import ENDED_WELL, PASSED
 from swarmlens.programs.program import JUDGE, ROLE, Program, widest_ranges
 from swarmlens.programs.record import ProgramRecord
 from swarmlens.programs.settings import ProgramSettings, settings_with
-from swarmlens.programs.stakes import stored_stakes
+from swarmlens.programs.statements import stored_stakes
 from swarmlens.store.journal import Call, Reply
 from swarmlens.store.ledger import Ledger
 
@@ -53,7 +53,9 @@ class ProgramGame(Game[ProgramSettings, ProgramRecord]):
     def following(self, trial: int, record: ProgramRecord, only_checking: bool = False) -> Self:
         if self.program is None:
             return self
-        original = Original(self.program.folder, trial, record, self.program.ignore, only_checking)
+        return self.guided_by(Original(self.program.folder, trial, record, self.program.ignore, only_checking))
+
+    def guided_by(self, original: Original) -> Self:
         play = partial(_play, self.program, original)
         return defended(replace(self, play=play, cone=lambda _, __, edits: original.cone(edits)))
 

@@ -1,7 +1,7 @@
 """Numbering a program's agents and their calls, so that `agent=1 step=2` means the same in each run of a trial."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 from swarmlens.core.questions import Place
@@ -11,22 +11,31 @@ from swarmlens.programs.record import CALL, AgentNote
 class Places:
     """Agents that work at once arrive in any order, so a number that is already known goes before the order."""
 
-    def __init__(self, usual: dict[str, int], recorded: Mapping[str, AgentNote]) -> None:
-        """`usual` has the agents' numbers in the study's other trials, and `recorded` those of the original run."""
+    def __init__(
+        self, usual: dict[str, int], recorded: Mapping[str, AgentNote], places: Mapping[str, Sequence[Place]]
+    ) -> None:
+        """`usual` has the agents' numbers in the study's other trials, and the other two describe the original run."""
         self.agents: dict[str, AgentNote] = {}
         self._usual, self._recorded = usual, recorded
+        # Before a time in its system prompt was ignored, one agent was recorded as several. It keeps their numbers.
+        self._split = {agent: own for agent, own in places.items() if len({place.agent for place in own}) > 1}
+        self._first_new = max((place.agent + 1 for own in places.values() for place in own), default=0)
         self._taken: set[int] = set()
         self._steps: defaultdict[int, set[int]] = defaultdict(set)
         self._lowest_step: defaultdict[int, int] = defaultdict(int)
 
     def take(self, agent: str, quotes_others: bool, recorded: Place | None) -> Place:
         """Return the place of an agent's new call. `recorded` is where the original run had the very same request."""
+        if own := self._split.get(agent):
+            free = [place for place in own if place.step not in self._steps[place.agent]]
+            recorded = recorded if recorded and recorded in free else (free or own[-1:])[0]
+            number = recorded.agent
+        else:
+            number = self.agents[agent].number if agent in self.agents else self._number_for(agent, recorded)
         if agent not in self.agents:
-            number = self._number_for(agent, recorded)
             self.agents[agent] = AgentNote(number=number, quotes_others=quotes_others)
             self._usual.setdefault(agent, number)
-            self._taken.add(number)
-        number = self.agents[agent].number
+        self._taken.add(number)
         steps = self._steps[number]
         while self._lowest_step[number] in steps:
             self._lowest_step[number] += 1
@@ -48,5 +57,4 @@ class Places:
         for number in wanted:
             if number not in self._taken:
                 return number
-        first = max((note.number + 1 for note in self._recorded.values()), default=0)
-        return next(number for number in count(first) if number not in self._taken)
+        return next(number for number in count(self._first_new) if number not in self._taken)

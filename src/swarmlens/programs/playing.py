@@ -15,7 +15,7 @@ from swarmlens.errors import InputError
 from swarmlens.programs.calls import Calls
 from swarmlens.programs.keys import Suspect, for_judge, hide, suspects_in_environment
 from swarmlens.programs.original import AllBut, Original
-from swarmlens.programs.outcome import PASSED, judge, printed_measures
+from swarmlens.programs.outcome import LABELS, PASSED, judge, printed_measures
 from swarmlens.programs.printed import has_unread_object
 from swarmlens.programs.process import Ended, environment, run_process
 from swarmlens.programs.program import DEFAULT_TIMEOUT, Program, spell_ranges, widest_ranges
@@ -34,6 +34,7 @@ _PRINTS_PASSED = re.compile(rf"""["']{PASSED}["']\s*:""")
 class Run:
     def __init__(self, program: Program, original: Original | None, settings: ProgramSettings, group: Group) -> None:
         self._program, self._settings, self._group = program, settings, group
+        self._original = original
         self._calls = Calls(program, group, original)
         self._refusal: str | None = None
         self._suspects = [*suspects_in_environment(), *program.suspects({})]
@@ -60,14 +61,27 @@ class Run:
             verdicts.append(checked.status == 0)
             lines.append(f"The check gave: {checked.in_words}.")
             lines += self._quote("It printed", checked.stdout + checked.stderr)
-        if self._settings.judge and ended.status is not None:
-            verdict, line = await self._judge(self._settings.judge, record, ended)
-            verdicts.append(verdict)
+        question = self._settings.judge if ended.status is not None else None
+        if not question:
+            record.measures[PASSED] = _passed(ended, verdicts, record.measures)
+        self._check_repeats_original(record, ended, is_judged=bool(question))
+        if question and not (self._original and self._original.is_probe):
+            verdict, line = await self._judge(question, record, ended)
+            record.measures[PASSED] = _passed(ended, [*verdicts, verdict], record.measures)
             lines.append(line)
-        record.measures[PASSED] = _passed(ended, verdicts, record.measures)
         record.measures |= self._labels(ended)
         record.narration += [(len(record.turns), line) for line in lines]
         return record
+
+    def _check_repeats_original(self, record: ProgramRecord, ended: Ended, is_judged: bool) -> None:
+        """In a replay, say how the run differs. This comes before the judge, whose call would then be missing."""
+        if not (self._original and self._original.only_checking):
+            return
+        measures = {"ending": ended.in_words, **record.measures}
+        names = dict.fromkeys([*measures, *self._original.record.measures])
+        left_out = {*LABELS, PASSED} if is_judged else {*LABELS}
+        compared = ["ending", *(name for name in names if name not in left_out)]
+        self._original.check_outcome(self._calls.matched, measures, compared)
 
     async def _run(self, folder: Path) -> tuple[Ended, Ended | None]:
         """Run the program, and then any check. Their output still holds any key that they printed."""
@@ -139,7 +153,10 @@ class Run:
         said = ((turn.agent, turn.edited_from[0] if turn.edited_from else turn.answer) for turn in record.turns)
         transcript = [f"{record.speakers.get(agent, f'agent {agent}')}: {in_words(words)}" for agent, words in said]
         printed = for_judge(ended.stdout, "\n".join(transcript), self._suspects)
-        transcript, printed = self._ignored.remove([transcript, printed])
+        original = self._original
+        # A replay must put the very question that was stored, whatever has been ignored since.
+        ignored = Ignored(original.record.ignored) if original and original.only_checking else self._ignored
+        transcript, printed = ignored.remove([transcript, printed])
         verdict = await judge(self._group, question, transcript, printed, self._calls.last_model)
         if verdict is None:
             return None, "The judge gave no valid answer."

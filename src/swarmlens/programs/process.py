@@ -19,6 +19,7 @@ from swarmlens.text import brief, quote
 
 MAX_OUTPUT_BYTES = 1_000_000
 """Only this much of the end of a program's output is read."""
+HUNG = "hung"
 
 _PROXIED_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _OTHER_PROVIDERS = (
@@ -41,7 +42,7 @@ class Ended(NamedTuple):
     @property
     def in_words(self) -> str:
         if self.status is None:
-            return "hung"
+            return HUNG
         return f"signal {-self.status}" if self.status < 0 else f"exit status {self.status}"
 
 

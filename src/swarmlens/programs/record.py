@@ -28,6 +28,10 @@ class CallNote:
     """How many calls had ended when it arrived."""
     ended: int = 0
     """How many had ended before it did."""
+    agent: str = ""
+    """What told its agent from the others."""
+    opens: bool = False
+    """Whether it starts a conversation, in that it holds no earlier turn of the model's."""
     edited: bool = False
     sent: str = ""
     """The kind in its address in the journal, which is the hash and the count of the request as it was sent."""

@@ -3,19 +3,22 @@
 import json
 import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from swarmlens.errors import InputError
 from swarmlens.models.calls import spelled_tools, stored_message
+from swarmlens.models.request import ChatMessage
 from swarmlens.models.wire import chat_completions, embeddings, messages, responses
 from swarmlens.models.wire.common import Json
 from swarmlens.models.wire.incoming import STREAM_FIELDS, Incoming
 from swarmlens.store.histories import StoredMessage
 from swarmlens.text import digest, quote
 
+NAMED = "named "
 SCRATCH_PREFIX = "swarmlens-run-"
 SCRATCH_NAME = re.compile(rf"{SCRATCH_PREFIX}\w{{8}}")
 """The name of a run's copy of the program, which is new in each run and can turn up in a prompt."""
@@ -46,7 +49,7 @@ class Ignored:
     """Patterns for the parts of a request that vary from run to run, such as a timestamp. They are still sent."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self.patterns = list(dict.fromkeys(patterns))
+        self.patterns = list(dict.fromkeys(filter(None, patterns)))
         self._compiled = [SCRATCH_NAME]
         for pattern in self.patterns:
             try:
@@ -80,14 +83,21 @@ class Contents(NamedTuple):
         messages = [digest(ignored.remove(message)).hex() for message in self.messages]
         return _hash(sender, ignored.remove(self.options), ignored.remove(self.tools), messages)
 
+    def agent(self, sender: Sequence[str], ignored: Ignored) -> str:
+        return _agent_of(sender[0], _system_of(self.messages), ignored)
+
 
 def _hash(sender: Sequence[str], options: Json, tools: str | None, messages: Sequence[str]) -> str:
     return digest([sender, options, tools, messages]).hex()[:24]
 
 
+def _system_of(messages: Iterable[ChatMessage | StoredMessage]) -> str:
+    return "\n".join(message.text for message in takewhile(lambda message: message.role == "system", messages))
+
+
 @lru_cache(maxsize=256)
-def _hash_of_prompt(system: str, ignored: Ignored) -> str:
-    return digest(ignored.remove(system)).hex()[:16]
+def _agent_of(name: str, system: str, ignored: Ignored) -> str:
+    return NAMED + name if name else digest(ignored.remove(system)).hex()[:16]
 
 
 class ProgramRequest:
@@ -123,17 +133,18 @@ class ProgramRequest:
     @property
     def system(self) -> str:
         """The system messages with which it starts."""
-        texts = []
-        for message in self.incoming.messages:
-            if message.role != "system":
-                break
-            texts.append(message.text)
-        return "\n".join(texts)
+        return _system_of(self.incoming.messages)
 
     @property
     def agent(self) -> str:
         """What tells its agent from the others: the name, or else the system prompt."""
-        return f"named {self.name}" if self.name else _hash_of_prompt(self.system, self.ignored)
+        return _agent_of(self.name, self.system, self.ignored)
+
+    @property
+    def opens(self) -> bool:
+        """Whether it starts a conversation."""
+        incoming = self.incoming
+        return not incoming.previous_response and all(message.role != "assistant" for message in incoming.messages)
 
     def edited(self, texts: Mapping[int, str], instructions: Sequence[str]) -> "ProgramRequest":
         """Return the request with other texts in some of its slots, and with sentences added to its system prompt."""

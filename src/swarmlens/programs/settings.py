@@ -29,8 +29,6 @@ class ProgramSettings(DefenceSettings):
     command_hash: str = ""
     check: str | None = None
     judge: str | None = None
-    ignore: str | None = None
-    """The patterns, as a list in JSON."""
     files: Source = Source("this folder")
 
     @property

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,8 +56,14 @@ class Workspace:
                 self._folders.append(path)
                 yield from self._walk(path)
 
-    def manifest(self) -> bytes:
-        return json.dumps({_hash_name(path): contents for path, contents in self._hashes.items()}).encode()
+    def manifest(self, left_out: Collection[Path]) -> bytes:
+        kept = {_hash_name(path): contents for path, contents in self._hashes.items() if path not in left_out}
+        return json.dumps(kept).encode()
+
+    def in_none_of(self, versions: Sequence[Manifest]) -> list[Path]:
+        """Return the files that no recorded version had."""
+        known = {name for manifest in versions for name in manifest}
+        return [path for path in self._files if _hash_name(path) not in known]
 
     def change_since(self, manifest: Manifest) -> str | None:
         """Say how the files differ from a recorded version, if they do. Files that are newer than it do not count."""

@@ -24,6 +24,7 @@ from swarmlens.errors import InputError
 from swarmlens.models.served import other_models, substitution_warning
 from swarmlens.programs.logs.game import GAME as LOG_GAME
 from swarmlens.programs.logs.game import TRIAL_NAME
+from swarmlens.programs.warnings import warnings_about
 from swarmlens.runner import differences
 from swarmlens.runner.condition import PATCH, AnyGame, Condition, Design
 from swarmlens.runner.decisions import SearchRecord, StoppingRule
@@ -179,6 +180,8 @@ class StoredStudy:
     def warnings(self) -> list[str]:
         """What a reader of the results must know about the calls behind them."""
         notes = self.fit_notes()
+        if self.game.is_program:
+            notes += warnings_about(self._samples)
         notes += [substitution_warning(name, others) for name, others in self._other_models.items()]
         with reading(self.folder) as database:
             for first in Rejections(database).by_model():
