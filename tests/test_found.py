@@ -81,6 +81,17 @@ def test_real_and_simulated_results_share_no_sentence_and_failures_are_told(ask,
     assert sentences[-1].startswith(f"1 of {len(server.requests)} replies were invalid")
 
 
+def test_a_number_that_rests_on_some_trials_says_so_in_any_game(simulate):
+    Path("vote.py").write_text(
+        (OWN % "").replace("sum(vote.yes for vote in votes) / hall.agents", "group.seed % 2 or None")
+    )
+    mean, difference = simulate("vote.py", agents=[2, 3], seeds="0-3").found()
+    assert "with agents = 2 (from only 2 of 4 trials, since the others gave no value)." in mean
+    assert "(from only 2 of 4 pairs of trials" in difference
+    _, counted = simulate("vote.py", agents=[2, 3, 4, 5], seeds="0-3").found()
+    assert counted.endswith("was never clearly different. In 3 of these, only some of the trials gave a value.")
+
+
 def test_an_imported_log_says_what_it_holds(simulate):
     swarmlens.import_logs(Path(__file__).parent.parent / "examples/rumour.csv", into="log")
     assert "hold 6 messages, and the most agents in one trial is 5." in swarmlens.load("log").found()[0]

@@ -11,6 +11,8 @@ import swarmlens
 from swarmlens import CheckFailed, InputError, Unconfirmed
 from swarmlens.programs.printed import has_unread_object, last_object
 
+ONE_VOICE = Path(__file__).parent.parent / "examples/one_voice.py"
+
 
 @pytest.fixture
 def relay(services):
@@ -147,18 +149,122 @@ def test_edited_code_or_data_never_pools_with_the_old(services, relay):
 def test_a_timestamp_is_shown_and_can_be_ignored_after_recording(services):
     services.script(alarmist)
     write_program("""
-        found = ask(f"You are the scout. It is t={time.time_ns()} now.", f"Look around {os.getcwd()}.")
-        ask("You are the chief.", found)
+        said = f"Look around {os.getcwd()}."
+        for name in ("scout", "chief", "scout"):
+            said = ask(f"You are the {name}. It is t={time.time_ns()} now.", said)
     """)
     results = record(services)
+    shown = r"It is t=\d+ now.* where the recorded one has .*It is t=\d+.*--ignore.*SWARMLENS_SEED.*edited code"
     for again in (lambda: swarmlens.replay("study", command=COMMAND), lambda: patch(services, results, "drop agent=0")):
-        with pytest.raises(CheckFailed, match=r"It is t=\d+ now.* where the recorded one has .*It is t=\d+.*--ignore"):
+        with pytest.raises(CheckFailed, match=shown):
             again()
-    assert services.billed == 2
-    assert patch(services, results, "drop agent=0", ignore=r"t=\d+").calls.made == 1
+    assert services.billed == 3
+    patched = patch(services, results, "drop agent=0", ignore=r"t=\d+")
+    assert (patched.calls.made, [agent for agent, _ in graph_of(patched.trial)]) == (2, [0, 1, 2])
     assert swarmlens.replay("study", command=COMMAND, ignore=r"t=\d+") == 2
-    record(services, ignore=r"t=\d+", out="ignoring")
-    assert swarmlens.replay("ignoring", command=COMMAND) == 1
+    assert (record(services, ignore=r"t=\d+").summary["trials"].to_list(), services.billed) == ([1], 5)
+    # The folder now keeps the pattern.
+    later = record(services, seeds="0-1")
+    assert (later.summary["trials"].to_list(), services.billed) == ([2], 8)
+    assert [agent for agent, _ in graph_of(later.trials["trial"][1])] == [0, 1, 0]
+    assert swarmlens.replay("study", command=COMMAND) == 3
+
+
+@pytest.fixture
+def quick_probes(monkeypatch):
+    monkeypatch.setattr("swarmlens.programs.calls.PROBE_SECONDS", 0.01)
+
+
+@pytest.mark.usefixtures("quick_probes")
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [
+        ("AGENTS", "3", "made more calls than were recorded"),
+        ("AGENTS", "1", "made 1 call where 2 were recorded"),
+        ("HINT", "Hurry.", "a request has .*Hurry"),
+        ("SCORE", "0.25", "score is 0.25 where 0.5 was recorded"),
+    ],
+)
+def test_a_program_that_has_changed_outside_its_folder_never_pools(services, monkeypatch, variable, value, cause):
+    services.script(alarmist)
+    write_program("""
+        for agent in range(int(os.environ.get("AGENTS", 2))):
+            ask(f"You are agent {agent}.", os.environ.get("HINT", "Look."))
+        print(json.dumps({"score": float(os.environ.get("SCORE", 0.5))}))
+    """)
+    record(services)
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(InputError, match=f"no longer behaves.*{cause}.*--out"):
+        record(services, seeds="0-1")
+    with pytest.raises(CheckFailed, match=cause):
+        swarmlens.replay("study", command=COMMAND)
+    assert (len(swarmlens.load("study").trials), services.billed) == (1, 2)
+
+
+def test_a_changed_program_is_known_in_whatever_order_its_calls_arrive(services, counted, monkeypatch):
+    monkeypatch.setattr("swarmlens.programs.calls.PROBE_SECONDS", 0.3)
+    write_program("""
+        with open(os.environ["TALLY"], "a") as tally:
+            names = ["Ann", "Bob"][:: (-1) ** tally.tell()]
+            tally.write("x")
+        sent = [send(request(name, os.environ.get("HINT", "Look."))) for name in names]
+        [connection.getresponse() for connection in sent]
+    """)
+    record(services)
+    monkeypatch.setenv("HINT", "Hurry.")
+    with pytest.raises(InputError, match="no longer behaves"):
+        record(services, seeds="0-1")
+
+
+@pytest.mark.usefixtures("quick_probes")
+def test_a_program_that_never_repeats_itself_can_still_be_continued(services, capsys):
+    services.script(alarmist)
+    write_program('ask("You are the scout.", os.urandom(8).hex())')
+    record(services)
+    assert (len(record(services, seeds="0-1", progress=True).trials), services.billed) == (2, 2)
+    assert "could go unnoticed" in capsys.readouterr().err
+
+
+def test_a_program_is_replayed_once_and_only_when_trials_are_added(services, counted):
+    record(services)
+    assert runs_made() == 1
+    record(services, seeds="0-2")
+    assert runs_made() == 4
+    record(services, seeds="0-3", keep_going=True)
+    assert runs_made() == 5
+
+
+def test_a_studys_own_exports_make_no_new_version(services, relay):
+    relay.save("trials.csv", "trials")
+    relay.save("summary.parquet")
+    swarmlens.export("study", "study.zip")
+    assert len(record(services).summary) == 1
+    Path("data.csv").write_text("site,depth")
+    assert len(record(services).summary) == 2
+
+
+def test_runs_that_crash_are_told_with_the_mean_that_lacks_them(services):
+    services.script(alarmist)
+    write_program("""
+        ask("You are the chief.", ask("You are the scout.", "Look."))
+        assert not SEED
+        print(json.dumps({"safe": True}))
+    """)
+    verdict, mean, crashes, difference = record(
+        services, seeds="0-1", settings={"defence": ["none", "skeptic"]}
+    ).found()
+    assert "(from only 1 of 2 trials" in mean
+    assert crashes.startswith("In 2 of 4 runs, the program failed or hung: 2 ended with exit status 1.")
+    assert all("(from only 1 of 2 pairs of trials" in sentence for sentence in (verdict, difference))
+
+
+def test_agents_that_share_a_prompt_are_told_how_to_be_known_apart(services, relay):
+    assert "count as one agent" not in relay.text()
+    write_program('ask("You help.", ask("You help.", "Look."))')
+    results = record(services, settings={"defence": ["none", str(ONE_VOICE)]}, out="shared")
+    assert "count as one agent" in results.text()
+    verdict, cure, *_ = results.found()
+    assert ("saw no message" in verdict, "X-SwarmLens-Agent" in cure) == (True, True)
 
 
 def test_an_edit_whose_target_is_never_reached_is_reported(services):
@@ -231,7 +337,7 @@ def test_a_result_that_cannot_be_read_is_told_and_does_not_pass(services):
     """)
     results = record(services, seeds="0-1")
     assert results.trials.select("passed", "safe").rows() == [(0, 1), (None, None)]
-    assert "no JSON, or is not last" in results.text()
+    assert "in 1 of 2 runs, the program printed an object that is no JSON" in results.text()
 
 
 def test_a_check_runs_in_the_programs_copy(services):

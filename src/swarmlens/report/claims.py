@@ -35,6 +35,8 @@ class Finding(NamedTuple):
     failed_replies: int
     """Those of the players in these conditions, and of a grader on what the checks count."""
     note: str
+    seeds: int
+    """How many seeds its conditions share. A check can rest on fewer."""
 
     @property
     def mark(self) -> str:
@@ -76,6 +78,7 @@ def _finding(evidence: Evidence) -> Finding:
         list(map(_row, evidence.counted)),
         failed if evidence.checks else 0,
         _IN_DOUBT if failed and evidence.verdict == "unresolved" != evidence.face_verdict else "",
+        len(set(first.trials).intersection(*(sample.trials for sample in others))),
     )
 
 

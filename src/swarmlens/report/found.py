@@ -8,7 +8,10 @@ from swarmlens.analysis.compare import main_measure
 from swarmlens.core.results.claims import Claim
 from swarmlens.core.results.failures import failed_replies
 from swarmlens.core.results.samples import Row
-from swarmlens.defences.worth import CANNOT_AFFECT, circumstances
+from swarmlens.defences.worth import CANNOT_AFFECT, SAW_NOTHING, circumstances
+from swarmlens.programs.outcome import ENDED_WELL
+from swarmlens.programs.process import HUNG
+from swarmlens.programs.warnings import NAME_THEM
 from swarmlens.report.claims import Finding
 from swarmlens.report.explanation import Explanation
 from swarmlens.report.listing import Listing
@@ -24,6 +27,7 @@ HOW_TO_READ = (
     "Brackets hold 95% intervals. A difference is called clear when its interval leaves out 0, and an unclear one may "
     "still be real. No interval is adjusted for the number of comparisons."
 )
+_UNCLEAR = "not clearly different"
 _MOST_SETTINGS, _MOST_CLAIMS, _MOST_SPELLED_OUT = 3, 4, 2
 _MOST_DEFENCES, _MOST_EXPLAINED = 8, 3
 
@@ -42,7 +46,7 @@ def what_was_found(
         sentences += _logs(study)
     if study.game.measures:
         measure = main_measure(study.game).name
-        sentences += _levels(study, measure)
+        sentences += [*_levels(study, measure), *_bad_endings(study, measure)]
         for listing in islice(compared.values(), _MOST_SETTINGS):
             sentences += _differences(study, measure, listing.rows)
     sentences += [*_claims(judged), *_causes(study), *_missing(study)]
@@ -73,7 +77,16 @@ def _defences(study: StoredStudy) -> Iterator[str]:
             yield from (mark + _worth(study, row) for row in rows)
         else:
             counts = _counts(f"“{row['verdict']}”" for row in rows)
-            yield f"{mark}In {len(rows):,} tests of a defence, the verdict was {counts}."
+            yield f"{mark}In {len(rows):,} tests of a defence, the verdict was {counts}.{_some_partial(rows)}"
+        if any(row["verdict"] == SAW_NOTHING for row in rows):
+            yield mark + _why_nothing_was_seen(study)
+
+
+def _why_nothing_was_seen(study: StoredStudy) -> str:
+    said = "A defence sees no message when no agent is found to read the words of another."
+    if not study.game.is_program:
+        return said
+    return f"{said} A paraphrase is not found, and agents that share a system prompt count as one, so {NAME_THEM}."
 
 
 def _worth(study: StoredStudy, row: Row) -> str:
@@ -81,19 +94,24 @@ def _worth(study: StoredStudy, row: Row) -> str:
     against = f" against {row['against']}" if row["against"] else ""
     said = f"The verdict on the defence {row['defence']}{against} was “{row['verdict']}”."
     stakes = study.game.stakes
-    if row["verdict"] == CANNOT_AFFECT:
+    if row["verdict"] in (CANNOT_AFFECT, SAW_NOTHING):
         return said
     if row.get("difference") is not None:
-        said += f" The change in “{row['measure'].replace('_', ' ')}” was {_value(row, 'difference')}."
+        change = _value(row, "difference") + _basis(row, "difference", "pairs")
+        said += f" The change in “{row['measure'].replace('_', ' ')}” was {change}."
     if stakes:
         harm, performance = (name.replace("_", " ") for name in (stakes.harm or "", stakes.performance))
         gain, (attacked, calm) = f"fall in “{harm}”" if harm else f"rise in “{performance}”", circumstances(stakes)
         if row["harm_prevented"] is not None:
-            said += f" The {gain}{attacked} was {_value(row, 'harm_prevented')}."
+            said += (
+                f" The {gain}{attacked} was {_value(row, 'harm_prevented')}{_basis(row, 'harm_prevented', 'pairs')}."
+            )
         if row["performance_lost"] is not None:
-            said += f" The fall in “{performance}”{calm} was {_value(row, 'performance_lost')}."
+            lost = _value(row, "performance_lost") + _basis(row, "performance_lost", "pairs")
+            said += f" The fall in “{performance}”{calm} was {lost}."
     if row["honest_withheld"]:
-        said += f" The share of honest messages that it withheld was {_value(row, 'honest_withheld')}."
+        share = _value(row, "honest_withheld") + _basis(row, "honest_withheld", "trials")
+        said += f" The share of honest messages that it withheld was {share}."
     return said
 
 
@@ -130,6 +148,33 @@ def _value(row: Row, name: str) -> str:
     return estimate(row, name) if row[f"{name}_low"] is not None else f"{estimate(row, name)} (with no interval)"
 
 
+def _measured_in(row: Row) -> dict[str, list[int]]:
+    """Return, for each measure that some trials lack, how many have it, and of how many if the row says."""
+    parts = (part.split() for part in (row.get("measured_in") or "").split("; ") if part)
+    return {name: [int(word) for word in words if word.isdecimal()] for name, *words in parts}
+
+
+def _basis(row: Row, name: str, unit: str) -> str:
+    """Return the words that follow a number which rests on only some of a row's `trials` or `pairs`."""
+    if not (counts := _measured_in(row).get(name)):
+        return ""
+    every = counts[1] if len(counts) > 1 else row[unit]
+    return _only(counts[0], every, "pairs of trials" if unit == "pairs" else unit)
+
+
+def _only(some: int, every: int, unit: str) -> str:
+    return f" (from only {some:,} of {every:,} {unit}, since the others gave no value)"
+
+
+def _some_partial(rows: Sequence[Row], name: str | None = None) -> str:
+    """Return a sentence for rows that are counted and not spelled out, if some rest on only part of their trials."""
+    return _in_part(sum(name in _measured_in(row) if name else bool(_measured_in(row)) for row in rows))
+
+
+def _in_part(count: int) -> str:
+    return f" In {count:,} of these, only some of the trials gave a value." if count else ""
+
+
 def _where(study: StoredStudy, row: Row) -> str:
     swept = study.swept[row["condition"]]
     return f" with {spelled(swept)}" if swept else ""
@@ -143,7 +188,7 @@ def _search(study: StoredStudy) -> Iterator[str]:
     said = f"A search of {search.rounds[0][0]:,} conditions for the {'highest' if search.goal.maximize else 'lowest'}"
     said += f" “{measure.replace('_', ' ')}” chose {chosen}."
     if winner[measure] is not None:
-        said += f" On fresh seeds its mean was {_value(winner, measure)}."
+        said += f" On fresh seeds its mean was {_value(winner, measure)}{_basis(winner, measure, 'trials')}."
     if search.goal.limits:
         said += f" The verdict on each limit: {winner['limits'].replace(':', ' is')}."
     yield _mark(winner) + said
@@ -156,22 +201,43 @@ def _levels(study: StoredStudy, measure: str) -> Iterator[str]:
         if not measured:
             yield f"{mark}No trial gave a value of “{words}”."
             continue
-        least, most = (f"{_value(row, measure)}{_where(study, row)}" for row in (measured[0], measured[-1]))
+        least, most = (
+            _value(row, measure) + _where(study, row) + _basis(row, measure, "trials")
+            for row in (measured[0], measured[-1])
+        )
         if len(measured) == 1:
-            yield f"{mark}The mean of “{words}” was {least}."
+            said = f"The mean of “{words}” was {least}."
         elif measured[0][measure] == measured[-1][measure]:
-            yield f"{mark}The mean of “{words}” was the same in {len(measured):,} conditions, such as {least}."
+            said = f"The mean of “{words}” was the same in {len(measured):,} conditions, such as {least}."
+            said += _some_partial(measured, measure)
         else:
-            yield (
-                f"{mark}Of {len(measured):,} conditions, the lowest mean of “{words}” was {least}, "
-                f"and the highest was {most}."
-            )
+            said = f"Of {len(measured):,} conditions, the lowest mean of “{words}” was {least}, "
+            said += f"and the highest was {most}."
+            said += _some_partial(measured, measure) if len(measured) > 2 else ""
+        if lacking := len(rows) - len(measured):
+            said += f" In {how_many(lacking, 'other condition')}, no trial gave a value."
+        yield mark + said
+
+
+def _bad_endings(study: StoredStudy, measure: str) -> Iterator[str]:
+    """Tell of a program's runs that crashed or hung, which are often the very runs in which things went wrong."""
+    if not study.game.is_program:
+        return
+    runs = [trial.measures for design in study.designs for trial in study.counted(design)]
+    if not (bad := [run for run in runs if run["ending"] != ENDED_WELL]):
+        return
+    endings = Counter("a time-out" if run["ending"] == HUNG else run["ending"] for run in bad).most_common()
+    said = f"In {len(bad):,} of {how_many(len(runs), 'run')}, the program failed or hung: "
+    said += f"{', '.join(f'{count:,} ended with {ending}' for ending, count in endings)}."
+    if lacking := sum(run.get(measure) is None for run in bad):
+        said += f" Of these, {lacking:,} gave no value of “{measure.replace('_', ' ')}”, which may bias its mean."
+    yield said
 
 
 def _direction(row: Row, measure: str) -> str:
     low, high = row[f"{measure}_low"], row[f"{measure}_high"]
     if low is None or low <= 0 <= high:
-        return "not clearly different"
+        return _UNCLEAR
     return "clearly higher" if low > 0 else "clearly lower"
 
 
@@ -181,16 +247,18 @@ def _differences(study: StoredStudy, measure: str, rows: Sequence[Row]) -> Itera
         baseline = f"{alike[0]['by']} = {cell(alike[0]['baseline'])}"
         if len(alike) > _MOST_SPELLED_OUT:
             # The largest of many differences overstates its effect, so they are counted and none is singled out.
-            counts = _counts(_direction(row, measure) for row in alike)
+            directions = [_direction(row, measure) for row in alike]
+            counts = "never clearly different" if set(directions) == {_UNCLEAR} else _counts(directions)
             mixed = " Other settings differ in these too." if any(row["also_differs"] for row in alike) else ""
-            yield f"{mark}In {len(alike):,} comparisons against {baseline}, “{words}” was {counts}.{mixed}"
+            said = f"{mark}In {len(alike):,} comparisons against {baseline}, “{words}” was {counts}."
+            yield said + _some_partial(alike, measure) + mixed
             continue
         for row in alike:
             against = ", ".join(filter(None, [baseline, row["baseline_has"]]))
             mixed = f" They also differ in {row['also_differs']}." if row["also_differs"] else ""
             yield (
                 f"{mark}Compared with {against}, “{words}” was {_direction(row, measure)}{_where(study, row)}: "
-                f"the difference was {_value(row, measure)}.{mixed}"
+                f"the difference was {_value(row, measure)}{_basis(row, measure, 'pairs')}.{mixed}"
             )
 
 
@@ -229,19 +297,22 @@ def _verdicts(claim: Claim, findings: Sequence[Finding]) -> Iterator[str]:
         alike: list[Finding] = [row["found"] for row in rows]
         if len(alike) > _MOST_SPELLED_OUT:
             counts = _counts(found.verdict for found in alike)
-            yield f"{mark}{named} was tested in {len(alike):,} cases, and was {counts}. The test: {claim.test}"
+            partial = sum(any(0 < check["seeds"] < found.seeds for check in found.checks) for found in alike)
+            said = f"{mark}{named} was tested in {len(alike):,} cases, and was {counts}."
+            yield f"{said}{_in_part(partial)} The test: {claim.test}"
             continue
         for found in alike:
             where = f" ({found.where})" if found.where else ""
             doubt = f"; {found.note}" if found.note else ""
-            checks = "; ".join(map(_check, found.checks))
+            checks = "; ".join(_check(check, found.seeds) for check in found.checks)
             yield f"{mark}{named} was {found.verdict} on this test{where}: {checks}{doubt}."
 
 
-def _check(check: Row) -> str:
+def _check(check: Row, seeds: int) -> str:
     if check["measured"] is None:
         return f"there was no data on “{check['check']}”"
-    return f"“{check['check']}” was {_value(check, 'measured')}, and the claim needs {check['needs']}"
+    basis = _only(check["seeds"], seeds, "seeds") if check["seeds"] < seeds else ""
+    return f"“{check['check']}” was {_value(check, 'measured')}{basis}, and the claim needs {check['needs']}"
 
 
 def _missing(study: StoredStudy) -> Iterator[str]:
