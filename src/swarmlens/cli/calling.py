@@ -31,7 +31,9 @@ class Calling:
     yes: Annotated[
         bool, Option("--yes", "-y", help="Start paid calls with no cap, or run a program again, with no question.")
     ] = False
-    keep_going: Annotated[bool, Option("--keep-going", help="Go on although most replies fail.")] = False
+    keep_going: Annotated[
+        bool, Option("--keep-going", help="Go on although most replies fail, or a program departs from its record.")
+    ] = False
     moved: Moved = False
     resubmit: Annotated[bool, Option("--resubmit", help="Pay again for batches that cannot be found.")] = False
 
