@@ -6,11 +6,8 @@ The ranking was developed on the tables `pairwise` and `additive`. A search succ
 0.02 of the best. The full grid plays every condition on the same seeds, and picks the highest mean.
 """
 
-import os
 import sys
 from collections.abc import Callable
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 from outcome_tables import GRIDS, Table, made_up, simulated

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -110,7 +111,8 @@ class Halving:
         for (played, _), values in zip(self._blocks, np.split(table, starts, axis=1), strict=True):
             present = np.flatnonzero(np.isin(modelled, played))
             blocks.append((present, values[present]))
-        return _posterior_means(self._levels[modelled], blocks)[modelled.searchsorted(self.left)]
+        with threadpool_limits(1, "blas"):  # On matrices this small, threads mostly wait for each other.
+            return _posterior_means(self._levels[modelled], blocks)[modelled.searchsorted(self.left)]
 
     def _log_chance_within(self, number: int, slack: float) -> Floats:
         from scipy.special import log_ndtr  # Slow to import.

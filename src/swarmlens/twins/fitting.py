@@ -3,10 +3,12 @@
 import base64
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from swarmlens import stats
 from swarmlens.circuits.choice import Floats
@@ -36,6 +38,14 @@ _DRAFT = (*CORE, "share", "majority", "latest", "presence" + CONVICTION, "presen
 _SMALLEST_TASTE = 0.25
 
 
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """Keep linear algebra to one thread. A fit's matrices are so small that more would mostly wait for each other."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+@_on_one_thread()
 def draft(subject: Subject, seen: Sequence[Seen]) -> Twin:
     """Fit a quick twin, whose games show which memories to probe next. It fills every seat, even with no answers."""
     guess = {"count": Weight(1, 1, 1), "presence": Weight(1, 1, 1)}
@@ -77,6 +87,7 @@ def in_filled_seats(seen: Sequence[Seen], say: Callable[[str], None]) -> list[Se
     return [s for s in seen if s.post in filled]
 
 
+@_on_one_thread()
 def fitted(subject: Subject, seen: Sequence[Seen], probe_calls: int) -> Twin:
     """Fit the twin of these answers. The same answers give the same twin."""
     data = Data(subject, seen)
