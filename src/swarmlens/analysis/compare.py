@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from swarmlens import stats
-from swarmlens.core.results.failures import failed_replies, gap_span, paired_gap
+from swarmlens.core.model_agent import FAILURES
+from swarmlens.core.results.failures import gap_span, paired_gap
 from swarmlens.core.results.refits import Part, widened
 from swarmlens.core.results.samples import Measure, Row, main_of
 from swarmlens.errors import InputError
@@ -191,9 +192,9 @@ def paired(
 def _gaps(measures: Sequence[Measure], design: Design, base: Design, trials: TrialList, base_trials: TrialList) -> Row:
     _, own, other = np.intersect1d(trials.seeds, base_trials.seeds, assume_unique=True, return_indices=True)
     sides = trials[own], base_trials[other]
-    values, base_values = (side.columns([measure.name for measure in measures]) for side in sides)
-    every = {name: values[name] - base_values[name] for name in values}
-    failed = failed_replies(trial.measures for side in sides for trial in side)
+    values, base_values = (side.columns([*(measure.name for measure in measures), *FAILURES]) for side in sides)
+    every = {measure.name: values[measure.name] - base_values[measure.name] for measure in measures}
+    failed = sum(int(side[name].sum()) for side in (values, base_values) for name in FAILURES)
     # A simulated study can have millions of trials and has no failed reply, so it stays in arrays.
     rows, base_rows = ({trial.seed: trial.measures for trial in side} if failed else {} for side in sides)
     row: Row = {"pairs": len(own), "failed_replies": failed}

@@ -86,11 +86,14 @@ def drifts(trials: Mapping[int, Row]) -> dict[int, float]:
 
 def observe(measure: Measure, span: Span, trials: Mapping[int, Row]) -> BySeed:
     """Return a measure's value in each of a condition's trials, with the leeway that failed replies leave it."""
-    values = {seed: trial[measure.name] for seed, trial in trials.items()}
-    found = {seed: Observed(value) for seed, value in values.items()}
+    found, has_failures = dict[int, Observed](), False
+    for seed, trial in trials.items():  # Each pass over a large study unpacks it again, so most studies take only one.
+        found[seed] = Observed(trial[measure.name])
+        has_failures = has_failures or any(map(trial.get, FAILURES))
     # An invalid rate counts the failures themselves.
-    if measure.name.endswith("invalid_rate") or not (drifted := drifts(trials)):
+    if measure.name.endswith("invalid_rate") or not has_failures or not (drifted := drifts(trials)):
         return found
+    values = {seed: observed.value for seed, observed in found.items()}
     lowest, highest = span
     width, rate = highest - lowest, failure_rate(trials.values())
     if measure.leeway:
