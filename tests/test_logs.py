@@ -89,7 +89,7 @@ def test_a_table_is_the_same_log_however_it_was_saved(name):
         ("a.jsonl", as_lines(ROWS)[:-20], "line 4 ends in the middle"),
         ("a.jsonl", as_lines(ROWS[:1]) + "Traceback\n", "line 2 is not JSON"),
         ("a.jsonl", as_lines(ROWS[:1]) + "[" * 100_000, "line 2 is nested too deeply"),
-        ("a.jsonl", as_lines([{"agent": "a", "content": "b"}]), "line 1 has no column 'text'.*--column text=NAME"),
+        ("a.jsonl", as_lines([{"agent": "a", "content": "b"}]), "line 1 has no column 'text'.*--column text=content"),
         ("a.jsonl", as_lines([*ROWS, ROWS[0] | {"agent": None}]), "line 5 has nothing in the column 'agent'"),
         ("a.jsonl", as_lines([*ROWS, ROWS[0] | {"time": ""}]), "line 5 has no time, but line 1 has a time"),
         ("a.jsonl", as_lines([*ROWS, ROWS[0] | {"time": "2025-03-14T09:00Z"}]), "line 5 has a time with a zone"),

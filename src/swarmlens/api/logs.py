@@ -8,7 +8,7 @@ from swarmlens.api.reading import write_report
 from swarmlens.archives.logs import ImportedLog as ImportedLog
 from swarmlens.archives.logs import import_files
 from swarmlens.errors import InputError
-from swarmlens.programs.logs.tables import COLUMNS
+from swarmlens.programs.logs.columns import COLUMNS
 from swarmlens.text import fold, path_of, pick
 
 
@@ -19,6 +19,7 @@ def import_logs(
 
     A file is a table of messages (JSON Lines, JSON or CSV, which may be gzipped), an Inspect log or OTLP JSON.
     `columns` maps our names to a table's own, as in `{"text": "content"}`; an empty name leaves a column unused.
+    A column that plainly stands for the trial, the time or the recipients is used unasked, and the result says so.
     A file that cannot be read raises `InputError` and changes nothing. A report that the folder has is brought up to
     date.
     """

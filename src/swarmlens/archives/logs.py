@@ -11,6 +11,7 @@ from typing import NamedTuple
 from swarmlens.core.model_agent import TALLIES
 from swarmlens.errors import InputError
 from swarmlens.native import seldom_collecting
+from swarmlens.programs.logs.columns import listed
 from swarmlens.programs.logs.game import ENTRY, GAME, TRIAL_NAME, Log, LogSettings
 from swarmlens.programs.logs.reads import EntryMaker
 from swarmlens.programs.logs.staging import StagedLog
@@ -24,7 +25,7 @@ _HEADING = Heading(GAME.name, "Imported logs", "Swarms that ran elsewhere. They 
 
 
 class ImportedLog(NamedTuple):
-    """What the folder gained from one file. All counts are 0 if it had the file already."""
+    """What the folder gained from one file. It gains no trials or messages if it had the file already."""
 
     file: str
     condition: str
@@ -36,14 +37,33 @@ class ImportedLog(NamedTuple):
     """Some recipients who never speak, such as a channel. No agent is taken to have seen what only they were sent."""
     lookalikes: list[tuple[str, str]]
     """Some pairs of agents whose names differ only in case, accents or punctuation. They are kept apart."""
+    with_thinking: int
+    """The messages whose thinking is kept apart from what they said."""
+    columns: dict[str, str]
+    """A table's own name for each of our columns that was read from it."""
+    left_out: list[str]
+    """A table's columns that were not read."""
+    other_rows: int
+    """A table's rows that were left out because they have no text."""
+    first_other_row: str
 
     def __str__(self) -> str:
         if not self.trials:
             return f"{self.file}: the folder has this log already, as condition {self.condition}."
         trials = how_many(self.trials, "trial")
         lines = [f"{self.file}: added {trials} and {self.messages:,} messages, as condition {self.condition}."]
+        if self.columns:
+            used = ", ".join(printable(f"{ours}={theirs}") for ours, theirs in self.columns.items())
+            lines.append(f"  Columns used: {used}. Left out: {listed(self.left_out)}.")
+        if self.other_rows:
+            rows = how_many(self.other_rows, "row")
+            lines.append(f"  Left out {rows} with no text, starting with {self.first_other_row}.")
+        if self.with_thinking:
+            lines.append(f"  The thinking in {how_many(self.with_thinking, 'message')} is kept as a private note.")
         if without := self.messages - self.with_prompts:
-            lines.append(f"  {without:,} have no prompt, so what they read is only known as what they possibly saw.")
+            lines.append(f"  With no prompt for {without:,} of them, it is only known what those possibly saw.")
+        if self.columns.get("agent") == "role" and "name" in self.left_out:
+            lines.append("  WARNING: all who share a role are one agent here; --column agent=name keeps them apart.")
         if self.strangers:
             names = ", ".join(map(quote, self.strangers))
             lines.append(f"  WARNING: some recipients never speak ({names}), so nobody saw what was sent only to them.")
@@ -88,7 +108,15 @@ def _store(database: Database, log: StagedLog) -> ImportedLog:
         lookalikes.update(_lookalikes(agents))
     ledger.count(trial.number for trial in stored.values())
     added = gained["trials"], gained["messages"], gained["with_prompts"]
-    return ImportedLog(name, condition.id, *added, sorted(strangers)[:_MOST_NAMED], sorted(lookalikes)[:_MOST_NAMED])
+    return ImportedLog(
+        name,
+        condition.id,
+        *added,
+        strangers=sorted(strangers)[:_MOST_NAMED],
+        lookalikes=sorted(lookalikes)[:_MOST_NAMED],
+        with_thinking=log.with_thinking,
+        **log.reading._asdict(),
+    )
 
 
 def _lookalikes(names: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -101,7 +129,7 @@ def _lookalikes(names: Sequence[str]) -> Iterator[tuple[str, str]]:
 def _counted(maker: EntryMaker, log: StagedLog, trial: int, counts: Counter[str]) -> Iterator[str]:
     for entry in maker.entries(log.messages(trial)):
         counts["messages"] += 1
-        counts["with_prompts"] += entry.reads is not None
+        counts["with_prompts"] += log.has_prompts and entry.reads is not None
         yield ENTRY.dump_json(entry).decode()
 
 

@@ -19,6 +19,7 @@ from swarmlens.errors import InputError
 from swarmlens.store.database import Damaged, reading
 from swarmlens.store.ledger import Ledger
 
+NOBODY = -1
 TRIAL_NAME = "log_trial"
 """The column that holds what the log calls a trial."""
 CANNOT_PLAY = (
@@ -31,6 +32,7 @@ class Entry(NamedTuple):
     """One event as it is stored."""
 
     agent: int
+    """NOBODY for a system message."""
     kind: str
     origin: Origin
     text: str
@@ -41,6 +43,7 @@ class Entry(NamedTuple):
     time: str = ""
     model: str = ""
     prompt: str | None = None
+    thinking: str = ""
 
 
 ENTRY = TypeAdapter(Entry)
@@ -70,17 +73,21 @@ class Log(BaseModel):
     entries: int
 
     def trace(self, folder: Path, trial: int) -> Trace:
-        return Trace(partial(self._events, folder, trial), names=self.agents)
+        # NOBODY takes the last name.
+        return Trace(partial(self._events, folder, trial), private=("thinking",), names=[*self.agents, "system"])
 
     def _events(self, folder: Path, trial: int) -> Iterator[Event]:
-        speakers = [name if isinstance(name, str) else f"agent {name}" for name in self.agents]
+        speakers = [name if isinstance(name, str) else f"agent {name}" for name in (*self.agents, "system")]
         mail = _Mail()
         with reading(folder) as database:
             for number, data in enumerate(Ledger(database).log_entries(trial)):
                 entry = self._checked(number, data)
-                possible = mail.collect(entry.agent, wanted=entry.reads is None)
+                # What has been sent to an agent waits for its next turn, and a tool's result is none.
+                is_turn = entry.origin in ("agent", "tool call")
+                possible = mail.collect(entry.agent, wanted=entry.reads is None) if is_turn else ()
                 mail.send(number, entry)
                 said, notes = {"text": entry.text}, []
+                whole = said | {"thinking": entry.thinking} if entry.thinking else said
                 if entry.to is not None:
                     notes.append(f"[to {', '.join(speakers[agent] for agent in entry.to) or 'no agent who speaks'}]")
                 if entry.time:
@@ -90,8 +97,8 @@ class Log(BaseModel):
                 yield Event(
                     entry=number,
                     place=Place(entry.agent, entry.kind, number),
-                    output=said,
-                    delivered=said,
+                    output=whole,
+                    delivered=whole,
                     text=in_words(said),
                     reads=possible if entry.reads is None else entry.reads,
                     speaker=speakers[entry.agent],
@@ -106,7 +113,8 @@ class Log(BaseModel):
             entry = ENTRY.validate_json(data)
         except ValidationError:
             raise Damaged("an entry of a log cannot be read") from None
-        has_agents = all(0 <= agent < len(self.agents) for agent in (entry.agent, *(entry.to or ())))
+        named = (entry.to or ()) if entry.agent == NOBODY else (entry.agent, *(entry.to or ()))
+        has_agents = all(0 <= agent < len(self.agents) for agent in named)
         if number >= self.entries or not has_agents or not all(0 <= read < number for read in entry.reads or ()):
             raise Damaged("an entry of a log refers to one that it does not have")
         return entry
@@ -132,7 +140,7 @@ class _Mail:
         return sorted([*direct, *self._to_all[start:]])
 
     def send(self, number: int, entry: Entry) -> None:
-        if entry.to is None and entry.origin == "agent":
+        if entry.to is None:
             self._to_all.append(number)
             return
         for agent in {entry.agent, *(entry.to or ())}:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from swarmlens.errors import InputError
-from swarmlens.programs.logs.message import LoggedCall, Message, PromptPart, as_text, unnamed_agent
+from swarmlens.programs.logs.content import Content, as_text
+from swarmlens.programs.logs.message import LoggedCall, Message, PromptPart, unnamed_agent
 from swarmlens.text import brief, quote
 
 
@@ -42,7 +43,13 @@ def _messages(sample: Any, trial: str) -> Iterator[Message]:
             prompt = [_part(message) for message in event.input]
             reply, agent = event.output.message, agents.get(event.span_id) or event.role or unnamed_agent(prompt)
             time = event.timestamp.isoformat(timespec="seconds")
-            yield Message(trial, agent, reply.text, time=time, prompt=prompt, calls=_calls(reply), model=event.model)
+            text, thinking = Content(said=[reply.text], thought=_thoughts(reply)).words()
+            yield Message(trial, agent, text, 0, time, "", prompt, _calls(reply), event.model, thinking)
+
+
+def _thoughts(message: Any) -> list[str]:
+    blocks = [] if isinstance(message.content, str) else [part for part in message.content if part.type == "reasoning"]
+    return [(block.summary or "") if block.redacted else block.reasoning for block in blocks]
 
 
 def _calls(message: Any) -> list[LoggedCall]:

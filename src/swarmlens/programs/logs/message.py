@@ -1,8 +1,7 @@
 """One message of a log, in the form that every reader gives."""
 
-import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from swarmlens.text import digest
 
@@ -33,30 +32,11 @@ class Message(NamedTuple):
     prompt: Sequence[PromptPart] = ()
     calls: Sequence[LoggedCall] = ()
     model: str = ""
-
-
-def as_text(content: object) -> str:
-    """Return the words in a string, in a list of the blocks that chat services use, or in any other JSON."""
-    if content is None:
-        return ""
-    if isinstance(content, str):
-        return content
-    if isinstance(content, list) and all(isinstance(block, str) or _is_block(block) for block in content):
-        return "\n".join(block if isinstance(block, str) else _block_text(block) for block in content)
-    return json.dumps(content, ensure_ascii=False)
-
-
-def _is_block(block: object) -> bool:
-    return isinstance(block, dict) and isinstance(block.get("type"), str)
-
-
-def _block_text(block: dict[str, object]) -> str:
-    kind = str(block["type"])
-    if kind.endswith("text"):
-        return as_text(block.get("text", block.get("content")))
-    if "image" in kind or "audio" in kind or kind in ("blob", "file", "document", "video"):
-        return f"[{kind}]"
-    return json.dumps(block, ensure_ascii=False)
+    thinking: str = ""
+    origin: Literal["agent", "script", "tool result"] = "agent"
+    """A script is a system message. Only where this is `agent` is `agent` known to name one."""
+    call_id: str = ""
+    """For a tool's result, the call that it answers."""
 
 
 def unnamed_agent(prompt: Sequence[PromptPart]) -> str:

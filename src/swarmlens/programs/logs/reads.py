@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from swarmlens.core.inference import ReadFinder
-from swarmlens.programs.logs.game import Entry
+from swarmlens.programs.logs.game import NOBODY, Entry
 from swarmlens.programs.logs.message import Message, PromptPart
 
 _EVERYONE = {"all", "everyone", "everybody", "broadcast", "*", "<all>"}
@@ -23,24 +23,29 @@ class EntryMaker:
         """By agent and id, the entry and kind of each tool call whose result has not come."""
         self._results: dict[int, int] = {}
         """The entry of each tool result, by its hash."""
+        self._callers: dict[str, int] = {}
+        """The agent that last made a call with each id."""
+        self._last_speaker = NOBODY
 
     def entries(self, messages: Iterable[Message]) -> Iterator[Entry]:
         for message in messages:
-            for entry in self._entries_of(message):
+            for entry in self._entries_of(message) if message.origin == "agent" else [self._unspoken(message)]:
                 yield entry
                 self._next += 1
 
     def _entries_of(self, message: Message) -> Iterator[Entry]:
         """Yield the tool results that a prompt is the first to show, then the reply, then its tool calls."""
         agent, results = self._numbers[message.agent], set[int]()
+        self._last_speaker = agent
         parts = {(part.call_id, part.text): part for part in message.prompt if part.call_id is not None}
         latest = {part.call_id: part for part in parts.values()}  # Some programs give every call the same id.
         for part in parts.values():
             key = hash((agent, part.call_id, part.text))
             if latest[part.call_id] is part and (call := self._calls.pop((agent, part.call_id or ""), None)):
                 self._results[key] = self._next
+                self._callers.pop(part.call_id or "", None)
                 reads = sorted({call[0], *self._reads([part])})
-                yield Entry(agent, f"{call[1]}.result", "tool result", part.text, reads)
+                yield Entry(agent, f"{call[1]}.result", "tool result", part.text, reads, [agent])
             if key in self._results:
                 results.add(self._results[key])
         first = Entry(
@@ -53,6 +58,7 @@ class EntryMaker:
             time=message.time,
             model=message.model,
             prompt=_spelled(message.prompt),
+            thinking=message.thinking,
         )
         start = self._next
         if message.text or not message.calls:
@@ -61,10 +67,25 @@ class EntryMaker:
         for number, logged in enumerate(message.calls, start=1):
             kind = f"message.{number}.{'_'.join(logged.tool.replace('.', ' ').split())}"
             self._calls[agent, logged.id] = self._next, kind
+            self._callers[logged.id] = agent
             self._say(logged.arguments)
             # The first entry of a reply holds its prompt, and stands for all that it read.
-            shown = first if self._next == start else first._replace(reads=[start], prompt=None)
+            shown = first if self._next == start else first._replace(reads=[start], prompt=None, thinking="")
             yield shown._replace(kind=kind, origin="tool call", text=logged.arguments)
+
+    def _unspoken(self, message: Message) -> Entry:
+        """Return the entry of a row that no agent said: a system message, or a tool's result."""
+        to, agent = self._recipients(message.to), NOBODY
+        if message.origin == "tool result":
+            # Such a row's name is as often the tool's as the caller's.
+            agent = self._callers.pop(message.call_id, self._numbers.get(message.agent, self._last_speaker))
+        self._say(message.text)
+        if agent == NOBODY:
+            return Entry(NOBODY, "message", "script", message.text, None, to, message.time)
+        self._results[hash((agent, message.call_id, message.text))] = self._next
+        if call := self._calls.pop((agent, message.call_id), None):
+            return Entry(agent, f"{call[1]}.result", "tool result", message.text, [call[0]], to, message.time)
+        return Entry(agent, "message.result", "tool result", message.text, None, to, message.time)
 
     def _reads(self, prompt: Sequence[PromptPart]) -> set[int]:
         assert self._finder

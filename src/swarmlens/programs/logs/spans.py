@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from swarmlens.errors import InputError
+from swarmlens.programs.logs.content import Content, as_text
 from swarmlens.programs.logs.files import json_values
-from swarmlens.programs.logs.message import LoggedCall, Message, PromptPart, as_text, unnamed_agent
+from swarmlens.programs.logs.message import LoggedCall, Message, PromptPart, unnamed_agent
 from swarmlens.text import brief, quote
 
 SIGNALS = {"resourceSpans", "resourceLogs", "resourceMetrics"}
@@ -102,11 +103,15 @@ def _message(span: dict[str, Any], attributes: _Attributes, agent: str, trial: s
     reply = [part for choice in listed(_OUTPUT)[:1] for part in choice["parts"]]
     if any(part["type"] == "text" and "content" not in part for part in reply):
         raise InputError(f"has a reply without its words; {_RECORD_CONTENT}")
+    said = [as_text(part["content"]) for part in reply if part["type"] == "text"]
+    thought = [as_text(part.get("content")) for part in reply if part["type"] in ("reasoning", "thinking")]
+    text, thinking = Content(said, thought).words()
     ended = int(span["endTimeUnixNano"])
     return Message(
         trial=str(trial),
         agent=agent or unnamed_agent(prompt),
-        text="\n".join(as_text(part["content"]) for part in reply if part["type"] == "text"),
+        text=text,
+        thinking=thinking,
         order=min(ended, 2**63 - 1),
         time=datetime.fromtimestamp(ended / 1e9, UTC).isoformat(timespec="seconds"),
         prompt=prompt,

@@ -14,7 +14,7 @@ from swarmlens.programs.logs.files import is_json, json_values
 from swarmlens.programs.logs.inspect_logs import inspect_messages
 from swarmlens.programs.logs.message import Message
 from swarmlens.programs.logs.spans import SIGNALS, span_messages
-from swarmlens.programs.logs.tables import Table
+from swarmlens.programs.logs.tables import Reading, Table
 from swarmlens.text import quote
 
 MAX_MESSAGES, MAX_TRIALS = 10_000_000, 500_000
@@ -32,6 +32,9 @@ class StagedLog:
         self.trials: dict[str, int] = {}
         """Each trial's name and its number, in order of appearance."""
         self.has_prompts = False
+        self.reading = Reading({}, [], 0, "")
+        self.with_thinking = 0
+        """The messages that came with thinking."""
         self._has_words = False
         self._sql = sql
         self._table = f"log{sql.execute('SELECT count(*) FROM sqlite_master').fetchone()[0]}"
@@ -44,6 +47,8 @@ class StagedLog:
                 raise InputError("the text of every message is empty" if self.trials else "it holds no messages")
         except InputError as error:
             raise InputError(f"cannot import {quote(path)}: {error}") from None
+        except RecursionError:
+            raise InputError(f"cannot import {quote(path)}: a message's content is nested too deeply") from None
         except sqlite3.OperationalError as error:
             raise InputError(f"cannot sort {quote(path)}: {error}; set TMPDIR to a folder with more space") from None
 
@@ -53,15 +58,16 @@ class StagedLog:
         return self._hash.hexdigest()
 
     def agents(self, trial: int) -> list[str]:
-        query = f"SELECT agent FROM {self._table} WHERE trial = ? GROUP BY agent ORDER BY min(time), min(rowid)"
+        query = f"""SELECT agent FROM {self._table} WHERE trial = ? AND agent IS NOT NULL
+            GROUP BY agent ORDER BY min(time), min(rowid)"""
         return [agent for (agent,) in self._sql.execute(query, (trial,))]
 
     def messages(self, trial: int) -> Iterator[Message]:
         query = f"SELECT message FROM {self._table} WHERE trial = ? ORDER BY time, rowid"
         return (_MESSAGE.validate_json(data) for (data,) in self._sql.execute(query, (trial,)))
 
-    def _rows(self, columns: Mapping[str, str]) -> Iterator[tuple[int, float, str, bytes]]:
-        for count, (where, message) in enumerate(_read(self.path, columns)):
+    def _rows(self, columns: Mapping[str, str]) -> Iterator[tuple[int, float, str | None, bytes]]:
+        for count, (where, message) in enumerate(self._read(columns)):
             text = _to_json(message)
             if not text.isascii() and _HALF_A_CHARACTER.search(text):  # A logger cut a text inside an emoji.
                 text = _HALF_A_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text)
@@ -75,15 +81,24 @@ class StagedLog:
             if count >= MAX_MESSAGES or trial >= MAX_TRIALS:
                 raise InputError(f"a file can have {MAX_MESSAGES:,} messages and {MAX_TRIALS:,} trials; split it")
             self._hash.update(data)
-            self._has_words |= bool(message.text or message.calls)
+            self._has_words |= bool(message.text or message.calls or message.thinking)
             self.has_prompts |= bool(message.prompt)
-            yield trial, message.order, message.agent, data
+            self.with_thinking += bool(message.thinking)
+            yield trial, message.order, message.agent if message.origin == "agent" else None, data
+
+    def _read(self, columns: Mapping[str, str]) -> Iterator[tuple[str, Message]]:
+        if messages := _read_unless_table(self.path, columns):
+            yield from messages
+        else:
+            table = Table(self.path, columns)
+            yield from table.messages()
+            self.reading = table.reading()
 
 
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
-def _read(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[str, Message]]:
+def _read_unless_table(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[str, Message]] | None:
     """Choose a file's reader by what it holds."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
         raise InputError("save it as CSV or JSON Lines first")
@@ -94,7 +109,7 @@ def _read(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[str, Message
         if columns:
             raise InputError("an Inspect log has no columns to name with --column")
         return inspect_messages(path, "eval" if is_eval else "json")
-    return span_messages(path, columns) if keys & SIGNALS else Table(path, columns).messages()
+    return span_messages(path, columns) if keys & SIGNALS else None
 
 
 def _first_keys(path: Path) -> set[str]:
