@@ -320,3 +320,37 @@ def test_a_system_message_follows_a_variable_of_any_name(mine, simulate, model, 
     )
     simulate(game, rounds=1, **model)
     assert {body["messages"][0]["content"] for body in server.requests} == {"0", "1"}
+
+
+GATHERED = """
+import asyncio
+from swarmlens.kit import Settings, game
+
+def speak(seen, uniform):
+    return str(uniform < 0.5)
+
+@game(Settings, prompts={"turn": "Speak.", "judge": "{{ count }}"}, measures=["m"], simulated={"a": speak})
+async def play(settings, group):
+    said = await ALL(group.ask(agent, 0, str) for agent in range(3)))
+    (verdict,) = await ALL([group.ask(3, STEP, str, "judge", count=said.count("True"))]))
+    return {"m": verdict == "True"}
+"""
+
+
+@pytest.mark.parametrize(
+    ("way", "step", "is_refused"),
+    [("group.together((", 0, False), ("asyncio.gather(*(", 1, False), ("asyncio.gather(*(", 0, True)],
+)
+def test_what_follows_an_edit_is_redrawn_or_else_the_patch_is_refused(simulate, way, step, is_refused):
+    Path("jury.py").write_text(GATHERED.replace("ALL(", way).replace("STEP", str(step)))
+    folder = simulate("jury.py").folder
+
+    def patch():
+        edit = "replace agent=0 step=0 kind=turn to=Maybe"
+        return swarmlens.patch(folder, "0", edit, game="jury.py", replicates=40, progress=False)
+
+    if is_refused:
+        with pytest.raises(InputError, match=r"agent 3's judge at step 0.*use group\.together"):
+            patch()
+    else:
+        assert 0.2 < patch().effects["unpatched_mean"][0] < 0.8

@@ -23,6 +23,12 @@ T = TypeVar("T")
 _START = Progress()
 _progress: ContextVar[Progress] = ContextVar("progress", default=_START)
 """Each task has its own, so that it follows what the game awaits, and never which reply came first."""
+_followed_task: ContextVar[object] = ContextVar("followed_task", default=None)
+"""The task of a line whose progress goes back to the game. Any task but those of `together` inherits its maker's."""
+
+
+def _is_followed() -> bool:
+    return _followed_task.get() is asyncio.current_task()
 
 
 def awaited_moment() -> Moment:
@@ -131,6 +137,9 @@ class Group:
         lines = [(question, copy_context()) for question in questions]
         async with asyncio.TaskGroup() as tasks:
             asked = [tasks.create_task(question, context=context) for question, context in lines]
+            if isinstance(self.cone, LaterCone) and _is_followed():
+                for task, (_, context) in zip(asked, lines, strict=True):
+                    context.run(_followed_task.set, task)
         if self.recorder:
             _progress.set(Progress.latest([_progress.get(), *(context.get(_progress, _START) for _, context in lines)]))
         return [task.result() for task in asked]
@@ -220,10 +229,25 @@ class Group:
                 # The flag is set now, since the question's own tool calls come before it is finished.
                 _progress.set(_progress.get()._replace(in_cone=True))
                 question = replace(question, draw=self.redraw)
+            elif question.origin == "agent" and question.place not in self.cone and not self.is_replay:
+                self._check_can_keep(question.place, self.recorder.unfollowed)
         response = await handler(question)
         delivered, progress = self.recorder.finish(response, _progress.get(), spreads)
         _progress.set(progress)
+        if progress.in_cone and not _is_followed():
+            self.recorder.unfollowed.add(question.place.question_kind)
         return delivered
+
+    @staticmethod
+    def _check_can_keep(place: Place, kinds: set[str]) -> None:
+        """Refuse to keep a recorded answer that may depend on a changed one, which came in a task of the game's own."""
+        is_asked_beside_them = kinds == {place.kind} and not _is_followed()
+        if kinds and not is_asked_beside_them:
+            raise InputError(
+                f"SwarmLens cannot tell whether this edit can change agent {place.agent}'s {place.kind} at step "
+                f"{place.step}, since the game asks questions in tasks of its own; use group.together in place of "
+                "asyncio.gather or create_task, and run the study again, which reuses its calls"
+            )
 
     async def _answer(self, question: Question) -> Response:
         agent = self.seat(question.role, question.place.agent)
@@ -238,6 +262,8 @@ class Group:
     def playing(self) -> Iterator[None]:
         """Surround one play of the game. One that catches a stop, such as the cap's, is not scored."""
         start = _progress.set(_START)
+        if isinstance(self.cone, LaterCone):
+            _followed_task.set(asyncio.current_task())
         try:
             yield
         except Exception:

@@ -61,6 +61,8 @@ class Recorder:
         """None for a question that has not been answered yet."""
         self.descriptions: dict[Place, Description] = {}
         self.speakers: dict[int, str] = {}
+        self.unfollowed: set[str] = set()
+        """The kinds of the answers that a patch could have changed, and whose progress never went back to the game."""
         self._ranks = {kind: rank for rank, kind in enumerate(kinds)}
         self._moments: dict[Place, Moment] = {}
         self._in_cone: set[Place] = set()
