@@ -217,6 +217,19 @@ def test_a_changed_program_is_known_in_whatever_order_its_calls_arrive(services,
 
 
 @pytest.mark.usefixtures("quick_probes")
+@pytest.mark.parametrize(
+    "days", [("2027-01-31T09:59", "2027-02-01T10:00"), ("Sunday, January 31, 9:59 AM", "Monday, February 1, 1:00 PM")]
+)
+def test_a_program_that_tells_the_date_can_be_continued_on_another_day(services, monkeypatch, days):
+    services.script(alarmist)
+    write_program('ask("You are the scout.", "It is " + os.environ["NOW"])')
+    for last_seed, day in enumerate(days):
+        monkeypatch.setenv("NOW", day)
+        results = record(services, seeds=f"0-{last_seed}")
+    assert (len(results.trials), services.billed) == (2, 2)
+
+
+@pytest.mark.usefixtures("quick_probes")
 def test_a_program_that_never_repeats_itself_can_still_be_continued(services, capsys):
     services.script(alarmist)
     write_program('ask("You are the scout.", os.urandom(8).hex())')

@@ -62,7 +62,7 @@ async def _doubt_about(condition: Condition, trial: StoredTrial, program: Progra
     if (first := await _departure(condition, trial, database)) is None:
         return None
     doubt = f"In trial {trial.id}, {first}"
-    if not original.can_be_followed:
+    if first.is_by_clock or not original.can_be_followed:
         return doubt
     for _ in range(_RUNS_THAT_AGREE - 1):
         again = await _departure(condition, trial, database)

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,11 @@ from swarmlens.text import as_typed, how_many, quote
 
 _CONTEXT = 40
 """The characters shown on each side of a difference."""
+_MONTH = r"(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_DATE_OR_TIME = re.compile(
+    rf"\d{{1,4}}([-/.]\d{{1,2}}[-/.]\d{{1,4}}|(:\d\d){{1,2}}(\.\d+)?( ?[AP]M)?)|\b\d{{10}}(\.\d+|\d{{3}})?\b"
+    rf"|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun)([a-z]*day)?\b|\b{_MONTH} +\d\d?\b|\b\d\d? {_MONTH}"
+)
 _CURES = (
     "If a time or an id varies in its requests, add --ignore with a regular expression for it. If it makes random "
     "choices, seed them from SWARMLENS_SEED and record it again. If you have edited code outside its folder or changed "
@@ -39,6 +45,8 @@ class Departure(CheckFailed):
         """`signs` identify what first differed, and `later` what differed just after it."""
         super().__init__(f"the program does not repeat its recorded run: {cause}. {cure}")
         self.cause, self._first, self._all = cause, {*signs}, {*signs, *later}
+        self.is_by_clock = False
+        """Whether only a date or a time differed."""
 
     def is_like(self, other: "Departure") -> bool:
         """Say whether two runs departed in the same way, in whichever order their calls arrived."""
@@ -143,8 +151,12 @@ class Original:
 
     def missed(self, request: ProgramRequest, matched: Sequence[CallNote], later: Collection[str]) -> Departure:
         """Return the error for a request that was not recorded. `later` has the hashes of any that followed it."""
-        cause = self._what_varied(request, matched)
-        return Departure(cause, [request.hash], _CURES if self.can_be_followed else _TOO_LATE, later)
+        now = self._spell(request.sender, request.contents)
+        then = self._most_alike(now, matched)
+        cause = "the program made more calls than were recorded" if then is None else _difference(then, now)
+        departure = Departure(cause, [request.hash], _CURES if self.can_be_followed else _TOO_LATE, later)
+        departure.is_by_clock = then is not None and _DATE_OR_TIME.sub("", then) == _DATE_OR_TIME.sub("", now)
+        return departure
 
     def check_outcome(self, matched: Sequence[CallNote], measures: Mapping[str, Value], names: Collection[str]) -> None:
         """Raise `Departure` if a run that has ended left out a recorded call, or differs in a named measure."""
@@ -160,18 +172,12 @@ class Original:
         if changes:
             raise Departure(changes[0], changes)
 
-    def _what_varied(self, request: ProgramRequest, matched: Sequence[CallNote]) -> str:
-        """Say how a request differs from the most alike of the recorded ones that this run has not yet made."""
+    def _most_alike(self, now: str, matched: Sequence[CallNote]) -> str | None:
+        """Return the recorded request that is most like this one, of those that this run has not yet made."""
         seen = {note.place for note in matched}
         left = [note for note in self.record.calls if note.place not in seen and note.sent in self._contents]
-        if not left:
-            return "the program made more calls than were recorded"
-        now = self._spell(request.sender, request.contents)
         recorded = (self._spell(note.sender, self._contents[note.sent]) for note in left)
-        then = max(recorded, key=lambda text: sum(_shared_ends(text, now)))
-        start, _ = _shared_ends(then, now)
-        old, new = (quote(text[max(start - _CONTEXT, 0) : start + _CONTEXT]) for text in (then, now))
-        return f"a request has {new} where the recorded one has {old}"
+        return max(recorded, key=lambda text: sum(_shared_ends(text, now)), default=None)
 
     def _spell(self, sender: Sequence[str], contents: Contents) -> str:
         lines = [*sender, json.dumps(contents.options, sort_keys=True), contents.tools or ""]
@@ -179,6 +185,12 @@ class Original:
             lines += [f"{message.role}: {message.text}", *message.pictures, message.native or ""]
         spelled: str = self.ignored.remove("\n".join(filter(None, lines)))
         return spelled
+
+
+def _difference(then: str, now: str) -> str:
+    start, _ = _shared_ends(then, now)
+    old, new = (quote(text[max(start - _CONTEXT, 0) : start + _CONTEXT]) for text in (then, now))
+    return f"a request has {new} where the recorded one has {old}"
 
 
 def _spelled(value: Value) -> str:
