@@ -62,9 +62,13 @@ class Estimate:
         return self.text().rstrip()
 
     def headline(self) -> str:
+        """Say how many calls are expected, and what those will cost."""
+        calls = f"{self.calls:,} new calls"
+        if (likely := sum(row["expected_calls"] for row in self._rows)) != self.calls:
+            calls = f"about {likely:,} new calls ({self.calls:,} with no tool use, retries or early stops)"
         if self.expected is None:
-            return f"{self.calls:,} new calls, at a price that is not known; give it with --price IN,OUT"
-        return f"{self.calls:,} new calls: {dollars(self.expected)} expected, and {dollars(self.worst)} at worst"
+            return f"{calls}, at a price that is not known; give it with --price IN,OUT"
+        return f"{calls}: {dollars(self.expected)} expected, and {dollars(self.worst)} at worst"
 
     def _table(self) -> Table:
         forecast, plan = self._forecast, self._forecast.plan
