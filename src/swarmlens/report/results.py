@@ -270,11 +270,10 @@ def listing(study: StoredStudy, name: str, every_measure: bool = False) -> Listi
         notes += study.notes()
     elif name == "trials":
         rows, notes = list(study.trial_rows()), []
-        # Labels such as `outcome` say in one column what the yes-or-no measures say in several.
         measured = (item for trials in study.trials.values() for trial in trials for item in trial.measures.items())
-        shown = ["seed", "status", *(k for k, v in measured if type(v) is str or (type(v) is float and k in measures))]
-        if study.game.is_program:  # Its labels say how a run ended, and nothing of its measures.
-            shown = ["seed", "status", *measures, *shown]
+        labels = list(dict.fromkeys(name for name, value in measured if type(value) is str))
+        # A program's labels say only how a run ended, so its measures come first.
+        shown = ["seed", "status", *(measures + labels if study.game.is_program else labels + measures)]
     else:
         rows = list(study.table_rows(name))
         own = list(rows[0])[list(rows[0]).index("trials") :] if rows else []
