@@ -129,3 +129,52 @@ def test_output_that_cannot_encode_a_reply_spells_it_out(ask, server, cli):
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     assert "\\u65d7" in cli("show", results.folder, "--trial", "0", env=environment).stdout
     assert "\\u65d7" in cli("results", results.folder, "--format", "csv", env=environment).stdout
+
+
+TOOL_GAME = """
+from swarmlens.kit import Measure, Settings, game
+class Team(Settings):
+    rounds: int = 1
+@game(Team, prompts={'turn': 'Speak.'}, measures=['safe', Measure('lookups', 0, 9)])
+async def play(team, group):
+    looks = []
+    def look() -> str:
+        '''Look.'''
+        looks.append(1)
+        return 'Nothing.'
+    chat = group.chat(0, tools=[look], max_tool_calls=1)
+    for step in range(team.rounds):
+        await chat.ask(step, str, 'turn')
+    return {'safe': True, 'lookups': len(looks)}
+"""
+
+
+def calling_a_tool(ending="tool_calls"):
+    reply = completion("", ending)
+    call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    reply["choices"][0]["message"]["tool_calls"] = [call]
+    return reply
+
+
+def test_a_game_with_tools_is_estimated_and_listed_in_full(simulate, server):
+    Path("tools.py").write_text(TOOL_GAME)
+    reach = {"model": "openai:m", "base_url": server.url}
+    estimate = swarmlens.estimate("tools.py", seeds="0-1", price="1,1", **reach)
+    assert estimate.headline().startswith("about 6 new calls (2 with no tool use, retries or early stops): $")
+    server.reply = lambda body: "Done." if body["messages"][-1]["role"] == "tool" else calling_a_tool()
+    results = simulate("tools.py", **reach)
+    names, _, values = (line.split()[3:5] for line in results.text("trials").splitlines()[:3])
+    assert (names, values) == (["safe", "lookups"], ["1", "1"])
+    assert results.trials.select("calls", "answered_replies").row(0) == (2, 1)
+    assert "counted only under calls" in results.text("costs")
+
+
+@pytest.mark.parametrize(
+    ("ending", "counts"),
+    [("tool_calls", "Of 10 replies, 6 came back invalid, 0 cut off"), ("length", "0 came back invalid, 2 cut off")],
+)
+def test_a_shared_reply_that_calls_tools_and_fails_is_counted_once(simulate, server, ending, counts):
+    Path("tools.py").write_text(TOOL_GAME)
+    server.reply = lambda body: calling_a_tool(ending)
+    results = simulate("tools.py", model="openai:m", base_url=server.url, rounds=[1, 2], keep_going=True)
+    assert counts in results.methods()

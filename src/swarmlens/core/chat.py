@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_TOOL_CALLS = 1_000
 MAX_RESULT_CHARACTERS = 1_000_000
+NO_CALLS_LEFT = "You have no tool calls left for this question. Answer it now, without tools."
 _NO_RESULT = "(no result)"
 
 
@@ -95,7 +96,7 @@ class Chat:
 
     def _read(self, call: ToolCall) -> tuple[Tool, Arguments]:
         if self.calls_made > self.max_tool_calls:
-            raise ToolError("You have no tool calls left for this question. Answer it now, without tools.")
+            raise ToolError(NO_CALLS_LEFT)
         if call.name not in self.tools:
             raise ToolError(f"There is no such tool. The tools are: {', '.join(self.tools)}.")
         return self.tools[call.name], self.tools[call.name].read(call.arguments)

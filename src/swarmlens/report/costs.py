@@ -16,7 +16,7 @@ def costs_listing(study: StoredStudy) -> Listing:
     rows: list[Row] = []
     with reading(study.folder) as database:
         for design in study.designs:
-            tally, summary = count_uncounted(database, design.id), summaries.get(design.id, {})
+            tally, summary = count_uncounted(study, database, design.id), summaries.get(design.id, {})
             if summary or tally["calls"]:
                 counts = {name: summary.get(name, 0) + tally[name] for name in ("trials", *TALLIES, PENDING)}
                 rows.append(design.columns | counts | Accounts(database).cost(design.id))
@@ -28,6 +28,8 @@ def costs_listing(study: StoredStudy) -> Listing:
     if any(row[PENDING] for row in rows):
         shown.append(PENDING)
         notes.append("A pending reply came whole, and counts as answered or invalid once its trial is in the results.")
+    if any(row["calls"] > sum(row[name] for name in (*TALLIES, PENDING) if name != "calls") for row in rows):
+        notes.append("A reply that calls tools on the way to an answer is counted only under calls.")
     shown += ["input_tokens", "output_tokens"]
     if any(row["unmetered"] for row in rows):
         shown.append("unmetered")
