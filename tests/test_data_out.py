@@ -128,7 +128,9 @@ def test_inspect_reads_every_entry_and_score_of_any_game(simulate, through_inspe
         )
         assert (log.status, log.eval.tags, len(log.samples)) == ("success", ["SIMULATED"], 2)
         assert main.metrics["mean"].value == summary[main.name]
+        assert log.stats.started_at == log.stats.completed_at != ""
         for sample in log.samples:
+            assert next(iter(sample.scores)) == main.name
             (opening,) = [message for message in sample.messages if message.role == "system"]
             assert opening.text.startswith("SIMULATED")
             entries = [(m.metadata["entry"], m.metadata["reads"]) for m in sample.messages if m.metadata]

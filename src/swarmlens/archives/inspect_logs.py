@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from swarmlens.core.results.samples import Row
+from swarmlens.core.results.samples import Measure, Row
 from swarmlens.core.trace import Event, Narration, Trace
 from swarmlens.errors import InputError
 from swarmlens.report.exchanges import by_place
@@ -78,8 +78,9 @@ def _encodable(value: Any) -> Any:
 def _header(study: StoredStudy, design: Design, summary: Row) -> Json:
     mark, trials = mark_of(summary), summary["trials"]
     marks = [] if mark == REAL else [mark]
+    now = datetime.now(UTC).isoformat()
     spec = {
-        "created": datetime.now(UTC).isoformat(),
+        "created": now,
         "task": study.heading.name,
         "task_id": design.id,
         "task_display_name": " ".join([*marks, study.heading.name]),
@@ -92,10 +93,16 @@ def _header(study: StoredStudy, design: Design, summary: Row) -> Json:
         "packages": {"swarmlens": version("swarmlens")},
         "metadata": {**design.columns, "notes": [*notices([summary]), *study.warnings()]},
     }
-    measures = sorted(study.game.measures, key=lambda measure: (not measure.main, not measure.headline))
-    scores = [_score(summary, measure.name) for measure in measures if summary[measure.name] is not None]
+    scores = [_score(summary, name) for name in _main_first(study.game.measures) if summary[name] is not None]
     results = {"total_samples": trials + summary["left_out"], "completed_samples": trials, "scores": scores}
-    return {"status": "cancelled" if summary["left_out"] else "success", "eval": spec, "results": results}
+    stats = {"started_at": now, "completed_at": now}  # Without these, the viewer gives the duration as NaN.
+    status = "cancelled" if summary["left_out"] else "success"
+    return {"status": status, "eval": spec, "results": results, "stats": stats}
+
+
+def _main_first(measures: Sequence[Measure]) -> list[str]:
+    """Name the measures in order of weight, since Inspect's viewer and scanners take the first as the score."""
+    return [each.name for each in sorted(measures, key=lambda each: (not each.main, not each.headline))]
 
 
 def _score(summary: Row, measure: str) -> Json:
@@ -121,7 +128,7 @@ def _sample(database: Database, trial: RecordedTrial) -> Json:
         events += _events(trace, item, [chats.model_event(*attempt) for attempt in calls.pop(item.place, ())])
     # Calls such as a monitor's have no entry of their own.
     events += [chats.model_event(*attempt) for attempts in calls.values() for attempt in attempts]
-    measured = {each.name: stored.measures.get(each.name) for each in trial.design.game.measures}
+    measured = {name: stored.measures.get(name) for name in _main_first(trial.design.game.measures)}
     return {
         "id": stored.id,
         "epoch": 1,
