@@ -176,6 +176,11 @@ def test_names_that_look_alike_are_reported_and_unambiguous_dates_are_read():
     assert picked(messages("logs"), "agent", "text") == [("ZOE", "a"), ("Zo\u00eb", "b"), ("Zo\u00eb", "c")]
 
 
+def test_names_that_look_alike_in_different_trials_are_reported():
+    Path("log.csv").write_text("trial,agent,text\n1,scout,a\n1,cook,b\n2,SCOUT,c\n2,cook,d")
+    assert swarmlens.import_logs("log.csv", "logs")[0].lookalikes == [("scout", "SCOUT")]
+
+
 def test_a_log_is_read_labelled_and_shared_like_any_study_but_never_played(server, simulate):
     rows = imported(as_lines([*ROWS, ROWS[3] | {"text": f"See {Path.cwd()}/notes"}]))
     assert "[possibly saw #0]" in swarmlens.show("logs", "7")

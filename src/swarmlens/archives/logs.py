@@ -91,7 +91,7 @@ def _store(database: Database, log: StagedLog) -> ImportedLog:
     seeds = _as_numbers(list(log.trials)) or list(log.trials.values())
     ledger.plan(_HEADING, {condition.id: condition.store(database)}, seeds)
     stored = {trial.seed: trial for trial in ledger.trials(condition.id)}
-    gained, strangers, lookalikes = Counter[str](), set[str](), set[tuple[str, str]]()
+    gained, strangers, names = Counter[str](), set[str](), dict[str, None]()
     for (trial_name, index), seed in zip(log.trials.items(), seeds, strict=True):
         if stored[seed].status == COMPLETE:
             continue
@@ -105,7 +105,7 @@ def _store(database: Database, log: StagedLog) -> ImportedLog:
         ledger.finish(stored[seed].number, json.dumps(measures), pack(record.model_dump_json().encode()))
         gained.update(counts, trials=1)
         strangers |= maker.strangers
-        lookalikes.update(_lookalikes(agents))
+        names.update(dict.fromkeys(agents))
     ledger.count(trial.number for trial in stored.values())
     added = gained["trials"], gained["messages"], gained["with_prompts"]
     return ImportedLog(
@@ -113,7 +113,7 @@ def _store(database: Database, log: StagedLog) -> ImportedLog:
         condition.id,
         *added,
         strangers=sorted(strangers)[:_MOST_NAMED],
-        lookalikes=sorted(lookalikes)[:_MOST_NAMED],
+        lookalikes=sorted(_lookalikes(list(names)))[:_MOST_NAMED],
         with_thinking=log.with_thinking,
         **log.reading._asdict(),
     )
