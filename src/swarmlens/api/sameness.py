@@ -10,8 +10,7 @@ from typing import cast
 from swarmlens.errors import CheckFailed, InputError, ungrouped
 from swarmlens.programs.game import ProgramGame
 from swarmlens.programs.original import Departure, Original
-from swarmlens.programs.outcome import ENDED_WELL
-from swarmlens.programs.process import HUNG
+from swarmlens.programs.outcome import ENDED_WELL, HUNG
 from swarmlens.programs.program import Program
 from swarmlens.programs.record import ProgramRecord
 from swarmlens.runner.condition import Condition

@@ -22,6 +22,7 @@ from swarmlens.text import quote
 PASSED = "passed"
 ENDED_WELL = "exit status 0"
 """The `ending` of a run that neither crashed nor hung."""
+HUNG = "hung"
 LABELS = ("ending", "models", "replaced", "unapplied", "unserved", "unread", "ranges")
 """The columns of text in a trial's row."""
 MAX_MEASURES = 200

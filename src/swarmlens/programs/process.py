@@ -15,11 +15,11 @@ from swarmlens.errors import InputError, Stopped
 from swarmlens.models.keys import keys_in
 from swarmlens.models.routes.transport import is_secret, redact
 from swarmlens.programs import supervisor
+from swarmlens.programs.outcome import HUNG
 from swarmlens.text import brief, quote
 
 MAX_OUTPUT_BYTES = 1_000_000
 """Only this much of the end of a program's output is read."""
-HUNG = "hung"
 
 _PROXIED_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _OTHER_PROVIDERS = (

@@ -9,8 +9,7 @@ from swarmlens.core.results.claims import Claim
 from swarmlens.core.results.failures import failed_replies
 from swarmlens.core.results.samples import Row
 from swarmlens.defences.worth import CANNOT_AFFECT, SAW_NOTHING, circumstances
-from swarmlens.programs.outcome import ENDED_WELL
-from swarmlens.programs.process import HUNG
+from swarmlens.programs.outcome import ENDED_WELL, HUNG
 from swarmlens.programs.warnings import NAME_THEM
 from swarmlens.report.claims import Finding
 from swarmlens.report.explanation import Explanation
