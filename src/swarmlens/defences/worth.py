@@ -17,7 +17,7 @@ from swarmlens.core.results.failures import (
     less,
     observe,
 )
-from swarmlens.core.results.samples import Measure, Overview, Row, main_of
+from swarmlens.core.results.samples import Measure, Overview, Row, main_of, shared_seeds
 from swarmlens.defences.critical_mass import SHARE, listed
 from swarmlens.defences.options import Options
 from swarmlens.defences.settings import ADVERSARY, MONITOR, is_defended
@@ -97,7 +97,7 @@ class _Judge:
             finding = _finding(lost, f"lowers {stakes.performance}", f"raises {stakes.performance}")
         row: Row = {
             **_names(first.defended, stakes.attack if attacked else ""),
-            "pairs": min(len(pair.defended.trials.keys() & pair.plain.trials.keys()) for pair in pairs),
+            "pairs": min(len(shared_seeds(*pair)) for pair in pairs),
             **stats.columns("harm_prevented", prevented),
             **stats.columns("performance_lost", lost),
             **({"measure": self._main, **stats.columns("difference", changed)} if self._main else {}),
@@ -145,10 +145,10 @@ class _Judge:
         return finding
 
 
-def _seeds_having(name: str, first: AnySample, *others: AnySample) -> tuple[int, int]:
+def _seeds_having(name: str, *samples: AnySample) -> tuple[int, int]:
     """Return how many seeds have a measure in all of some conditions, and how many seeds these share."""
-    shared = set(first.trials).intersection(*(sample.trials for sample in others))
-    trials = (item for sample in (first, *others) for item in sample.trials.items())
+    shared = shared_seeds(*samples)
+    trials = (item for sample in samples for item in sample.trials.items())
     return len(shared.difference(seed for seed, trial in trials if trial.get(name) is None)), len(shared)
 
 

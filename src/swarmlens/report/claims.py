@@ -8,7 +8,7 @@ from swarmlens import stats
 from swarmlens.catalog import GAMES, STUDIES
 from swarmlens.core.results.claims import Check, Claim, Evidence, Verdict
 from swarmlens.core.results.failures import ALLOWED_FOR, failed_replies
-from swarmlens.core.results.samples import Row
+from swarmlens.core.results.samples import Row, shared_seeds
 from swarmlens.report.listing import Listing
 from swarmlens.report.marks import REAL, mark_of
 from swarmlens.report.tables import across, spelled
@@ -78,7 +78,7 @@ def _finding(evidence: Evidence) -> Finding:
         list(map(_row, evidence.counted)),
         failed if evidence.checks else 0,
         _IN_DOUBT if failed and evidence.verdict == "unresolved" != evidence.face_verdict else "",
-        len(set(first.trials).intersection(*(sample.trials for sample in others))),
+        len(shared_seeds(*samples)),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from swarmlens.core.results.claims import AnySample
-from swarmlens.core.results.samples import Row
+from swarmlens.core.results.samples import Row, shared_seeds
 from swarmlens.defences import critical_mass
 from swarmlens.defences.loading import NONE
 from swarmlens.defences.settings import AttackSettings, DefenceSettings
@@ -34,7 +34,7 @@ def with_defence_tables(game: AnyGame, folder: Path, designs: Sequence[Mapping[s
         sides = [costs(one.summary["condition"]) for one in (sample, base)]
         if not any(sides):
             return {"extra_calls": 0}
-        seeds = np.array(sorted(sample.trials.keys() & base.trials.keys()), np.int64)
+        seeds = np.array(sorted(shared_seeds(sample, base)), np.int64)
         spent, base_spent = (cost_columns(side, seeds) for side in sides)
         columns = (column for name in COSTS for column in mean_cost(name, spent[name] - base_spent[name]).items())
         return {f"extra_{name}": value for name, value in columns}

@@ -95,6 +95,11 @@ class Sample(Generic[S, R]):
         return known
 
 
+def shared_seeds(first: Sample[S, R], *others: Sample[S, R]) -> set[int]:
+    """Return the seeds that have a trial in every one of some conditions."""
+    return set(first.trials).intersection(*(sample.trials for sample in others))
+
+
 def families(samples: Sequence[Sample[S, R]], *across: str) -> list[tuple[Row, list[Sample[S, R]]]]:
     """Group the conditions that differ only in the settings `across`, after the swept settings that they share."""
     found: dict[tuple[tuple[str, Value], ...], list[Sample[S, R]]] = {}
