@@ -94,6 +94,7 @@ def record(command: Command, **options: Unpack[RecordOptions]) -> Results:
 
 
 def _keep_patterns(program: Program) -> None:
+    """Store the patterns to ignore, unless the folder has these already."""
     if list(program.ignore) != patterns_of(program.folder):
         with writing(program.folder) as database:
             keep_patterns(Ledger(database), list(program.ignore))

@@ -66,5 +66,4 @@ def stored_patterns(ledger: Ledger) -> list[str]:
 
 def keep_patterns(ledger: Ledger, patterns: list[str]) -> None:
     latest = _latest(ledger, _PATTERNS, _OfPatterns)
-    if patterns != (latest.patterns if latest else []):
-        _keep(ledger, _PATTERNS, _OfPatterns(number=latest.number + 1 if latest else 0, patterns=patterns))
+    _keep(ledger, _PATTERNS, _OfPatterns(number=latest.number + 1 if latest else 0, patterns=patterns))
