@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -113,13 +113,13 @@ def _store(database: Database, log: StagedLog) -> ImportedLog:
         condition.id,
         *added,
         strangers=sorted(strangers)[:_MOST_NAMED],
-        lookalikes=sorted(_lookalikes(list(names)))[:_MOST_NAMED],
+        lookalikes=sorted(_lookalikes(names))[:_MOST_NAMED],
         with_thinking=log.with_thinking,
         **log.reading._asdict(),
     )
 
 
-def _lookalikes(names: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _lookalikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
     firsts: dict[str, str] = {}
     for name in names:
         if (first := firsts.setdefault(fold(name).strip(".,:"), name)) != name:

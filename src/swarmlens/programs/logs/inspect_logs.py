@@ -44,7 +44,9 @@ def _messages(sample: Any, trial: str) -> Iterator[Message]:
             reply, agent = event.output.message, agents.get(event.span_id) or event.role or unnamed_agent(prompt)
             time = event.timestamp.isoformat(timespec="seconds")
             text, thinking = Content(said=[reply.text], thought=_thoughts(reply)).words()
-            yield Message(trial, agent, text, 0, time, "", prompt, _calls(reply), event.model, thinking)
+            yield Message(
+                trial, agent, text, time=time, prompt=prompt, calls=_calls(reply), model=event.model, thinking=thinking
+            )
 
 
 def _thoughts(message: Any) -> list[str]:

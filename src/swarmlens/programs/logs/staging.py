@@ -87,29 +87,26 @@ class StagedLog:
             yield trial, message.order, message.agent if message.origin == "agent" else None, data
 
     def _read(self, columns: Mapping[str, str]) -> Iterator[tuple[str, Message]]:
-        if messages := _read_unless_table(self.path, columns):
-            yield from messages
+        """Choose the file's reader by what it holds."""
+        path = self.path
+        if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
+            raise InputError("save it as CSV or JSON Lines first")
+        is_eval, keys = path.suffix.lower() == ".eval", set[str]()
+        if not is_eval and is_json(path):
+            keys = _first_keys(path)
+        if is_eval or keys >= {"version", "eval"}:
+            if columns:
+                raise InputError("an Inspect log has no columns to name with --column")
+            yield from inspect_messages(path, "eval" if is_eval else "json")
+        elif keys & SIGNALS:
+            yield from span_messages(path, columns)
         else:
-            table = Table(self.path, columns)
+            table = Table(path, columns)
             yield from table.messages()
             self.reading = table.reading()
 
 
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
-
-
-def _read_unless_table(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[str, Message]] | None:
-    """Choose a file's reader by what it holds."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
-        raise InputError("save it as CSV or JSON Lines first")
-    is_eval, keys = path.suffix.lower() == ".eval", set[str]()
-    if not is_eval and is_json(path):
-        keys = _first_keys(path)
-    if is_eval or keys >= {"version", "eval"}:
-        if columns:
-            raise InputError("an Inspect log has no columns to name with --column")
-        return inspect_messages(path, "eval" if is_eval else "json")
-    return span_messages(path, columns) if keys & SIGNALS else None
 
 
 def _first_keys(path: Path) -> set[str]:
